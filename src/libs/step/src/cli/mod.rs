@@ -1,0 +1,116 @@
+//! A guard's `main`: from the command line or a wrapper's inputs to an exit code.
+
+mod inputs;
+mod values;
+
+use std::ffi::OsString;
+use std::io::Write;
+use std::process::ExitCode;
+
+use clap::{Command, FromArgMatches};
+
+use crate::ci::Ci;
+use crate::interface::{DESCRIBE_FLAG, INPUTS_FLAG, Interface};
+use crate::{EmptyIs, Halt, Report, Spec, State, Step, render};
+
+/// Parses the arguments, runs `guard`, and delivers its report.
+pub fn main<A: FromArgMatches>(spec: Spec, guard: impl FnOnce(A, &Step) -> Report) -> ExitCode {
+    let given: Vec<OsString> = std::env::args_os().skip(1).collect();
+    let (step, arguments) = match given.as_slice() {
+        [flag] if flag == DESCRIBE_FLAG => {
+            return printed(
+                serde_json::to_writer(std::io::stdout(), &Interface::of(&spec)).is_ok(),
+            );
+        }
+        [flag, ci] if flag == INPUTS_FLAG => {
+            let step = Step::new(Ci::choose(&ci.to_string_lossy()), false);
+            (step, inputs::arguments(&spec, std::env::vars_os()))
+        }
+        _ => (step_for(&given), Ok(given)),
+    };
+    let parsed = arguments.map_err(Refusal::Value).and_then(|words| parse(&spec, words));
+    let (report, empty_ok) = match parsed {
+        Ok((arguments, empty_ok)) => (run(&step, |step| guard(arguments, step)), empty_ok),
+        Err(Refusal::Clap(help)) if !help.use_stderr() => return printed(help.print().is_ok()),
+        Err(refusal) => (refusal.into_report(spec.name()), false),
+    };
+    ExitCode::from(render::deliver(&step, spec.name(), report, empty_ok))
+}
+
+fn printed(whole: bool) -> ExitCode {
+    let whole = whole && std::io::stdout().flush().is_ok();
+    ExitCode::from(if whole { State::Ok } else { State::QueryFailed }.exit_code(false))
+}
+
+fn run(step: &Step, guard: impl FnOnce(&Step) -> Report) -> Report {
+    if let Err(error) = step.signals.listen() {
+        step.warn(&format!("a cancel will end this step without a report: {error}"));
+    }
+    let mut report = guard(step);
+    // A signal outranks every result, and the report keeps what was learnt.
+    if let Some(signal) = step.signals.received()
+        && !matches!(report.state, State::Interrupted(_))
+    {
+        let halted = Report::halted(&Halt::Signal(signal), &report.message);
+        (report.state, report.reason, report.message) =
+            (halted.state, halted.reason, halted.message);
+    }
+    report
+}
+
+/// Finds `--json` and `--ci` without the parser, so that its errors honour them too.
+fn step_for(arguments: &[OsString]) -> Step {
+    let own: Vec<_> =
+        arguments.iter().map(|w| w.to_string_lossy()).take_while(|w| w != "--").collect();
+    let apart = own.windows(2).find(|pair| pair[0] == "--ci").map(|pair| pair[1].as_ref());
+    let ci = apart.or_else(|| own.iter().find_map(|word| word.strip_prefix("--ci=")));
+    Step::new(Ci::choose(ci.unwrap_or("auto")), own.iter().any(|word| word == "--json"))
+}
+
+enum Refusal {
+    Clap(clap::Error),
+    Value(String),
+}
+
+impl Refusal {
+    fn into_report(self, guard: &str) -> Report {
+        let report = match self {
+            Self::Value(message) => Report::usage(message),
+            Self::Clap(error) => {
+                let rendered = error.to_string();
+                let mut paragraphs = rendered.trim_start_matches("error: ").split("\n\n");
+                let message: Vec<_> =
+                    paragraphs.next().unwrap_or("").lines().map(str::trim).collect();
+                let tips =
+                    paragraphs.flat_map(str::lines).filter_map(|l| l.trim().strip_prefix("tip: "));
+                tips.fold(Report::usage(message.join(" ")), Report::advise)
+            }
+        };
+        report.advise(format!("`{guard} --help` has the flags and examples"))
+    }
+}
+
+fn parse<A: FromArgMatches>(spec: &Spec, words: Vec<OsString>) -> Result<(A, bool), Refusal> {
+    let mut command =
+        without_empty_env(spec.full_command()).no_binary_name(true).bin_name(spec.name());
+    let matches = command.try_get_matches_from_mut(words).map_err(Refusal::Clap)?;
+    values::check(spec, &command, &matches).map_err(Refusal::Value)?;
+    let empty_ok = matches.get_flag("empty-ok");
+    if empty_ok && spec.empty_is(matches.subcommand_name()) == EmptyIs::AlwaysRed {
+        return Err(Refusal::Value(
+            "--empty-ok is refused here: empty is never a success".to_owned(),
+        ));
+    }
+    Ok((A::from_arg_matches(&matches).map_err(Refusal::Clap)?, empty_ok))
+}
+
+/// An empty variable counts as unset, as in the shell's `${NAME:-default}`.
+fn without_empty_env(command: Command) -> Command {
+    let is_empty = |name| std::env::var_os(name).is_some_and(|value| value.is_empty());
+    command.mut_subcommands(without_empty_env).mut_args(|arg| {
+        if arg.get_env().map(ToOwned::to_owned).is_some_and(is_empty) { arg.env(None) } else { arg }
+    })
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,169 @@
+//! The running step: where its words go, and whether it has been cancelled.
+
+use std::io::{self, IsTerminal, Write};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use serde::Serialize;
+
+use crate::ci::Ci;
+use crate::render::{self, Level, terminal};
+use crate::signal::Signals;
+use crate::{QueryError, Signal, duration, text};
+
+/// How often a wait looks for a signal.
+pub(crate) const TICK: Duration = Duration::from_millis(20);
+/// The longest silence in a log while a guard waits.
+const HEARTBEAT: Duration = Duration::from_secs(25);
+
+/// A guard's handle on the step that it runs in.
+#[derive(Debug)]
+pub struct Step {
+    pub(crate) ci: Ci,
+    pub(crate) json: bool,
+    pub(crate) signals: Signals,
+    started: Instant,
+    log: Mutex<Log>,
+}
+
+#[derive(Debug)]
+struct Log {
+    last_line: Instant,
+    waiting_for: Option<String>,
+    /// The second that the status line on a terminal shows, while there is one.
+    status_line: Option<u64>,
+    notes: Notes,
+}
+
+/// What was said on the way, and belongs in the result too.
+#[derive(Debug, Clone, Default, Serialize)]
+pub(crate) struct Notes {
+    pub(crate) degraded: Vec<Degraded>,
+    pub(crate) warnings: Vec<String>,
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub(crate) struct Degraded {
+    question: String,
+    error: String,
+    assumed: String,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Stream {
+    Out,
+    Err,
+}
+
+impl Step {
+    pub(crate) fn new(ci: Ci, json: bool) -> Self {
+        let started = Instant::now();
+        let log = Log {
+            last_line: started,
+            waiting_for: None,
+            status_line: None,
+            notes: Notes::default(),
+        };
+        Self { ci, json, signals: Signals::default(), started, log: Mutex::new(log) }
+    }
+
+    /// Logs one line of progress.
+    pub fn say(&self, message: &str) {
+        self.print_aside(&format!("{}\n", text::line(message)));
+    }
+
+    /// Logs a line, and below it the other side's own words.
+    pub fn say_quoting(&self, message: &str, words: &str) {
+        self.print_aside(&format!("{}\n{}", text::line(message), terminal::quote(words)));
+    }
+
+    /// Logs a warning, once, and keeps it for the report.
+    pub fn warn(&self, message: &str) {
+        if self.log().notes.warnings.iter().any(|known| known == message) {
+            return;
+        }
+        self.log().notes.warnings.push(message.to_owned());
+        let annotation = render::annotation(self.ci, Level::Warning, None, message);
+        self.print_aside(&annotation.unwrap_or_else(|| terminal::warning(message)));
+    }
+
+    /// Records a side question that failed, and the safe reading that was taken for it.
+    pub fn degrade(&self, question: &str, error: &QueryError, assumed: &str) {
+        let error = [error.to_string(), error.said.clone()].join(": ");
+        let error = error.trim_end_matches([':', ' ']).to_owned();
+        self.warn(&format!("could not tell {question} ({error}); {assumed}"));
+        let entry = Degraded { question: question.to_owned(), error, assumed: assumed.to_owned() };
+        self.log().notes.degraded.push(entry);
+    }
+
+    /// Names what the guard waits for, for the heartbeat and the status line.
+    pub fn waiting_for(&self, what: &str) {
+        self.log().waiting_for = Some(text::line(what));
+    }
+
+    /// Called by every wait: shows signs of life, and fails once the step is cancelled.
+    pub fn checkpoint(&self) -> Result<(), Signal> {
+        self.show_progress();
+        self.signals.received().map_or(Ok(()), Err)
+    }
+
+    pub fn sleep(&self, length: Duration) -> Result<(), Signal> {
+        let end = Instant::now() + length;
+        loop {
+            self.checkpoint()?;
+            match end.saturating_duration_since(Instant::now()) {
+                Duration::ZERO => return Ok(()),
+                left => std::thread::sleep(left.min(TICK)),
+            }
+        }
+    }
+
+    pub(crate) fn notes(&self) -> Notes {
+        self.log().notes.clone()
+    }
+
+    /// Writes text that is already safe. A runner reads its two pipes in no fixed order, so there
+    /// all goes to one.
+    pub(crate) fn print(&self, wanted: Stream, safe: &str) -> io::Result<()> {
+        let mut log = self.log();
+        log.last_line = Instant::now();
+        if log.status_line.take().is_some() {
+            io::stderr().write_all(terminal::CLEAR_LINE.as_bytes())?;
+        }
+        let to_stdout = !self.json && (self.ci != Ci::None || matches!(wanted, Stream::Out));
+        if to_stdout {
+            anstream::stdout().write_all(safe.as_bytes()).and_then(|()| io::stdout().flush())
+        } else {
+            anstream::stderr().write_all(safe.as_bytes())
+        }
+    }
+
+    /// A lost line of progress must not stop a clean-up. Only a lost result counts.
+    fn print_aside(&self, safe: &str) {
+        let _ = self.print(Stream::Err, safe);
+    }
+
+    fn show_progress(&self) {
+        let mut log = self.log();
+        let silence = log.last_line.elapsed();
+        let (Some(what), true) = (&log.waiting_for, silence >= Duration::from_secs(1)) else {
+            return;
+        };
+        let second = self.started.elapsed().as_secs();
+        let status =
+            format!("waiting for {what} ({})", duration::display(Duration::from_secs(second)));
+        if self.ci == Ci::None && io::stderr().is_terminal() {
+            if log.status_line.replace(second) != Some(second) {
+                let _ =
+                    write!(io::stderr(), "{}{}", terminal::CLEAR_LINE, text::excerpt(&status, 78));
+            }
+        } else if silence >= HEARTBEAT {
+            drop(log);
+            self.say(&format!("still {status}"));
+        }
+    }
+
+    fn log(&self) -> MutexGuard<'_, Log> {
+        self.log.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

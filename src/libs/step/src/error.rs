@@ -1,0 +1,79 @@
+//! The ways in which a query gives no answer.
+
+use std::time::Duration;
+
+use crate::{Signal, duration};
+
+/// A query without a trustworthy answer: what was asked, how it failed, and the other side's words.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{asked} {fault}")]
+#[non_exhaustive]
+pub struct QueryError {
+    pub asked: String,
+    pub fault: Fault,
+    pub said: String,
+}
+
+impl QueryError {
+    pub fn new(asked: impl Into<String>, fault: Fault, said: impl AsRef<str>) -> Self {
+        let said = crate::text::excerpt(said.as_ref().trim(), 2000);
+        Self { asked: asked.into(), fault, said }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Fault {
+    #[error("is not on PATH")]
+    Missing,
+    #[error("could not be run")]
+    Io,
+    #[error("exited with code {0}")]
+    Exit(i32),
+    #[error("was killed by signal {0}")]
+    Killed(i32),
+    #[error("did not answer within {}", duration::display(*.0))]
+    TimedOut(Duration),
+    #[error("printed more than {} KiB", .0 / 1024)]
+    TooLong(usize),
+    #[error("exited 0 but reported an error")]
+    Complained,
+    #[error("gave a reply that cannot be read: {0}")]
+    Unreadable(String),
+    /// The other side leaves out what the caller may not see, without saying so.
+    #[error("may have left something out: {0}")]
+    Withheld(String),
+}
+
+impl Fault {
+    /// The stable word for a report's `reason`.
+    pub fn reason(&self) -> &'static str {
+        match self {
+            Self::Missing => "command-missing",
+            Self::Io | Self::Exit(_) | Self::Killed(_) | Self::Complained => "query-error",
+            Self::TimedOut(_) => "query-timeout",
+            Self::TooLong(_) | Self::Unreadable(_) => "unreadable-reply",
+            Self::Withheld(_) => "partial-reply",
+        }
+    }
+
+    /// Whether asking again is pointless.
+    pub fn is_permanent(&self) -> bool {
+        matches!(self, Self::Missing | Self::Withheld(_))
+    }
+}
+
+/// Why a guard stops before it knows.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum Halt {
+    #[error(transparent)]
+    Query(#[from] QueryError),
+    #[error("stopped by {0}")]
+    Signal(Signal),
+}
+
+impl From<Signal> for Halt {
+    fn from(signal: Signal) -> Self {
+        Self::Signal(signal)
+    }
+}

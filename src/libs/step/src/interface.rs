@@ -1,0 +1,183 @@
+//! A [`Spec`] as plain data. A guard prints it for the generator, and reads its inputs by it, so
+//! the wrappers and the binary cannot disagree.
+
+use clap::{Arg, ArgAction, Command};
+use serde::{Deserialize, Serialize};
+
+use crate::{Contract, EmptyIs, Spec};
+
+/// Makes a guard print its [`Interface`] as JSON.
+pub const DESCRIBE_FLAG: &str = "--describe";
+/// With `github` or `azure` after it, makes a guard take its arguments from the input variables.
+pub const INPUTS_FLAG: &str = "--from-inputs";
+pub const INPUT_PREFIX: &str = "CI_GUARDS_INPUT_";
+/// The wrappers' default for an input that narrows, which tells "left out" from "came out empty".
+pub const NOT_SET: &str = "(not set)";
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Interface {
+    pub name: String,
+    pub title: String,
+    pub about: String,
+    pub usage: String,
+    pub task_id: String,
+    pub aliases: Vec<String>,
+    pub parameters: Vec<Parameter>,
+    pub outputs: Vec<Output>,
+    pub contracts: Vec<Contract>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Output {
+    pub name: String,
+    pub help: String,
+}
+
+/// A flag, a positional argument, the subcommand or the trailing command.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Parameter {
+    /// The long flag without its dashes, which is also the action's input.
+    pub name: String,
+    pub help: String,
+    pub kind: Kind,
+    pub positional: bool,
+    pub value_name: Option<String>,
+    pub choices: Vec<String>,
+    pub default: Option<String>,
+    pub env: Option<String>,
+    /// The subcommands that take it. None are listed if all do.
+    pub subcommands: Vec<String>,
+    /// The default in the action and the task. Without one, the parameter is no input.
+    pub input_default: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Kind {
+    Subcommand,
+    Switch,
+    Value,
+    /// As an input, one item a line.
+    List,
+    /// As an input, a script for bash.
+    TrailingCommand,
+}
+
+impl Parameter {
+    /// Without separators, as Azure derives it from `dryRun`.
+    pub fn variable(&self) -> String {
+        format!("{INPUT_PREFIX}{}", self.name.replace('-', "").to_uppercase())
+    }
+
+    fn of(arg: &Arg, spec: &Spec) -> Self {
+        let kind = match arg.get_action() {
+            _ if arg.is_last_set() => Kind::TrailingCommand,
+            ArgAction::SetTrue => Kind::Switch,
+            ArgAction::Append => Kind::List,
+            _ => Kind::Value,
+        };
+        let id = arg.get_id().as_str();
+        let name = match kind {
+            Kind::TrailingCommand => "run".to_owned(),
+            _ => arg.get_long().unwrap_or(id).replace('_', "-"),
+        };
+        let green = spec.contracts.iter().filter(|c| c.empty_is == EmptyIs::Green).count();
+        let input_default = match id {
+            "json" | "ci" => None,
+            "empty-ok" if green == spec.contracts.len() => Some("true"),
+            // Left empty, the subcommand's contract decides.
+            "empty-ok" if green > 0 => Some(""),
+            _ if spec.narrowing.contains(&id) => Some(NOT_SET),
+            _ if kind == Kind::Switch => Some("false"),
+            _ => Some(""),
+        };
+        let choices = if kind == Kind::Switch { Vec::new() } else { arg.get_possible_values() };
+        Self {
+            name,
+            help: arg.get_help().map_or_else(String::new, ToString::to_string),
+            kind,
+            positional: arg.is_positional(),
+            value_name: arg.get_value_names().and_then(<[_]>::first).map(ToString::to_string),
+            choices: choices.iter().map(|choice| choice.get_name().to_owned()).collect(),
+            default: arg.get_default_values().first().map(|value| value.display().to_string()),
+            env: arg.get_env().map(|name| name.display().to_string()),
+            subcommands: Vec::new(),
+            input_default: input_default.map(str::to_owned),
+        }
+    }
+
+    fn subcommand(command: &Command) -> Self {
+        Self {
+            name: "command".to_owned(),
+            help: "The subcommand to run".to_owned(),
+            kind: Kind::Subcommand,
+            positional: true,
+            value_name: Some("COMMAND".to_owned()),
+            choices: command.get_subcommands().map(|sub| sub.get_name().to_owned()).collect(),
+            default: None,
+            env: None,
+            subcommands: Vec::new(),
+            input_default: Some(String::new()),
+        }
+    }
+}
+
+impl Interface {
+    pub(crate) fn of(spec: &Spec) -> Self {
+        let command = spec.full_command();
+        let mut parameters = Vec::new();
+        if command.has_subcommands() {
+            parameters.push(Parameter::subcommand(&command));
+        }
+        let visible = |command: &Command| -> Vec<Parameter> {
+            let args = command.get_arguments().filter(|arg| !arg.is_hide_set());
+            args.map(|arg| Parameter::of(arg, spec)).collect()
+        };
+        parameters.extend(visible(&command));
+        for subcommand in command.get_subcommands() {
+            let owner = subcommand.get_name().to_owned();
+            for parameter in visible(subcommand) {
+                let same = |known: &&mut Parameter| {
+                    known.name == parameter.name && known.kind != Kind::Subcommand
+                };
+                match parameters.iter_mut().find(same) {
+                    Some(known) if known.subcommands.is_empty() => {}
+                    Some(known) => known.subcommands.push(owner.clone()),
+                    None => {
+                        parameters.push(Parameter { subcommands: vec![owner.clone()], ..parameter })
+                    }
+                }
+            }
+        }
+        Self {
+            name: spec.name().to_owned(),
+            title: spec.title.to_owned(),
+            about: command.get_about().map_or_else(String::new, ToString::to_string),
+            usage: command.clone().render_usage().to_string(),
+            task_id: spec.task_id.to_owned(),
+            aliases: spec.aliases.iter().map(ToString::to_string).collect(),
+            parameters,
+            outputs: spec.outputs.clone(),
+            contracts: spec.contracts.clone(),
+        }
+    }
+
+    /// The parameters that the action and the task offer, each with its default there.
+    pub fn inputs(&self) -> impl Iterator<Item = (&Parameter, &str)> {
+        self.parameters.iter().filter_map(|p| Some((p, p.input_default.as_deref()?)))
+    }
+}
+
+/// `dry-run` as `dryRun`: Azure allows no dash in the name of an input or output.
+pub fn camel_case(name: &str) -> String {
+    let mut words = name.split('-');
+    let mut joined = words.next().unwrap_or(name).to_owned();
+    for word in words {
+        let mut letters = word.chars();
+        joined.extend(letters.next().map(|first| first.to_ascii_uppercase()));
+        joined.extend(letters);
+    }
+    joined
+}

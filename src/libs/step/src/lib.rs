@@ -1,0 +1,31 @@
+//! What every guard shares. A guard describes itself in a [`Spec`], asks the world through a
+//! [`Program`] under a [`Wait`], and hands one [`Report`] back to [`main`].
+//!
+//! A query returns `Result<Answer<T>, Halt>`. Nothing here turns the error into an answer.
+
+mod answer;
+mod ci;
+mod cli;
+mod context;
+pub mod duration;
+mod error;
+pub mod interface;
+mod program;
+mod render;
+mod report;
+mod signal;
+mod spec;
+mod state;
+pub mod text;
+mod wait;
+
+pub use answer::{Answer, NonEmpty};
+pub use cli::main;
+pub use context::Step;
+pub use error::{Fault, Halt, QueryError};
+pub use program::{Program, Reply};
+pub use report::{Report, Table};
+pub use signal::Signal;
+pub use spec::{Contract, EmptyIs, Spec};
+pub use state::State;
+pub use wait::{Call, Wait};

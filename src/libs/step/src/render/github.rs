@@ -1,0 +1,61 @@
+//! GitHub's workflow commands and step files.
+
+use std::fs::OpenOptions;
+use std::io::{self, Write};
+
+use super::Level;
+
+pub(super) fn annotation(level: Level, title: Option<&str>, message: &str) -> String {
+    let title = title.map_or_else(String::new, |title| format!(" title={}", property(title)));
+    format!("::{}{title}::{}\n", level.name(), data(message))
+}
+
+pub(super) fn output((name, value): (&str, &str)) -> String {
+    if value.contains(['\r', '\n']) {
+        let delimiter = format!("ci-guards-{:032x}", fastrand::u128(..));
+        format!("{name}<<{delimiter}\n{value}\n{delimiter}\n")
+    } else {
+        format!("{name}={value}\n")
+    }
+}
+
+/// Appends to the file that the runner names in `variable`. With no such file, nobody is reading.
+pub(super) fn append(variable: &str, content: &str) -> io::Result<()> {
+    let Some(path) = std::env::var_os(variable).filter(|path| !path.is_empty()) else {
+        return Ok(());
+    };
+    OpenOptions::new()
+        .append(true)
+        .create(true)
+        .open(&path)
+        .and_then(|mut file| file.write_all(content.as_bytes()))
+        .map_err(|error| io::Error::other(format!("{variable}={}: {error}", path.display())))
+}
+
+fn data(text: &str) -> String {
+    text.replace('%', "%25").replace('\r', "%0D").replace('\n', "%0A")
+}
+
+fn property(text: &str) -> String {
+    data(text).replace(':', "%3A").replace(',', "%2C")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn escapes_annotations() {
+        let line = annotation(Level::Error, Some("a: b,c"), "100%0A\r\nnext");
+        assert_eq!(line, "::error title=a%3A b%2Cc::100%250A%0D%0Anext\n");
+    }
+
+    #[test]
+    fn a_value_with_a_line_break_cannot_add_an_output() {
+        assert_eq!(output(("a", "1 2")), "a=1 2\n");
+        let written = output(("a", "x\nstate=ok"));
+        let delimiter = written.lines().last().unwrap();
+        assert_eq!(written, format!("a<<{delimiter}\nx\nstate=ok\n{delimiter}\n"));
+        assert_ne!(output(("a", "x\nstate=ok")), written);
+    }
+}

@@ -1,0 +1,44 @@
+//! The object that `--json` prints.
+
+use serde_json::{Value, json};
+
+use super::terminal;
+use crate::Report;
+use crate::context::Notes;
+
+pub(super) fn report(guard: &str, report: &Report, notes: &Notes) -> String {
+    let mut object = json!({
+        "schema": 1,
+        "guard": guard,
+        "state": report.state.name(),
+        "reason": report.reason,
+        "message": report.message,
+        "details": terminal::plain_details(report),
+        "degraded": notes.degraded,
+        "warnings": notes.warnings,
+    });
+    if let Value::Object(object) = &mut object {
+        for (name, value) in &report.fields {
+            object.entry(name).or_insert_with(|| value.clone());
+        }
+    }
+    // The runners read this line too. A `#` occurs only inside strings, where this is the same text.
+    object.to_string().replace("##", "#\\u0023")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::State;
+
+    #[test]
+    fn text_arrives_whole_but_cannot_be_a_command() {
+        let hostile = "a\\###vso[task.complete]\n##[error]";
+        let result = Report::new(State::Failed, "bad", hostile).field("state", "ok").field("n", 1);
+        let line = report("guard", &result, &Notes::default());
+        assert!(!line.contains("##") && !line.contains('\n'), "{line}");
+        let object: Value = serde_json::from_str(&line).unwrap();
+        assert_eq!(object["message"], hostile);
+        assert_eq!((&object["state"], &object["n"]), (&json!("failed"), &json!(1)));
+    }
+}

@@ -1,0 +1,122 @@
+//! A guard's result, as plain data. Its text is raw; each renderer escapes it for its own reader.
+
+use serde_json::{Map, Value};
+
+use crate::{Halt, State};
+
+#[derive(Debug, Clone)]
+#[must_use]
+pub struct Report {
+    pub(crate) state: State,
+    pub(crate) reason: String,
+    pub(crate) message: String,
+    pub(crate) blocks: Vec<Block>,
+    pub(crate) advice: Vec<Advice>,
+    pub(crate) fields: Map<String, Value>,
+    pub(crate) outputs: Vec<(String, String)>,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) enum Block {
+    Quote { title: String, words: String },
+    Table(Table),
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct Advice {
+    pub(crate) text: String,
+    pub(crate) command: Option<String>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Table {
+    pub(crate) header: Vec<String>,
+    pub(crate) rows: Vec<Vec<String>>,
+    pub(crate) left_out: usize,
+}
+
+impl Table {
+    /// More would bury the verdict. The JSON object is the place for everything.
+    const MOST_ROWS: usize = 100;
+
+    pub fn new<const N: usize>(
+        header: [&str; N],
+        rows: impl IntoIterator<Item = [String; N]>,
+    ) -> Self {
+        let mut rows = rows.into_iter();
+        let shown = rows.by_ref().take(Self::MOST_ROWS).map(Vec::from).collect();
+        Self { header: header.map(str::to_owned).into(), rows: shown, left_out: rows.count() }
+    }
+}
+
+impl Report {
+    /// `reason` is a stable kebab-case word for programs; `message` is one sentence for people.
+    pub fn new(state: State, reason: &str, message: impl Into<String>) -> Self {
+        Self {
+            state,
+            reason: reason.to_owned(),
+            message: message.into(),
+            blocks: Vec::new(),
+            advice: Vec::new(),
+            fields: Map::new(),
+            outputs: Vec::new(),
+        }
+    }
+
+    pub fn usage(message: impl Into<String>) -> Self {
+        Self::new(State::Usage, "usage", message)
+    }
+
+    /// The report of a guard that stopped before it knew. `unknown` says what is left open.
+    pub fn halted(halt: &Halt, unknown: &str) -> Self {
+        let message = format!("{unknown}: {halt}");
+        match halt {
+            Halt::Signal(signal) => Self::new(State::Interrupted(*signal), "cancelled", message),
+            Halt::Query(error) => Self::new(State::QueryFailed, error.fault.reason(), message)
+                .quote("what came back", &error.said),
+        }
+    }
+
+    pub fn state(&self) -> State {
+        self.state
+    }
+
+    /// Adds the other side's own words, if there were any.
+    pub fn quote(mut self, title: &str, words: &str) -> Self {
+        if !words.trim().is_empty() {
+            self.blocks.push(Block::Quote { title: title.to_owned(), words: words.to_owned() });
+        }
+        self
+    }
+
+    pub fn table(mut self, table: Table) -> Self {
+        if !table.rows.is_empty() {
+            self.blocks.push(Block::Table(table));
+        }
+        self
+    }
+
+    /// Says what to do next.
+    pub fn advise(mut self, text: impl Into<String>) -> Self {
+        self.advice.push(Advice { text: text.into(), command: None });
+        self
+    }
+
+    /// Says what to do next, with a command line to copy.
+    pub fn advise_command(mut self, text: impl Into<String>, command: impl Into<String>) -> Self {
+        self.advice.push(Advice { text: text.into(), command: Some(command.into()) });
+        self
+    }
+
+    /// Adds a field to the JSON object.
+    pub fn field(mut self, name: &str, value: impl Into<Value>) -> Self {
+        self.fields.insert(name.to_owned(), value.into());
+        self
+    }
+
+    /// Adds a step output beside `state` and `reason`.
+    pub fn output(mut self, name: &str, value: impl Into<String>) -> Self {
+        self.outputs.push((name.to_owned(), value.into()));
+        self
+    }
+}

@@ -1,0 +1,69 @@
+//! The states a guard ends in, and the one place where they become exit codes.
+
+use crate::Signal;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum State {
+    /// The query answered, there was something, and it is now as it should be.
+    Ok,
+    /// The query answered and the answer is bad.
+    Failed,
+    /// Bad flags or settings. Nothing was done.
+    Usage,
+    /// The query answered in full, and there was nothing.
+    ConfirmedEmpty,
+    /// No trustworthy answer.
+    QueryFailed,
+    Interrupted(Signal),
+}
+
+impl State {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Ok => "ok",
+            Self::Failed => "failed",
+            Self::Usage => "usage",
+            Self::ConfirmedEmpty => "confirmed-empty",
+            Self::QueryFailed => "query-failed",
+            Self::Interrupted(_) => "interrupted",
+        }
+    }
+
+    pub fn exit_code(self, empty_ok: bool) -> u8 {
+        match self {
+            Self::Ok => 0,
+            Self::Failed => 1,
+            Self::Usage => 2,
+            Self::ConfirmedEmpty if empty_ok => 0,
+            Self::ConfirmedEmpty => 3,
+            Self::QueryFailed => 4,
+            Self::Interrupted(signal) => 128 + signal.number(),
+        }
+    }
+
+    /// Whether a pipeline may carry on as if all were well.
+    pub(crate) fn reassures(self) -> bool {
+        matches!(self, Self::Ok | Self::ConfirmedEmpty)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn empty_ok_changes_only_the_code_of_confirmed_empty() {
+        let table = [
+            (State::Ok, 0, 0),
+            (State::Failed, 1, 1),
+            (State::Usage, 2, 2),
+            (State::ConfirmedEmpty, 3, 0),
+            (State::QueryFailed, 4, 4),
+            (State::Interrupted(Signal::Interrupt), 130, 130),
+            (State::Interrupted(Signal::Terminate), 143, 143),
+        ];
+        for (state, plain, with_empty_ok) in table {
+            assert_eq!((state.exit_code(false), state.exit_code(true)), (plain, with_empty_ok));
+        }
+    }
+}

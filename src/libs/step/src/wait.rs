@@ -1,0 +1,206 @@
+//! One deadline for a whole guard, and the retries and pauses inside it.
+
+use std::time::{Duration, Instant};
+
+use crate::{Fault, Halt, QueryError, Signal, Step, duration};
+
+/// How far past the deadline the last look may run, so that it is a real one.
+const LAST_LOOK: Duration = Duration::from_secs(1);
+const FIRST_PAUSE: Duration = Duration::from_millis(25);
+/// Slurm's clients explain their own failure after 10 s, which is worth waiting for.
+const USUAL_PATIENCE: Duration = Duration::from_secs(11);
+
+/// The time that one call to the outside may take.
+#[derive(Debug, Clone, Copy)]
+pub struct Call<'a> {
+    pub step: &'a Step,
+    pub(crate) limit: Duration,
+    pub(crate) deadline: Instant,
+}
+
+impl<'a> Call<'a> {
+    pub fn within(step: &'a Step, limit: Duration) -> Self {
+        Self { step, limit, deadline: Instant::now() + limit }
+    }
+}
+
+#[derive(Debug)]
+pub struct Wait<'a> {
+    step: &'a Step,
+    deadline: Instant,
+    backoff: Backoff,
+    patience: Duration,
+    last_noted: Option<QueryError>,
+}
+
+impl<'a> Wait<'a> {
+    /// Pauses start at 25 ms and double up to `interval`.
+    pub fn new(step: &'a Step, timeout: Duration, interval: Duration) -> Self {
+        Self {
+            step,
+            deadline: Instant::now() + timeout,
+            backoff: Backoff::up_to(interval),
+            patience: first_patience(timeout),
+            last_noted: None,
+        }
+    }
+
+    /// Whether the deadline has passed. Calls can still be made for a second.
+    pub fn is_over(&self) -> bool {
+        Instant::now() >= self.deadline
+    }
+
+    /// Whether there is too little time left for even one more call.
+    pub fn is_spent(&self) -> bool {
+        self.time_for_calls() < LAST_LOOK / 2
+    }
+
+    /// Tries a change once, and leaves time for the read that must confirm it.
+    pub fn act<T>(&mut self, act: impl FnOnce(Call) -> Result<T, Halt>) -> Result<T, Halt> {
+        let left = self.time_for_calls();
+        self.call(left - (left / 2).min(LAST_LOOK), act)
+    }
+
+    /// Asks until there is an answer. At the deadline it returns the most telling error.
+    pub fn retry<T>(&mut self, mut ask: impl FnMut(Call) -> Result<T, Halt>) -> Result<T, Halt> {
+        let mut earlier = None;
+        loop {
+            let error = match self.call(self.time_for_calls(), &mut ask) {
+                Err(Halt::Query(error)) if !error.fault.is_permanent() => error,
+                settled => return settled,
+            };
+            if self.is_over() {
+                return Err(most_telling(earlier, error).into());
+            }
+            self.note(&error);
+            earlier = Some(most_telling(earlier, error));
+            self.pause()?;
+        }
+    }
+
+    /// Logs a failure that will be tried again, unless it only repeats the last one.
+    pub fn note(&mut self, error: &QueryError) {
+        if self.last_noted.as_ref() != Some(error) {
+            let left = duration::display(self.deadline.saturating_duration_since(Instant::now()));
+            self.step.say_quoting(&format!("{error}; trying again for {left}"), &error.said);
+            self.last_noted = Some(error.clone());
+        }
+    }
+
+    /// Sleeps until the next poll, which is at the deadline at the latest.
+    pub fn pause(&mut self) -> Result<(), Signal> {
+        let left = self.deadline.saturating_duration_since(Instant::now());
+        let limit = if left.is_zero() { LAST_LOOK / 10 } else { left };
+        self.step.sleep(self.backoff.next(fastrand::f64()).min(limit))
+    }
+
+    /// Polls fast again, because something is about to change.
+    pub fn hurry(&mut self) {
+        self.backoff.pause = FIRST_PAUSE;
+    }
+
+    /// A call that hangs is ended, and the next one gets twice as long.
+    fn call<T>(
+        &mut self,
+        most: Duration,
+        ask: impl FnOnce(Call) -> Result<T, Halt>,
+    ) -> Result<T, Halt> {
+        let result = ask(Call::within(self.step, self.patience.min(most)));
+        if let Err(Halt::Query(QueryError { fault: Fault::TimedOut(_), .. })) = result {
+            self.patience = self.patience.saturating_mul(2);
+        }
+        result
+    }
+
+    fn time_for_calls(&self) -> Duration {
+        (self.deadline + LAST_LOOK).saturating_duration_since(Instant::now())
+    }
+}
+
+/// Short enough to leave room for another try.
+fn first_patience(timeout: Duration) -> Duration {
+    if timeout > USUAL_PATIENCE { USUAL_PATIENCE } else { (timeout / 2).max(LAST_LOOK) }
+}
+
+/// The deadline often cuts the last call short. That must not hide what an earlier one said.
+fn most_telling(earlier: Option<QueryError>, latest: QueryError) -> QueryError {
+    let silent_timeout = |error: &QueryError| match error.fault {
+        Fault::TimedOut(length) if error.said.is_empty() => Some(length),
+        _ => None,
+    };
+    match (earlier, silent_timeout(&latest)) {
+        (Some(earlier), Some(length)) if silent_timeout(&earlier).is_none_or(|l| l > length) => {
+            earlier
+        }
+        _ => latest,
+    }
+}
+
+#[derive(Debug)]
+struct Backoff {
+    pause: Duration,
+    longest: Duration,
+}
+
+impl Backoff {
+    fn up_to(interval: Duration) -> Self {
+        Self { pause: FIRST_PAUSE, longest: interval.max(FIRST_PAUSE) }
+    }
+
+    /// `jitter`, from 0 to 1, keeps the legs of a cancelled matrix from asking in step.
+    fn next(&mut self, jitter: f64) -> Duration {
+        let pause = self.pause.mul_f64(1.0 - 0.2 * jitter);
+        self.pause = (self.pause * 2).min(self.longest);
+        pause
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::ci::Ci;
+
+    fn error(fault: Fault, said: &str) -> QueryError {
+        QueryError::new("probe", fault, said)
+    }
+
+    #[test]
+    fn pauses_double_up_to_the_interval() {
+        let mut backoff = Backoff::up_to(Duration::from_millis(300));
+        let pauses: Vec<_> = (0..6).map(|_| backoff.next(0.0).as_millis()).collect();
+        assert_eq!(pauses, [25, 50, 100, 200, 300, 300]);
+        assert_eq!(backoff.next(1.0).as_millis(), 240);
+    }
+
+    #[test]
+    fn a_cut_off_last_call_does_not_hide_the_cause() {
+        let refused = error(Fault::Exit(1), "refused");
+        let timeout = |seconds| error(Fault::TimedOut(Duration::from_secs(seconds)), "");
+        assert_eq!(most_telling(Some(refused.clone()), timeout(1)), refused);
+        assert_eq!(most_telling(Some(timeout(9)), refused.clone()), refused);
+        assert_eq!(most_telling(Some(timeout(9)), timeout(1)), timeout(9));
+        assert_eq!(most_telling(None, timeout(1)), timeout(1));
+    }
+
+    #[test]
+    fn retries_passing_faults_but_not_permanent_ones() {
+        let step = Step::new(Ci::None, false);
+        let mut wait = Wait::new(&step, Duration::from_secs(60), Duration::ZERO);
+        let mut replies = vec![Ok(7), Err(error(Fault::Exit(1), "").into())];
+        assert_eq!(wait.retry(|_| replies.pop().unwrap()), Ok(7));
+        let missing = Halt::from(error(Fault::Missing, ""));
+        let mut replies = vec![Ok(7), Err(missing.clone())];
+        assert_eq!(wait.retry(|_| replies.pop().unwrap()), Err(missing));
+    }
+
+    #[test]
+    fn a_slow_server_gets_longer_each_time() {
+        let step = Step::new(Ci::None, false);
+        let mut wait = Wait::new(&step, Duration::from_secs(600), Duration::ZERO);
+        let limit = wait.retry(|call| match call.limit.as_secs() {
+            ..40 => Err(error(Fault::TimedOut(call.limit), "").into()),
+            enough => Ok(enough),
+        });
+        assert_eq!(limit, Ok(44));
+    }
+}
