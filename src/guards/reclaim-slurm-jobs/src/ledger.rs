@@ -1,0 +1,176 @@
+//! What the listings have shown so far, and what follows from it. Nothing here asks or waits.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use ci_guards_slurm::{Job, JobId, Jobs};
+use ci_guards_step::{Answer, QueryError};
+
+use crate::pattern::NamePattern;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Outcome {
+    NoneMatched,
+    Gone,
+    Survived,
+    WouldCancel,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) enum Next {
+    Stop(Outcome),
+    /// Cancel these, which may be none, and look again.
+    Cancel(Vec<JobId>),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Time {
+    Left,
+    /// Past the deadline, with room for one more cancel.
+    Over,
+    Spent,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Ledger {
+    /// Every job of ours that a listing showed, as it was last seen.
+    seen: BTreeMap<JobId, Job>,
+    /// Those in the latest listing; `None` before the first.
+    present: Option<BTreeSet<JobId>>,
+    tried: BTreeSet<JobId>,
+    last_refusal: Option<QueryError>,
+}
+
+impl Ledger {
+    /// Takes in a listing, and returns the jobs of ours that are new in it.
+    pub(crate) fn observe(&mut self, queue: Answer<Jobs>, pattern: &NamePattern) -> Vec<Job> {
+        // A job stays ours if it is renamed, and so does whatever its cancel takes along.
+        let ours = queue.items().iter().filter(|job| pattern.matches(&job.name));
+        let targets: BTreeSet<_> = ours.chain(self.seen.values()).map(Job::cancel_id).collect();
+        let ours =
+            queue.filter(|job| targets.contains(&job.id) || targets.contains(&job.parent_id()));
+
+        self.present = Some(ours.items().iter().map(|job| job.id).collect());
+        let is_new = |job: &&Job| self.seen.insert(job.id, (*job).clone()).is_none();
+        ours.items().iter().filter(is_new).cloned().collect()
+    }
+
+    pub(crate) fn decide(&self, dry_run: bool, time: Time) -> Next {
+        let Some(remaining) = self.remaining() else {
+            return Next::Cancel(Vec::new());
+        };
+        let untried = |job: &Job| !self.tried.contains(&job.cancel_id());
+        Next::Stop(match (remaining.as_slice(), time) {
+            ([], _) if self.seen.is_empty() => Outcome::NoneMatched,
+            ([], _) => Outcome::Gone,
+            _ if dry_run => Outcome::WouldCancel,
+            (_, Time::Spent) => Outcome::Survived,
+            (jobs, Time::Over) if !jobs.iter().any(|job| untried(job)) => Outcome::Survived,
+            (jobs, _) => {
+                // Asking again does not hurry a job that is already ending.
+                let due = jobs.iter().filter(|job| untried(job) || !job.is_completing());
+                let ids: BTreeSet<_> = due.map(|job| job.cancel_id()).collect();
+                return Next::Cancel(ids.into_iter().collect());
+            }
+        })
+    }
+
+    pub(crate) fn record_cancel(&mut self, ids: &[JobId], refusal: Option<QueryError>) {
+        self.tried.extend(ids);
+        self.last_refusal = refusal;
+    }
+
+    /// Our jobs in the latest listing, or `None` if there never was one.
+    pub(crate) fn remaining(&self) -> Option<Vec<&Job>> {
+        Some(self.present.as_ref()?.iter().filter_map(|id| self.seen.get(id)).collect())
+    }
+
+    pub(crate) fn gone(&self) -> Vec<&Job> {
+        let left = |job: &&Job| self.present.as_ref().is_some_and(|ids| !ids.contains(&job.id));
+        self.seen.values().filter(left).collect()
+    }
+
+    pub(crate) fn last_refusal(&self) -> Option<&QueryError> {
+        self.last_refusal.as_ref()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use ci_guards_slurm::PartOf;
+
+    use super::*;
+
+    fn look(ledger: &mut Ledger, jobs: &[Job]) {
+        let pattern = NamePattern { prefix: "ci-".to_owned(), suffix: "-1".to_owned() };
+        ledger.observe(Answer::from_complete(jobs.to_vec()), &pattern);
+    }
+
+    fn after(jobs: &[Job]) -> Ledger {
+        let mut ledger = Ledger::default();
+        look(&mut ledger, jobs);
+        ledger
+    }
+
+    fn running(id: JobId, name: &str) -> Job {
+        Job::new(id, name, "RUNNING")
+    }
+
+    fn part(id: JobId, name: &str, of: PartOf) -> Job {
+        let mut job = running(id, name);
+        job.part_of = Some(of);
+        job
+    }
+
+    #[test]
+    fn nothing_is_concluded_before_a_listing() {
+        assert_eq!(Ledger::default().decide(false, Time::Spent), Next::Cancel(vec![]));
+    }
+
+    #[test]
+    fn empty_is_only_for_a_queue_that_never_showed_a_match() {
+        let mut ledger = after(&[running(1, "other")]);
+        assert_eq!(ledger.decide(true, Time::Left), Next::Stop(Outcome::NoneMatched));
+        look(&mut ledger, &[running(2, "ci-a-1")]);
+        assert_eq!(ledger.decide(true, Time::Left), Next::Stop(Outcome::WouldCancel));
+        look(&mut ledger, &[]);
+        assert_eq!(ledger.decide(false, Time::Spent), Next::Stop(Outcome::Gone));
+    }
+
+    #[test]
+    fn a_job_first_seen_at_the_deadline_still_gets_one_cancel() {
+        let mut ledger = after(&[running(2, "ci-a-1")]);
+        assert_eq!(ledger.decide(false, Time::Over), Next::Cancel(vec![2]));
+        assert_eq!(ledger.decide(false, Time::Spent), Next::Stop(Outcome::Survived));
+        ledger.record_cancel(&[2], None);
+        assert_eq!(ledger.decide(false, Time::Left), Next::Cancel(vec![2]));
+        assert_eq!(ledger.decide(false, Time::Over), Next::Stop(Outcome::Survived));
+    }
+
+    #[test]
+    fn a_completing_job_is_cancelled_once() {
+        let mut ledger = after(&[Job::new(2, "ci-a-1", "COMPLETING")]);
+        assert_eq!(ledger.decide(false, Time::Left), Next::Cancel(vec![2]));
+        ledger.record_cancel(&[2], None);
+        assert_eq!(ledger.decide(false, Time::Left), Next::Cancel(vec![]));
+    }
+
+    #[test]
+    fn a_renamed_job_is_not_gone() {
+        let mut ledger = after(&[running(2, "ci-a-1")]);
+        look(&mut ledger, &[running(2, "renamed")]);
+        assert_eq!(ledger.decide(false, Time::Left), Next::Cancel(vec![2]));
+    }
+
+    #[test]
+    fn what_a_cancel_takes_along_is_waited_for() {
+        let (het, array) = (PartOf::Heterogeneous(5), PartOf::Array(7));
+        let ledger = after(&[part(5, "leader", het), part(6, "ci-a-1", het)]);
+        assert_eq!(ledger.decide(false, Time::Left), Next::Cancel(vec![5]));
+        assert_eq!(ledger.remaining().unwrap().len(), 2);
+
+        let whole = after(&[part(7, "ci-a-1", array), part(8, "renamed", array)]);
+        assert_eq!(whole.decide(false, Time::Left), Next::Cancel(vec![7, 8]));
+        let one_task = after(&[part(7, "other", array), part(8, "ci-a-1", array)]);
+        assert_eq!(one_task.decide(false, Time::Left), Next::Cancel(vec![8]));
+    }
+}

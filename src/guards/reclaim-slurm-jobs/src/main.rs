@@ -1,0 +1,3 @@
+fn main() -> std::process::ExitCode {
+    ci_guards_step::main(reclaim_slurm_jobs::spec(), reclaim_slurm_jobs::run)
+}

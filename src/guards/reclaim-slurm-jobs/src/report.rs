@@ -1,0 +1,122 @@
+//! Puts the outcome into words, fields and outputs.
+
+use std::collections::BTreeSet;
+
+use ci_guards_slurm::{Job, JobId};
+use ci_guards_step::text::{count, excerpt, shell_word};
+use ci_guards_step::{Fault, Halt, Report, State, Table, duration};
+use serde_json::json;
+
+use crate::Args;
+use crate::ledger::{Ledger, Outcome};
+use crate::pattern::NamePattern;
+
+pub(crate) fn cancelling(jobs: &[Job]) -> String {
+    let ids = joined(jobs.iter().map(|job| job.id));
+    format!("cancelling {}: {}", count(jobs.len(), "job"), excerpt(&ids, 400))
+}
+
+pub(crate) fn of(
+    outcome: &Result<Outcome, Halt>,
+    ledger: &Ledger,
+    pattern: &NamePattern,
+    args: &Args,
+) -> Report {
+    let (gone, remaining) = (ledger.gone(), ledger.remaining());
+    let left = remaining.as_deref().unwrap_or(&[]);
+    let named = |jobs: &[&Job]| format!("{} named {pattern}", count(jobs.len(), "job"));
+
+    let report = match outcome {
+        Ok(Outcome::NoneMatched) => {
+            let message = format!("the scheduler answered, and has no job named {pattern}");
+            Report::new(State::ConfirmedEmpty, "no-match", message)
+        }
+        Ok(Outcome::Gone) => {
+            let message = format!("{} cancelled, and seen gone", named(&gone));
+            let rows = gone.iter().map(|job| [job.id.to_string(), job.name.clone()]);
+            Report::new(State::Ok, "reclaimed", message).table(Table::new(["ID", "NAME"], rows))
+        }
+        Ok(Outcome::WouldCancel) => {
+            let message = format!("dry run: would cancel {}", named(left));
+            Report::new(State::Ok, "would-cancel", message).table(table(left))
+        }
+        Ok(Outcome::Survived) => {
+            let timeout = duration::display(args.timeout);
+            let message = format!("{} still in the queue after {timeout}", named(left));
+            survivors(Report::new(State::Failed, "jobs-survived", message), left, ledger)
+        }
+        Err(halt) if left.is_empty() => {
+            let unknown = format!("could not tell whether jobs named {pattern} are in the queue");
+            let report = with_remedy(Report::halted(halt, &unknown), halt);
+            report
+                .advise_command("this is not an empty queue; run this again:", rerun(pattern, args))
+        }
+        Err(halt) => {
+            let report = Report::halted(halt, &format!("{} not seen gone", named(left)));
+            survivors(with_remedy(report, halt), left, ledger)
+        }
+    };
+
+    let ids = |jobs: &[&Job]| jobs.iter().map(|job| job.id).collect::<Vec<_>>();
+    let remaining = remaining.as_deref().map(ids);
+    report
+        .output("cancelled", joined(ids(&gone)))
+        .output("remaining", remaining.clone().map_or_else(|| "unknown".to_owned(), joined))
+        .field("cancelled", ids(&gone))
+        .field("remaining", remaining)
+        .field("jobs", json!([&gone[..], left].concat()))
+        .field("dry_run", args.dry_run)
+}
+
+fn survivors(mut report: Report, jobs: &[&Job], ledger: &Ledger) -> Report {
+    report = report.table(table(jobs));
+    if let Some(refusal) = ledger.last_refusal() {
+        let words = if refusal.said.is_empty() { "(nothing)" } else { &refusal.said };
+        report = report.quote(&refusal.to_string(), words);
+    }
+    if jobs.iter().any(|job| job.is_completing()) {
+        report = report.advise(
+            "a COMPLETING job is waiting for its processes or its epilog to end: raise --timeout \
+             above the cluster's KillWait, and if it stays, ask an administrator to check its node",
+        );
+    }
+    let ids: BTreeSet<_> = jobs.iter().map(|job| job.cancel_id()).collect();
+    report.advise_command("finish by hand:", format!("scancel {}", joined(ids)))
+}
+
+fn with_remedy(report: Report, halt: &Halt) -> Report {
+    let Halt::Query(error) = halt else { return report };
+    report.advise(match error.fault {
+        Fault::Missing => "run this step on a submit host, with the scheduler's commands on PATH",
+        Fault::Withheld(_) => "run this step as the user who owns the jobs",
+        _ if error.asked == "id" || error.said.contains("Invalid user") => {
+            "check the user's name, and this host's directory service"
+        }
+        _ => "check the controller with `scontrol ping`, and SLURM_CONF or SPUR_CONTROLLER_ADDR",
+    })
+}
+
+fn rerun(pattern: &NamePattern, args: &Args) -> String {
+    let mut words = vec!["reclaim-slurm-jobs".to_owned()];
+    for (name, text) in [("prefix", &pattern.prefix), ("suffix", &pattern.suffix)] {
+        words.push(match text.as_str() {
+            "" => format!("--any-{name}"),
+            text => format!("--{name}={}", shell_word(text)),
+        });
+    }
+    words.extend(args.user.iter().map(|user| format!("--user={}", shell_word(user))));
+    words.extend(args.dry_run.then(|| "--dry-run".to_owned()));
+    words.join(" ")
+}
+
+fn table(jobs: &[&Job]) -> Table {
+    let row = |job: &&Job| {
+        let Job { id, state, nodes, reason, name, .. } = (*job).clone();
+        [id.to_string(), state, nodes, reason, name]
+    };
+    Table::new(["ID", "STATE", "NODES", "REASON", "NAME"], jobs.iter().map(row))
+}
+
+fn joined(ids: impl IntoIterator<Item = JobId>) -> String {
+    ids.into_iter().map(|id| id.to_string()).collect::<Vec<_>>().join(" ")
+}

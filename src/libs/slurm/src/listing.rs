@@ -1,0 +1,123 @@
+//! Lists a user's jobs in a form that no job name can forge and no silence can pass for.
+
+use ci_guards_step::{Answer, Call, Fault, Halt, QueryError};
+
+use crate::{Job, JobId, Jobs, PartOf, User, client};
+
+/// `%i` only tells what a job is part of: `scancel` rejects its text for a pending array.
+const FIELDS: [&str; 7] = ["%A", "%i", "%u", "%T", "%N", "%r", "%j"];
+
+/// All of the user's jobs that are waiting or still hold a node.
+pub fn jobs(user: &User, call: Call) -> Result<Answer<Jobs>, Halt> {
+    // Names are printed raw. None can hold a mark that did not exist before this call.
+    let mark = format!("<{:016x}>", fastrand::u64(..));
+    let format = format!("{mark}{}{mark}", FIELDS.join(&mark));
+    // The header stays on. It is the proof that squeue answered, which no output at all is not.
+    let reply = client::ask("squeue", ["-u", user.name(), "-o", &format], call)?;
+    let jobs = parse(&reply, &mark).map_err(|problem| {
+        QueryError::new("squeue", Fault::Unreadable(problem.to_owned()), reply.replace(&mark, "|"))
+    })?;
+    user.check_listing(&jobs, call)?;
+    Ok(Answer::from_complete(jobs))
+}
+
+fn parse(reply: &str, mark: &str) -> Result<Vec<Job>, &'static str> {
+    let (before, table) = reply.split_once(mark).ok_or("it has no header line")?;
+    // With SLURM_CLUSTERS, squeue names the cluster first.
+    if !before.lines().all(|line| line.trim().is_empty() || line.starts_with("CLUSTER: ")) {
+        return Err("it has other text before the header line");
+    }
+    let cells: Vec<&str> = table.split(mark).collect();
+    let (rows, rest) = cells.as_chunks::<{ FIELDS.len() + 1 }>();
+    if !rest.is_empty() || !rows.iter().all(|[.., end]| matches!(*end, "\n" | "\r\n")) {
+        return Err("a row is cut off or has other text after it");
+    }
+    match rows.split_first() {
+        Some(([.., "NAME", _], rows)) => rows.iter().map(job).collect(),
+        _ => Err("it has no header line"),
+    }
+}
+
+fn job([id, label, user, state, nodes, reason, name, _]: &[&str; 8]) -> Result<Job, &'static str> {
+    let part_of = match (label.split_once('_'), label.split_once('+')) {
+        (Some((array, _)), _) => Some(PartOf::Array(number(array)?)),
+        (_, Some((leader, _))) => Some(PartOf::Heterogeneous(number(leader)?)),
+        _ => None,
+    };
+    let [user, nodes, reason] = [user, nodes, reason].map(ToString::to_string);
+    Ok(Job { part_of, user, nodes, reason, ..Job::new(number(id)?, name, state) })
+}
+
+fn number(text: &str) -> Result<JobId, &'static str> {
+    text.parse().map_err(|_| "a job id is not a number")
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::{Config, RngSeed};
+
+    use super::*;
+
+    const MARK: &str = "<7f3a>";
+    const HEADER: &str = "~JOBID~JOBID~USER~STATE~NODELIST~REASON~NAME~\n";
+
+    fn read(reply: &str) -> Result<Vec<Job>, &'static str> {
+        parse(&reply.replace('~', MARK), MARK)
+    }
+
+    #[test]
+    fn a_header_alone_is_an_empty_queue() {
+        assert_eq!(read(HEADER), Ok(vec![]));
+        assert_eq!(read(&format!("CLUSTER: west\n{HEADER}")), Ok(vec![]));
+    }
+
+    #[test]
+    fn reads_what_a_job_is_part_of() {
+        let rows = "~4~4_[5-199:2%2]~u~PENDING~~Limit~a~\n~9~8+1~u~RUNNING~n[1-2]~None~b~\r\n";
+        let jobs = read(&format!("{HEADER}{rows}")).unwrap();
+        let ids: Vec<_> = jobs.iter().map(|j| (j.id, j.cancel_id(), j.part_of)).collect();
+        assert_eq!(ids, [(4, 4, Some(PartOf::Array(4))), (9, 8, Some(PartOf::Heterogeneous(8)))]);
+        assert_eq!((jobs[0].reason.as_str(), jobs[1].nodes.as_str()), ("Limit", "n[1-2]"));
+    }
+
+    #[test]
+    fn anything_else_is_unreadable() {
+        let row = "~1~1~u~RUNNING~n1~None~a~\n";
+        let replies = [
+            String::new(),
+            "\n".to_owned(),
+            "1 ci-a\n".to_owned(),
+            row.to_owned(),
+            format!("error: no controller\n{HEADER}"),
+            format!("{HEADER}error: no controller\n"),
+            format!("{HEADER}{HEADER}"),
+            format!("{HEADER}~?~1~u~RUNNING~n1~None~a~\n"),
+            format!("{HEADER}{row}{}", row.trim_end()),
+        ];
+        for reply in replies {
+            assert!(read(&reply).is_err(), "{reply:?}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+
+        #[test]
+        fn names_come_back_whole_and_a_cut_inside_a_row_is_noticed(
+            names in prop::collection::vec("(\n|\r| |\\||7|<|>|NAME|é|<0000>){0,8}", 1..4),
+        ) {
+            let mut reply = HEADER.replace('~', MARK);
+            let mut row_ends = vec![reply.len()];
+            for name in &names {
+                reply.push_str(&format!("~1~1~u~PENDING~~None~{name}~\n").replace('~', MARK));
+                row_ends.push(reply.len());
+            }
+            let jobs = parse(&reply, MARK).unwrap();
+            prop_assert_eq!(jobs.into_iter().map(|job| job.name).collect::<Vec<_>>(), names);
+            for (cut, _) in reply.char_indices().filter(|(at, _)| !row_ends.contains(at)) {
+                prop_assert!(parse(&reply[..cut], MARK).is_err(), "cut at {}", cut);
+            }
+        }
+    }
+}
