@@ -1,0 +1,60 @@
+# Written by `cargo xtask generate`. Do not edit.
+name: "Reclaim Slurm jobs"
+description: "Cancel a CI run's Slurm jobs and confirm that they are gone"
+inputs:
+  prefix:
+    description: "Cancel jobs whose name starts with this text, taken literally."
+    default: "(not set)"
+  suffix:
+    description: "Cancel jobs whose name ends with this text, taken literally."
+    default: "(not set)"
+  any-prefix:
+    description: "Leave the prefix out on purpose, and match by the suffix alone."
+    default: "false"
+  any-suffix:
+    description: "Leave the suffix out on purpose, and match by the prefix alone."
+    default: "false"
+  timeout:
+    description: "Give up after this long. Default: `RECLAIM_TIMEOUT`, or else `120s`."
+    default: ""
+  interval:
+    description: "The longest pause between two looks at the queue. Default: `RECLAIM_INTERVAL`, or else `5s`."
+    default: ""
+  user:
+    description: "Cancel the jobs of this user, by name or uid, in place of the caller's."
+    default: "(not set)"
+  dry-run:
+    description: "List the jobs that would be cancelled, and cancel nothing."
+    default: "false"
+  empty-ok:
+    description: "Exit 0 in place of 3. The state stays confirmed-empty."
+    default: "true"
+outputs:
+  state:
+    description: "ok, confirmed-empty, query-failed, failed, usage or interrupted"
+    value: ${{ steps.guard.outputs.state }}
+  reason:
+    description: "Why, as one stable kebab-case word"
+    value: ${{ steps.guard.outputs.reason }}
+  cancelled:
+    description: "The ids that were cancelled and seen gone, separated by spaces"
+    value: ${{ steps.guard.outputs.cancelled }}
+  remaining:
+    description: "The ids not seen gone, or `unknown` if the queue was never read"
+    value: ${{ steps.guard.outputs.remaining }}
+runs:
+  using: composite
+  steps:
+    - id: guard
+      shell: bash
+      env:
+        CI_GUARDS_INPUT_PREFIX: ${{ inputs.prefix }}
+        CI_GUARDS_INPUT_SUFFIX: ${{ inputs.suffix }}
+        CI_GUARDS_INPUT_ANYPREFIX: ${{ inputs.any-prefix }}
+        CI_GUARDS_INPUT_ANYSUFFIX: ${{ inputs.any-suffix }}
+        CI_GUARDS_INPUT_TIMEOUT: ${{ inputs.timeout }}
+        CI_GUARDS_INPUT_INTERVAL: ${{ inputs.interval }}
+        CI_GUARDS_INPUT_USER: ${{ inputs.user }}
+        CI_GUARDS_INPUT_DRYRUN: ${{ inputs.dry-run }}
+        CI_GUARDS_INPUT_EMPTYOK: ${{ inputs.empty-ok }}
+      run: exec bash "$GITHUB_ACTION_PATH/../scripts/install" --exec reclaim-slurm-jobs

@@ -1,0 +1,71 @@
+//! GitHub's composite actions. Inputs travel in variables, so none can reach the shell as code.
+
+use ci_guards_step::interface::Interface;
+use serde_json::Value;
+
+use crate::NOTICE;
+use crate::reference::input_help;
+
+pub fn for_guard(guard: &Interface, folder: &str) -> String {
+    let (mut inputs, mut env, mut outputs) = (String::new(), String::new(), String::new());
+    for (input, default) in guard.inputs() {
+        let (name, help, default) = (&input.name, quoted(&input_help(input)), quoted(default));
+        inputs.push_str(&format!("  {name}:\n    description: {help}\n    default: {default}\n"));
+        env.push_str(&format!("        {}: ${{{{ inputs.{name} }}}}\n", input.variable()));
+    }
+    for output in &guard.outputs {
+        let (name, help) = (&output.name, quoted(&output.help));
+        outputs.push_str(&format!(
+            "  {name}:\n    description: {help}\n    value: ${{{{ steps.guard.outputs.{name} }}}}\n"
+        ));
+    }
+    let to_root = "../".repeat(folder.split('/').count());
+    format!(
+        r#"# {NOTICE}
+name: {title}
+description: {about}
+inputs:
+{inputs}outputs:
+{outputs}runs:
+  using: composite
+  steps:
+    - id: guard
+      shell: bash
+      env:
+{env}      run: exec bash "$GITHUB_ACTION_PATH/{to_root}scripts/install" --exec {name}
+"#,
+        title = quoted(&guard.title),
+        about = quoted(&guard.about),
+        name = guard.name,
+    )
+}
+
+pub fn root(guards: &[Interface]) -> String {
+    let names: Vec<_> = guards.iter().map(|guard| guard.name.as_str()).collect();
+    format!(
+        r#"# {NOTICE}
+name: ci-guards
+description: Put the ci-guards programs on PATH for the job's later steps
+branding:
+  icon: shield
+  color: green
+inputs:
+  guards:
+    description: The guards to install, separated by spaces or line breaks
+    default: {names}
+runs:
+  using: composite
+  steps:
+    - shell: bash
+      env:
+        CI_GUARDS_WANTED: ${{{{ inputs.guards }}}}
+      run: exec bash "$GITHUB_ACTION_PATH/scripts/install" --on-path "$CI_GUARDS_WANTED"
+"#,
+        names = quoted(&names.join(" ")),
+    )
+}
+
+/// A JSON string is a YAML string.
+fn quoted(text: &str) -> String {
+    Value::from(text).to_string()
+}

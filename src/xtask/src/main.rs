@@ -1,0 +1,62 @@
+//! Writes the files that follow from the guards' specs, or checks that they are current.
+
+mod action;
+mod reference;
+mod task;
+mod tree;
+mod workspace;
+
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+use clap::Parser;
+
+use tree::Files;
+use workspace::Workspace;
+
+const NOTICE: &str = "Written by `cargo xtask generate`. Do not edit.";
+
+#[derive(Parser)]
+enum Task {
+    /// Write the actions, the tasks and the flag reference
+    Generate {
+        /// Change nothing, and fail if a file is not current
+        #[arg(long)]
+        check: bool,
+        /// The workspace, if it is not the one around the working folder
+        #[arg(long, value_name = "DIR", default_value = ".")]
+        root: PathBuf,
+    },
+}
+
+fn main() -> Result<()> {
+    let Task::Generate { check, root } = Task::parse();
+    let workspace = Workspace::read(&root)?;
+    let files = generate(&workspace)?;
+    if !check {
+        return tree::write(&workspace.root, &files);
+    }
+    let drifted: Vec<_> =
+        tree::drift(&workspace.root, &files)?.iter().map(|p| p.display().to_string()).collect();
+    ensure!(drifted.is_empty(), "not current: {}. Run `cargo xtask generate`.", drifted.join(", "));
+    Ok(())
+}
+
+fn generate(workspace: &Workspace) -> Result<Files> {
+    let mut files = Files::new();
+    let mut add = |path: String, content| {
+        ensure!(files.insert(PathBuf::from(&path), content).is_none(), "two guards claim {path}");
+        Ok(())
+    };
+    for guard in &workspace.guards {
+        let folders = guard.aliases.iter().cloned().chain([format!("actions/{}", guard.name)]);
+        for folder in folders {
+            add(format!("{folder}/action.yml"), action::for_guard(guard, &folder))?;
+        }
+        add(format!("tasks/{}/task.json", task::name(guard)), task::definition(guard, workspace)?)?;
+        add(format!("docs/reference/{}.md", guard.name), reference::page(guard, workspace))?;
+    }
+    add("action.yml".to_owned(), action::root(&workspace.guards))?;
+    add("tasks/vss-extension.json".to_owned(), task::manifest(workspace)?)?;
+    Ok(files)
+}

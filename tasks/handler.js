@@ -1,0 +1,95 @@
+// The entry point of every Azure task. `scripts/release` puts a copy beside each task.json.
+// It hands the inputs to the guard, keeps the agent's secrets from it, and forwards signals.
+'use strict';
+
+const { spawn } = require('node:child_process');
+const fs = require('node:fs');
+const os = require('node:os');
+const path = require('node:path');
+
+/** @typedef {{ name: string, inputs: { name: string }[] }} Task */
+
+const QUERY_FAILED = 4;
+const AGENT_ONLY = /^(INPUT_|SECRET_|ENDPOINT_AUTH_|SECUREFILE_TICKET_|VSTS_TASKVARIABLE_|CI_GUARDS_INPUT_)/;
+/** @type {Record<string, string | undefined>} */
+const ARCHITECTURES = { x64: 'x86_64', arm64: 'aarch64' };
+
+/**
+ * @param {Task} task
+ * @returns {NodeJS.ProcessEnv}
+ */
+function guardEnvironment(task) {
+  const env = Object.fromEntries(Object.entries(process.env).filter(([name]) => !AGENT_ONLY.test(name)));
+  for (const input of task.inputs) {
+    const variable = `INPUT_${input.name.toUpperCase()}`;
+    if (variable in process.env) env[`CI_GUARDS_${variable}`] = process.env[variable];
+  }
+  return env;
+}
+
+/**
+ * @param {string} guard
+ * @returns {string} the path of an executable file
+ */
+function findBinary(guard) {
+  if (process.env.CI_GUARDS_BIN_DIR) return path.resolve(process.env.CI_GUARDS_BIN_DIR, guard);
+  const carried = path.join(__dirname, `${guard}-${ARCHITECTURES[process.arch]}-${process.platform}`);
+  if (!fs.existsSync(carried)) {
+    const system = `${process.platform} on ${process.arch}`;
+    throw new Error(`this task carries no binary for ${system}. Build one, and set CI_GUARDS_BIN_DIR.`);
+  }
+  try {
+    // An extension stores no file modes.
+    fs.chmodSync(carried, 0o755);
+    return carried;
+  } catch {
+    // A container job may mount the tasks read-only.
+    const folder = fs.mkdtempSync(path.join(process.env.AGENT_TEMPDIRECTORY || os.tmpdir(), 'ci-guards-'));
+    const copy = path.join(folder, guard);
+    fs.copyFileSync(carried, copy);
+    fs.chmodSync(copy, 0o755);
+    return copy;
+  }
+}
+
+/**
+ * Reports for a guard that could not.
+ * @param {string} reason
+ * @param {string} message
+ * @returns {void}
+ */
+function fail(reason, message) {
+  const text = message.replace(/%/g, '%AZP25').replace(/\r/g, '%0D').replace(/\n/g, '%0A');
+  console.log('##vso[task.setvariable variable=state;isOutput=true]query-failed');
+  console.log(`##vso[task.setvariable variable=reason;isOutput=true]${reason}`);
+  console.log(`##vso[task.logissue type=error]ci-guards: ${text}`);
+  process.exitCode = QUERY_FAILED;
+}
+
+/** @returns {void} */
+function main() {
+  /** @type {Task} */
+  const task = JSON.parse(fs.readFileSync(path.join(__dirname, 'task.json'), 'utf8'));
+  const guard = task.name.replace(/(?!^)[A-Z]/g, '-$&').toLowerCase();
+  const binary = findBinary(guard);
+
+  // The agent signals this process only. The listeners run after the spawn, however early the signal.
+  for (const signal of /** @type {const} */ (['SIGINT', 'SIGTERM', 'SIGHUP'])) {
+    process.on(signal, () => child.kill(signal));
+  }
+  const child = spawn(binary, ['--from-inputs', 'azure'], {
+    env: guardEnvironment(task),
+    stdio: ['ignore', 'inherit', 'inherit'],
+  });
+  child.on('error', (error) => fail('install-failed', `could not start ${guard}: ${error.message}`));
+  child.on('exit', (code, signal) => {
+    if (code === null) fail('guard-killed', `${guard} was killed by ${signal} before it could report`);
+    else process.exitCode = code;
+  });
+}
+
+try {
+  main();
+} catch (error) {
+  fail('install-failed', error instanceof Error ? error.message : String(error));
+}
