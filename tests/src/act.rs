@@ -1,0 +1,56 @@
+//! Runs a workflow from `tests/workflows` under `act`, with this repository as a pinned action.
+
+use std::path::PathBuf;
+use std::process::Command;
+
+use tempfile::TempDir;
+
+use crate::{Sandbox, Start, bin_dir, command, repo};
+
+/// The commit that the test workflows pin.
+const PINNED: &str = "org/ci-guards@0123456789abcdef0123456789abcdef01234567";
+
+/// What the runner unpacks for `uses:`, less what no action reads.
+pub fn export(sandbox: &Sandbox) -> PathBuf {
+    let paths = ["action.yml", "actions", "reclaim", "scripts", "src", "Cargo.toml", "Cargo.lock"];
+    sandbox.copy_from_repo("export", &paths)
+}
+
+pub struct Act {
+    sandbox: Sandbox,
+    /// act cannot run a step from a path with a space in it.
+    home: TempDir,
+}
+
+impl Default for Act {
+    fn default() -> Self {
+        assert!(
+            crate::isolation::is_inside(),
+            "act reaches outward when it starts: isolate the test"
+        );
+        let sandbox = Sandbox::default();
+        let init = "git init -q; git remote add origin https://github.com/org/project; \
+                    git -c user.name=test -c user.email=test@example.com commit -q --allow-empty -m first";
+        command("bash")
+            .args(["-ec", init])
+            .current_dir(sandbox.folder("workspace"))
+            .run()
+            .expect_exit(0);
+        export(&sandbox);
+        Self { sandbox, home: TempDir::new_in("/tmp").unwrap() }
+    }
+}
+
+impl Act {
+    pub fn job(&self, workflow: &str, job: &str) -> Command {
+        let mut act = command("act");
+        act.current_dir(self.sandbox.path("workspace"))
+            .env("HOME", self.home.path())
+            .args(["--container-daemon-socket", "-", "--platform", "ubuntu-latest=-self-hosted"])
+            .args(["--no-cache-server", "--job", job, "--workflows"])
+            .arg(repo().join("tests/workflows").join(workflow))
+            .arg(format!("--local-repository={PINNED}={}", self.sandbox.path("export").display()))
+            .arg(format!("--env=CI_GUARDS_BIN_DIR={}", bin_dir().display()));
+        act
+    }
+}

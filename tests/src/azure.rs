@@ -1,0 +1,103 @@
+//! Starts a task as the Azure Pipelines agent does, and reads its log by the agent's rules.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::path::PathBuf;
+use std::process::Command;
+
+use serde_json::Value;
+
+use crate::{Run, Sandbox, Start, bin_dir, command, read, repo};
+
+pub const SECRET: &str = "s3cret-of-the-agent";
+
+/// A task as the agent has it on disk: alone, and without file modes.
+pub struct Task {
+    pub folder: PathBuf,
+    pub sandbox: Sandbox,
+}
+
+impl Task {
+    /// The task `name`, carrying the debug build of `guard`.
+    pub fn staged(name: &str, guard: &str) -> Self {
+        let sandbox = Sandbox::default();
+        let folder = sandbox.folder("task");
+        for file in [format!("tasks/{name}/task.json"), "tasks/handler.js".to_owned()] {
+            command("cp").arg(repo().join(file)).arg(&folder).run().expect_exit(0);
+        }
+        let binary = folder.join(format!("{guard}-{}-linux", std::env::consts::ARCH));
+        command("cp").arg(bin_dir().join(guard)).arg(&binary).run().expect_exit(0);
+        fs::set_permissions(binary, fs::Permissions::from_mode(0o644)).unwrap();
+        Self { folder, sandbox }
+    }
+
+    pub fn definition(&self) -> Value {
+        serde_json::from_str(&read(self.folder.join("task.json"))).unwrap()
+    }
+
+    /// Makes `node` run the handler. Each declared input is set, trimmed, to its value or default.
+    pub fn apply<'a>(&self, node: &'a mut Command, inputs: &[(&str, &str)]) -> &'a mut Command {
+        let definition = self.definition();
+        let declared = definition["inputs"].as_array().unwrap().iter();
+        let mut values: BTreeMap<_, _> = declared
+            .map(|i| (i["name"].as_str().unwrap(), i["defaultValue"].as_str().unwrap()))
+            .collect();
+        for (name, value) in inputs {
+            assert!(values.insert(name, value.trim()).is_some(), "task.json has no input {name}");
+        }
+        node.arg(self.folder.join(definition["execution"]["Node20_1"]["target"].as_str().unwrap()))
+            .envs(
+                values
+                    .iter()
+                    .map(|(name, value)| (format!("INPUT_{}", name.to_uppercase()), value)),
+            )
+            .env("TF_BUILD", "True")
+            .env("AGENT_TEMPDIRECTORY", self.sandbox.folder("temp"))
+            .env("SECRET_DEPLOY_KEY", SECRET)
+            .env("ENDPOINT_AUTH_PARAMETER_SYSTEMVSSCONNECTION_ACCESSTOKEN", SECRET)
+    }
+}
+
+/// What the agent would take from a step's log.
+#[derive(Debug, Default)]
+pub struct Log {
+    pub outputs: BTreeMap<String, String>,
+    pub errors: Vec<String>,
+    pub warnings: Vec<String>,
+    pub summaries: Vec<String>,
+}
+
+impl Log {
+    /// Panics on a command that the agent would refuse or warn about, or that no guard sends.
+    pub fn of(run: &Run) -> Self {
+        let mut log = Self::default();
+        for line in
+            run.log().split(['\r', '\n']).filter(|line| line.to_lowercase().contains("##vso"))
+        {
+            let parsed = line.strip_prefix("##vso[").and_then(|rest| rest.split_once(']'));
+            let (head, data) = parsed.unwrap_or_else(|| panic!("a stray ##vso in {line:?}"));
+            let (name, properties) = head.split_once(' ').unwrap_or((head, ""));
+            let properties: BTreeMap<_, _> =
+                properties.split(';').filter_map(|pair| pair.split_once('=')).collect();
+            let data = unescape(data);
+            match (name, properties.get("type").copied()) {
+                ("task.logissue", Some("error")) => log.errors.push(data),
+                ("task.logissue", Some("warning")) => log.warnings.push(data),
+                ("task.uploadsummary", _) => log.summaries.push(read(data)),
+                ("task.setvariable", _) if properties.get("isOutput") == Some(&"true") => {
+                    let earlier = log.outputs.insert(unescape(properties["variable"]), data);
+                    assert_eq!(earlier, None, "an output is read-only once set: {line:?}");
+                }
+                _ => panic!("an unexpected command in {line:?}"),
+            }
+        }
+        assert!(log.errors.len() <= 10 && log.warnings.len() <= 10, "the agent keeps 10 of each");
+        log
+    }
+}
+
+fn unescape(text: &str) -> String {
+    let escapes = [("%3B", ";"), ("%0D", "\r"), ("%0A", "\n"), ("%5D", "]"), ("%AZP25", "%")];
+    escapes.iter().fold(text.to_owned(), |text, (escape, plain)| text.replace(escape, plain))
+}

@@ -1,0 +1,27 @@
+//! Gives a test its own network and process namespaces.
+
+use std::process::Command;
+
+use crate::{Start, bin_dir, repo};
+
+const INSIDE: &str = "CI_GUARDS_TEST_ISOLATED";
+
+/// Starts the calling test again under `scripts/isolate`, and runs `test` there: as root, with
+/// nothing but loopback, and with every process that it leaves behind ended afterwards.
+pub fn isolated(test: impl FnOnce()) {
+    if is_inside() {
+        return test();
+    }
+    bin_dir();
+    let thread = std::thread::current();
+    let run = Command::new(repo().join("scripts/isolate"))
+        .arg(std::env::current_exe().unwrap())
+        .args(["--exact", thread.name().unwrap(), "--nocapture"])
+        .envs([(INSIDE, "1"), ("CI_GUARDS_TEST_BUILT", "1")])
+        .run();
+    run.expect_exit(0).expect_text("test result: ok. 1 passed");
+}
+
+pub(crate) fn is_inside() -> bool {
+    std::env::var_os(INSIDE).is_some()
+}

@@ -1,0 +1,181 @@
+//! Runs a program with a cap on its output and its time, and asserts on the result.
+
+use std::ffi::{OsStr, OsString};
+use std::io::Read;
+use std::os::unix::process::ExitStatusExt;
+use std::process::{Child, Command, Stdio};
+use std::sync::{Arc, Mutex};
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
+use std::{env, fmt};
+
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::Value;
+
+use crate::{eventually, repo};
+
+const OUTPUT_CAP: u64 = 32 << 20;
+const TIME_CAP: Duration = Duration::from_secs(600);
+
+/// A command that inherits only PATH, which gains the tools that `scripts/setup` installed.
+pub fn command(program: impl AsRef<OsStr>) -> Command {
+    let mut command = Command::new(program);
+    command.env_clear().env("PATH", path());
+    command
+}
+
+pub(crate) fn path() -> OsString {
+    let tools = [".tools/conda/bin", ".tools/node/bin"].map(|folder| repo().join(folder));
+    let inherited = env::var_os("PATH").unwrap();
+    env::join_paths(tools.into_iter().chain(env::split_paths(&inherited))).unwrap()
+}
+
+pub trait Start {
+    fn start(&mut self) -> Running;
+
+    fn run(&mut self) -> Run {
+        self.start().finish()
+    }
+}
+
+impl Start for Command {
+    fn start(&mut self) -> Running {
+        let started = Instant::now();
+        self.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let program = self.get_program().to_owned();
+        let spawned = self.spawn();
+        let mut child =
+            spawned.unwrap_or_else(|e| panic!("{program:?}: {e}; scripts/test installs the tools"));
+        let stdout = Pipe::drain(child.stdout.take().unwrap());
+        let stderr = Pipe::drain(child.stderr.take().unwrap());
+        let label = format!("{program:?} {:?}", self.get_args().collect::<Vec<_>>());
+        Running { child, stdout, stderr, started, label }
+    }
+}
+
+struct Pipe {
+    bytes: Arc<Mutex<Vec<u8>>>,
+    reader: JoinHandle<()>,
+}
+
+impl Pipe {
+    fn drain(source: impl Read + Send + 'static) -> Self {
+        let bytes = Arc::new(Mutex::new(Vec::new()));
+        let (sink, mut source) = (bytes.clone(), source.take(OUTPUT_CAP));
+        let reader = thread::spawn(move || {
+            let mut buffer = [0; 16384];
+            while let Ok(length @ 1..) = source.read(&mut buffer) {
+                sink.lock().unwrap().extend(&buffer[..length]);
+            }
+        });
+        Self { bytes, reader }
+    }
+
+    fn text(&self) -> String {
+        String::from_utf8_lossy(&self.bytes.lock().unwrap()).into_owned()
+    }
+}
+
+pub struct Running {
+    child: Child,
+    stdout: Pipe,
+    stderr: Pipe,
+    started: Instant,
+    label: String,
+}
+
+impl Running {
+    #[track_caller]
+    pub fn await_text(&self, text: &str) -> &Self {
+        let printed = || self.stdout.text().contains(text) || self.stderr.text().contains(text);
+        eventually(&format!("{} prints {text:?}", self.label), printed);
+        self
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        kill_process(Pid::from_child(&self.child), signal).unwrap();
+    }
+
+    pub fn finish(mut self) -> Run {
+        let status = loop {
+            match self.child.try_wait().unwrap() {
+                Some(status) => break status,
+                None if self.started.elapsed() > TIME_CAP => self.child.kill().unwrap(),
+                None => thread::sleep(Duration::from_millis(5)),
+            }
+        };
+        let took = self.started.elapsed();
+        let closed = || self.stdout.reader.is_finished() && self.stderr.reader.is_finished();
+        eventually(&format!("the children of {} let go of its output", self.label), closed);
+        let code = status.code().unwrap_or_else(|| -status.signal().unwrap());
+        Run {
+            code,
+            stdout: self.stdout.text(),
+            stderr: self.stderr.text(),
+            took,
+            label: self.label,
+        }
+    }
+}
+
+pub struct Run {
+    /// The exit code, or minus the signal that killed the program.
+    pub code: i32,
+    pub stdout: String,
+    pub stderr: String,
+    pub took: Duration,
+    label: String,
+}
+
+impl Run {
+    pub fn log(&self) -> String {
+        format!("{}\n{}", self.stdout, self.stderr)
+    }
+
+    #[track_caller]
+    pub fn expect_exit(&self, code: i32) -> &Self {
+        assert!(self.code == code, "expected exit {code} from {self}");
+        self
+    }
+
+    #[track_caller]
+    pub fn expect_text(&self, text: &str) -> &Self {
+        assert!(self.log().contains(text), "expected {text:?} from {self}");
+        self
+    }
+
+    #[track_caller]
+    pub fn expect_no_text(&self, text: &str) -> &Self {
+        assert!(!self.log().contains(text), "did not expect {text:?} from {self}");
+        self
+    }
+
+    /// Checks that a guard kept to its deadline, with the 2 s that it is allowed on top.
+    #[track_caller]
+    pub fn expect_within(&self, deadline_seconds: u64) -> &Self {
+        assert!(self.took <= Duration::from_secs(deadline_seconds + 2), "too slow: {self}");
+        self
+    }
+
+    /// Checks the exit code and reason of a run under `--json`.
+    #[track_caller]
+    pub fn expect_result(&self, code: i32, reason: &str) -> &Self {
+        assert!(self.expect_exit(code).json()["reason"] == reason, "expected {reason} from {self}");
+        self
+    }
+
+    #[track_caller]
+    pub fn json(&self) -> Value {
+        serde_json::from_str(&self.stdout).unwrap_or_else(|error| panic!("{error} in {self}"))
+    }
+}
+
+impl fmt::Display for Run {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { code, stdout, stderr, took, label } = self;
+        write!(
+            f,
+            "{label}: exit {code} after {took:.1?}\n-- stdout\n{stdout:.20000}\n-- stderr\n{stderr:.20000}"
+        )
+    }
+}

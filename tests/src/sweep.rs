@@ -1,0 +1,133 @@
+//! The fault sweep: run a guard's happy path, count its calls to the outside, then repeat it with
+//! the n-th call, and with every call from the n-th on, failing in each way.
+
+use std::process::Command;
+use std::sync::Mutex;
+use std::thread;
+
+use crate::{Sandbox, read};
+
+const PARALLEL_CASES: usize = 6;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Fault {
+    Error,
+    /// The first line of the reply, an error on stderr, and exit 0.
+    ErrorWithExit0,
+    /// The call has its effect, and then fails.
+    LostReply,
+    /// No effect, no output, and exit 0.
+    Silence,
+    Hang,
+    CutOff,
+    Garbage,
+    Endless,
+    Killed,
+}
+
+impl Fault {
+    pub const ALL: [Self; 9] = [
+        Self::Error,
+        Self::ErrorWithExit0,
+        Self::LostReply,
+        Self::Silence,
+        Self::Hang,
+        Self::CutOff,
+        Self::Garbage,
+        Self::Endless,
+        Self::Killed,
+    ];
+}
+
+/// Calls `first` to `last` fail, counted from 1.
+#[derive(Debug, Clone, Copy)]
+pub struct Plan {
+    pub fault: Fault,
+    pub first: u32,
+    pub last: u32,
+}
+
+/// One run of the scenario.
+pub struct Case {
+    /// Differs between cases, which run side by side.
+    pub number: usize,
+    /// `None` on the happy path.
+    pub plan: Option<Plan>,
+    pub sandbox: Sandbox,
+}
+
+impl Case {
+    /// Sends the command's calls to the swept programs through the fault injector.
+    pub fn inject<'a>(&self, command: &'a mut Command) -> &'a mut Command {
+        command.env("PATH", self.sandbox.path_variable())
+    }
+
+    /// Whether the outside works again after one failed call.
+    pub fn can_recover(&self) -> bool {
+        self.plan.is_none_or(|plan| plan.first == plan.last)
+    }
+
+    fn new(number: usize, plan: Option<Plan>, programs: &[&str]) -> Self {
+        let sandbox = Sandbox::default();
+        let line =
+            plan.map_or("None 0 0".to_owned(), |p| format!("{:?} {} {}", p.fault, p.first, p.last));
+        sandbox.write("plan", line + "\n");
+        sandbox.write("calls", "");
+        for program in programs {
+            sandbox.script(&format!("bin/{program}"), include_str!("fault.sh"));
+        }
+        Self { number, plan, sandbox }
+    }
+
+    fn calls(&self) -> u32 {
+        read(self.sandbox.path("calls")).lines().count().try_into().unwrap()
+    }
+}
+
+/// Runs `scenario` for every plan, and returns the violations that it reports. The scenario sets
+/// up its world, runs the guard, and compares what the guard claims with what is true.
+pub fn violations(
+    programs: &[&str],
+    scenario: impl Fn(&Case) -> Result<(), String> + Sync,
+) -> Vec<String> {
+    let happy = Case::new(0, None, programs);
+    scenario(&happy).unwrap_or_else(|violation| panic!("on the happy path: {violation}"));
+    assert!(happy.calls() > 0, "the scenario called none of {programs:?}");
+
+    let plans = (1..=happy.calls()).flat_map(|first| {
+        Fault::ALL
+            .into_iter()
+            .flat_map(move |fault| [first, u32::MAX].map(|last| Plan { fault, first, last }))
+    });
+    let (plans, found) = (Mutex::new((1..).zip(plans)), Mutex::new(Vec::new()));
+    let next = || plans.lock().unwrap().next();
+    thread::scope(|scope| {
+        for _ in 0..PARALLEL_CASES {
+            scope.spawn(|| {
+                while let Some((number, plan)) = next() {
+                    let case = Case::new(number, Some(plan), programs);
+                    let mut result = scenario(&case);
+                    if case.calls() < plan.first {
+                        result = Err("the fault was never reached".to_owned());
+                    }
+                    found
+                        .lock()
+                        .unwrap()
+                        .extend(result.err().map(|text| format!("{plan:?}: {text}")));
+                }
+            });
+        }
+    });
+    found.into_inner().unwrap()
+}
+
+#[track_caller]
+pub fn sweep(programs: &[&str], scenario: impl Fn(&Case) -> Result<(), String> + Sync) {
+    let found = violations(programs, scenario);
+    assert!(found.is_empty(), "{} violations:\n{}", found.len(), found.join("\n\n"));
+}
+
+/// A violation unless `holds`.
+pub fn require(holds: bool, rule: &str, run: &crate::Run) -> Result<(), String> {
+    if holds { Ok(()) } else { Err(format!("broke the rule that {rule}: {run}")) }
+}

@@ -1,0 +1,57 @@
+//! What holds for every guard.
+
+use ci_guards_tests::cluster::with_cluster;
+use ci_guards_tests::{Start, bin_dir, github, guard, guards};
+use serde_json::json;
+
+#[test]
+fn help_has_examples_and_exit_codes() {
+    for name in guards() {
+        let help = guard(&name).arg("--help").run();
+        help.expect_exit(0).expect_text(&format!("\n  {name} ")).expect_text("4      query-failed");
+        let version = format!("{name} {}\n", env!("CARGO_PKG_VERSION"));
+        assert_eq!(guard(&name).arg("--version").run().expect_exit(0).stdout, version);
+    }
+}
+
+#[test]
+fn a_usage_error_is_reported_like_any_result() {
+    for name in guards() {
+        let step = github::Step::default();
+        let run = step.apply(guard(&name).args(["--json", "--no\n::notice::such-flag"])).run();
+        let result = run.expect_result(2, "usage").json();
+        let fields = ["schema", "guard", "state", "degraded"].map(|field| result[field].clone());
+        assert_eq!(fields, [json!(1), json!(name), json!("usage"), json!([])]);
+        assert_eq!(step.outputs()["state"], "usage");
+        let commands: Vec<_> = github::commands(&run).into_iter().map(|(name, _)| name).collect();
+        assert_eq!(commands, ["error"]);
+    }
+}
+
+#[test]
+fn ci_overrides_the_detected_system() {
+    for name in guards() {
+        let run =
+            |ci: &[&str]| guard(&name).args(ci).arg("--bad").env("GITHUB_ACTIONS", "true").run();
+        run(&[]).expect_text("::error").expect_no_text("##vso");
+        run(&["--ci", "azure"]).expect_text("##vso[task.logissue").expect_no_text("::error");
+        run(&["--ci=none"]).expect_no_text("##vso").expect_no_text("::error");
+    }
+}
+
+#[test]
+fn a_result_that_reaches_nobody_is_not_a_success() {
+    with_cluster("", |cluster| {
+        let script = |redirection: &str| {
+            let mut bash = cluster.command("bash");
+            bash.args(["-c", &format!(r#""$0" ci- -1 --empty-ok --json {redirection}"#)]);
+            bash.arg(bin_dir().join("reclaim-slurm-jobs")).env("GITHUB_ACTIONS", "true");
+            bash
+        };
+        script(">/dev/full").run().expect_exit(4).expect_text("could not write the result");
+        script("").env("GITHUB_OUTPUT", "/dev/full").run().expect_result(4, "result-not-delivered");
+        let run = script("").env("GITHUB_STEP_SUMMARY", "/dev/full").run();
+        run.expect_exit(0).expect_text("::warning::could not write the job summary");
+        script("2>/dev/full").run().expect_result(0, "no-match");
+    });
+}

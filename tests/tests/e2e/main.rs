@@ -1,0 +1,10 @@
+//! The guards and their packaging, used as users use them.
+
+mod contract;
+mod docs;
+mod generator;
+mod installer;
+mod reclaim;
+mod release;
+mod task_definition;
+mod task_handler;

@@ -1,0 +1,80 @@
+//! What `scripts/release` left in `dist/`. `scripts/test` runs it first.
+
+use std::path::PathBuf;
+
+use ci_guards_tests::act::export;
+use ci_guards_tests::azure::{Log, Task};
+use ci_guards_tests::cluster::with_cluster;
+use ci_guards_tests::server::FileServer;
+use ci_guards_tests::{Sandbox, Start, command, github, guards, isolated, repo};
+
+const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+fn dist(file: &str) -> PathBuf {
+    let path = repo().join("dist").join(file);
+    assert!(path.exists(), "{} is missing: run scripts/release", path.display());
+    path
+}
+
+fn binary(guard: &str) -> PathBuf {
+    dist(&format!("{guard}-{}-linux", std::env::consts::ARCH))
+}
+
+#[test]
+fn binaries_are_static_stripped_and_run_in_an_empty_chroot() {
+    isolated(|| {
+        for guard in guards() {
+            let elf = command("readelf").args(["-W", "-l", "-S", "-d"]).arg(binary(&guard)).run();
+            elf.expect_text(".text")
+                .expect_no_text("INTERP")
+                .expect_no_text("NEEDED")
+                .expect_no_text(".symtab");
+            let root = Sandbox::default();
+            std::fs::copy(binary(&guard), root.path("guard")).unwrap();
+            let run = command("chroot").arg(root.root()).args(["/guard", "--version"]).run();
+            assert_eq!(run.expect_exit(0).stdout, format!("{guard} {VERSION}\n"));
+        }
+    });
+}
+
+#[test]
+fn reclaim_is_at_most_2_5_mb() {
+    assert!(binary("reclaim-slurm-jobs").metadata().unwrap().len() <= 2_500_000);
+}
+
+#[test]
+fn a_release_commit_installs_the_release_binary() {
+    with_cluster("", |cluster| {
+        let action = export(&cluster.sandbox);
+        std::fs::copy(dist("SHA256SUMS"), action.join("SHA256SUMS")).unwrap();
+        let served = cluster.sandbox.folder("served");
+        std::os::unix::fs::symlink(dist(""), served.join(format!("v{VERSION}"))).unwrap();
+        let (server, step) = (FileServer::start(served), github::Step::default());
+
+        cluster.submit("ci-a-1", &["--hold"]);
+        let mut install = cluster.command(action.join("scripts/install"));
+        install.args(["--exec", "reclaim-slurm-jobs"]).env("CI_GUARDS_MIRROR", &server.url);
+        install.envs([("CI_GUARDS_INPUT_PREFIX", "ci-"), ("CI_GUARDS_INPUT_SUFFIX", "-1")]);
+        step.apply(&mut install).run().expect_exit(0);
+        assert_eq!((step.outputs()["state"].as_str(), cluster.queue()), ("ok", vec![]));
+    });
+}
+
+#[test]
+fn the_task_runs_from_the_packed_extension() {
+    with_cluster("", |cluster| {
+        let (sandbox, vsix) = (Sandbox::default(), dist(&format!("ci-guards-{VERSION}.vsix")));
+        assert!(
+            vsix.metadata().unwrap().len() < 19_000_000,
+            "tfx has failed to publish above 19 MB"
+        );
+        command("unzip").arg(vsix).current_dir(sandbox.root()).run().expect_exit(0);
+        let task = Task { folder: sandbox.path("ReclaimSlurmJobs"), sandbox };
+
+        cluster.submit("ci-a-1", &["--hold"]);
+        let run =
+            task.apply(&mut cluster.command("node"), &[("prefix", "ci-"), ("suffix", "-1")]).run();
+        assert_eq!(Log::of(run.expect_exit(0)).outputs["state"], "ok");
+        assert_eq!(cluster.queue(), [0; 0]);
+    });
+}
