@@ -32,7 +32,7 @@ inputs:
     - id: guard
       shell: bash
       env:
-{env}      run: exec bash "$GITHUB_ACTION_PATH/{to_root}scripts/install" --exec {name}
+{env}      run: source "$GITHUB_ACTION_PATH/{to_root}scripts/install" --exec {name}
 "#,
         title = quoted(&guard.title),
         about = quoted(&guard.about),
@@ -59,7 +59,7 @@ runs:
     - shell: bash
       env:
         CI_GUARDS_WANTED: ${{{{ inputs.guards }}}}
-      run: exec bash "$GITHUB_ACTION_PATH/scripts/install" --on-path "$CI_GUARDS_WANTED"
+      run: source "$GITHUB_ACTION_PATH/scripts/install" --on-path "$CI_GUARDS_WANTED"
 "#,
         names = quoted(&names.join(" ")),
     )

@@ -51,11 +51,9 @@ pub struct Args {
     pub(crate) dry_run: bool,
 
     #[arg(hide = true, value_name = "PREFIX", allow_hyphen_values = true)]
-    #[arg(conflicts_with_all = ["prefix", "suffix", "any_prefix"])]
     first: Option<String>,
 
     #[arg(hide = true, value_name = "SUFFIX", allow_hyphen_values = true)]
-    #[arg(conflicts_with = "any_suffix")]
     second: Option<String>,
 }
 
@@ -87,6 +85,13 @@ impl Args {
             return Err(format!(
                 "{word} is no flag of this command. If it is part of a job name, \
                  check for an unset variable, and pass it as --prefix= or --suffix="
+            ));
+        }
+        let by_flag =
+            self.prefix.is_some() || self.suffix.is_some() || self.any_prefix || self.any_suffix;
+        if let Some(word) = self.first.as_ref().filter(|_| by_flag) {
+            return Err(format!(
+                "unexpected argument {word}: give the pattern as flags or as two words"
             ));
         }
         let part = |name: &str, given: Option<&String>, any: bool| match given {

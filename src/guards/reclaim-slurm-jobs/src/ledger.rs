@@ -65,13 +65,20 @@ impl Ledger {
             _ if dry_run => Outcome::WouldCancel,
             (_, Time::Spent) => Outcome::Survived,
             (jobs, Time::Over) if !jobs.iter().any(|job| untried(job)) => Outcome::Survived,
-            (jobs, _) => {
-                // Asking again does not hurry a job that is already ending.
-                let due = jobs.iter().filter(|job| untried(job) || !job.is_completing());
-                let ids: BTreeSet<_> = due.map(|job| job.cancel_id()).collect();
-                return Next::Cancel(ids.into_iter().collect());
-            }
+            (jobs, _) => return Next::Cancel(self.due(jobs)),
         })
+    }
+
+    /// Waiting jobs come first. Otherwise they start on the nodes that the running ones free, miss
+    /// the SIGTERM while they launch, and hold those nodes for `KillWait`.
+    fn due(&self, jobs: &[&Job]) -> Vec<JobId> {
+        // Asking again does not hurry a job that is already ending.
+        let due = jobs
+            .iter()
+            .filter(|job| !job.is_completing() || !self.tried.contains(&job.cancel_id()));
+        let ordered: BTreeSet<_> = due.map(|job| (!job.is_pending(), job.cancel_id())).collect();
+        let mut listed = BTreeSet::new();
+        ordered.into_iter().map(|(_, id)| id).filter(|id| listed.insert(*id)).collect()
     }
 
     pub(crate) fn record_cancel(&mut self, ids: &[JobId], refusal: Option<QueryError>) {
@@ -152,6 +159,12 @@ mod tests {
         assert_eq!(ledger.decide(false, Time::Left), Next::Cancel(vec![2]));
         ledger.record_cancel(&[2], None);
         assert_eq!(ledger.decide(false, Time::Left), Next::Cancel(vec![]));
+    }
+
+    #[test]
+    fn waiting_jobs_are_cancelled_before_running_ones() {
+        let ledger = after(&[running(2, "ci-a-1"), Job::new(3, "ci-b-1", "PENDING")]);
+        assert_eq!(ledger.decide(false, Time::Left), Next::Cancel(vec![3, 2]));
     }
 
     #[test]

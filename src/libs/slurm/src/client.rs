@@ -51,7 +51,8 @@ pub(crate) fn ask(
 /// Filters, prompts and log levels. What names the cluster, such as `SLURM_CONF`, stays.
 fn changes_the_reply(variable: &str) -> bool {
     ["SQUEUE_", "SCANCEL_", "SCONTROL_"].iter().any(|prefix| variable.starts_with(prefix))
-        || ["SLURM_DEBUG_FLAGS", "SLURM_JSON", "SLURM_YAML", "RUST_LOG"].contains(&variable)
+        || ["SLURM_DEBUG_FLAGS", "SLURM_JSON", "SLURM_YAML", "RUST_LOG", "RUST_BACKTRACE"]
+            .contains(&variable)
 }
 
 /// Only a line that calls itself a warning is harmless. Any other may mean a partial reply.

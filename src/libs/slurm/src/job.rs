@@ -49,6 +49,10 @@ impl Job {
         }
     }
 
+    pub fn is_pending(&self) -> bool {
+        self.state == "PENDING"
+    }
+
     /// Whether it has been told to end, and still holds its nodes.
     pub fn is_completing(&self) -> bool {
         self.state == "COMPLETING"

@@ -17,7 +17,7 @@ pub struct User {
 impl User {
     /// The user with this name or uid, or else the caller.
     pub fn find(wanted: Option<&str>, call: Call) -> Result<Self, Halt> {
-        let caller = login_name(None, call)?;
+        let caller = local_caller().map_or_else(|| login_name(None, call), Ok)?;
         let name = match wanted {
             // Spur takes a uid for a name, and finds no jobs.
             Some(uid) if uid.bytes().all(|byte| byte.is_ascii_digit()) => {
@@ -70,6 +70,19 @@ fn why_hidden(config: &str, caller: &str) -> Option<&'static str> {
     let privileged = caller == "root" || slurm_user == Some(caller);
     (private.split(',').any(|item| item == "jobs") && !privileged)
         .then_some("the cluster has PrivateData=jobs")
+}
+
+/// The caller's name if the account is a local one, which saves starting `id`.
+fn local_caller() -> Option<String> {
+    #[cfg(unix)]
+    if let Ok(accounts) = std::fs::read_to_string("/etc/passwd") {
+        let uid = rustix::process::geteuid().as_raw().to_string();
+        let own = accounts.lines().find(|line| {
+            !line.starts_with(['#', '+', '-']) && line.split(':').nth(2) == Some(&uid)
+        });
+        return own?.split(':').next().map(str::to_owned);
+    }
+    None
 }
 
 /// A static binary cannot load the site's LDAP module, so `id` looks names up.
