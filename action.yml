@@ -14,4 +14,4 @@ runs:
     - shell: bash
       env:
         CI_GUARDS_WANTED: ${{ inputs.guards }}
-      run: exec bash "$GITHUB_ACTION_PATH/scripts/install" --on-path "$CI_GUARDS_WANTED"
+      run: source "$GITHUB_ACTION_PATH/scripts/install" --on-path "$CI_GUARDS_WANTED"

@@ -57,4 +57,4 @@ runs:
         CI_GUARDS_INPUT_USER: ${{ inputs.user }}
         CI_GUARDS_INPUT_DRYRUN: ${{ inputs.dry-run }}
         CI_GUARDS_INPUT_EMPTYOK: ${{ inputs.empty-ok }}
-      run: exec bash "$GITHUB_ACTION_PATH/../scripts/install" --exec reclaim-slurm-jobs
+      run: source "$GITHUB_ACTION_PATH/../scripts/install" --exec reclaim-slurm-jobs

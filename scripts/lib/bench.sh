@@ -1,0 +1,46 @@
+# shellcheck shell=bash
+# Sourced by each benchmark: a scratch folder, the release binaries on PATH, and the measuring.
+# shellcheck source=scripts/lib/common.sh
+source "$(dirname "${BASH_SOURCE[0]}")/common.sh"
+unset GITHUB_ACTIONS TF_BUILD
+
+work=$(mktemp -d /tmp/ci-guards-bench.XXXXXX)
+missed=0
+finish() {
+  local status=$?
+  rm -rf "$work"
+  exit $((status || missed))
+}
+trap finish EXIT
+
+mkdir "$work/bin"
+for guard in $(guards); do cp "dist/$guard-$(uname -m)-linux" "$work/bin/$guard"; done
+PATH=$work/bin:$PATH
+
+median() { sort -g | awk '{ value[NR] = $1 } END { if (!NR) exit 1; printf "%.2f", value[int((NR + 1) / 2)] }'; }
+calculate() { awk "BEGIN { printf \"%.2f\", $1 }"; }
+
+# compare ROUNDS RUNS OURS PEER [HYPERFINE-FLAG…]: sets `ours` and `peer` to median milliseconds.
+# The two take turns, so that a change in the machine's load falls on both.
+compare() {
+  local round
+  : >"$work/times"
+  for ((round = 0; round < $1; round++)); do
+    hyperfine --shell none --style none --runs "$2" --export-csv "$work/round.csv" "${@:5}" \
+      --command-name ours "$3" --command-name peer "$4" 2>"$work/hyperfine.log" ||
+      die "$(cat "$work/hyperfine.log")"
+    cat "$work/round.csv" >>"$work/times"
+  done
+  ours=$(awk -F, '$1 == "ours" { print $4 * 1000 }' "$work/times" | median)
+  peer=$(awk -F, '$1 == "peer" { print $4 * 1000 }' "$work/times" | median)
+}
+
+# judge WHAT FORMULA UNIT '<='|'>=' TARGET: FORMULA may use `ours` and `peer`.
+judge() {
+  local value verdict=met
+  value=$(calculate "$(sed "s/ours/$ours/; s/peer/$peer/" <<<"$2")")
+  awk "BEGIN { exit !($value $4 $5) }" || verdict=MISSED missed=1
+  printf '%-44s %9s %9s %9s  %-14s %s\n' "$1" "$ours" "$peer" "$value$3" "$4 $5$3" "$verdict"
+}
+
+printf '%-44s %9s %9s %9s  %s\n' case ours peer result target
