@@ -35,6 +35,11 @@ compare() {
   peer=$(awk -F, '$1 == "peer" { print $4 * 1000 }' "$work/times" | median)
 }
 
+# peak_mib COMMAND…: the most memory that the command or any child of it held.
+peak_mib() {
+  command time --format %M --output "$work/peak" "$@" >/dev/null 2>&1 && calculate "$(cat "$work/peak") / 1024"
+}
+
 # judge WHAT FORMULA UNIT '<='|'>=' TARGET: FORMULA may use `ours` and `peer`.
 judge() {
   local value verdict=met

@@ -2,7 +2,8 @@
 # Sourced by the developer scripts: moves to the repository and puts its tools on PATH.
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/../.."
-export PATH=$PWD/.tools/conda/bin:$PWD/.tools/rust/bin:$PWD/.tools/node/bin:$PWD/node_modules/.bin:$PATH:/usr/sbin:/sbin
+printf -v tools '%s/bin:' "$PWD"/.tools/{conda,rust,node,nextest}
+export PATH=$tools$PWD/node_modules/.bin:$PATH:/usr/sbin:/sbin
 export CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-$PWD/target}
 
 heading() { printf '\n== %s\n' "$*"; }

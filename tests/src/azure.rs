@@ -66,6 +66,10 @@ pub struct Log {
     pub errors: Vec<String>,
     pub warnings: Vec<String>,
     pub summaries: Vec<String>,
+    /// `file:line` of each issue that has them.
+    pub places: Vec<String>,
+    /// The title and the content of each published report.
+    pub test_runs: Vec<(String, String)>,
 }
 
 impl Log {
@@ -81,9 +85,19 @@ impl Log {
             let properties: BTreeMap<_, _> =
                 properties.split(';').filter_map(|pair| pair.split_once('=')).collect();
             let data = unescape(data);
+            if let (Some(file), Some(line)) =
+                (properties.get("sourcepath"), properties.get("linenumber"))
+            {
+                log.places.push(format!("{}:{line}", unescape(file)));
+            }
             match (name, properties.get("type").copied()) {
                 ("task.logissue", Some("error")) => log.errors.push(data),
                 ("task.logissue", Some("warning")) => log.warnings.push(data),
+                ("results.publish", Some("JUnit")) => {
+                    let (title, files) =
+                        (unescape(properties["runTitle"]), unescape(properties["resultFiles"]));
+                    log.test_runs.extend(files.split(',').map(|file| (title.clone(), read(file))));
+                }
                 ("task.uploadsummary", _) => log.summaries.push(read(data)),
                 ("task.setvariable", _) if properties.get("isOutput") == Some(&"true") => {
                     let earlier = log.outputs.insert(unescape(properties["variable"]), data);

@@ -4,6 +4,7 @@ pub mod act;
 pub mod azure;
 pub mod cluster;
 pub mod github;
+pub mod gpu_host;
 mod isolation;
 mod run;
 mod sandbox;
@@ -51,6 +52,17 @@ pub fn cargo() -> std::process::Command {
     let mut cargo = std::process::Command::new("cargo");
     cargo.current_dir(repo());
     cargo
+}
+
+/// The variables that Cargo needs to find its toolchain from a clean environment.
+pub fn cargo_variables() -> impl Iterator<Item = (String, String)> {
+    std::env::vars().filter(|(name, _)| {
+        ["HOME", "CARGO_HOME"].contains(&name.as_str()) || name.starts_with("RUSTUP_")
+    })
+}
+
+pub fn is_alive(pid: &str) -> bool {
+    std::fs::read(format!("/proc/{}/cmdline", pid.trim())).is_ok_and(|line| !line.is_empty())
 }
 
 pub fn read(path: impl AsRef<Path>) -> String {

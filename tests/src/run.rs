@@ -25,7 +25,8 @@ pub fn command(program: impl AsRef<OsStr>) -> Command {
 }
 
 pub(crate) fn path() -> OsString {
-    let tools = [".tools/conda/bin", ".tools/node/bin"].map(|folder| repo().join(folder));
+    let tools = ["python", "conda", "node", "nextest"]
+        .map(|tool| repo().join(format!(".tools/{tool}/bin")));
     let inherited = env::var_os("PATH").unwrap();
     env::join_paths(tools.into_iter().chain(env::split_paths(&inherited))).unwrap()
 }

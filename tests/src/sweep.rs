@@ -59,7 +59,10 @@ pub struct Case {
 impl Case {
     /// Sends the command's calls to the swept programs through the fault injector.
     pub fn inject<'a>(&self, command: &'a mut Command) -> &'a mut Command {
-        command.env("PATH", self.sandbox.path_variable())
+        let mut path = self.sandbox.path("bin").into_os_string();
+        let own = command.get_envs().find(|(name, _)| *name == "PATH").and_then(|(_, value)| value);
+        path.extend([":".as_ref(), own.unwrap()]);
+        command.env("PATH", path)
     }
 
     /// Whether the outside works again after one failed call.

@@ -2,6 +2,7 @@
 
 mod action;
 mod reference;
+mod schema;
 mod task;
 mod tree;
 mod workspace;
@@ -56,6 +57,7 @@ fn generate(workspace: &Workspace) -> Result<Files> {
         add(format!("tasks/{}/task.json", task::name(guard)), task::definition(guard, workspace)?)?;
         add(format!("docs/reference/{}.md", guard.name), reference::page(guard, workspace))?;
     }
+    add("docs/reference/ci-guards.schema.json".to_owned(), schema::settings(&workspace.guards)?)?;
     add("action.yml".to_owned(), action::root(&workspace.guards))?;
     add("tasks/vss-extension.json".to_owned(), task::manifest(workspace)?)?;
     Ok(files)

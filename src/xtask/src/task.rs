@@ -79,6 +79,6 @@ pub fn manifest(workspace: &Workspace) -> Result<String> {
     }))
 }
 
-fn pretty(value: &Value) -> Result<String> {
+pub fn pretty(value: &Value) -> Result<String> {
     Ok(serde_json::to_string_pretty(value)? + "\n")
 }

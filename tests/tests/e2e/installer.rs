@@ -3,7 +3,9 @@
 use std::process::Command;
 
 use ci_guards_tests::server::FileServer;
-use ci_guards_tests::{Run, Sandbox, Start, command, eventually, github, read};
+use ci_guards_tests::{
+    Run, Sandbox, Start, cargo_variables, command, eventually, github, is_alive, read,
+};
 use rustix::process::Signal;
 
 const GUARD: &str = r#"echo "guard ran: $*"; exit 3"#;
@@ -59,9 +61,7 @@ impl Runner {
         let mut install = command("/bin/bash");
         install.args(["-eo", "pipefail", "-c", r#"source "$0" "$@""#]);
         install.arg(self.sandbox.path("action/scripts/install")).args(arguments);
-        install.envs(
-            std::env::vars().filter(|(name, _)| name == "HOME" || name.starts_with("RUSTUP_")),
-        );
+        install.envs(cargo_variables());
         self.step.apply(&mut install).env("RUNNER_TOOL_CACHE", self.sandbox.path("cache"));
         install
     }
@@ -178,9 +178,7 @@ fn a_cancel_stops_the_build() {
     install.await_text("pid ").signal(Signal::TERM);
     let run = install.finish();
     let pid = run.expect_exit(143).stdout.split("pid ").nth(1).unwrap().trim();
-    eventually("cargo is gone", || {
-        !std::fs::read(format!("/proc/{pid}/cmdline")).is_ok_and(|l| !l.is_empty())
-    });
+    eventually("cargo is gone", || !is_alive(pid));
 }
 
 #[test]

@@ -6,5 +6,6 @@ mod generator;
 mod installer;
 mod reclaim;
 mod release;
+mod run_phase;
 mod task_definition;
 mod task_handler;

@@ -1,6 +1,8 @@
 //! The running step: where its words go, and whether it has been cancelled.
 
 use std::io::{self, IsTerminal, Write};
+use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -21,6 +23,11 @@ const HEARTBEAT: Duration = Duration::from_secs(25);
 pub struct Step {
     pub(crate) ci: Ci,
     pub(crate) json: bool,
+    /// Stdout belongs to the user's own command.
+    pub(crate) wraps_command: bool,
+    pub(crate) empty_ok: bool,
+    /// A wrapped command's output has stopped inside a line, where no workflow command counts.
+    pub(crate) mid_line: AtomicBool,
     pub(crate) signals: Signals,
     started: Instant,
     log: Mutex<Log>,
@@ -64,7 +71,33 @@ impl Step {
             status_line: None,
             notes: Notes::default(),
         };
-        Self { ci, json, signals: Signals::default(), started, log: Mutex::new(log) }
+        Self {
+            ci,
+            json,
+            wraps_command: false,
+            empty_ok: false,
+            mid_line: AtomicBool::new(false),
+            signals: Signals::default(),
+            started,
+            log: Mutex::new(log),
+        }
+    }
+
+    /// Whether `--empty-ok` was given.
+    pub fn empty_ok(&self) -> bool {
+        self.empty_ok
+    }
+
+    /// Hands a JUnit file to a CI system that shows test results. The file may change afterwards.
+    pub fn publish_tests(&self, title: &str, report: &Path) {
+        if self.ci == Ci::Azure {
+            match render::azure::publish_tests(title, report) {
+                Ok(command) => self.print_aside(&command),
+                Err(error) => {
+                    self.warn(&format!("could not publish {}: {error}", report.display()))
+                }
+            }
+        }
     }
 
     /// Logs one line of progress.
@@ -83,7 +116,7 @@ impl Step {
             return;
         }
         self.log().notes.warnings.push(message.to_owned());
-        let annotation = render::annotation(self.ci, Level::Warning, None, message);
+        let annotation = render::annotation(self.ci, Level::Warning, None, None, message);
         self.print_aside(&annotation.unwrap_or_else(|| terminal::warning(message)));
     }
 
@@ -99,6 +132,11 @@ impl Step {
     /// Names what the guard waits for, for the heartbeat and the status line.
     pub fn waiting_for(&self, what: &str) {
         self.log().waiting_for = Some(text::line(what));
+    }
+
+    pub fn done_waiting(&self) {
+        let _ = self.print(Stream::Err, "");
+        self.log().waiting_for = None;
     }
 
     /// Called by every wait: shows signs of life, and fails once the step is cancelled.
@@ -130,7 +168,12 @@ impl Step {
         if log.status_line.take().is_some() {
             io::stderr().write_all(terminal::CLEAR_LINE.as_bytes())?;
         }
-        let to_stdout = !self.json && (self.ci != Ci::None || matches!(wanted, Stream::Out));
+        if self.mid_line.swap(false, Ordering::Relaxed) {
+            io::stderr().write_all(b"\n")?;
+        }
+        let to_stdout = !self.json
+            && !self.wraps_command
+            && (self.ci != Ci::None || matches!(wanted, Stream::Out));
         if to_stdout {
             anstream::stdout().write_all(safe.as_bytes()).and_then(|()| io::stdout().flush())
         } else {

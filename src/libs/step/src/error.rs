@@ -28,6 +28,8 @@ pub enum Fault {
     Missing,
     #[error("could not be run")]
     Io,
+    #[error("could not be read")]
+    Inaccessible,
     #[error("exited with code {0}")]
     Exit(i32),
     #[error("was killed by signal {0}")]
@@ -50,7 +52,9 @@ impl Fault {
     pub fn reason(&self) -> &'static str {
         match self {
             Self::Missing => "command-missing",
-            Self::Io | Self::Exit(_) | Self::Killed(_) | Self::Complained => "query-error",
+            Self::Io | Self::Inaccessible | Self::Exit(_) | Self::Killed(_) | Self::Complained => {
+                "query-error"
+            }
             Self::TimedOut(_) => "query-timeout",
             Self::TooLong(_) | Self::Unreadable(_) => "unreadable-reply",
             Self::Withheld(_) => "partial-reply",

@@ -26,6 +26,7 @@ pub struct Interface {
     pub parameters: Vec<Parameter>,
     pub outputs: Vec<Output>,
     pub contracts: Vec<Contract>,
+    pub settings_schema: Option<serde_json::Value>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -161,6 +162,7 @@ impl Interface {
             parameters,
             outputs: spec.outputs.clone(),
             contracts: spec.contracts.clone(),
+            settings_schema: spec.settings_schema.map(|schema| schema()),
         }
     }
 

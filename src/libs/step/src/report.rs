@@ -1,5 +1,8 @@
 //! A guard's result, as plain data. Its text is raw; each renderer escapes it for its own reader.
 
+use std::fmt;
+use std::fs::canonicalize;
+
 use serde_json::{Map, Value};
 
 use crate::{Halt, State};
@@ -14,6 +17,49 @@ pub struct Report {
     pub(crate) advice: Vec<Advice>,
     pub(crate) fields: Map<String, Value>,
     pub(crate) outputs: Vec<(String, String)>,
+    pub(crate) findings: Vec<Finding>,
+    pub(crate) empty_ok: bool,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct Finding {
+    pub(crate) title: String,
+    pub(crate) place: Option<Place>,
+    pub(crate) message: String,
+}
+
+/// A place in a source file. A relative path starts at the working folder.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Place {
+    pub file: String,
+    pub line: Option<u32>,
+}
+
+impl Place {
+    pub fn new(file: &str, line: Option<u32>) -> Self {
+        Self { file: file.to_owned(), line }
+    }
+
+    /// The place as seen from the checkout that `variable` names, as annotations need it.
+    pub(crate) fn within(&self, variable: &str) -> Self {
+        let relative = std::env::var_os(variable).and_then(|checkout| {
+            let (Ok(checkout), Ok(file)) = (canonicalize(checkout), canonicalize(&self.file))
+            else {
+                return None;
+            };
+            file.strip_prefix(checkout)
+                .map_or(None, |path| Some(path.to_string_lossy().into_owned()))
+        });
+        Self::new(&crate::text::line(relative.as_ref().unwrap_or(&self.file)), self.line)
+    }
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.file)?;
+        self.line.map_or(Ok(()), |line| write!(f, ":{line}"))
+    }
 }
 
 #[derive(Debug, Clone)]
@@ -60,6 +106,8 @@ impl Report {
             advice: Vec::new(),
             fields: Map::new(),
             outputs: Vec::new(),
+            findings: Vec::new(),
+            empty_ok: false,
         }
     }
 
@@ -105,6 +153,18 @@ impl Report {
     /// Says what to do next, with a command line to copy.
     pub fn advise_command(mut self, text: impl Into<String>, command: impl Into<String>) -> Self {
         self.advice.push(Advice { text: text.into(), command: Some(command.into()) });
+        self
+    }
+
+    /// Adds an error annotation, which follows the report's own if the step is red.
+    pub fn annotate(mut self, title: &str, place: Option<Place>, message: &str) -> Self {
+        self.findings.push(Finding { title: title.to_owned(), place, message: message.to_owned() });
+        self
+    }
+
+    /// Has the effect of `--empty-ok`, for a guard that reads it from its settings.
+    pub fn empty_ok(mut self, allowed: bool) -> Self {
+        self.empty_ok = allowed;
         self
     }
 

@@ -17,6 +17,7 @@ pub struct Spec {
     pub(crate) outputs: Vec<Output>,
     pub(crate) narrowing: Vec<&'static str>,
     pub(crate) scripts: Vec<&'static str>,
+    pub(crate) settings_schema: Option<fn() -> serde_json::Value>,
     examples: Vec<(&'static str, &'static str)>,
 }
 
@@ -80,6 +81,7 @@ impl Spec {
             outputs: Vec::new(),
             narrowing: Vec::new(),
             scripts: Vec::new(),
+            settings_schema: None,
             examples: Vec::new(),
         };
         let states = "ok, confirmed-empty, query-failed, failed, usage or interrupted";
@@ -112,6 +114,12 @@ impl Spec {
     /// The ids of arguments that hold shell, where `$(…)` is no mistake.
     pub fn scripts(mut self, ids: &[&'static str]) -> Self {
         self.scripts.extend(ids);
+        self
+    }
+
+    /// The JSON Schema of the guard's own keys in `.ci-guards.yml`.
+    pub fn settings(mut self, schema: fn() -> serde_json::Value) -> Self {
+        self.settings_schema = Some(schema);
         self
     }
 

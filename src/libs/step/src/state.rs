@@ -2,7 +2,7 @@
 
 use crate::Signal;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum State {
     /// The query answered, there was something, and it is now as it should be.
     Ok,

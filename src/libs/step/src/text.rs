@@ -1,6 +1,8 @@
 //! Keeps outside text from being read as anything but text.
 
 use std::borrow::Cow;
+use std::io;
+use std::path::Path;
 
 /// One line that no runner reads as a command and no terminal as an escape sequence.
 pub fn line(text: &str) -> String {
@@ -69,6 +71,43 @@ pub fn shell_word(word: &str) -> Cow<'_, str> {
     shlex::try_quote(word).unwrap_or(Cow::Borrowed("''"))
 }
 
+/// A file's text, as editors and PowerShell save it: UTF-8 or UTF-16, with or without a BOM.
+pub fn decode(bytes: &[u8]) -> Cow<'_, str> {
+    let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
+        let units: Vec<_> = bytes.as_chunks().0.iter().map(|pair| unit(*pair)).collect();
+        Cow::Owned(String::from_utf16_lossy(&units))
+    };
+    match bytes {
+        [0xef, 0xbb, 0xbf, rest @ ..] => String::from_utf8_lossy(rest),
+        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
+        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
+        [1..=255, 0, ..] => utf16(bytes, u16::from_le_bytes),
+        [0, 1..=255, ..] => utf16(bytes, u16::from_be_bytes),
+        // The strict check is several times faster than the lossy one.
+        _ => str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed),
+    }
+}
+
+/// Reads a regular file of at most `most_mib` MiB. A pipe or device could block, or never end.
+pub fn read_limited(path: &Path, most_mib: u64) -> io::Result<Vec<u8>> {
+    match std::fs::metadata(path)? {
+        file if !file.is_file() => Err(io::Error::other("it is not a regular file")),
+        file if file.len() > most_mib << 20 => {
+            Err(io::Error::other(format!("it is larger than {most_mib} MiB")))
+        }
+        _ => std::fs::read(path),
+    }
+}
+
+/// `512 KiB`, `40 MiB`, `1.5 GiB`.
+pub fn size(bytes: u64) -> String {
+    match bytes >> 20 {
+        0 => format!("{} KiB", bytes >> 10),
+        mib @ 1..1024 => format!("{mib} MiB"),
+        mib => format!("{:.1} GiB", mib as f64 / 1024.0),
+    }
+}
+
 /// `1 job`, `2 jobs`.
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
@@ -99,6 +138,18 @@ mod tests {
     #[test]
     fn markdown_cannot_leave_its_cell() {
         assert_eq!(markdown("a|b\n<i>"), "a&#124;b&#92;n&#60;i&#62;");
+    }
+
+    #[test]
+    fn decodes_what_editors_save() {
+        let files: [&[u8]; 5] = [
+            b"a\xc3\xa9",
+            b"\xef\xbb\xbfa\xc3\xa9",
+            b"\xff\xfea\0\xe9\0",
+            b"\xfe\xff\0a\0\xe9",
+            b"a\0\xe9\0",
+        ];
+        assert_eq!(files.map(decode), ["aé"; 5]);
     }
 
     #[test]

@@ -1,5 +1,6 @@
 //! One deadline for a whole guard, and the retries and pauses inside it.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use crate::{Fault, Halt, QueryError, Signal, Step, duration};
@@ -15,12 +16,23 @@ const USUAL_PATIENCE: Duration = Duration::from_secs(11);
 pub struct Call<'a> {
     pub step: &'a Step,
     pub(crate) limit: Duration,
-    pub(crate) deadline: Instant,
+    deadline: Instant,
+    called_off: Option<&'a AtomicBool>,
 }
 
 impl<'a> Call<'a> {
     pub fn within(step: &'a Step, limit: Duration) -> Self {
-        Self { step, limit, deadline: Instant::now() + limit }
+        Self { step, limit, deadline: Instant::now() + limit, called_off: None }
+    }
+
+    /// Lets another thread end the call early, as if its time had run out.
+    pub fn unless(self, called_off: &'a AtomicBool) -> Self {
+        Self { called_off: Some(called_off), ..self }
+    }
+
+    pub(crate) fn is_over(&self) -> bool {
+        Instant::now() >= self.deadline
+            || self.called_off.is_some_and(|flag| flag.load(Ordering::Relaxed))
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 
 use crate::interface::{INPUT_PREFIX, Interface, Kind, NOT_SET, Parameter};
-use crate::{EmptyIs, Spec};
+use crate::{BASH, EmptyIs, Spec};
 
 pub(super) fn arguments(
     spec: &Spec,
@@ -40,8 +40,11 @@ pub(super) fn arguments(
             }
             Kind::TrailingCommand => {
                 let script = raw.replace("\r\n", "\n");
-                trailing =
-                    ["--", "bash", "-eo", "pipefail", "-c", &script].map(str::to_owned).into();
+                trailing = [&["--"], &BASH[..], &[&script]]
+                    .concat()
+                    .into_iter()
+                    .map(str::to_owned)
+                    .collect();
                 continue;
             }
             Kind::List if !value.is_empty() => {

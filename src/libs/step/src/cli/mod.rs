@@ -16,7 +16,7 @@ use crate::{EmptyIs, Halt, Report, Spec, State, Step, render};
 /// Parses the arguments, runs `guard`, and delivers its report.
 pub fn main<A: FromArgMatches>(spec: Spec, guard: impl FnOnce(A, &Step) -> Report) -> ExitCode {
     let given: Vec<OsString> = std::env::args_os().skip(1).collect();
-    let (step, arguments) = match given.as_slice() {
+    let (mut step, arguments) = match given.as_slice() {
         [flag] if flag == DESCRIBE_FLAG => {
             return printed(
                 serde_json::to_writer(std::io::stdout(), &Interface::of(&spec)).is_ok(),
@@ -29,12 +29,16 @@ pub fn main<A: FromArgMatches>(spec: Spec, guard: impl FnOnce(A, &Step) -> Repor
         _ => (step_for(&given), Ok(given)),
     };
     let parsed = arguments.map_err(Refusal::Value).and_then(|words| parse(&spec, words));
-    let (report, empty_ok) = match parsed {
-        Ok((arguments, empty_ok)) => (run(&step, |step| guard(arguments, step)), empty_ok),
+    step.wraps_command = spec.command.get_arguments().any(clap::Arg::is_last_set);
+    let report = match parsed {
+        Ok((arguments, empty_ok)) => {
+            step.empty_ok = empty_ok;
+            run(&step, |step| guard(arguments, step))
+        }
         Err(Refusal::Clap(help)) if !help.use_stderr() => return printed(help.print().is_ok()),
-        Err(refusal) => (refusal.into_report(spec.name()), false),
+        Err(refusal) => refusal.into_report(spec.name()),
     };
-    ExitCode::from(render::deliver(&step, spec.name(), report, empty_ok))
+    ExitCode::from(render::deliver(&step, spec.name(), report))
 }
 
 fn printed(whole: bool) -> ExitCode {

@@ -7,11 +7,11 @@ use crate::Spec;
 pub(super) fn check(spec: &Spec, command: &Command, matches: &ArgMatches) -> Result<(), String> {
     for arg in command.get_arguments() {
         let id = arg.get_id().as_str();
-        if arg.is_last_set() || spec.scripts.contains(&id) {
-            continue;
-        }
-        let Some(values) = matches.get_raw(id) else { continue };
+        let Some(values) = matches.get_raw(id).filter(|_| !arg.is_last_set()) else { continue };
         for value in values.map(|value| value.to_string_lossy()) {
+            if spec.scripts.contains(&id) && !value.trim().is_empty() {
+                continue;
+            }
             if let Some(problem) = problem(&value, spec.narrowing.contains(&id), command) {
                 return Err(format!("{} {problem}", label(arg)));
             }

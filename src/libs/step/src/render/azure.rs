@@ -1,13 +1,25 @@
 //! Azure Pipelines' logging commands.
 
 use std::io;
+use std::path::{Path, PathBuf};
 
 use super::Level;
+use crate::Place;
 use crate::interface::camel_case;
 
-pub(super) fn annotation(level: Level, title: Option<&str>, message: &str) -> String {
+pub(super) fn annotation(
+    level: Level,
+    title: Option<&str>,
+    place: Option<Place>,
+    message: &str,
+) -> String {
     let message = title.map_or_else(|| message.to_owned(), |title| format!("{title}: {message}"));
-    format!("##vso[task.logissue type={}]{}\n", level.name(), data(&message))
+    let mut properties = vec![format!("type={}", level.name())];
+    if let Some(place) = place {
+        properties.push(format!("sourcepath={}", property(&place.file)));
+        properties.extend(place.line.map(|line| format!("linenumber={line}")));
+    }
+    format!("##vso[task.logissue {}]{}\n", properties.join(";"), data(&message))
 }
 
 pub(super) fn output((name, value): (&str, &str)) -> String {
@@ -15,17 +27,29 @@ pub(super) fn output((name, value): (&str, &str)) -> String {
     format!("##vso[task.setvariable variable={name};isOutput=true]{}\n", data(value))
 }
 
-/// Saves `markdown` and returns the command that uploads it. The upload is queued, so the file
-/// stays; the agent empties its temporary folder after the job.
+/// Saves `markdown` and returns the command that uploads it.
 pub(super) fn upload_summary(guard: &str, markdown: &str) -> io::Result<String> {
-    let Some(temp) = std::env::var_os("AGENT_TEMPDIRECTORY").filter(|path| !path.is_empty()) else {
-        return Ok(String::new());
-    };
-    let file =
-        tempfile::Builder::new().prefix(&format!("{guard}-")).suffix(".md").tempfile_in(temp)?;
-    let (_, path) = file.keep()?;
+    let Some(path) = new_upload(&format!("{guard}-"), ".md")? else { return Ok(String::new()) };
     std::fs::write(&path, markdown)?;
     Ok(format!("##vso[task.uploadsummary]{}\n", data(&path.to_string_lossy())))
+}
+
+/// Publishes a copy: the next process may overwrite the file, and the agent splits paths at commas.
+pub(crate) fn publish_tests(title: &str, report: &Path) -> io::Result<String> {
+    let Some(copy) = new_upload("tests-", ".xml")? else { return Ok(String::new()) };
+    std::fs::copy(report, &copy)?;
+    let (title, file) = (property(&crate::text::line(title)), property(&copy.to_string_lossy()));
+    Ok(format!(
+        "##vso[results.publish type=JUnit;mergeResults=true;runTitle={title};resultFiles={file}]\n"
+    ))
+}
+
+/// Uploads are queued, so the file stays. The agent empties its temporary folder after the job.
+fn new_upload(prefix: &str, suffix: &str) -> io::Result<Option<PathBuf>> {
+    let Some(temp) = std::env::var_os("AGENT_TEMPDIRECTORY").filter(|path| !path.is_empty()) else {
+        return Ok(None);
+    };
+    Ok(Some(tempfile::Builder::new().prefix(prefix).suffix(suffix).tempfile_in(temp)?.keep()?.1))
 }
 
 fn data(text: &str) -> String {
@@ -43,8 +67,8 @@ mod tests {
     #[test]
     fn escapes_commands() {
         assert_eq!(
-            annotation(Level::Warning, None, "100%0A\r\nnext"),
-            "##vso[task.logissue type=warning]100%AZP250A%0D%0Anext\n"
+            annotation(Level::Warning, None, Some(Place::new("a;b.py", Some(3))), "100%0A\r\nnext"),
+            "##vso[task.logissue type=warning;sourcepath=a%3Bb.py;linenumber=3]100%AZP250A%0D%0Anext\n"
         );
         assert_eq!(
             output(("a-b;c]", "x\ny")),

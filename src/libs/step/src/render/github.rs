@@ -4,10 +4,22 @@ use std::fs::OpenOptions;
 use std::io::{self, Write};
 
 use super::Level;
+use crate::Place;
 
-pub(super) fn annotation(level: Level, title: Option<&str>, message: &str) -> String {
-    let title = title.map_or_else(String::new, |title| format!(" title={}", property(title)));
-    format!("::{}{title}::{}\n", level.name(), data(message))
+pub(super) fn annotation(
+    level: Level,
+    title: Option<&str>,
+    place: Option<Place>,
+    message: &str,
+) -> String {
+    let mut properties = Vec::new();
+    if let Some(place) = place {
+        properties.push(format!("file={}", property(&place.file)));
+        properties.extend(place.line.map(|line| format!("line={line}")));
+    }
+    properties.extend(title.map(|title| format!("title={}", property(title))));
+    let head = format!("{} {}", level.name(), properties.join(","));
+    format!("::{}::{}\n", head.trim_end(), data(message))
 }
 
 pub(super) fn output((name, value): (&str, &str)) -> String {
@@ -46,8 +58,13 @@ mod tests {
 
     #[test]
     fn escapes_annotations() {
-        let line = annotation(Level::Error, Some("a: b,c"), "100%0A\r\nnext");
-        assert_eq!(line, "::error title=a%3A b%2Cc::100%250A%0D%0Anext\n");
+        let line = annotation(
+            Level::Error,
+            Some("a: b,c"),
+            Some(Place::new("x,y.py", Some(3))),
+            "100%0A\r\nnext",
+        );
+        assert_eq!(line, "::error file=x%2Cy.py,line=3,title=a%3A b%2Cc::100%250A%0D%0Anext\n");
     }
 
     #[test]

@@ -1,6 +1,6 @@
 //! Delivers one report to each of its readers: a person, a program, and the CI system.
 
-mod azure;
+pub(crate) mod azure;
 mod github;
 mod json;
 mod markdown;
@@ -10,7 +10,7 @@ use std::io::{self, Write};
 
 use crate::ci::Ci;
 use crate::context::Stream;
-use crate::{Report, State, Step, text};
+use crate::{Place, Report, State, Step, nested, text};
 
 #[derive(Debug, Clone, Copy)]
 pub(crate) enum Level {
@@ -32,21 +32,39 @@ pub(crate) fn annotation(
     ci: Ci,
     level: Level,
     title: Option<&str>,
+    place: Option<&Place>,
     message: &str,
 ) -> Option<String> {
     // GitHub keeps 4,096 characters.
     let message = text::excerpt(&text::lines(message).collect::<Vec<_>>().join("\n"), 4000);
+    let title = title.map(|title| text::excerpt(&text::line(title), 200));
+    let title = title.as_deref();
     match ci {
-        Ci::GitHub => Some(github::annotation(level, title, &message)),
-        Ci::Azure => Some(azure::annotation(level, title, &message)),
+        Ci::GitHub => Some(github::annotation(
+            level,
+            title,
+            place.map(|p| p.within("GITHUB_WORKSPACE")),
+            &message,
+        )),
+        Ci::Azure => Some(azure::annotation(
+            level,
+            title,
+            place.map(|p| p.within("BUILD_SOURCESDIRECTORY")),
+            &message,
+        )),
         Ci::None => None,
     }
 }
 
 /// Returns the exit code. A result that did not reach its readers is never 0 or 3: whoever waits
 /// for it would read an empty one.
-pub(crate) fn deliver(step: &Step, guard: &str, mut report: Report, empty_ok: bool) -> u8 {
-    if let Err(error) = set_outputs(step, &report) {
+pub(crate) fn deliver(step: &Step, guard: &str, mut report: Report) -> u8 {
+    let empty_ok = step.empty_ok || report.empty_ok;
+    let set_outputs = |report: &Report| match nested::outer() {
+        Some(outer) => outer.tell(guard, report, report.state.exit_code(empty_ok)),
+        None => set_outputs(step, report),
+    };
+    if let Err(error) = set_outputs(&report) {
         report = undelivered(step, report, "the step outputs", &error);
     }
     if let Err(error) = add_summary(step, guard, &report) {
@@ -55,7 +73,7 @@ pub(crate) fn deliver(step: &Step, guard: &str, mut report: Report, empty_ok: bo
     if let Err(error) = print(step, guard, &report, empty_ok) {
         report = undelivered(step, report, "the result", &error);
         // Corrections, on whatever is still open.
-        let _ = set_outputs(step, &report);
+        let _ = set_outputs(&report);
         let _ = anstream::stderr().write_all(terminal::report(guard, &report).as_bytes());
     }
     report.state.exit_code(empty_ok)
@@ -99,7 +117,18 @@ fn print(step: &Step, guard: &str, report: &Report, empty_ok: bool) -> io::Resul
     let mut shown = String::new();
     if report.state.exit_code(empty_ok) != 0 {
         let title = format!("{guard}: {}", report.state.name());
-        shown.extend(annotation(step.ci, Level::Error, Some(&title), &terminal::plain(report)));
+        shown.extend(annotation(
+            step.ci,
+            Level::Error,
+            Some(&title),
+            None,
+            &terminal::plain(report),
+        ));
+        // Both systems keep ten errors a step.
+        for finding in report.findings.iter().take(9) {
+            let (title, place) = (Some(finding.title.as_str()), finding.place.as_ref());
+            shown.extend(annotation(step.ci, Level::Error, title, place, &finding.message));
+        }
     }
     shown.push_str(&terminal::report(guard, report));
     let printed =

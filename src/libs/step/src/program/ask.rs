@@ -1,14 +1,13 @@
 //! Asks another program a question: with a deadline, a cap on its reply, and no stdin.
 
-use std::ffi::{OsStr, OsString};
 use std::io::{self, Read};
-use std::process::{Child, Command, ExitStatus, Stdio};
+use std::process::{Child, ExitStatus, Stdio};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender};
+use std::thread;
 use std::time::{Duration, Instant};
-use std::{env, thread};
 
+use super::{Program, queries};
 use crate::context::TICK;
-use crate::interface::INPUT_PREFIX;
 use crate::{Call, Fault, Halt, QueryError, Signal};
 
 const STDOUT_CAP: usize = 64 << 20;
@@ -16,13 +15,6 @@ const STDOUT_CAP: usize = 64 << 20;
 const STDERR_CAP: usize = 8 << 20;
 /// How long stderr may stay open after the exit. A shared ssh connection holds it for good.
 const STDERR_LINGER: Duration = Duration::from_millis(500);
-
-#[derive(Debug)]
-#[must_use]
-pub struct Program {
-    command: Command,
-    name: String,
-}
 
 /// All that a program printed before it exited 0.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -33,44 +25,23 @@ pub struct Reply {
 }
 
 impl Program {
-    pub fn new(name: impl AsRef<OsStr>) -> Self {
-        #[expect(clippy::disallowed_methods, reason = "the one place that makes children")]
-        let command = Command::new(&name);
-        let name = name.as_ref().to_string_lossy().into_owned();
-        Self { command, name }.without_env(|variable| variable.starts_with(INPUT_PREFIX))
-    }
-
-    pub fn args(mut self, args: impl IntoIterator<Item = impl Into<OsString>>) -> Self {
-        self.command.args(args.into_iter().map(Into::into));
-        self
-    }
-
-    pub fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
-        self.command.env(name, value);
-        self
-    }
-
-    /// Hides the inherited variables whose names are `unwanted`.
-    pub fn without_env(mut self, unwanted: impl Fn(&str) -> bool) -> Self {
-        for (name, _) in env::vars_os().filter(|(name, _)| name.to_str().is_some_and(&unwanted)) {
-            self.command.env_remove(name);
-        }
-        self
-    }
-
     /// Runs the program to its end. Output counts only together with an exit code of 0.
     pub fn ask(mut self, call: Call) -> Result<Reply, Halt> {
         call.step.checkpoint()?;
         self.command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
         #[cfg(unix)]
         std::os::unix::process::CommandExt::process_group(&mut self.command, 0);
-        let mut child = self.command.spawn().map_err(|error| self.not_started(&error))?;
+        let mut running = queries();
+        let mut child = self.spawn()?;
+        running.push(child.id());
+        drop(running);
 
         let mut capture = Capture::default();
         let ended = capture.run(&mut child, call);
         if ended.is_err() {
             kill(&mut child);
         }
+        queries().retain(|pid| *pid != child.id());
         let stderr = String::from_utf8_lossy(&capture.stderr.bytes).into_owned();
         let (fault, said) = match ended {
             Ok(status) if status.success() => {
@@ -86,15 +57,6 @@ impl Program {
             Err(Stop::Signal(signal)) => return Err(signal.into()),
         };
         Err(QueryError::new(self.name, fault, said).into())
-    }
-
-    fn not_started(&self, error: &io::Error) -> QueryError {
-        if error.kind() == io::ErrorKind::NotFound {
-            let path = env::var_os("PATH").unwrap_or_else(|| "(not set)".into());
-            QueryError::new(&self.name, Fault::Missing, format!("{error}\nPATH={}", path.display()))
-        } else {
-            QueryError::new(&self.name, Fault::Io, error.to_string())
-        }
     }
 }
 
@@ -167,7 +129,7 @@ impl Capture {
             {
                 return Ok(status);
             }
-            if Instant::now() >= call.deadline {
+            if call.is_over() {
                 return Err(Stop::Fault(Fault::TimedOut(call.limit)));
             }
             if self.stdout.closed && self.stderr.closed {

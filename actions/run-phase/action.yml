@@ -1,0 +1,136 @@
+# Written by `cargo xtask generate`. Do not edit.
+name: "Run a test phase"
+description: "Run a test command, and pass only with proof that tests ran"
+inputs:
+  name:
+    description: "The phase's name in the log and the summary."
+    default: ""
+  phase:
+    description: "Run this phase of .ci-guards.yml. Other flags override its settings."
+    default: "(not set)"
+  all:
+    description: "Run every phase of .ci-guards.yml, in order."
+    default: "false"
+  config:
+    description: "The settings file, if it is not the nearest .ci-guards.yml."
+    default: ""
+  junit:
+    description: "Take the evidence from these JUnit files, not from the runner's closing lines. One item a line."
+    default: "(not set)"
+  min-passed:
+    description: "Fail if fewer tests pass."
+    default: "(not set)"
+  max-skipped:
+    description: "Fail if more tests are skipped."
+    default: "(not set)"
+  report-only:
+    description: "Run nothing, and judge the JUnit files that another step wrote."
+    default: "false"
+  no-tests:
+    description: "The command is no test run, such as a build: ask for no evidence."
+    default: "false"
+  pattern:
+    description: "Give a failure this reason if the log matches: infrastructure, gpu-oom or collection-error. One item a line."
+    default: ""
+  each:
+    description: "Run one process for each matching file, put in place of {}. One item a line."
+    default: "(not set)"
+  each-from:
+    description: "Run one process for each line that this script prints, put in place of {}."
+    default: "(not set)"
+  timeout:
+    description: "End a process that runs for longer than this."
+    default: ""
+  idle-timeout:
+    description: "End a process that prints nothing for this long."
+    default: ""
+  retries:
+    description: "Run a failed process again, up to this many times."
+    default: ""
+  retry-on:
+    description: "The reasons that are retried, such as infrastructure,hang. One item a line."
+    default: ""
+  log:
+    description: "Also write the command's output to this file."
+    default: ""
+  heartbeat:
+    description: "Print the memory in use after this much silence; 25s unless given."
+    default: ""
+  working-directory:
+    description: "Work in this folder. Relative paths start there."
+    default: ""
+  gpus:
+    description: "Hide all GPUs (none), or fail before the start if fewer than N are usable."
+    default: "(not set)"
+  lease:
+    description: "Hold a host-wide lock on this file while the phase runs."
+    default: "(not set)"
+  lease-timeout:
+    description: "Give up waiting for the lease after this long; 1h unless given."
+    default: ""
+  keep-lease:
+    description: "Keep the lease until the CI job ends."
+    default: "false"
+  run:
+    description: "The command to run. A script, run with `bash -eo pipefail`."
+    default: ""
+  empty-ok:
+    description: "Exit 0 in place of 3. The state stays confirmed-empty."
+    default: "false"
+outputs:
+  state:
+    description: "ok, confirmed-empty, query-failed, failed, usage or interrupted"
+    value: ${{ steps.guard.outputs.state }}
+  reason:
+    description: "Why, as one stable kebab-case word"
+    value: ${{ steps.guard.outputs.reason }}
+  passed:
+    description: "How many tests passed, or `unknown` without evidence"
+    value: ${{ steps.guard.outputs.passed }}
+  failed:
+    description: "How many failed, or `unknown`"
+    value: ${{ steps.guard.outputs.failed }}
+  skipped:
+    description: "How many were skipped, or `unknown`"
+    value: ${{ steps.guard.outputs.skipped }}
+  flaky:
+    description: "How many passed only on a later try, or `unknown`"
+    value: ${{ steps.guard.outputs.flaky }}
+  exit-code:
+    description: "The command's own exit code, or `unknown` if it had none"
+    value: ${{ steps.guard.outputs.exit-code }}
+  attempts:
+    description: "1, plus the number of retries; 0 if nothing was started"
+    value: ${{ steps.guard.outputs.attempts }}
+runs:
+  using: composite
+  steps:
+    - id: guard
+      shell: bash
+      env:
+        CI_GUARDS_INPUT_NAME: ${{ inputs.name }}
+        CI_GUARDS_INPUT_PHASE: ${{ inputs.phase }}
+        CI_GUARDS_INPUT_ALL: ${{ inputs.all }}
+        CI_GUARDS_INPUT_CONFIG: ${{ inputs.config }}
+        CI_GUARDS_INPUT_JUNIT: ${{ inputs.junit }}
+        CI_GUARDS_INPUT_MINPASSED: ${{ inputs.min-passed }}
+        CI_GUARDS_INPUT_MAXSKIPPED: ${{ inputs.max-skipped }}
+        CI_GUARDS_INPUT_REPORTONLY: ${{ inputs.report-only }}
+        CI_GUARDS_INPUT_NOTESTS: ${{ inputs.no-tests }}
+        CI_GUARDS_INPUT_PATTERN: ${{ inputs.pattern }}
+        CI_GUARDS_INPUT_EACH: ${{ inputs.each }}
+        CI_GUARDS_INPUT_EACHFROM: ${{ inputs.each-from }}
+        CI_GUARDS_INPUT_TIMEOUT: ${{ inputs.timeout }}
+        CI_GUARDS_INPUT_IDLETIMEOUT: ${{ inputs.idle-timeout }}
+        CI_GUARDS_INPUT_RETRIES: ${{ inputs.retries }}
+        CI_GUARDS_INPUT_RETRYON: ${{ inputs.retry-on }}
+        CI_GUARDS_INPUT_LOG: ${{ inputs.log }}
+        CI_GUARDS_INPUT_HEARTBEAT: ${{ inputs.heartbeat }}
+        CI_GUARDS_INPUT_WORKINGDIRECTORY: ${{ inputs.working-directory }}
+        CI_GUARDS_INPUT_GPUS: ${{ inputs.gpus }}
+        CI_GUARDS_INPUT_LEASE: ${{ inputs.lease }}
+        CI_GUARDS_INPUT_LEASETIMEOUT: ${{ inputs.lease-timeout }}
+        CI_GUARDS_INPUT_KEEPLEASE: ${{ inputs.keep-lease }}
+        CI_GUARDS_INPUT_RUN: ${{ inputs.run }}
+        CI_GUARDS_INPUT_EMPTYOK: ${{ inputs.empty-ok }}
+      run: source "$GITHUB_ACTION_PATH/../../scripts/install" --exec run-phase

@@ -1,0 +1,53 @@
+# shellcheck shell=bash
+# shellcheck source=scripts/lib/bench.sh
+source "$(dirname "$0")/../lib/bench.sh"
+python=$PWD/.tools/junitparser/bin/python
+
+summary='echo == 1 passed in 0.01s =='
+compare 10 30 "run-phase -- $summary" "$summary" --warmup 3
+judge "a trivial command (ms)" 'ours - peer' ms '<=' 10
+
+# 10 MB of each kind of log. The command prints it 100 times.
+"$python" - "$work" <<'PYTHON'
+import sys
+from pathlib import Path
+
+kinds = {
+    "training log": lambda n: f"2026-01-01 12:00:00,{n % 1000:03} INFO trainer: step {n} done in {n % 9}.2s, loss=0.{n}\n",
+    "pytest -v": lambda n: f"tests/unit/test_model_{n // 50}.py::test_forward[{n}] PASSED{' ' * 20}[ 42%]\n",
+    "short lines": lambda n: "y\n" * 40,
+    "one line": lambda n: "x" * 80,
+}
+for kind, line in kinds.items():
+    Path(sys.argv[1], kind).write_text("".join(map(line, range(200_000)))[:10_000_000])
+
+cases = "".join(
+    f'<testcase classname="tests.unit.test_model_{n // 50}" name="test_forward[{n}]" time="0.012"'
+    + ('><skipped type="pytest.skip" message="no GPU">test_model.py:4: no GPU</skipped></testcase>' if n % 20 == 0 else "/>")
+    for n in range(200_000)
+)
+report = f'<testsuites><testsuite name="pytest" tests="200000">{cases}</testsuite></testsuites>'
+Path(sys.argv[1], "report.xml").write_text(report)
+PYTHON
+cat >"$work/print" <<'PRINT'
+for _ in {1..100}; do files+=("$1"); done
+exec cat "${files[@]}"
+PRINT
+
+# Neither writes to a disk, whose speed would hide the difference.
+for kind in 'training log' 'pytest -v' 'short lines' 'one line'; do
+  print="bash $work/print '$work/$kind'"
+  compare 5 1 "bash -c \"run-phase --no-tests --log /dev/null -- $print\"" "bash -c \"$print | tee /dev/null\""
+  judge "1 GB, $kind, speed against tee (ms)" 'peer / ours' x '>=' 0.7
+  ours=$(peak_mib run-phase --no-tests -- bash "$work/print" "$work/$kind") peer=-
+  judge "1 GB, $kind, memory (MiB)" ours MiB '<=' 20
+done
+
+cat >"$work/count.py" <<'PYTHON'
+import sys
+from junitparser import JUnitXml
+
+assert sum(case.is_passed for suite in JUnitXml.fromfile(sys.argv[1]) for case in suite) == 190_000
+PYTHON
+compare 5 1 "run-phase --report-only --min-passed 190000 --junit $work/report.xml" "$python $work/count.py $work/report.xml"
+judge "200,000 tests, against junitparser (ms)" 'peer / ours' x '>=' 5

@@ -1,0 +1,137 @@
+//! The command line, and the phases that it selects.
+
+use std::path::{Path, PathBuf};
+
+use ci_guards_config::{FILE_NAME, SettingsFile, suggestion};
+use ci_guards_step::{Contract, EmptyIs, Spec};
+use clap::{CommandFactory, Parser};
+use indexmap::IndexMap;
+use serde::Deserialize;
+
+use crate::settings::Settings;
+
+/// Run a test command, and pass only with proof that tests ran
+#[derive(Debug, Parser)]
+#[command(name = "run-phase", version, long_about = None)]
+pub struct Args {
+    /// The phase's name in the log and the summary
+    #[arg(long, value_name = "NAME", conflicts_with_all = ["phase", "all"])]
+    name: Option<String>,
+
+    /// Run this phase of .ci-guards.yml. Other flags override its settings
+    #[arg(long, value_name = "NAME", conflicts_with = "all")]
+    phase: Option<String>,
+
+    /// Run every phase of .ci-guards.yml, in order
+    #[arg(long, conflicts_with = "command")]
+    all: bool,
+
+    /// The settings file, if it is not the nearest .ci-guards.yml
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+
+    #[command(flatten)]
+    settings: Settings,
+}
+
+/// run-phase's keys in the settings file.
+#[derive(Deserialize, schemars::JsonSchema)]
+struct File {
+    /// The test phases, in the order that `run-phase --all` runs them
+    #[serde(default)]
+    phases: IndexMap<String, Settings>,
+}
+
+pub(crate) struct Phase {
+    pub(crate) name: String,
+    pub(crate) folder: PathBuf,
+    pub(crate) settings: Settings,
+}
+
+pub fn spec() -> Spec {
+    let meanings = [
+        "tests ran and passed",
+        "no test ran",
+        "exit 0 without evidence, or a scope or GPU driver that did not answer",
+        "the run failed, was killed or timed out",
+    ];
+    Spec::new(Args::command(), "Run a test phase", "a3f1c7d9-52be-4e06-8d7a-1c94b6e2f580")
+        .contract(Contract::new(EmptyIs::Red, meanings))
+        .narrowing(&[
+            "phase",
+            "each",
+            "each_from",
+            "junit",
+            "min_passed",
+            "max_skipped",
+            "gpus",
+            "lease",
+        ])
+        .scripts(&["each_from", "pattern"])
+        .settings(|| schemars::schema_for!(File).into())
+        .output("passed", "How many tests passed, or `unknown` without evidence")
+        .output("failed", "How many failed, or `unknown`")
+        .output("skipped", "How many were skipped, or `unknown`")
+        .output("flaky", "How many passed only on a later try, or `unknown`")
+        .output("exit-code", "The command's own exit code, or `unknown` if it had none")
+        .output("attempts", "1, plus the number of retries; 0 if nothing was started")
+        .example("Pass only if tests ran", "run-phase -- pytest tests")
+        .example(
+            "One process for each file, taking turns on the GPU",
+            "run-phase --each 'tests/test_*.py' --gpus 1 --lease /tmp/gpu.lock -- pytest {}",
+        )
+        .example("Run a phase of .ci-guards.yml", "run-phase --phase cuda")
+}
+
+impl Args {
+    /// Every selected phase, checked before the first one starts.
+    pub(crate) fn phases(self) -> Result<Vec<Phase>, String> {
+        let here =
+            std::env::current_dir().map_err(|error| format!("the working folder: {error}"))?;
+        if self.phase.is_none() && !self.all {
+            if self.config.is_some() {
+                return Err("--config needs --phase or --all".to_owned());
+            }
+            let name = self.name.unwrap_or_else(|| {
+                if self.settings.no_tests { "command" } else { "tests" }.to_owned()
+            });
+            return Ok(vec![Phase::new(name, &here, self.settings)?]);
+        }
+        let file = match &self.config {
+            Some(path) => SettingsFile::open(path)?,
+            None => SettingsFile::find()?.ok_or_else(|| {
+                format!("there is no {FILE_NAME} in {} or above it", here.display())
+            })?,
+        };
+        let (File { mut phases }, path) = (file.read()?, file.path().display());
+        if phases.is_empty() {
+            return Err(format!("{path} has no `phases`"));
+        }
+        if let Some(wanted) = &self.phase {
+            if !phases.contains_key(wanted) {
+                return Err(format!(
+                    "{path} has no phase `{wanted}`; {}",
+                    suggestion(wanted, phases.keys().map(String::as_str))
+                ));
+            }
+            phases.retain(|name, _| name == wanted);
+        }
+        let phase = |(name, settings): (String, Settings)| {
+            let phase =
+                Phase::new(name.clone(), file.folder(), self.settings.clone().over(settings));
+            phase.map_err(|problem| format!("{path}, phase `{name}`: {problem}"))
+        };
+        phases.into_iter().map(phase).collect()
+    }
+}
+
+impl Phase {
+    fn new(name: String, base: &Path, settings: Settings) -> Result<Self, String> {
+        settings.check()?;
+        let folder = settings
+            .working_directory
+            .as_ref()
+            .map_or_else(|| base.to_owned(), |folder| base.join(folder));
+        Ok(Self { name, folder, settings })
+    }
+}

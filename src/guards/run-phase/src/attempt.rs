@@ -1,0 +1,171 @@
+//! Runs one process once, and gathers all that can be known about it.
+
+use std::fs::File;
+use std::io::Write;
+use std::path::PathBuf;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use ci_guards_diagnose::Sign;
+use ci_guards_step::supervise::{Ended, Limits, Tree, Watcher};
+use ci_guards_step::{Fault, Program, QueryError, Step, duration, text};
+
+use crate::args::Phase;
+use crate::evidence::console::{self, Console};
+use crate::evidence::reports::Earlier;
+use crate::evidence::{Evidence, no_tests};
+use crate::memory::Usage;
+use crate::memory::gpu::GpuPeaks;
+use crate::memory::kernel::{Kernel, Oom};
+
+const HEARTBEAT: Duration = Duration::from_secs(25);
+const FIRST_SAMPLE: Duration = Duration::from_millis(40);
+const SAMPLE_INTERVAL: Duration = Duration::from_millis(250);
+
+#[derive(Debug, Default)]
+pub(crate) struct Observed {
+    pub(crate) ended: Ended,
+    /// What the runners' closing lines say.
+    pub(crate) console: Evidence,
+    /// What the JUnit files say, if any were asked for.
+    pub(crate) reports: Option<Evidence>,
+    pub(crate) report_files: Vec<PathBuf>,
+    pub(crate) sign: Option<Sign>,
+    pub(crate) oom: Oom,
+    pub(crate) last_test: Option<String>,
+    pub(crate) last_lines: String,
+}
+
+/// What lasts over all processes of a phase.
+pub(crate) struct Meters {
+    pub(crate) kernel: Kernel,
+    pub(crate) usage: Usage,
+    pub(crate) gpus: GpuPeaks,
+}
+
+pub(crate) fn run(
+    program: Program,
+    phase: &Phase,
+    log: Option<&File>,
+    meters: &mut Meters,
+    step: &Step,
+) -> Result<Observed, QueryError> {
+    let settings = &phase.settings;
+    let mut limits = Limits::default();
+    limits.timeout = settings.timeout.map(|limit| limit.0);
+    limits.idle_timeout = settings.idle_timeout.map(|limit| limit.0);
+    limits.allow_daemons = settings.no_tests;
+
+    let (earlier, kills) = (Earlier::look(&settings.junit), meters.kernel.kills());
+    let now = Instant::now();
+    let watch = Watch {
+        phase,
+        step,
+        kernel: &meters.kernel,
+        consoles: Default::default(),
+        log: Mutex::new(log),
+        pulse: Mutex::new(Pulse {
+            usage: &mut meters.usage,
+            bytes: 0,
+            next_sample: now + FIRST_SAMPLE,
+            last_heartbeat: now,
+        }),
+    };
+    let ended = meters.gpus.during(step, || program.supervise(step, limits, &watch))?;
+    let consoles =
+        watch.consoles.map(|console| console.into_inner().unwrap_or_else(PoisonError::into_inner));
+    meters.usage.raise_peak(ended.largest_rss_bytes);
+
+    let transcript = console::transcript(consoles, &settings.pattern);
+    let mut observed = Observed {
+        ended,
+        console: transcript.evidence,
+        sign: transcript.signs.strongest().cloned(),
+        oom: meters.kernel.kills().since(kills),
+        last_test: transcript.last_test,
+        last_lines: transcript.last_lines,
+        ..Observed::default()
+    };
+    if !settings.junit.is_empty() {
+        let reports = earlier
+            .read_new(&settings.junit, observed.console.no_tests_code == Some(no_tests::PYTEST));
+        (observed.reports, observed.report_files) = (Some(reports.evidence), reports.files);
+    }
+    Ok(observed)
+}
+
+struct Watch<'a> {
+    phase: &'a Phase,
+    step: &'a Step,
+    kernel: &'a Kernel,
+    consoles: [Mutex<Console>; 2],
+    log: Mutex<Option<&'a File>>,
+    pulse: Mutex<Pulse<'a>>,
+}
+
+struct Pulse<'a> {
+    usage: &'a mut Usage,
+    bytes: u64,
+    next_sample: Instant,
+    last_heartbeat: Instant,
+}
+
+impl Watcher for Watch<'_> {
+    fn output(&self, pipe: usize, bytes: &[u8]) {
+        let mut log = lock(&self.log);
+        if let Some(Err(error)) = log.map(|mut file| file.write_all(bytes)) {
+            *log = None;
+            let error = QueryError::new("the --log file", Fault::Inaccessible, error.to_string());
+            self.step.degrade(
+                "whether the log file is whole",
+                &error,
+                "the step's own log has everything",
+            );
+        }
+        drop(log);
+        lock(&self.consoles[pipe]).push(bytes, &self.phase.settings.pattern);
+    }
+
+    fn tick(&self, silence: Duration, tree: &Tree) {
+        let (mut pulse, now) = (lock(&self.pulse), Instant::now());
+        if now >= pulse.next_sample {
+            let members = tree.members();
+            let bytes = members.iter().map(|member| member.rss_bytes).sum();
+            let swap = members
+                .iter()
+                .filter_map(|member| self.kernel.swap_of(member.pid))
+                .reduce(|a, b| a + b);
+            pulse.usage.add_sample(bytes);
+            pulse.usage.peak_swap_bytes = pulse.usage.peak_swap_bytes.max(swap);
+            // Reading every process takes long on a large host.
+            (pulse.bytes, pulse.next_sample) =
+                (bytes, now + SAMPLE_INTERVAL.max(now.elapsed() * 50));
+        }
+        let interval = self.phase.settings.heartbeat.map_or(HEARTBEAT, |limit| limit.0);
+        if silence >= interval && pulse.last_heartbeat.elapsed() >= interval {
+            pulse.last_heartbeat = now;
+            self.heartbeat(silence, pulse.bytes);
+        }
+    }
+}
+
+impl Watch<'_> {
+    /// If the whole cgroup is killed, this is the last word on its memory.
+    fn heartbeat(&self, silence: Duration, bytes: u64) {
+        let limit = self
+            .kernel
+            .limit_bytes()
+            .map_or_else(String::new, |limit| format!(" of {}", text::size(limit)));
+        let last_test = self.consoles.iter().find_map(|console| lock(console).last_test());
+        let last_test = last_test.map_or_else(String::new, |name| format!("; last seen: {name}"));
+        let (name, silence, bytes) =
+            (&self.phase.name, duration::display(silence), text::size(bytes));
+        self.step.say(&format!(
+            "run-phase: {name}: no output for {silence}; memory {bytes}{limit}{last_test}"
+        ));
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,101 @@
+//! CMake's ctest, whose summary counts a skipped test as passed.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{Found, Line, Runner};
+use crate::evidence::{Counts, no_tests, number};
+
+pub(super) const NEEDLES: &[&str] = &[
+    "Test project ",
+    "tests passed",
+    "were found!!!",
+    "  Start ",
+    "***S",
+    "***F",
+    "***N",
+    "***T",
+    "***E",
+];
+
+#[derive(Default)]
+pub(super) struct Ctest {
+    depth: u32,
+    skipped: BTreeSet<String>,
+    disabled: u64,
+    failed: BTreeMap<String, String>,
+}
+
+impl Runner for Ctest {
+    fn read(&mut self, line: &Line, found: &mut Found) {
+        let text = line.text;
+        if text.starts_with("Test project /") {
+            self.depth += 1;
+        } else if text == "No tests were found!!!" {
+            found.ctest_had_none = true;
+            self.close(0, 0, found);
+        } else if self.depth == 0 {
+        } else if let Some((total, failed)) = summary(text) {
+            self.close(total, failed, found);
+        } else if self.depth > 1 {
+        } else if let Some((_, name)) =
+            text.trim_start().strip_prefix("Start ").and_then(|rest| rest.split_once(": "))
+        {
+            found.saw_test(name);
+        } else if let Some((name, outcome)) = result(text) {
+            match outcome {
+                "Skipped" => drop(self.skipped.insert(name.to_owned())),
+                "Not Run (Disabled)" => self.disabled += 1,
+                _ => drop(self.failed.insert(name.to_owned(), outcome.to_owned())),
+            }
+        }
+    }
+
+    fn is_open(&self) -> bool {
+        self.depth > 0
+    }
+
+    fn finish(&mut self, found: &mut Found) {
+        found.ctest_open = self.is_open();
+        found.evidence.tally.counts.skipped += self.disabled;
+    }
+}
+
+impl Ctest {
+    fn close(&mut self, total: u64, failed: u64, found: &mut Found) {
+        if self.depth != 1 {
+            self.depth = self.depth.saturating_sub(1);
+            return;
+        }
+        let run = std::mem::take(self);
+        let skipped = run.skipped.len() as u64;
+        // With --repeat, a test can fail and pass later.
+        let flaky = if failed == 0 { run.failed.len() as u64 } else { 0 };
+        for (name, outcome) in &run.failed {
+            match failed {
+                0 => found.evidence.tally.name_flaky(name),
+                _ => found.evidence.tally.name_failure(name, None, outcome),
+            }
+        }
+        let passed = total.saturating_sub(failed).saturating_sub(skipped);
+        let code = (total == 0).then_some(no_tests::CTEST);
+        found
+            .evidence
+            .add_run(Counts { passed, failed, skipped: skipped + run.disabled, flaky }, code);
+    }
+}
+
+/// Total and failures in `50% tests passed, 1 tests failed out of 2`. The middle may be left out.
+fn summary(text: &str) -> Option<(u64, u64)> {
+    let (percent, rest) = text.split_once("% tests passed")?;
+    let (middle, total) = rest.split_once(" out of ")?;
+    let failed = middle.trim_start_matches(", ").split(' ').next().and_then(number).unwrap_or(0);
+    Some((number(total)?, u64::from(number::<u8>(percent)? < 100).max(failed)))
+}
+
+/// Name and outcome in `2/2 Test #3: NAME .....***Failed    0.00 sec`.
+fn result(text: &str) -> Option<(&str, &str)> {
+    let (head, rest) = text.split_once(": ")?;
+    let (name, outcome) = rest.strip_suffix(" sec")?.rsplit_once(' ')?.0.rsplit_once("***")?;
+    (head.contains("Test ") && head.contains('#'))
+        .then(|| (name.trim_end_matches(['.', ' ']), outcome.trim()))
+}

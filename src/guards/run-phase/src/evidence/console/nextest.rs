@@ -1,0 +1,103 @@
+//! cargo-nextest.
+
+use std::collections::HashMap;
+
+use ci_guards_step::Place;
+
+use super::{Found, Line, MOST_NAMES, Runner, count_of, tests};
+use crate::evidence::{Counts, Gap, no_tests, rust_panic};
+
+pub(super) const NEEDLES: &[&str] = &[
+    "Starting",
+    "Summary",
+    "FAIL",
+    "FLAKY",
+    "START",
+    "SLOW",
+    "SIGS",
+    "SIGA",
+    "SIGK",
+    "TIMEOUT",
+    "panicked at",
+];
+
+#[derive(Default)]
+pub(super) struct Nextest {
+    depth: u32,
+    /// The summary is followed by the names of failed and flaky tests.
+    after_summary: bool,
+    panics: HashMap<String, Place>,
+}
+
+impl Runner for Nextest {
+    fn read(&mut self, line: &Line, found: &mut Found) {
+        let text = line.text.trim_start();
+        if text
+            .strip_prefix("Starting ")
+            .and_then(tests)
+            .is_some_and(|(_, rest)| rest.starts_with(" across "))
+        {
+            (self.depth, self.after_summary) = (self.depth + 1, false);
+        }
+        if self.depth == 0 && !self.after_summary {
+            return;
+        }
+        if let Some((thread, place)) = rust_panic(text).filter(|_| self.panics.len() < MOST_NAMES) {
+            self.panics.insert(thread.to_owned(), place);
+        }
+        let Some((status, rest)) = text
+            .split_once(" [")
+            .and_then(|(status, rest)| Some((status, rest.split_once("] ")?.1)))
+        else {
+            return;
+        };
+        if status == "Summary" {
+            return self.close(rest, found);
+        }
+        let name = rest
+            .strip_prefix('(')
+            .and_then(|rest| rest.split_once(") "))
+            .map_or(rest, |(_, name)| name);
+        let test = name.split_once(' ').map_or(name, |(_, test)| test);
+        if !self.after_summary {
+            found.saw_test(name);
+            if status.ends_with("START") && found.nextest_started.len() < MOST_NAMES {
+                found.nextest_started.insert(test.to_owned());
+            }
+        } else if status.starts_with("FLAKY") {
+            found.evidence.tally.name_flaky(name);
+        } else if ["FAIL", "SIG", "TIMEOUT"].iter().any(|word| status.contains(word)) {
+            found.evidence.tally.name_failure(name, self.panics.get(test).cloned(), status);
+        }
+    }
+
+    fn is_open(&self) -> bool {
+        self.depth > 0
+    }
+
+    fn finish(&mut self, found: &mut Found) {
+        if self.is_open() {
+            found.never_closed("nextest");
+        }
+    }
+}
+
+impl Nextest {
+    fn close(&mut self, summary: &str, found: &mut Found) {
+        let Some((ran, items)) = summary.split_once(" run: ") else { return };
+        self.depth = self.depth.saturating_sub(1);
+        if self.depth > 0 {
+            return;
+        }
+        self.after_summary = true;
+        let [passed, skipped, flaky] =
+            ["passed", "skipped", "flaky"].map(|label| count_of(items, label));
+        let failed = ["failed", "timed out", "exec failed"].map(|label| count_of(items, label));
+        let failed = failed.into_iter().fold(0, u64::saturating_add);
+        found.evidence.add_run(Counts { passed, failed, skipped, flaky }, Some(no_tests::NEXTEST));
+        // `3/5 tests run`
+        if ran.contains('/') {
+            found.evidence.add_gap(Gap::broke_off(format!("nextest stopped early ({ran} run)")));
+        }
+    }
+}

@@ -1,0 +1,133 @@
+use proptest::prelude::*;
+use proptest::test_runner::{Config, RngSeed};
+
+use super::*;
+
+const BANNER: &str = "==== test session starts ====\n";
+
+fn read_in_chunks(log: &[u8], size: usize) -> Transcript {
+    let mut console = Console::default();
+    log.chunks(size).for_each(|chunk| console.push(chunk, &[]));
+    transcript([console, Console::default()], &[])
+}
+
+/// Passed, failed and skipped, or `None` without whole evidence.
+fn counts(log: &str) -> Option<[u64; 3]> {
+    let Evidence { tally, found, gap, .. } = read_in_chunks(log.as_bytes(), usize::MAX).evidence;
+    (found && gap.is_none()).then_some([
+        tally.counts.passed,
+        tally.counts.failed,
+        tally.counts.skipped,
+    ])
+}
+
+#[test]
+fn outermost_runs_add_up() {
+    let pytest = format!("{BANNER}==== 2 passed in 61.02s (0:01:01) ====\n");
+    let cargo = "running 2 tests\ntest result: ok. 1 passed; 0 failed; 1 ignored; 0 measured\n";
+    let table = [
+        (format!("{pytest}{pytest}{cargo}"), Some([5, 0, 1])),
+        (
+            format!("{pytest}.\n1 passed in 0.01s\ns\n1 skipped in 0.01s\n").replace('\n', "\r\n"),
+            Some([3, 0, 1]),
+        ),
+        (format!("{BANNER}{pytest}{cargo}==== 1 skipped in 0.10s ===="), Some([0, 0, 1])),
+        (
+            format!(".  [100%]\n{BANNER}==== 4 failed in 0.10s ====\n1 passed in 0.30s\n"),
+            Some([1, 0, 0]),
+        ),
+        (
+            format!("{BANNER}==== 9 passed in 0.10s ====\n==== 1 skipped in 0.10s ====\n"),
+            Some([0, 0, 1]),
+        ),
+        (format!("{pytest}{BANNER}"), None),
+        (format!("{BANNER}{pytest}"), None),
+        (format!("running 5 tests\n{cargo}"), None),
+        ("3 files in 0.52s\n7 rows in 1.0s\n".to_owned(), None),
+    ];
+    for (log, expected) in table {
+        assert_eq!(counts(&log), expected, "{log}");
+    }
+}
+
+#[test]
+fn forms_of_other_releases_are_read() {
+    let table = [
+        ("Test project /b\n100% tests passed out of 2\n", [2, 0, 0]),
+        ("Ran 0 tests in 0.000s\n\nNO TESTS RAN\n", [0, 0, 0]),
+        ("\tsample/none\t\tcoverage: 0.0% of statements\n", [0, 0, 0]),
+        ("==== 3 passed, 1 warnings in 0.12 seconds ====\n", [3, 0, 0]),
+    ];
+    for (log, expected) in table {
+        assert_eq!(counts(log), Some(expected), "{log}");
+    }
+}
+
+#[test]
+fn the_running_test_is_known_before_its_line_ends() {
+    let table = [
+        ("a.py::one PASSED [ 50%]\nt/b.py::two[x y] ", "t/b.py::two[x y]"),
+        ("t/a.py ..s\nt/b.py .", "t/b.py"),
+        ("t/a.py .\nt/a.py:3: in helper\n", "t/a.py"),
+        ("running 2 tests\ntest a ... ok\ntest m::b ... ", "m::b"),
+    ];
+    for (log, expected) in table {
+        assert_eq!(read_in_chunks(log.as_bytes(), 99).last_test.as_deref(), Some(expected));
+    }
+}
+
+#[test]
+fn needles_are_long_enough_for_the_fast_search() {
+    assert!(ALL_NEEDLES.concat().iter().all(|needle| needle.len() >= 4));
+}
+
+const PIECES: &[&str] = &[
+    BANNER,
+    "\n",
+    "\r",
+    " ",
+    "é",
+    "\u{1b}[32m",
+    "==== ",
+    " ====",
+    "3 passed",
+    "18446744073709551615 failed",
+    ", ",
+    " in 0.10s",
+    "a.py",
+    "::t[",
+    "FAILED ",
+    "SKIPPED [",
+    "] ",
+    ". [100%]",
+    "running 1 test\n",
+    "test result: ok. ",
+    "Ran 2 tests in 0.1s\n",
+    "OK (skipped=",
+    "Test project /\n",
+    "100% tests passed out of ",
+    "[==========] ",
+    "1 test ran.",
+    "[  PASSED  ] ",
+    "--- PASS: T (0.0s)\n",
+    "ok  \t",
+    "FAIL\t",
+    "Starting 1 test across x\n",
+    "Summary [ 1s] ",
+    " run: ",
+    "7",
+];
+
+proptest! {
+    #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, cases: 2000, ..Config::default() })]
+
+    #[test]
+    fn any_log_is_read_the_same_however_it_is_cut(
+        pieces in prop::collection::vec(prop::sample::select(PIECES), 0..30),
+        size in 1..40_usize,
+    ) {
+        let log = pieces.concat();
+        let [whole, cut] = [usize::MAX, size].map(|size| read_in_chunks(log.as_bytes(), size).evidence);
+        prop_assert_eq!((whole.tally.counts, whole.found, whole.gap), (cut.tally.counts, cut.found, cut.gap));
+    }
+}

@@ -1,0 +1,252 @@
+//! Reads a JUnit report. Its cases count, once each; its totals can only make things worse.
+
+mod case;
+
+use std::borrow::Cow;
+use std::collections::HashMap;
+
+use quick_xml::events::{BytesStart, Event};
+use quick_xml::{Reader, escape};
+
+use super::{Counts, Evidence, Gap, no_tests, number};
+use case::{Case, Outcome, Remark};
+
+const MOST_DEPTH: usize = 1000;
+
+/// `ran_pytest` is for a report whose suite has been given another name.
+pub(crate) fn read(xml: &str, ran_pytest: bool) -> Result<Evidence, String> {
+    let mut reader = Reader::from_str(xml);
+    reader.config_mut().allow_dangling_amp = true;
+    let mut report = Report { pytest_throughout: ran_pytest, ..Report::default() };
+    let (mut depth, mut closed) = (0, false);
+    loop {
+        let before = reader.buffer_position() as usize;
+        let event = reader
+            .read_event()
+            .map_err(|error| format!("it is cut off or is not XML ({error})"))?;
+        // The same text as the event's, but borrowed from the document and not from the event.
+        let tag = || Tag::new(&xml[before..reader.buffer_position() as usize]);
+        match &event {
+            Event::Start(_) | Event::Empty(_) if closed => {
+                return Err("it has more than one root".to_owned());
+            }
+            Event::Start(start) | Event::Empty(start) => {
+                if depth == 0 && !["testsuites", "testsuite"].contains(&start.local_name().as_ref())
+                {
+                    return Err(format!(
+                        "its root is <{}>, not <testsuites> or <testsuite>",
+                        start.name().0
+                    ));
+                }
+                if depth == MOST_DEPTH {
+                    return Err(format!("it nests more than {MOST_DEPTH} levels deep"));
+                }
+                report.open(start, tag(), depth);
+                depth += 1;
+            }
+            Event::Text(_) | Event::GeneralRef(_) => {
+                report.text(&xml[before..reader.buffer_position() as usize], true)
+            }
+            Event::CData(data) => report.text(data, false),
+            Event::Eof if closed => return Ok(report.finish()),
+            Event::Eof if depth > 0 => return Err("it is cut off".to_owned()),
+            Event::Eof => {
+                return Err(
+                    if xml.trim().is_empty() { "it is empty" } else { "it is not XML" }.to_owned()
+                );
+            }
+            _ => {}
+        }
+        if matches!(event, Event::End(_) | Event::Empty(_)) {
+            depth = depth.saturating_sub(1);
+            report.close(depth);
+            closed = depth == 0;
+        }
+    }
+}
+
+/// A start tag's attributes, still escaped.
+#[derive(Clone, Copy)]
+struct Tag<'a>(&'a str);
+
+impl<'a> Tag<'a> {
+    fn new(markup: &'a str) -> Self {
+        Self(markup.trim_start_matches('<').trim_end_matches('>').trim_end_matches('/'))
+    }
+
+    fn attributes(self) -> impl Iterator<Item = (&'a str, Cow<'a, str>)> {
+        let name_length = self.0.find(|c: char| c.is_ascii_whitespace()).unwrap_or(self.0.len());
+        let mut attributes = quick_xml::events::attributes::Attributes::new(self.0, name_length);
+        attributes.with_checks(false);
+        attributes.map_while(|attribute| {
+            attribute.map_or(None, |attribute| Some((attribute.key.0, attribute.value)))
+        })
+    }
+
+    fn get(self, name: &str) -> Option<Cow<'a, str>> {
+        self.attributes().find(|(key, _)| *key == name).map(|(_, value)| value)
+    }
+
+    fn total(self, name: &str) -> u64 {
+        self.get(name).and_then(|value| number::<u32>(&value)).unwrap_or(0).into()
+    }
+}
+
+/// Runners write characters that XML forbids, so text that does not unescape stays as it is.
+fn unescaped(text: &str) -> Cow<'_, str> {
+    escape::unescape(text).unwrap_or(Cow::Borrowed(text))
+}
+
+#[derive(Default)]
+struct Report<'a> {
+    evidence: Evidence,
+    pytest_throughout: bool,
+    suite: Option<PytestSuite<'a>>,
+    /// The open case, and its depth.
+    case: Option<(Case<'a>, usize)>,
+    /// The open `failure`, `error` or `skipped` element of that case.
+    remark: Option<Remark>,
+    admitted_failures: u64,
+    claims_tests: bool,
+    has_cases: bool,
+}
+
+/// pytest writes a case for every try of a test, so its cases are folded by name.
+#[derive(Default)]
+struct PytestSuite<'a> {
+    depth: usize,
+    /// `--setup-only` writes bare cases under `tests="0"`.
+    ran_nothing: bool,
+    latest: HashMap<(Cow<'a, str>, Cow<'a, str>), Tries>,
+    /// A case without a name is a try that never ended.
+    broken_tries: u64,
+    ends_broken: bool,
+}
+
+#[derive(Clone, Copy)]
+struct Tries {
+    outcome: Outcome,
+    repeated: bool,
+}
+
+impl<'a> Report<'a> {
+    fn open(&mut self, start: &BytesStart, tag: Tag<'a>, depth: usize) {
+        match (start.local_name().as_ref(), &mut self.case) {
+            ("testcase", None) => self.case = Some((Case::new(tag), depth)),
+            (name, Some((case, case_depth))) if depth == *case_depth + 1 => {
+                self.remark = case.open_child(name, tag)
+            }
+            (_, Some(_)) => {}
+            (name @ ("testsuites" | "testsuite"), None) => self.open_suite(name, tag, depth),
+            // A suite that failed as a whole.
+            ("error" | "failure", None) => self.admitted_failures = self.admitted_failures.max(1),
+            _ => {}
+        }
+    }
+
+    fn open_suite(&mut self, element: &str, tag: Tag<'a>, depth: usize) {
+        self.admitted_failures =
+            self.admitted_failures.max(tag.total("failures") + tag.total("errors"));
+        self.claims_tests |= tag.total("tests") > tag.total("skipped") + tag.total("disabled");
+        let name = tag.get("name").unwrap_or(Cow::Borrowed(""));
+        self.pytest_throughout |= name == "pytest tests";
+        if name == "nextest-run" {
+            self.evidence.no_tests_code = Some(no_tests::NEXTEST);
+        } else if element == "testsuite"
+            && (name == "pytest" || self.pytest_throughout)
+            && self.suite.is_none()
+        {
+            self.evidence.no_tests_code = Some(no_tests::PYTEST);
+            let latest = HashMap::with_capacity(tag.total("tests").min(1 << 20) as usize);
+            let ran_nothing = tag.get("tests").is_some_and(|tests| tests == "0");
+            self.suite = Some(PytestSuite { depth, ran_nothing, latest, ..PytestSuite::default() });
+        }
+    }
+
+    fn text(&mut self, text: &str, escaped: bool) {
+        if let Some(remark) = &mut self.remark {
+            remark.add_text(&if escaped { unescaped(text) } else { Cow::Borrowed(text) });
+        }
+    }
+
+    fn close(&mut self, depth: usize) {
+        if let Some((case, _)) =
+            self.case.as_mut().filter(|(_, case_depth)| depth == case_depth + 1)
+        {
+            self.remark.take().into_iter().for_each(|remark| case.add(remark));
+        } else if let Some((case, _)) = self.case.take_if(|(_, case_depth)| depth == *case_depth) {
+            self.has_cases = true;
+            self.count(case);
+        } else if let Some(suite) = self.suite.take_if(|suite| depth == suite.depth) {
+            suite.add_to(&mut self.evidence);
+        }
+    }
+
+    fn count(&mut self, case: Case<'a>) {
+        let (outcome, tally) = (case.outcome(), &mut self.evidence.tally);
+        let Some(suite) = &mut self.suite else {
+            case.describe(false, tally);
+            return tally.counts.add(outcome.counts(case.was_flaky));
+        };
+        suite.ends_broken = outcome == Outcome::Passed && case.name.is_empty();
+        if suite.ends_broken {
+            suite.broken_tries += 1;
+        } else if outcome != Outcome::Passed || !suite.ran_nothing {
+            let tries = suite.latest.entry((case.class.clone(), case.name.clone()));
+            let mut described = false;
+            let tries = tries.and_modify(|tries| {
+                (described, tries.repeated) = (tries.outcome != Outcome::Passed, true);
+            });
+            let tries = tries.or_insert(Tries { outcome, repeated: false });
+            if tries.outcome != Outcome::Failed {
+                tries.outcome = outcome;
+            }
+            if !described {
+                case.describe(true, tally);
+            }
+        }
+    }
+
+    fn finish(mut self) -> Evidence {
+        let tally = &mut self.evidence.tally;
+        if tally.counts.failed == 0 && self.admitted_failures > 0 {
+            tally.counts.failed = self.admitted_failures;
+            tally.name_failure(
+                "(a whole suite)",
+                None,
+                "the report admits failures that no case shows",
+            );
+        }
+        if self.claims_tests && !self.has_cases {
+            self.evidence.add_gap(Gap::new(
+                "the report's totals count tests, and it lists none",
+                "have the runner write a case for each test",
+            ));
+        }
+        Evidence { found: true, ..self.evidence }
+    }
+}
+
+impl PytestSuite<'_> {
+    fn add_to(self, evidence: &mut Evidence) {
+        let (mut counts, mut flaky) = (Counts::default(), Vec::new());
+        for ((class, name), tries) in &self.latest {
+            let one = tries.outcome.counts(tries.repeated);
+            counts.add(one);
+            flaky.extend((one.flaky > 0).then(|| case::full_name(class, name)));
+        }
+        flaky.sort();
+        flaky.iter().for_each(|name| evidence.tally.name_flaky(name));
+        if self.ends_broken {
+            evidence
+                .add_gap(Gap::broke_off("pytest's report ends with a test that never finished"));
+        } else if counts.failed == 0 {
+            // An xdist worker died, and the test passed on another.
+            counts.flaky = (counts.flaky + self.broken_tries).min(counts.passed);
+        }
+        evidence.tally.counts.add(counts);
+    }
+}
+
+#[cfg(test)]
+mod tests;

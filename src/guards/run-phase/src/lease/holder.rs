@@ -1,0 +1,71 @@
+//! Who holds a lease. All of this is a courtesy, so a failure only leaves less to say.
+
+use std::fs::File;
+use std::os::unix::fs::{FileExt, MetadataExt};
+
+use ci_guards_step::supervise::Process;
+
+use crate::evidence::number;
+
+const MARK: &str = "ci-guards lease: ";
+const JOB_VARIABLES: [&str; 8] = [
+    "GITHUB_REPOSITORY",
+    "GITHUB_JOB",
+    "GITHUB_RUN_ID",
+    "RUNNER_NAME",
+    "BUILD_DEFINITIONNAME",
+    "SYSTEM_JOBDISPLAYNAME",
+    "BUILD_BUILDID",
+    "AGENT_NAME",
+];
+
+/// Writes the holder's name into the file, unless the file holds anything else.
+pub(super) fn sign(file: &File, phase: &str) {
+    unsign(file);
+    if file.metadata().is_ok_and(|file| file.is_file() && file.len() == 0) {
+        let job = JOB_VARIABLES
+            .iter()
+            .filter_map(|name| Some(format!(", {name}={}", std::env::var_os(name)?.display())));
+        let _ = file.write_all_at(
+            format!("{MARK}phase {phase}{}\n", job.collect::<String>()).as_bytes(),
+            0,
+        );
+    }
+}
+
+pub(super) fn unsign(file: &File) {
+    if signature(file).is_some() {
+        let _ = file.set_len(0);
+    }
+}
+
+pub(super) fn describe(file: &File) -> String {
+    let process = holding_process(file);
+    // A holder that was killed left its name behind, and the next one may be a script.
+    let is_guard = process.as_ref().is_none_or(|process| process.name.starts_with("run-phase"));
+    match (signature(file).filter(|_| is_guard), process) {
+        (Some(name), Some(process)) => format!("{process}: {name}"),
+        (Some(name), None) => format!("a process that last signed as {name}"),
+        (None, Some(process)) => process.to_string(),
+        (None, None) => "a process that left no name, and that cannot be seen from here".to_owned(),
+    }
+}
+
+fn signature(file: &File) -> Option<String> {
+    let mut buffer = [0; 1024];
+    let is_regular = file.metadata().is_ok_and(|file| file.is_file());
+    let length = if is_regular { file.read_at(&mut buffer, 0).unwrap_or(0) } else { 0 };
+    Some(String::from_utf8_lossy(&buffer[..length]).strip_prefix(MARK)?.trim().to_owned())
+}
+
+fn holding_process(file: &File) -> Option<Process> {
+    let (Ok(file), Ok(locks)) = (file.metadata(), std::fs::read_to_string("/proc/locks")) else {
+        return None;
+    };
+    let (major, minor) = (rustix::fs::major(file.dev()), rustix::fs::minor(file.dev()));
+    let wanted = format!("{major:02x}:{minor:02x}:{}", file.ino());
+    locks.lines().find_map(|line| match line.split_whitespace().collect::<Vec<_>>()[..] {
+        [_, "FLOCK", _, _, pid, place, ..] if place == wanted => Process::find(number(pid)?),
+        _ => None,
+    })
+}

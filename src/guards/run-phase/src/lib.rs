@@ -1,0 +1,44 @@
+//! Wraps a test command: green only with proof that tests ran, and red with the reason.
+
+mod args;
+mod attempt;
+mod each;
+mod evidence;
+mod glob;
+mod judge;
+mod lease;
+mod memory;
+mod outcome;
+mod phase;
+mod process;
+mod report;
+mod settings;
+mod verdict;
+
+use std::process::ExitCode;
+
+pub use args::{Args, spec};
+use ci_guards_step::{Report, Step};
+
+pub fn run(args: Args, step: &Step) -> Report {
+    let phases = match args.phases() {
+        Ok(phases) => phases,
+        Err(problem) => return Report::usage(problem),
+    };
+    let (mut session, mut outcomes) = (phase::Session::new(step), Vec::new());
+    for (number, phase) in (1..).zip(&phases) {
+        if phases.len() > 1 {
+            step.say(&format!("run-phase: phase {number} of {}: {}", phases.len(), phase.name));
+        }
+        outcomes.push(session.run(phase));
+        if step.checkpoint().is_err() {
+            break;
+        }
+    }
+    report::of(&outcomes)
+}
+
+/// The guard starts copies of itself, to ask NVML and to keep a lease. `main` calls this first.
+pub fn serve_as_helper() -> Option<ExitCode> {
+    ci_guards_gpu::serve_probe().or_else(lease::keeper::serve)
+}

@@ -1,0 +1,56 @@
+//! How much memory a phase used, and whether the kernel killed any of it.
+
+pub(crate) mod gpu;
+pub(crate) mod kernel;
+
+const COLUMNS: usize = 32;
+const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
+
+/// The memory of a phase's processes over time, in a fixed amount of space.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Usage {
+    /// The highest sample of each stretch of time. Stretches double as the phase goes on.
+    stretches: Vec<u64>,
+    halvings: u32,
+    samples: usize,
+    pub(crate) peak_bytes: Option<u64>,
+    pub(crate) peak_swap_bytes: Option<u64>,
+}
+
+impl Usage {
+    pub(crate) fn add_sample(&mut self, bytes: u64) {
+        if self.samples >> self.halvings == COLUMNS {
+            self.stretches =
+                self.stretches.chunks(2).filter_map(|pair| pair.iter().copied().max()).collect();
+            self.halvings += 1;
+        }
+        match self.stretches.get_mut(self.samples >> self.halvings) {
+            Some(highest) => *highest = bytes.max(*highest),
+            None => self.stretches.push(bytes),
+        }
+        self.samples += 1;
+        self.raise_peak(bytes);
+    }
+
+    pub(crate) fn raise_peak(&mut self, bytes: u64) {
+        self.peak_bytes = self.peak_bytes.max((bytes > 0).then_some(bytes));
+    }
+
+    pub(crate) fn sparkline(&self) -> String {
+        let top = self.stretches.iter().copied().max().unwrap_or(0).max(1);
+        self.stretches.iter().map(|bytes| BARS[(bytes * 7 / top) as usize]).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_run_keeps_its_shape_and_its_spike() {
+        let mut usage = Usage::default();
+        (0..4096).for_each(|sample| usage.add_sample(if sample == 1000 { 700 } else { 100 }));
+        assert_eq!(usage.sparkline(), format!("{}█{}", "▂".repeat(7), "▂".repeat(24)));
+        assert_eq!(usage.peak_bytes, Some(700));
+    }
+}

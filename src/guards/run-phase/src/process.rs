@@ -1,0 +1,188 @@
+//! Runs one process of a phase until it passes or may not be tried again.
+
+use std::ffi::OsStr;
+use std::fs::File;
+use std::time::{Duration, Instant};
+
+use ci_guards_diagnose::Reason;
+use ci_guards_step::supervise::{self, Exit};
+use ci_guards_step::{Fault, Program, QueryError, State, Step};
+
+use crate::args::Phase;
+use crate::attempt::{self, Meters, Observed};
+use crate::evidence::reports::Earlier;
+use crate::evidence::{Evidence, Tally};
+use crate::judge;
+use crate::memory::kernel::Oom;
+use crate::outcome::ProcessOutcome;
+use crate::verdict::Verdict;
+
+/// Grows with each retry, so that a passing fault has time to pass.
+const FIRST_PAUSE: Duration = Duration::from_millis(250);
+const LONGEST_PAUSE: Duration = Duration::from_secs(10);
+
+pub(crate) struct Process<'a> {
+    pub(crate) phase: &'a Phase,
+    pub(crate) log: Option<&'a File>,
+    pub(crate) step: &'a Step,
+}
+
+impl Process<'_> {
+    pub(crate) fn run(
+        &self,
+        program: &dyn Fn() -> Program,
+        item: Option<&OsStr>,
+        meters: &mut Meters,
+    ) -> ProcessOutcome {
+        let (started, step) = (Instant::now(), self.step);
+        let item = item.map(|item| item.to_string_lossy().into_owned());
+        let label = item
+            .as_ref()
+            .map_or_else(|| self.phase.name.clone(), |item| format!("{}: {item}", self.phase.name));
+        let (mut retried, mut earlier_failures, mut pause) =
+            (Vec::new(), Tally::default(), FIRST_PAUSE);
+        loop {
+            let (mut outcome, observed) =
+                match attempt::run(program(), self.phase, self.log, meters, step) {
+                    Ok(observed) => (self.conclude(&observed, &label), observed),
+                    Err(error) => (ProcessOutcome::new(not_started(&error)), Observed::default()),
+                };
+            if self.may_retry(&outcome, retried.len(), &label) {
+                step.say(&format!(
+                    "run-phase: {label}: {}: {}; trying again",
+                    outcome.verdict.reason, outcome.verdict.message
+                ));
+                if step.sleep(pause).is_ok() {
+                    pause = (pause * 4).min(LONGEST_PAUSE);
+                    outcome.tally.iter().for_each(|tally| earlier_failures.merge(tally));
+                    retried.push(outcome.verdict.reason);
+                    continue;
+                }
+            }
+            if !retried.is_empty() {
+                step.warn(&format!(
+                    "{label} took {} attempts, after {}",
+                    retried.len() + 1,
+                    retried.join(", ")
+                ));
+                count_as_flaky(&mut outcome, &earlier_failures);
+            }
+            observed.report_files.iter().for_each(|report| step.publish_tests(&label, report));
+            return ProcessOutcome { item, retried, took: started.elapsed(), ..outcome };
+        }
+    }
+
+    fn conclude(&self, observed: &Observed, label: &str) -> ProcessOutcome {
+        let (step, ended) = (self.step, &observed.ended);
+        let evidence = judge::evidence(observed, self.phase.settings.no_tests);
+        let mut verdict = judge::judge(observed, evidence.as_ref());
+
+        if matches!(verdict.state, State::Ok | State::ConfirmedEmpty) {
+            if let Oom::Killed(_) = observed.oom {
+                step.warn(&format!("{label}: {}", judge::killed(observed.oom)));
+            }
+            if observed.reports.is_some() && observed.console.tally.counts.failed > 0 {
+                step.warn(&format!("{label}: the log shows failed tests that no report has; did a later run overwrite the report?"));
+            }
+            for inner in ended.inner.iter().filter(|inner| inner.exit_code != 0) {
+                step.warn(&format!(
+                    "{label}: the command ignored that {} ended as {}",
+                    inner.guard,
+                    inner.state.name()
+                ));
+            }
+            if let Some(error) = &ended.lost_output {
+                verdict = Verdict::worded(
+                    State::QueryFailed,
+                    "result-not-delivered",
+                    format!("could not pass the command's output on: {error}"),
+                );
+            }
+        } else if observed.oom == Oom::Unknown && verdict.reason == Reason::Signal.name() {
+            let error = QueryError::new("the kernel's OOM counter", Fault::Inaccessible, "");
+            step.degrade("whether memory ran out", &error, "the reason stays `signal`");
+        }
+
+        if !ended.survivors.is_empty() {
+            step.warn(&format!(
+                "{label}: could not end {}, which may still hold a GPU",
+                listed(&ended.survivors)
+            ));
+        } else if !ended.leftovers.is_empty() {
+            let stays = self.phase.settings.no_tests && ended.exit == Some(Exit::Code(0));
+            let fate = if stays { "it stays" } else { "it was ended" };
+            step.say(&format!(
+                "run-phase: {label}: the command left {} running; {fate}",
+                listed(&ended.leftovers)
+            ));
+        }
+        ProcessOutcome {
+            tally: evidence.and_then(tally_to_show),
+            exit: ended.exit,
+            last_test: observed.last_test.clone(),
+            survivors: ended.survivors.iter().map(ToString::to_string).collect(),
+            ..ProcessOutcome::new(verdict)
+        }
+    }
+
+    fn may_retry(&self, outcome: &ProcessOutcome, retries_so_far: usize, label: &str) -> bool {
+        let settings = &self.phase.settings;
+        let is_due = retries_so_far < settings.retries.unwrap_or(0).into()
+            && !outcome.verdict.is_interrupted()
+            && settings.retry_on.iter().any(|reason| reason.name() == outcome.verdict.reason);
+        if is_due && !outcome.survivors.is_empty() {
+            self.step.say(&format!(
+                "run-phase: {label}: no retry starts beside a process that is still running"
+            ));
+        }
+        is_due && outcome.survivors.is_empty()
+    }
+}
+
+/// `--report-only`: as a command that exited 0 and wrote every report there is.
+pub(crate) fn judge_reports(phase: &Phase, step: &Step) -> ProcessOutcome {
+    let reports = Earlier::default().read_new(&phase.settings.junit, false);
+    reports.files.iter().for_each(|report| step.publish_tests(&phase.name, report));
+    let verdict = judge::judge_reports(&reports.evidence);
+    ProcessOutcome { tally: tally_to_show(reports.evidence), ..ProcessOutcome::new(verdict) }
+}
+
+fn tally_to_show(Evidence { mut tally, found, .. }: Evidence) -> Option<Tally> {
+    // Names picked from a log mean nothing where the summary counts no such test.
+    if tally.counts.failed == 0 {
+        tally.failures.clear();
+    }
+    if tally.counts.skipped == 0 {
+        tally.skip_reasons.clear();
+    }
+    found.then_some(tally)
+}
+
+fn count_as_flaky(outcome: &mut ProcessOutcome, earlier: &Tally) {
+    if let (State::Ok, Some(tally)) = (outcome.verdict.state, &mut outcome.tally) {
+        let mut names: Vec<_> = earlier
+            .failures
+            .iter()
+            .map(|failure| &failure.name)
+            .filter(|name| !tally.flaky_tests.contains(name))
+            .collect();
+        names.sort();
+        names.dedup();
+        tally.counts.flaky = (tally.counts.flaky + names.len() as u64).min(tally.counts.passed);
+        names.into_iter().for_each(|name| tally.name_flaky(name));
+        outcome.verdict = Verdict::passed(Some(tally.counts));
+    }
+}
+
+fn not_started(error: &QueryError) -> Verdict {
+    Verdict::red(State::Failed, Reason::CommandFailed, error.to_string())
+        .quote("what came back", &error.said)
+        .advise("install the test runner, or activate the environment that has it")
+}
+
+fn listed(processes: &[supervise::Process]) -> String {
+    ci_guards_step::text::excerpt(
+        &processes.iter().map(ToString::to_string).collect::<Vec<_>>().join(", "),
+        500,
+    )
+}

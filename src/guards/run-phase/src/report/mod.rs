@@ -1,0 +1,155 @@
+//! Puts the phases' outcomes into words, tables and annotations.
+
+mod fields;
+
+use ci_guards_step::text::{excerpt, size};
+use ci_guards_step::{Report, State, Table, duration};
+
+use crate::evidence::Tally;
+use crate::outcome::{self, PhaseOutcome, ProcessOutcome};
+
+pub(crate) fn of(phases: &[PhaseOutcome]) -> Report {
+    let Some((deciding, verdict)) = outcome::of_run(phases) else {
+        return Report::usage("there is no phase to run");
+    };
+    let mut report =
+        Report::new(verdict.state, &verdict.reason, verdict.message).empty_ok(deciding.empty_ok);
+    let tally = outcome::total(phases.iter().flat_map(|phase| &phase.processes));
+    if let Some(tally) = &tally {
+        report = with_tests(report, tally);
+    }
+    for phase in phases {
+        report = report.table(process_table(&phase.processes));
+    }
+    report = report.table(gpu_table(phases)).table(phase_table(phases));
+    report =
+        verdict.quotes.iter().fold(report, |report, (title, words)| report.quote(title, words));
+    report = verdict.advice.into_iter().fold(report, Report::advise);
+    fields::add(report, phases, deciding, tally.as_ref())
+}
+
+fn with_tests(mut report: Report, tally: &Tally) -> Report {
+    let mut reasons: Vec<_> =
+        tally.skip_reasons.iter().map(|(reason, count)| (*count, reason.as_str())).collect();
+    reasons.sort_by_key(|(count, _)| std::cmp::Reverse(*count));
+    let unexplained =
+        reasons.iter().fold(tally.counts.skipped, |left, (count, _)| left.saturating_sub(*count));
+    reasons.extend((unexplained > 0).then_some((
+        unexplained,
+        "(no reason shown; pytest gives them with -ra or a JUnit report)",
+    )));
+    report = report.table(Table::new(
+        ["SKIPPED", "REASON"],
+        reasons.iter().map(|(count, reason)| [count.to_string(), reason.to_string()]),
+    ));
+
+    let unnamed = tally.counts.flaky.saturating_sub(tally.flaky_tests.len() as u64);
+    let unnamed = (unnamed > 0)
+        .then(|| format!("({unnamed} not named; pytest names them with -v or a JUnit report)"));
+    report = report.table(Table::new(
+        ["FLAKY"],
+        tally.flaky_tests.iter().cloned().chain(unnamed).map(|name| [name]),
+    ));
+
+    let rows = tally.failures.iter().map(|failure| {
+        let place = failure.place.as_ref().map_or_else(String::new, ToString::to_string);
+        [failure.name.clone(), place, excerpt(failure.message.lines().next().unwrap_or(""), 120)]
+    });
+    tally.failures.iter().fold(
+        report.table(Table::new(["FAILED", "AT", "MESSAGE"], rows)),
+        |report, failure| {
+            let message =
+                if failure.message.is_empty() { "this test failed" } else { &failure.message };
+            report.annotate(&failure.name, failure.place.clone(), message)
+        },
+    )
+}
+
+fn counts(tally: Option<&Tally>) -> [String; 3] {
+    let counts =
+        tally.map(|tally| [tally.counts.passed, tally.counts.failed, tally.counts.skipped]);
+    counts
+        .map_or_else(|| ["-"; 3].map(str::to_owned), |counts| counts.map(|count| count.to_string()))
+}
+
+/// Red rows come first, so that a long table cannot cut them off.
+fn process_table(processes: &[ProcessOutcome]) -> Table {
+    let mut split: Vec<_> =
+        processes.iter().filter_map(|process| Some((process.item.clone()?, process))).collect();
+    split.sort_by_key(|(_, process)| process.verdict.state == State::Ok);
+    let rows = split.into_iter().map(|(item, process)| {
+        let result = match (
+            process.verdict.state,
+            process.tally.as_ref().map_or(0, |tally| tally.counts.skipped),
+        ) {
+            (State::Ok, _) => "ok",
+            (State::ConfirmedEmpty, 0) => "no-tests: collected nothing",
+            (State::ConfirmedEmpty, _) => "no-tests: all skipped",
+            _ => &process.verdict.reason,
+        };
+        let [passed, failed, skipped] = counts(process.tally.as_ref());
+        [item, result.to_owned(), passed, failed, skipped, duration::display(process.took)]
+    });
+    Table::new(["EACH", "RESULT", "PASSED", "FAILED", "SKIPPED", "TIME"], rows)
+}
+
+fn of_limit(used: Option<u64>, limit: Option<u64>) -> String {
+    match (used, limit) {
+        (Some(used), Some(limit)) => format!("{} of {}", size(used), size(limit)),
+        (Some(used), None) => size(used),
+        (None, _) => "-".to_owned(),
+    }
+}
+
+fn phase_table(phases: &[PhaseOutcome]) -> Table {
+    let rows = phases.iter().map(|phase| {
+        let (kernel, usage) = (&phase.meters.kernel, &phase.meters.usage);
+        let result = if phase.verdict.state == State::Ok { "ok" } else { &phase.verdict.reason };
+        let [passed, failed, skipped] = counts(outcome::total(&phase.processes).as_ref());
+        let swap = match kernel.swap_limit_bytes() {
+            Some(0) => "none".to_owned(),
+            limit => of_limit(usage.peak_swap_bytes, limit),
+        };
+        let (took, memory) =
+            (duration::display(phase.took), of_limit(usage.peak_bytes, kernel.limit_bytes()));
+        [
+            phase.name.clone(),
+            result.to_owned(),
+            passed,
+            failed,
+            skipped,
+            took,
+            memory,
+            swap,
+            usage.sparkline(),
+        ]
+    });
+    Table::new(
+        [
+            "PHASE",
+            "RESULT",
+            "PASSED",
+            "FAILED",
+            "SKIPPED",
+            "TIME",
+            "PEAK MEMORY",
+            "SWAP",
+            "OVER TIME",
+        ],
+        rows,
+    )
+}
+
+fn gpu_table(phases: &[PhaseOutcome]) -> Table {
+    let rows = phases.iter().flat_map(|phase| {
+        let row = |(_, gpu): &(_, ci_guards_gpu::Gpu)| {
+            [
+                phase.name.clone(),
+                format!("{}: {}", gpu.index, gpu.name),
+                of_limit(gpu.used_bytes, gpu.total_bytes),
+            ]
+        };
+        phase.meters.gpus.cards.iter().map(row).collect::<Vec<_>>()
+    });
+    Table::new(["PHASE", "GPU", "PEAK MEMORY, ALL JOBS"], rows)
+}

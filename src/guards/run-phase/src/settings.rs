@@ -1,0 +1,306 @@
+//! A phase's settings. One struct is both the flags and a phase in `.ci-guards.yml`.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::fmt::Display;
+use std::path::PathBuf;
+use std::str::FromStr;
+use std::time::Duration;
+
+use ci_guards_config::{OneOrMany, one_or_many};
+use ci_guards_diagnose::Reason;
+use ci_guards_step::duration;
+use regex::bytes::{Regex, RegexBuilder};
+use serde::{Deserialize, Deserializer};
+
+use crate::glob::Glob;
+
+#[derive(Debug, Clone, Default, clap::Args, Deserialize, schemars::JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+#[schemars(rename = "Phase", transform = describe_run)]
+pub(crate) struct Settings {
+    /// Take the evidence from these JUnit files, not from the runner's closing lines
+    #[arg(long, value_name = "GLOB", help_heading = "Evidence")]
+    #[serde(deserialize_with = "one_or_many")]
+    #[schemars(with = "OneOrMany<String>")]
+    pub(crate) junit: Vec<Glob>,
+
+    /// Fail if fewer tests pass
+    #[arg(long, value_name = "N", help_heading = "Evidence")]
+    pub(crate) min_passed: Option<u64>,
+
+    /// Fail if more tests are skipped
+    #[arg(long, value_name = "N", help_heading = "Evidence")]
+    pub(crate) max_skipped: Option<u64>,
+
+    /// Run nothing, and judge the JUnit files that another step wrote
+    #[arg(long, help_heading = "Evidence")]
+    pub(crate) report_only: bool,
+
+    /// The command is no test run, such as a build: ask for no evidence
+    #[arg(long, help_heading = "Evidence")]
+    pub(crate) no_tests: bool,
+
+    /// Give a failure this reason if the log matches: infrastructure, gpu-oom or collection-error
+    #[arg(long, value_name = "REASON=REGEX", help_heading = "Evidence")]
+    #[serde(deserialize_with = "one_or_many")]
+    #[schemars(with = "OneOrMany<String>")]
+    pub(crate) pattern: Vec<Pattern>,
+
+    /// Run one process for each matching file, put in place of {}
+    #[arg(long, value_name = "GLOB", help_heading = "Running")]
+    #[serde(deserialize_with = "one_or_many")]
+    #[schemars(with = "OneOrMany<String>")]
+    pub(crate) each: Vec<Glob>,
+
+    /// Run one process for each line that this script prints, put in place of {}
+    #[arg(long, value_name = "SCRIPT", help_heading = "Running")]
+    pub(crate) each_from: Option<String>,
+
+    /// End a process that runs for longer than this
+    #[arg(long, value_name = "DURATION", help_heading = "Running")]
+    #[serde(deserialize_with = "parsed")]
+    #[schemars(with = "TextOrNumber")]
+    pub(crate) timeout: Option<Limit>,
+
+    /// End a process that prints nothing for this long
+    #[arg(long, value_name = "DURATION", help_heading = "Running")]
+    #[serde(deserialize_with = "parsed")]
+    #[schemars(with = "TextOrNumber")]
+    pub(crate) idle_timeout: Option<Limit>,
+
+    /// Run a failed process again, up to this many times
+    #[arg(long, value_name = "N", help_heading = "Running")]
+    pub(crate) retries: Option<u8>,
+
+    /// The reasons that are retried, such as infrastructure,hang
+    #[arg(long, value_name = "REASON", value_delimiter = ',', help_heading = "Running")]
+    #[serde(deserialize_with = "one_or_many")]
+    #[schemars(with = "OneOrMany<String>")]
+    pub(crate) retry_on: Vec<Reason>,
+
+    /// Also write the command's output to this file
+    #[arg(long, value_name = "FILE", help_heading = "Running")]
+    pub(crate) log: Option<PathBuf>,
+
+    /// Print the memory in use after this much silence; 25s unless given
+    #[arg(long, value_name = "DURATION", help_heading = "Running")]
+    #[serde(deserialize_with = "parsed")]
+    #[schemars(with = "TextOrNumber")]
+    pub(crate) heartbeat: Option<Limit>,
+
+    /// Work in this folder. Relative paths start there
+    #[arg(long, value_name = "DIR", help_heading = "Running")]
+    pub(crate) working_directory: Option<PathBuf>,
+
+    /// Hide all GPUs (none), or fail before the start if fewer than N are usable
+    #[arg(long, value_name = "none|N", help_heading = "GPUs")]
+    #[serde(deserialize_with = "parsed")]
+    #[schemars(with = "TextOrNumber")]
+    pub(crate) gpus: Option<Gpus>,
+
+    /// Hold a host-wide lock on this file while the phase runs
+    #[arg(long, value_name = "FILE", help_heading = "GPUs")]
+    pub(crate) lease: Option<PathBuf>,
+
+    /// Give up waiting for the lease after this long; 1h unless given
+    #[arg(long, value_name = "DURATION", value_parser = duration::parse, help_heading = "GPUs")]
+    #[serde(deserialize_with = "any_duration")]
+    #[schemars(with = "TextOrNumber")]
+    pub(crate) lease_timeout: Option<Duration>,
+
+    /// Keep the lease until the CI job ends
+    #[arg(long, help_heading = "GPUs")]
+    pub(crate) keep_lease: bool,
+
+    /// The command to run
+    #[arg(last = true, value_name = "COMMAND")]
+    #[serde(alias = "run", deserialize_with = "script_or_words")]
+    #[schemars(
+        with = "OneOrMany<String>",
+        description = "A script for bash, or a list of a program and its arguments"
+    )]
+    pub(crate) command: Vec<OsString>,
+
+    /// Variables to set for the command
+    #[arg(skip)]
+    #[schemars(with = "BTreeMap<String, serde_json::Value>")]
+    pub(crate) env: BTreeMap<String, String>,
+
+    /// Pass although no test ran
+    #[arg(skip)]
+    pub(crate) empty_ok: bool,
+}
+
+impl Settings {
+    /// These settings, with those of `phase` for whatever they leave out.
+    pub(crate) fn over(self, phase: Self) -> Self {
+        fn either<T>(first: Vec<T>, second: Vec<T>) -> Vec<T> {
+            if first.is_empty() { second } else { first }
+        }
+        Self {
+            junit: either(self.junit, phase.junit),
+            min_passed: self.min_passed.or(phase.min_passed),
+            max_skipped: self.max_skipped.or(phase.max_skipped),
+            report_only: self.report_only || phase.report_only,
+            no_tests: self.no_tests || phase.no_tests,
+            pattern: [self.pattern, phase.pattern].concat(),
+            each: either(self.each, phase.each),
+            each_from: self.each_from.or(phase.each_from),
+            timeout: self.timeout.or(phase.timeout),
+            idle_timeout: self.idle_timeout.or(phase.idle_timeout),
+            retries: self.retries.or(phase.retries),
+            retry_on: either(self.retry_on, phase.retry_on),
+            log: self.log.or(phase.log),
+            heartbeat: self.heartbeat.or(phase.heartbeat),
+            working_directory: self.working_directory.or(phase.working_directory),
+            gpus: self.gpus.or(phase.gpus),
+            lease: self.lease.or(phase.lease),
+            lease_timeout: self.lease_timeout.or(phase.lease_timeout),
+            keep_lease: self.keep_lease || phase.keep_lease,
+            command: either(self.command, phase.command),
+            env: phase.env,
+            empty_ok: phase.empty_ok,
+        }
+    }
+
+    pub(crate) fn is_split(&self) -> bool {
+        !self.each.is_empty() || self.each_from.is_some()
+    }
+
+    /// Refuses settings that contradict each other, or that would have no effect.
+    pub(crate) fn check(&self) -> Result<(), &'static str> {
+        let (has_junit, has_command) = (!self.junit.is_empty(), !self.command.is_empty());
+        let has_limits = self.min_passed.is_some() || self.max_skipped.is_some();
+        let retries = self.retries.unwrap_or(0) > 0;
+        let is_name = |name: &String| !name.is_empty() && !name.contains(['=', '\0']);
+        let rules = [
+            (self.report_only && !has_junit, "--report-only needs --junit"),
+            (
+                self.report_only && (has_command || self.is_split() || retries),
+                "--report-only runs nothing: leave out the command, --each and --retries",
+            ),
+            (
+                !self.report_only && !has_command,
+                "there is no command: put it after `--`, or give --phase",
+            ),
+            (
+                self.no_tests && (has_junit || has_limits),
+                "--no-tests reads no evidence: leave out --junit, --min-passed and --max-skipped",
+            ),
+            (
+                !self.each.is_empty() && self.each_from.is_some(),
+                "give --each or --each-from, not both",
+            ),
+            (
+                self.is_split() && !crate::each::has_placeholder(&self.command),
+                "the command has no {} for --each to fill in",
+            ),
+            (
+                retries && self.retry_on.is_empty(),
+                "--retries needs --retry-on, with the reasons to retry",
+            ),
+            (self.retries.is_none() && !self.retry_on.is_empty(), "--retry-on needs --retries"),
+            (
+                self.retry_on.iter().any(|r| matches!(r, Reason::Cancelled | Reason::TooFewTests)),
+                "cancelled and too-few-tests cannot be retried",
+            ),
+            (
+                self.lease.is_none() && (self.keep_lease || self.lease_timeout.is_some()),
+                "--keep-lease and --lease-timeout need --lease",
+            ),
+            (!self.env.keys().all(is_name), "a variable's name in `env` is empty or holds `=`"),
+        ];
+        rules.into_iter().find(|(broken, _)| *broken).map_or(Ok(()), |(_, message)| Err(message))
+    }
+}
+
+/// A duration above zero.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Limit(pub(crate) Duration);
+
+impl FromStr for Limit {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match duration::parse(text)? {
+            Duration::ZERO => Err("must be above zero; leave it out for no limit".to_owned()),
+            limit => Ok(Self(limit)),
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Gpus {
+    Hidden,
+    AtLeast(usize),
+}
+
+impl FromStr for Gpus {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match text.parse() {
+            Ok(count @ 1..) => Ok(Self::AtLeast(count)),
+            _ if text == "none" => Ok(Self::Hidden),
+            _ => Err("takes `none` or a number above 0"),
+        }
+    }
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct Pattern {
+    pub(crate) reason: Reason,
+    pub(crate) regex: Regex,
+}
+
+impl FromStr for Pattern {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let (reason, regex) = text.split_once('=').ok_or("write it as REASON=REGEX")?;
+        let reason = reason.parse()?;
+        if ![Reason::Infrastructure, Reason::GpuOom, Reason::CollectionError].contains(&reason) {
+            return Err("a log can show infrastructure, gpu-oom or collection-error".to_owned());
+        }
+        let regex = RegexBuilder::new(regex).multi_line(true).crlf(true).unicode(false).build();
+        match regex.map_err(|error| error.to_string())? {
+            regex if regex.is_match(b"") => Err("this pattern matches every log".to_owned()),
+            regex => Ok(Self { reason, regex }),
+        }
+    }
+}
+
+#[derive(schemars::JsonSchema)]
+#[schemars(untagged, inline)]
+#[expect(dead_code, reason = "it only describes the schema")]
+enum TextOrNumber {
+    Text(String),
+    Number(f64),
+}
+
+/// `run`, the action's name for it, is another name for `command`.
+fn describe_run(schema: &mut schemars::Schema) {
+    if let Some(properties) = schema.get_mut("properties") {
+        properties["run"] = properties["command"].clone();
+    }
+}
+
+fn parsed<'de, D: Deserializer<'de>, T: FromStr<Err: Display>>(
+    from: D,
+) -> Result<Option<T>, D::Error> {
+    String::deserialize(from)?.parse().map(Some).map_err(serde::de::Error::custom)
+}
+
+fn any_duration<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Duration>, D::Error> {
+    duration::parse(&String::deserialize(from)?).map(Some).map_err(serde::de::Error::custom)
+}
+
+fn script_or_words<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<OsString>, D::Error> {
+    Ok(match OneOrMany::<OsString>::deserialize(from)? {
+        OneOrMany::One(script) => {
+            ci_guards_step::BASH.iter().map(Into::into).chain([script]).collect()
+        }
+        OneOrMany::Many(words) => words,
+    })
+}

@@ -1,0 +1,98 @@
+//! A result in words, and how the results of several parts combine.
+
+use ci_guards_diagnose::Reason;
+use ci_guards_step::{Halt, State};
+
+use crate::evidence::Counts;
+
+#[derive(Debug, Clone)]
+pub(crate) struct Verdict {
+    pub(crate) state: State,
+    /// A [`Reason`]'s name, an inner guard's reason, or how it passed.
+    pub(crate) reason: String,
+    pub(crate) message: String,
+    /// Titled words of the other side's.
+    pub(crate) quotes: Vec<(&'static str, String)>,
+    pub(crate) advice: Vec<&'static str>,
+}
+
+impl Verdict {
+    pub(crate) fn worded(state: State, reason: &str, message: impl Into<String>) -> Self {
+        Self {
+            state,
+            reason: reason.to_owned(),
+            message: message.into(),
+            quotes: Vec::new(),
+            advice: Vec::new(),
+        }
+    }
+
+    pub(crate) fn red(state: State, reason: Reason, message: impl Into<String>) -> Self {
+        Self { advice: reason.advice().into(), ..Self::worded(state, reason.name(), message) }
+    }
+
+    /// `counts` is `None` for a command that is no test run.
+    pub(crate) fn passed(counts: Option<Counts>) -> Self {
+        match counts {
+            Some(counts) => Self::worded(State::Ok, "tests-passed", in_words(counts)),
+            None => Self::worded(State::Ok, "command-passed", "the command exited 0"),
+        }
+    }
+
+    /// A question that had to be answered before the start was not.
+    pub(crate) fn halted(halt: &Halt, reason: Reason, unknown: &str) -> Self {
+        let message = format!("{unknown}: {halt}");
+        match halt {
+            Halt::Signal(signal) => {
+                Self::red(State::Interrupted(*signal), Reason::Cancelled, message)
+            }
+            Halt::Query(error) => {
+                Self::red(State::QueryFailed, reason, message).quote("what came back", &error.said)
+            }
+        }
+    }
+
+    pub(crate) fn quote(mut self, title: &'static str, words: &str) -> Self {
+        self.quotes.push((title, words.to_owned()));
+        self
+    }
+
+    /// Puts more fitting advice in place of the reason's own.
+    pub(crate) fn advise(self, advice: &'static str) -> Self {
+        if self.is_interrupted() { self } else { Self { advice: vec![advice], ..self } }
+    }
+
+    pub(crate) fn is_interrupted(&self) -> bool {
+        matches!(self.state, State::Interrupted(_))
+    }
+
+    /// Where parts differ, the first with the highest rank speaks for all.
+    pub(crate) fn rank(&self) -> u8 {
+        match self.state {
+            State::Ok => 0,
+            State::ConfirmedEmpty => 1,
+            State::Failed | State::Usage => 2,
+            State::QueryFailed => 3,
+            State::Interrupted(_) => 4,
+        }
+    }
+}
+
+/// The first of the worst.
+pub(crate) fn worst<T>(parts: &[T], rank: impl Fn(&T) -> u8) -> Option<&T> {
+    parts.iter().rev().max_by_key(|part| rank(part))
+}
+
+/// `2 failed, 10 passed (1 flaky), 3 skipped`
+pub(crate) fn in_words(counts: Counts) -> String {
+    let Counts { passed, failed, skipped, flaky } = counts;
+    let unless_zero = |count: u64, words: String| if count > 0 { words } else { String::new() };
+    let (failed, flaky) = (
+        unless_zero(failed, format!("{failed} failed, ")),
+        unless_zero(flaky, format!(" ({flaky} flaky)")),
+    );
+    format!(
+        "{failed}{passed} passed{flaky}{}",
+        unless_zero(skipped, format!(", {skipped} skipped"))
+    )
+}

@@ -1,0 +1,182 @@
+//! Reads `.ci-guards.yml`. This lib checks the file as a whole, and each guard reads its own keys.
+
+mod one_or_many;
+
+use std::path::{Path, PathBuf};
+
+use ci_guards_step::text;
+pub use one_or_many::{OneOrMany, one_or_many};
+use serde::de::{DeserializeOwned, IgnoredAny};
+use serde::{Deserialize, Deserializer};
+use serde_saphyr::Error;
+
+pub const FILE_NAME: &str = ".ci-guards.yml";
+const MOST_MIB: u64 = 1;
+
+/// Every guard's top-level keys, so that a typo is an error whichever guard meets it.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+#[expect(dead_code, reason = "only the keys are checked")]
+struct TopLevel {
+    version: IgnoredAny,
+    phases: Option<IgnoredAny>,
+}
+
+/// Read first: a newer file may have keys that would only mislead as errors.
+#[derive(Deserialize)]
+#[expect(dead_code, reason = "only the check matters")]
+struct Versioned {
+    #[serde(deserialize_with = "supported_version")]
+    version: (),
+}
+
+fn supported_version<'de, D: Deserializer<'de>>(deserializer: D) -> Result<(), D::Error> {
+    match String::deserialize(deserializer)?.as_str() {
+        "1" => Ok(()),
+        other => {
+            Err(serde::de::Error::custom(format!("this release reads `version: 1`, not {other}")))
+        }
+    }
+}
+
+#[derive(Debug)]
+pub struct SettingsFile {
+    path: PathBuf,
+    text: String,
+}
+
+impl SettingsFile {
+    /// The nearest file from the working folder up to the top of its git checkout.
+    pub fn find() -> Result<Option<Self>, String> {
+        let here =
+            std::env::current_dir().map_err(|error| format!("the working folder: {error}"))?;
+        let exists = |path: &Path| match path.symlink_metadata() {
+            Ok(_) => Ok(true),
+            Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(false),
+            Err(error) => Err(format!("{}: {error}", path.display())),
+        };
+        for folder in here.ancestors() {
+            if exists(&folder.join(FILE_NAME))? {
+                return Self::open(&folder.join(FILE_NAME)).map(Some);
+            }
+            let near_miss = folder.join(".ci-guards.yaml");
+            if exists(&near_miss)? {
+                return Err(format!("{} is not read: name it {FILE_NAME}", near_miss.display()));
+            }
+            if exists(&folder.join(".git"))? {
+                break;
+            }
+        }
+        Ok(None)
+    }
+
+    pub fn open(path: &Path) -> Result<Self, String> {
+        let unreadable = |error| format!("could not read {}: {error}", path.display());
+        let bytes = text::read_limited(path, MOST_MIB).map_err(unreadable)?;
+        Self::parse(std::path::absolute(path).map_err(unreadable)?, &bytes)
+    }
+
+    fn parse(path: PathBuf, bytes: &[u8]) -> Result<Self, String> {
+        let file = Self { path, text: text::decode(bytes).into_owned() };
+        if let Some(line) =
+            file.text.lines().position(|line| line.contains(char::REPLACEMENT_CHARACTER))
+        {
+            return Err(format!(
+                "{}:{}: this is not UTF-8; save the file as UTF-8",
+                file.path.display(),
+                line + 1
+            ));
+        }
+        if file.text.lines().map(str::trim).all(|line| line.is_empty() || line.starts_with('#')) {
+            return Err(format!("{} is empty; it starts with `version: 1`", file.path.display()));
+        }
+        file.read::<Versioned>()?;
+        file.read::<TopLevel>()?;
+        Ok(file)
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub fn folder(&self) -> &Path {
+        self.path.parent().unwrap_or(&self.path)
+    }
+
+    /// Reads the top-level keys that `T` has as fields.
+    pub fn read<T: DeserializeOwned>(&self) -> Result<T, String> {
+        let options = serde_saphyr::options! { with_snippet: false };
+        serde_saphyr::from_str_with_options(&self.text, options)
+            .map_err(|error| self.explain(&error))
+    }
+
+    fn explain(&self, error: &Error) -> String {
+        let problem = match error.original_error() {
+            Error::SerdeUnknownField { field, expected, .. } => {
+                format!("unknown key `{field}`; {}", suggestion(field, expected.iter().copied()))
+            }
+            Error::SerdeMissingField { field: "version", .. } => {
+                "the file needs `version: 1`".to_owned()
+            }
+            other => other.render_with_formatter(&serde_saphyr::UserMessageFormatter),
+        };
+        match error.location().filter(|location| location.line() > 0) {
+            Some(location) => {
+                let problem =
+                    problem.rsplit_once(" at line ").map_or(&*problem, |(problem, _)| problem);
+                format!("{}:{}: {problem}", self.path.display(), location.line())
+            }
+            None => format!("{}: {problem}", self.path.display()),
+        }
+    }
+}
+
+/// Names the valid word that is nearest to a wrong one.
+pub fn suggestion<'a>(wrong: &str, valid: impl IntoIterator<Item = &'a str>) -> String {
+    let valid: Vec<_> = valid.into_iter().collect();
+    let distance =
+        |word: &&&str| strsim::damerau_levenshtein(&wrong.to_lowercase(), &word.to_lowercase());
+    match valid.iter().min_by_key(distance) {
+        Some(nearest) if distance(&nearest) <= (wrong.len() / 2).max(2) => {
+            format!("did you mean `{nearest}`?")
+        }
+        Some(_) => format!("the valid ones are {}", valid.join(", ")),
+        None => "there are none".to_owned(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn problem(text: &[u8]) -> String {
+        SettingsFile::parse("f.yml".into(), text).unwrap_err()
+    }
+
+    #[test]
+    fn errors_name_the_line_and_the_way_out() {
+        let table: [(&[u8], &str); 6] = [
+            (b"version: 1\n\nphaess: {}", "f.yml:3: unknown key `phaess`; did you mean `phases`?"),
+            (b"new-key: 1\nversion: 2", "this release reads `version: 1`, not 2"),
+            (b"phases: {}", "the file needs `version: 1`"),
+            (b"# nothing\n", "f.yml is empty"),
+            (b"version: 1\n# caf\xe9", "f.yml:2: this is not UTF-8"),
+            (b"version: 1\nphases: {}\nphases: {}", "f.yml:3: duplicate"),
+        ];
+        for (text, expected) in table {
+            assert!(problem(text).contains(expected), "{}", problem(text));
+        }
+    }
+
+    #[test]
+    fn deep_nesting_and_alias_bombs_are_refused() {
+        let deep = format!("version: 1\nphases: {}{}", "[".repeat(10_000), "]".repeat(10_000));
+        let mut bomb = String::from("version: 1\nphases:\n  a0: &a0 [x, x]\n");
+        for level in 1..40 {
+            bomb.push_str(&format!("  a{level}: &a{level} [*a{0}, *a{0}]\n", level - 1));
+        }
+        for text in [deep, bomb] {
+            assert!(problem(text.as_bytes()).starts_with("f.yml"));
+        }
+    }
+}

@@ -1,0 +1,54 @@
+//! A list, or a scalar in place of a list of one.
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::str::FromStr;
+
+use serde::de::{self, Deserializer, SeqAccess, Visitor};
+
+/// What was written. Also the type to name in `#[schemars(with = …)]`.
+#[derive(Debug, Clone, schemars::JsonSchema)]
+#[schemars(untagged, inline)]
+pub enum OneOrMany<T> {
+    One(T),
+    Many(Vec<T>),
+}
+
+/// For `#[serde(deserialize_with = …)]`.
+pub fn one_or_many<'de, D: Deserializer<'de>, T: FromStr<Err: fmt::Display>>(
+    from: D,
+) -> Result<Vec<T>, D::Error> {
+    Ok(match de::Deserialize::deserialize(from)? {
+        OneOrMany::One(item) => vec![item],
+        OneOrMany::Many(items) => items,
+    })
+}
+
+// Not `#[serde(untagged)]`, which loses the line and the message of an error.
+impl<'de, T: FromStr<Err: fmt::Display>> de::Deserialize<'de> for OneOrMany<T> {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        from.deserialize_any(Items(PhantomData))
+    }
+}
+
+struct Items<T>(PhantomData<T>);
+
+impl<'de, T: FromStr<Err: fmt::Display>> Visitor<'de> for Items<T> {
+    type Value = OneOrMany<T>;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("text, or a list of texts (put quotes around a number or a word such as true)")
+    }
+
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<Self::Value, E> {
+        text.parse().map(OneOrMany::One).map_err(E::custom)
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Self::Value, A::Error> {
+        let mut items = Vec::new();
+        while let Some(text) = list.next_element::<String>()? {
+            items.push(text.parse().map_err(de::Error::custom)?);
+        }
+        Ok(OneOrMany::Many(items))
+    }
+}

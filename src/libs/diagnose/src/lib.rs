@@ -1,0 +1,87 @@
+//! From an exit status, the kernel's counters and log text to the reason for a failure.
+//! Nothing here reads a file or a clock.
+
+mod lines;
+mod reason;
+mod signs;
+
+pub use lines::{Lines, Needles};
+pub use reason::Reason;
+pub use signs::{Sign, Signs};
+
+/// What is known about a run that did not pass.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct Facts {
+    pub cancelled: bool,
+    pub timed_out: bool,
+    pub fell_silent: bool,
+    /// The OOM counter of the run's own cgroup rose.
+    pub oom_killed: bool,
+    pub exit_code: Option<i32>,
+    pub signal: Option<i32>,
+    pub tests_failed: bool,
+    pub collection_failed: bool,
+    /// The reason that the log's strongest sign points to.
+    pub sign: Option<Reason>,
+}
+
+impl Facts {
+    /// The signal that killed the command, or that a shell reports as 128+n.
+    pub fn fatal_signal(&self) -> Option<i32> {
+        // Some runners exit with their number of failures.
+        let by_code = self.exit_code.filter(|code| (129..160).contains(code) && !self.tests_failed);
+        self.signal.or(by_code.map(|code| code - 128))
+    }
+
+    /// The cause that explains most: what the kernel and the guard did, then what the log shows.
+    pub fn reason(&self) -> Reason {
+        const SIGKILL: i32 = 9;
+        let sign = |wanted| self.sign == Some(wanted);
+        let killed = self.fatal_signal();
+        let ranked = [
+            (self.oom_killed, Reason::HostOom),
+            (self.cancelled, Reason::Cancelled),
+            (self.timed_out, Reason::Timeout),
+            (self.fell_silent, Reason::Hang),
+            // An uncaught GPU error aborts. Nothing in a process's own log makes it get SIGKILL.
+            (sign(Reason::GpuOom) && killed != Some(SIGKILL), Reason::GpuOom),
+            (sign(Reason::Infrastructure), Reason::Infrastructure),
+            (killed.is_some(), Reason::Signal),
+            (self.collection_failed, Reason::CollectionError),
+            (self.tests_failed, Reason::TestsFailed),
+            (sign(Reason::CollectionError), Reason::CollectionError),
+        ];
+        ranked
+            .into_iter()
+            .find(|(applies, _)| *applies)
+            .map_or(Reason::CommandFailed, |(_, reason)| reason)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_cause_that_explains_most_wins() {
+        let exit = |code| Facts { exit_code: Some(code), ..Facts::default() };
+        let failing = Facts { tests_failed: true, ..exit(1) };
+        let table = [
+            (exit(1), Reason::CommandFailed),
+            (exit(137), Reason::Signal),
+            (Facts { oom_killed: true, ..exit(137) }, Reason::HostOom),
+            (Facts { oom_killed: true, cancelled: true, ..exit(2) }, Reason::HostOom),
+            (Facts { sign: Some(Reason::GpuOom), ..exit(137) }, Reason::Signal),
+            (Facts { sign: Some(Reason::GpuOom), ..exit(134) }, Reason::GpuOom),
+            (Facts { sign: Some(Reason::GpuOom), ..failing.clone() }, Reason::GpuOom),
+            (Facts { sign: Some(Reason::CollectionError), ..failing.clone() }, Reason::TestsFailed),
+            (Facts { collection_failed: true, ..failing.clone() }, Reason::CollectionError),
+            (Facts { exit_code: Some(137), ..failing.clone() }, Reason::TestsFailed),
+            (Facts { timed_out: true, signal: Some(9), ..failing }, Reason::Timeout),
+        ];
+        for (facts, reason) in table {
+            assert_eq!(facts.reason(), reason, "{facts:?}");
+        }
+    }
+}

@@ -1,0 +1,111 @@
+//! Finds the few lines that matter in gigabytes of log, in bounded memory and without visiting
+//! every line.
+
+use std::ops::Range;
+
+use aho_corasick::{AhoCorasick, Input, packed};
+use memchr::{memchr2, memrchr2};
+
+/// How much of a line is looked at, on each side of a match.
+const REACH: usize = 2048;
+/// How much earlier text stays at hand.
+const HISTORY: usize = 16 * 1024;
+/// A longer line is handed over in pieces.
+const LONGEST_LINE: usize = 64 * 1024;
+const OVERLAP: usize = 256;
+
+/// A set of literal texts to search for.
+#[derive(Debug)]
+pub struct Needles(Searcher);
+
+#[derive(Debug)]
+enum Searcher {
+    Vectorised(packed::Searcher),
+    Plain(AhoCorasick),
+}
+
+impl Needles {
+    pub fn new(texts: &[&str]) -> Self {
+        let vectorised =
+            packed::Config::new().heuristic_pattern_limits(false).builder().extend(texts).build();
+        #[expect(
+            clippy::expect_used,
+            reason = "building fails only for billions of bytes of patterns"
+        )]
+        let plain = || Searcher::Plain(AhoCorasick::new(texts).expect("the patterns fit"));
+        Self(vectorised.map_or_else(plain, Searcher::Vectorised))
+    }
+
+    /// The first match at or after `from`: which text it is, and where it starts.
+    pub fn find(&self, haystack: &[u8], from: usize) -> Option<(usize, usize)> {
+        let span = from..haystack.len();
+        let found = match &self.0 {
+            Searcher::Vectorised(searcher) => searcher.find_in(haystack, span.into()),
+            Searcher::Plain(searcher) => searcher.find(Input::new(haystack).span(span)),
+        };
+        found.map(|found| (found.pattern().as_usize(), found.start()))
+    }
+}
+
+/// Joins the chunks of one stream into whole lines.
+#[derive(Debug, Default)]
+pub struct Lines {
+    text: Vec<u8>,
+    /// Where the text that has not been handed over starts.
+    fresh: usize,
+}
+
+impl Lines {
+    /// Calls `read` with text that ends at the end of a line, and the offset of its new part.
+    pub fn push(&mut self, chunk: &[u8], read: impl FnOnce(&[u8], usize)) {
+        let chunk_start = self.text.len();
+        self.text.extend_from_slice(chunk);
+        match memrchr2(b'\n', b'\r', chunk) {
+            Some(last) => {
+                read(&self.text[..=chunk_start + last], self.fresh);
+                self.fresh = chunk_start + last + 1;
+            }
+            None if self.text.len() - self.fresh > LONGEST_LINE => {
+                read(&self.text, self.fresh);
+                self.fresh = self.text.len() - OVERLAP;
+            }
+            None => {}
+        }
+        if self.fresh > 2 * HISTORY {
+            self.text.drain(..self.fresh - HISTORY);
+            self.fresh = HISTORY;
+        }
+    }
+
+    /// The latest text, with the line that is still being written.
+    pub fn tail(&self) -> &[u8] {
+        &self.text[self.text.len().saturating_sub(HISTORY)..]
+    }
+
+    /// The line that holds the offset `at`, without its line break.
+    pub fn around(text: &[u8], at: usize) -> Range<usize> {
+        let (earliest, latest) = (at.saturating_sub(REACH), text.len().min(at + REACH));
+        let start =
+            memrchr2(b'\n', b'\r', &text[earliest..at]).map_or(earliest, |i| earliest + i + 1);
+        let end = memchr2(b'\n', b'\r', &text[at..latest]).map_or(latest, |i| at + i);
+        start..end
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_line_that_never_ends_is_searched_in_bounded_memory() {
+        let (needles, mut lines, mut found) = (Needles::new(&["needle"]), Lines::default(), 0);
+        for _ in 0..100 {
+            let chunk = [&b"dle"[..], &[b'x'; 100_000], b"nee"].concat();
+            lines.push(&chunk, |text, fresh| {
+                found += usize::from(needles.find(text, fresh).is_some())
+            });
+            assert!(lines.text.len() <= 2 * HISTORY + LONGEST_LINE);
+        }
+        assert_eq!(found, 99);
+    }
+}

@@ -1,0 +1,96 @@
+//! The one place that starts other programs: as a query, or as the user's own wrapped command.
+
+mod ask;
+#[cfg(target_os = "linux")]
+pub mod supervise;
+
+use std::env;
+use std::ffi::{OsStr, OsString};
+use std::io;
+use std::process::{Child, Command};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+pub use ask::Reply;
+
+use crate::interface::INPUT_PREFIX;
+use crate::{Fault, QueryError};
+
+/// What a user's script is run with, as in a GitHub step.
+pub const BASH: [&str; 4] = ["bash", "-eo", "pipefail", "-c"];
+
+#[derive(Debug)]
+#[must_use]
+pub struct Program {
+    command: Command,
+    name: String,
+}
+
+impl Program {
+    pub fn new(name: impl AsRef<OsStr>) -> Self {
+        #[expect(clippy::disallowed_methods, reason = "the one place that makes children")]
+        let command = Command::new(&name);
+        let name = name.as_ref().to_string_lossy().into_owned();
+        Self { command, name }.without_env(|variable| variable.starts_with(INPUT_PREFIX))
+    }
+
+    pub fn script(script: &str) -> Self {
+        Self::new(BASH[0]).args(&BASH[1..]).args([script])
+    }
+
+    /// What errors call the program.
+    pub fn called(self, name: &str) -> Self {
+        Self { name: name.to_owned(), ..self }
+    }
+
+    pub fn args(mut self, args: impl IntoIterator<Item = impl Into<OsString>>) -> Self {
+        self.command.args(args.into_iter().map(Into::into));
+        self
+    }
+
+    pub fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
+        self.command.env(name, value);
+        self
+    }
+
+    /// Hides the inherited variables whose names are `unwanted`.
+    pub fn without_env(mut self, unwanted: impl Fn(&str) -> bool) -> Self {
+        for (name, _) in env::vars_os().filter(|(name, _)| name.to_str().is_some_and(&unwanted)) {
+            self.command.env_remove(name);
+        }
+        self
+    }
+
+    /// Starts a program that outlives the guard, and keeps these two files open for it.
+    #[cfg(unix)]
+    pub fn detach(mut self, stdin: std::fs::File, stdout: std::fs::File) -> Result<(), QueryError> {
+        self.command
+            .stdin(stdin)
+            .stdout(stdout)
+            .stderr(std::process::Stdio::null())
+            .current_dir("/");
+        std::os::unix::process::CommandExt::process_group(&mut self.command, 0);
+        self.spawn().map(drop)
+    }
+
+    fn spawn(&mut self) -> Result<Child, QueryError> {
+        self.command.spawn().map_err(|error| {
+            let searched = !self.command.get_program().as_encoded_bytes().contains(&b'/');
+            if error.kind() == io::ErrorKind::NotFound && searched {
+                let path = env::var_os("PATH").unwrap_or_else(|| "(not set)".into());
+                QueryError::new(
+                    &self.name,
+                    Fault::Missing,
+                    format!("{error}\nPATH={}", path.display()),
+                )
+            } else {
+                QueryError::new(&self.name, Fault::Io, error.to_string())
+            }
+        })
+    }
+}
+
+/// The pids of the queries under way. They are no part of a wrapped command's process tree.
+fn queries() -> MutexGuard<'static, Vec<u32>> {
+    static QUERIES: Mutex<Vec<u32>> = Mutex::new(Vec::new());
+    QUERIES.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,143 @@
+//! Each red result has its reason. OOM kills are real, in a cgroup with a small limit.
+
+use std::fs;
+use std::path::PathBuf;
+use std::process::Command;
+
+use ci_guards_tests::{Sandbox, Start, bin_dir, command, eventually, isolated, read};
+use rustix::process::Signal;
+
+use super::{GUARD, PASS, expect, in_folder, passed, run_script};
+
+const LIMIT: u64 = 200 << 20;
+/// Twice the limit, so that it stays small even if the limit did not hold.
+const HOG: &str = "b'x' * (400 << 20)";
+
+struct SmallCgroup(PathBuf);
+
+impl SmallCgroup {
+    fn new() -> Self {
+        let membership = read("/proc/self/cgroup");
+        let (parent, limit, no_swap) =
+            match membership.lines().find_map(|line| line.split_once(":memory:")) {
+                Some((_, own)) => (
+                    format!("/sys/fs/cgroup/memory{own}"),
+                    "memory.limit_in_bytes",
+                    "memory.swappiness",
+                ),
+                None => ("/sys/fs/cgroup".to_owned(), "memory.max", "memory.swap.max"),
+            };
+        let cgroup = Self(
+            tempfile::Builder::new().prefix("ci-guards-test").tempdir_in(parent).unwrap().keep(),
+        );
+        fs::write(cgroup.0.join(limit), LIMIT.to_string()).unwrap();
+        fs::write(cgroup.0.join(no_swap), "0").unwrap();
+        cgroup
+    }
+
+    /// A script that runs its arguments inside.
+    fn enter(&self) -> String {
+        format!(r#"echo $$ >{}/cgroup.procs; exec "$@""#, self.0.display())
+    }
+
+    fn phase(&self, sandbox: &Sandbox, script: &str) -> Command {
+        let mut guard = command("bash");
+        guard
+            .current_dir(sandbox.root())
+            .args(["-ec", &self.enter(), "-"])
+            .arg(bin_dir().join(GUARD));
+        guard.args(["--json", "--", "bash", "-c", script]);
+        guard
+    }
+}
+
+impl Drop for SmallCgroup {
+    fn drop(&mut self) {
+        eventually("the cgroup is empty", || fs::remove_dir(&self.0).is_ok());
+    }
+}
+
+#[test]
+fn host_oom_comes_from_the_kernels_counter() {
+    isolated(|| {
+        let (cgroup, sandbox) = (SmallCgroup::new(), Sandbox::default());
+        sandbox.write("test_x.py", format!("def test_small(): pass\ndef test_big(): {HOG}"));
+        let run = cgroup.phase(&sandbox, "pytest -v").run();
+        let result = run
+            .expect_result(1, "host-oom")
+            .expect_text("last seen: test_x.py::test_big")
+            .expect_text("of 200 MiB")
+            .json();
+        assert_eq!(result["phases"][0]["memory_limit_bytes"], LIMIT);
+        assert!(
+            (LIMIT / 2..LIMIT * 2).contains(&result["peak_rss_bytes"].as_u64().unwrap()),
+            "{run}"
+        );
+        let advice = ["split the phase", "fixtures", "add swap"]
+            .map(|words| run.stderr.find(words).unwrap());
+        assert!(advice.is_sorted(), "{run}");
+
+        cgroup
+            .phase(&sandbox, "pytest -n1 --max-worker-restart=0")
+            .run()
+            .expect_result(1, "host-oom");
+        let hog = format!("python -c \"{HOG}\"");
+        cgroup.phase(&sandbox, &format!("{hog} || true")).run().expect_result(4, "host-oom");
+        let run = cgroup.phase(&sandbox, &format!("{hog}; {PASS}")).run();
+        assert!(
+            expect(&run, passed(2, 0))["warnings"][0]
+                .as_str()
+                .unwrap()
+                .contains("for lack of memory")
+        );
+        // The counter stays up, and says nothing about the next run.
+        cgroup.phase(&sandbox, "exit 137").run().expect_result(1, "signal");
+
+        // As systemd stops a runner whose child was killed.
+        let guard = cgroup.phase(&sandbox, &format!("{hog}; echo waiting; sleep 600")).start();
+        guard.await_text("waiting").signal(Signal::TERM);
+        assert_eq!(guard.finish().expect_result(143, "host-oom").json()["state"], "interrupted");
+
+        // As a container does, the command runs in another cgroup.
+        let mut outside = in_folder(&sandbox);
+        outside.args(["--json", "--", "bash", "-ec", &cgroup.enter(), "-", "python", "-c", HOG]);
+        outside.run().expect_result(1, "signal").expect_text("outside this step's cgroup");
+    });
+}
+
+#[test]
+fn peak_memory_adds_up_the_processes() {
+    let holder = r#"python -c "import time; x = b'x' * (60 << 20); open('ready', 'a').write('.'); time.sleep(600)""#;
+    let script = format!(
+        "{holder} & {holder} & until grep -qs '[.][.]' ready; do sleep 0.1; done; sleep 3; kill %1 %2"
+    );
+    let run = run_script(&["--no-tests"], &script);
+    assert!(
+        (120 << 20..200 << 20).contains(
+            &run.expect_exit(0).expect_text("█").json()["peak_rss_bytes"].as_u64().unwrap()
+        )
+    );
+}
+
+#[test]
+fn the_log_explains_a_failure_and_never_makes_one() {
+    let own = ["--pattern", r"infrastructure=^NCCL (error|timeout) \d+$"];
+    let table = [
+        ("torch.OutOfMemoryError: CUDA out of memory.", "gpu-oom"),
+        ("Cannot connect to the Docker daemon at unix:///x", "infrastructure"),
+        ("NCCL timeout 30", "infrastructure"),
+        ("no NCCL timeout 30", "command-failed"),
+    ];
+    for (line, reason) in table {
+        let run = run_script(&own, &format!("echo '{line}' >&2; exit 1"));
+        run.expect_result(1, reason).expect_text(&format!("> {line}")).expect_text("next: ");
+        expect(&run_script(&own, &format!("echo '{line}'; {PASS}")), passed(2, 0));
+    }
+}
+
+#[test]
+fn a_missing_runner_and_a_crash() {
+    let run = in_folder(&Sandbox::default()).args(["--json", "--", "no-such-runner"]).run();
+    run.expect_result(1, "command-failed").expect_text("no-such-runner is not on PATH");
+    assert_eq!(run_script(&[], "kill -SEGV $$").expect_result(1, "signal").json()["signal"], 11);
+}
