@@ -19,7 +19,8 @@ kinds = {
     "one line": lambda n: "x" * 80,
 }
 for kind, line in kinds.items():
-    Path(sys.argv[1], kind).write_text("".join(map(line, range(200_000)))[:10_000_000])
+    banner = "===== test session starts =====\n" if kind.startswith("pytest") else ""
+    Path(sys.argv[1], kind).write_text((banner + "".join(map(line, range(200_000))))[:10_000_000])
 
 cases = "".join(
     f'<testcase classname="tests.unit.test_model_{n // 50}" name="test_forward[{n}]" time="0.012"'

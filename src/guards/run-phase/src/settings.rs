@@ -27,10 +27,12 @@ pub(crate) struct Settings {
 
     /// Fail if fewer tests pass
     #[arg(long, value_name = "N", help_heading = "Evidence")]
+    #[serde(deserialize_with = "parsed")]
     pub(crate) min_passed: Option<u64>,
 
     /// Fail if more tests are skipped
     #[arg(long, value_name = "N", help_heading = "Evidence")]
+    #[serde(deserialize_with = "parsed")]
     pub(crate) max_skipped: Option<u64>,
 
     /// Run nothing, and judge the JUnit files that another step wrote
@@ -71,6 +73,7 @@ pub(crate) struct Settings {
 
     /// Run a failed process again, up to this many times
     #[arg(long, value_name = "N", help_heading = "Running")]
+    #[serde(deserialize_with = "parsed")]
     pub(crate) retries: Option<u8>,
 
     /// The reasons that are retried, such as infrastructure,hang
@@ -289,7 +292,10 @@ fn describe_run(schema: &mut schemars::Schema) {
 fn parsed<'de, D: Deserializer<'de>, T: FromStr<Err: Display>>(
     from: D,
 ) -> Result<Option<T>, D::Error> {
-    String::deserialize(from)?.parse().map(Some).map_err(serde::de::Error::custom)
+    let text = String::deserialize(from)?;
+    text.parse()
+        .map(Some)
+        .map_err(|error| serde::de::Error::custom(format!("{error} (found `{text}`)")))
 }
 
 fn any_duration<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Duration>, D::Error> {

@@ -118,13 +118,22 @@ impl SettingsFile {
             Error::SerdeMissingField { field: "version", .. } => {
                 "the file needs `version: 1`".to_owned()
             }
+            Error::NullIntoString { .. } => {
+                "a value is missing; write '' for an empty one".to_owned()
+            }
+            Error::Unexpected { expected: "mapping start", .. } => {
+                "expected `key: value` lines here".to_owned()
+            }
             other => other.render_with_formatter(&serde_saphyr::UserMessageFormatter),
         };
         match error.location().filter(|location| location.line() > 0) {
             Some(location) => {
                 let problem =
                     problem.rsplit_once(" at line ").map_or(&*problem, |(problem, _)| problem);
-                format!("{}:{}: {problem}", self.path.display(), location.line())
+                let line = self.text.lines().nth(location.line() as usize - 1).unwrap_or("");
+                let hint =
+                    if line.contains('\u{a0}') { " (the line has a no-break space)" } else { "" };
+                format!("{}:{}: {problem}{hint}", self.path.display(), location.line())
             }
             None => format!("{}: {problem}", self.path.display()),
         }
@@ -155,7 +164,11 @@ mod tests {
 
     #[test]
     fn errors_name_the_line_and_the_way_out() {
-        let table: [(&[u8], &str); 6] = [
+        let table: [(&[u8], &str); 7] = [
+            (
+                b"version:\xc2\xa01",
+                "f.yml:1: expected `key: value` lines here (the line has a no-break space)",
+            ),
             (b"version: 1\n\nphaess: {}", "f.yml:3: unknown key `phaess`; did you mean `phases`?"),
             (b"new-key: 1\nversion: 2", "this release reads `version: 1`, not 2"),
             (b"phases: {}", "the file needs `version: 1`"),

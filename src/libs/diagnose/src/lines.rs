@@ -26,8 +26,16 @@ enum Searcher {
 
 impl Needles {
     pub fn new(texts: &[&str]) -> Self {
-        let vectorised =
-            packed::Config::new().heuristic_pattern_limits(false).builder().extend(texts).build();
+        let build = |wide| {
+            packed::Config::new()
+                .only_teddy_fat(wide)
+                .heuristic_pattern_limits(false)
+                .builder()
+                .extend(texts)
+                .build()
+        };
+        // With many texts the narrow search has false alarms on ordinary logs, and is ten times slower.
+        let vectorised = build(Some(texts.len() > 16)).or_else(|| build(None));
         #[expect(
             clippy::expect_used,
             reason = "building fails only for billions of bytes of patterns"

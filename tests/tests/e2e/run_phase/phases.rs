@@ -17,7 +17,7 @@ phases:
     <<: *base
     env: {COUNT: 3, NOTE: 1.10, OUT: ../seen}
     working-directory: sub
-    retries: 1
+    retries: "1"
     retry-on: hang
   build: {no-tests: true, command: [sleep, 0]}
 "#;
@@ -87,7 +87,7 @@ fn a_mistake_anywhere_in_the_file_is_found_before_anything_runs() {
         ),
         ("retry-on: hang", "retry-on: hnag", ":13: `hnag` is no reason"),
         ("timeout: 90", "timeout: soon", ":6: not a duration"),
-        ("    retries: 1\n", "", "phase `alpha`: --retry-on needs --retries"),
+        ("    retries: \"1\"\n", "", "phase `alpha`: --retry-on needs --retries"),
         ("version: 1", "version: 2", "reads `version: 1`"),
         (", command: [sleep, 0]", "", "phase `build`: there is no command"),
     ];

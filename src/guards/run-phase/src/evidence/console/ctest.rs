@@ -1,21 +1,27 @@
 //! CMake's ctest, whose summary counts a skipped test as passed.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::LazyLock;
+
+use ci_guards_diagnose::Needles;
 
 use super::{Found, Line, Runner};
 use crate::evidence::{Counts, no_tests, number};
 
-pub(super) const NEEDLES: &[&str] = &[
-    "Test project ",
-    "tests passed",
-    "were found!!!",
-    "  Start ",
-    "***S",
-    "***F",
-    "***N",
-    "***T",
-    "***E",
-];
+pub(super) const BETWEEN_RUNS: &[&str] = &["Test project ", "were found!!!"];
+static IN_RUN: LazyLock<Needles> = LazyLock::new(|| {
+    Needles::new(&[
+        "Test project ",
+        "tests passed",
+        "were found!!!",
+        "  Start ",
+        "***S",
+        "***F",
+        "***N",
+        "***T",
+        "***E",
+    ])
+});
 
 #[derive(Default)]
 pub(super) struct Ctest {
@@ -50,8 +56,8 @@ impl Runner for Ctest {
         }
     }
 
-    fn is_open(&self) -> bool {
-        self.depth > 0
+    fn open_run(&self) -> Option<&'static Needles> {
+        (self.depth > 0).then(|| &*IN_RUN)
     }
 
     fn finish(&mut self, found: &mut Found) {

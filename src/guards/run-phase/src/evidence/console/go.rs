@@ -2,24 +2,28 @@
 //! skipped cases is no pass.
 
 use std::collections::{BTreeMap, HashMap};
+use std::sync::LazyLock;
 
+use ci_guards_diagnose::Needles;
 use ci_guards_step::Place;
 use serde::Deserialize;
 
 use super::{Found, Line, MOST_NAMES, Runner};
 use crate::evidence::{Counts, Gap, leading_place};
 
-pub(super) const NEEDLES: &[&str] = &[
-    "=== RUN",
-    "--- PASS",
-    "SKIP",
-    "FAIL",
-    "ok  \t",
-    "ok  \\t",
-    "[no test",
-    "coverage: ",
-    "_test.go:",
-];
+pub(super) const BETWEEN_RUNS: &[&str] = &["=== RUN", "FAIL", "ok  ", "[no test", "coverage: "];
+static IN_RUN: LazyLock<Needles> = LazyLock::new(|| {
+    Needles::new(&[
+        "=== RUN",
+        "--- PASS",
+        "SKIP",
+        "FAIL",
+        "ok  ",
+        "[no test",
+        "coverage: ",
+        "_test.go:",
+    ])
+});
 
 #[derive(Default)]
 pub(super) struct Go {
@@ -59,8 +63,8 @@ impl Runner for Go {
         }
     }
 
-    fn is_open(&self) -> bool {
-        !self.packages.is_empty()
+    fn open_run(&self) -> Option<&'static Needles> {
+        (!self.packages.is_empty()).then(|| &*IN_RUN)
     }
 
     fn finish(&mut self, found: &mut Found) {

@@ -1,12 +1,17 @@
 //! GoogleTest.
 
+use std::sync::LazyLock;
+
+use ci_guards_diagnose::Needles;
 use ci_guards_step::Place;
 
 use super::{Found, Line, Runner, tests};
 use crate::evidence::{Counts, leading_place};
 
-pub(super) const NEEDLES: &[&str] =
-    &["====", "[ RUN ", "[  PASSED", "SKIP", "FAIL", ": Skipped", ": Failure"];
+pub(super) const BETWEEN_RUNS: &[&str] =
+    &["====", "[  PASSED", "[  SKIPPED", "FAIL", ": Skipped", ": Failure"];
+static IN_RUN: LazyLock<Needles> =
+    LazyLock::new(|| Needles::new(&["====", "[ RUN ", "FAIL", ": Skipped", ": Failure"]));
 
 #[derive(Default)]
 pub(super) struct GoogleTest {
@@ -58,8 +63,8 @@ impl Runner for GoogleTest {
         }
     }
 
-    fn is_open(&self) -> bool {
-        self.depth > 0
+    fn open_run(&self) -> Option<&'static Needles> {
+        (self.depth > 0).then(|| &*IN_RUN)
     }
 
     fn finish(&mut self, found: &mut Found) {

@@ -1,9 +1,15 @@
 //! `cargo test`: one run for each test binary, and for the doc-tests.
 
+use std::sync::LazyLock;
+
+use ci_guards_diagnose::Needles;
+
 use super::{Found, Line, MOST_NAMES, Runner, count_of, tests};
 use crate::evidence::{Counts, Gap, Tally, rust_panic};
 
-pub(super) const NEEDLES: &[&str] = &["running ", "test result: ", " ... ", "panicked at"];
+pub(super) const BETWEEN_RUNS: &[&str] = &["running ", "passed"];
+static IN_RUN: LazyLock<Needles> =
+    LazyLock::new(|| Needles::new(&["running ", "test result: ", " ... ", "panicked at"]));
 
 #[derive(Default)]
 pub(super) struct Libtest {
@@ -47,8 +53,8 @@ impl Runner for Libtest {
         }
     }
 
-    fn is_open(&self) -> bool {
-        self.depth > 0
+    fn open_run(&self) -> Option<&'static Needles> {
+        (self.depth > 0).then(|| &*IN_RUN)
     }
 
     fn finish(&mut self, found: &mut Found) {

@@ -17,19 +17,19 @@ use ci_guards_diagnose::{Lines, Needles, Signs};
 use super::{Counts, Evidence, Gap, no_tests, number};
 use crate::settings::Pattern;
 
-/// Only lines with one of these are parsed. None is shorter than the search's four-byte window.
-const ALL_NEEDLES: [&[&str]; 7] = [
-    pytest::NEEDLES,
-    unittest::NEEDLES,
-    libtest::NEEDLES,
-    nextest::NEEDLES,
-    ctest::NEEDLES,
-    gtest::NEEDLES,
-    go::NEEDLES,
-];
-
-static NEEDLES: LazyLock<Needles> = LazyLock::new(|| {
-    let mut all = ALL_NEEDLES.concat();
+/// Only lines with one of these are parsed, or within a run, with one of that runner's. They must
+/// be rare in other output, and have the four bytes that the fast search compares.
+static BETWEEN_RUNS: LazyLock<Needles> = LazyLock::new(|| {
+    let mut all = [
+        pytest::BETWEEN_RUNS,
+        unittest::BETWEEN_RUNS,
+        libtest::BETWEEN_RUNS,
+        nextest::BETWEEN_RUNS,
+        ctest::BETWEEN_RUNS,
+        gtest::BETWEEN_RUNS,
+        go::BETWEEN_RUNS,
+    ]
+    .concat();
     all.sort_unstable();
     all.dedup();
     Needles::new(&all)
@@ -41,8 +41,13 @@ const MOST_NAMES: usize = 20_000;
 trait Runner: Send {
     fn read(&mut self, line: &Line, found: &mut Found);
 
-    /// While its run is open, no other runner's reader sees a line: only outermost runs count.
-    fn is_open(&self) -> bool;
+    /// What to look for, while its run is open. No other reader then sees a line: only outermost
+    /// runs count.
+    fn open_run(&self) -> Option<&'static Needles>;
+
+    fn is_open(&self) -> bool {
+        self.open_run().is_some()
+    }
 
     /// Adds what it has held back, and a gap if its run is still open.
     fn finish(&mut self, found: &mut Found);
@@ -97,6 +102,9 @@ pub(crate) struct Console {
     readers: Readers,
 }
 
+/// Its place among the readers.
+const PYTEST: usize = 0;
+
 struct Readers {
     runners: [Box<dyn Runner>; 7],
     found: Found,
@@ -144,6 +152,7 @@ impl Console {
             }
             self.signs.search(text, fresh);
             self.readers.search(text, fresh);
+            self.readers.note_pytests_last(&text[fresh..]);
         });
     }
 
@@ -184,7 +193,7 @@ impl Readers {
                     from += 1;
                     continue;
                 }
-                None => match NEEDLES.find(text, from) {
+                None => match self.needles().find(text, from) {
                     Some((_, at)) => at,
                     None => return,
                 },
@@ -194,6 +203,20 @@ impl Readers {
             self.read(&Line { text: line.trim_end(), before: &text[..range.start] });
             from = range.end;
         }
+    }
+
+    fn needles(&self) -> &'static Needles {
+        self.runners.iter().find_map(|runner| runner.open_run()).unwrap_or_else(|| &BETWEEN_RUNS)
+    }
+
+    fn note_pytests_last(&mut self, fresh: &[u8]) {
+        let text = match self.runners.iter().position(|runner| runner.is_open()) {
+            Some(PYTEST) => fresh,
+            Some(_) => return,
+            // A short run may have opened and closed in this very chunk.
+            None => &fresh[fresh.len().saturating_sub(8192)..],
+        };
+        pytest::last_named(text).iter().for_each(|name| self.found.saw_test(name));
     }
 
     fn read(&mut self, line: &Line) {

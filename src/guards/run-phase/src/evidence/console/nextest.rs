@@ -1,25 +1,29 @@
 //! cargo-nextest.
 
 use std::collections::HashMap;
+use std::sync::LazyLock;
 
+use ci_guards_diagnose::Needles;
 use ci_guards_step::Place;
 
 use super::{Found, Line, MOST_NAMES, Runner, count_of, tests};
 use crate::evidence::{Counts, Gap, no_tests, rust_panic};
 
-pub(super) const NEEDLES: &[&str] = &[
-    "Starting",
-    "Summary",
-    "FAIL",
-    "FLAKY",
-    "START",
-    "SLOW",
-    "SIGS",
-    "SIGA",
-    "SIGK",
-    "TIMEOUT",
-    "panicked at",
-];
+pub(super) const BETWEEN_RUNS: &[&str] = &[" across "];
+static IN_RUN: LazyLock<Needles> = LazyLock::new(|| {
+    Needles::new(&[
+        " across ",
+        "Summary",
+        "FAIL",
+        "START",
+        "SLOW",
+        "SIGS",
+        "SIGA",
+        "SIGK",
+        "TIMEOUT",
+        "panicked at",
+    ])
+});
 
 #[derive(Default)]
 pub(super) struct Nextest {
@@ -51,6 +55,8 @@ impl Runner for Nextest {
         else {
             return;
         };
+        // The names come on the lines right after the summary.
+        found.follow = (self.after_summary || status == "Summary").into();
         if status == "Summary" {
             return self.close(rest, found);
         }
@@ -71,8 +77,8 @@ impl Runner for Nextest {
         }
     }
 
-    fn is_open(&self) -> bool {
-        self.depth > 0
+    fn open_run(&self) -> Option<&'static Needles> {
+        (self.depth > 0).then(|| &*IN_RUN)
     }
 
     fn finish(&mut self, found: &mut Found) {

@@ -1,40 +1,59 @@
 //! pytest, also with xdist, reruns, colour and `-q`.
 
 use std::collections::{BTreeSet, HashMap};
+use std::sync::LazyLock;
 
+use ci_guards_diagnose::{Lines, Needles};
 use ci_guards_step::Place;
 
-use super::{Found, Line, MOST_NAMES, Runner, count_of};
+use super::{Found, Line, MOST_NAMES, Runner, count_of, plain};
 use crate::evidence::{Counts, Gap, Tally, is_own_code, leading_place, no_tests, number};
 
-pub(super) const NEEDLES: &[&str] = &[
-    " in 0",
-    " in 1",
-    " in 2",
-    " in 3",
-    " in 4",
-    " in 5",
-    " in 6",
-    " in 7",
-    " in 8",
-    " in 9",
+pub(super) const BETWEEN_RUNS: &[&str] = &[
     "====",
-    "____",
-    "100%",
+    "100%]",
     ". [ ",
     "m [ ",
-    "Captured ",
-    "!!!!",
+    "passed",
+    "failed",
+    "skipped",
+    "deselected",
+    " error",
+    " warning",
+    "s ran in",
+    "collected",
     "Exit: ",
-    ".py:",
-    ".py\x1b",
+    "KeyboardInterrupt",
+    "ERROR: ",
+];
+const IN_RUN_TEXTS: &[&str] = &[
+    "====",
+    "passed",
+    "failed",
+    "skipped",
+    "deselected",
+    " error",
+    " warning",
+    "s ran in",
+    "collected",
     ".py ",
+    ". [ ",
+    "Exit: ",
+    "!!!!",
     "ERROR",
     "FAIL",
     "SKIP",
     "RERUN",
+    "____",
+    "Captured ",
 ];
+static IN_RUN: LazyLock<Needles> = LazyLock::new(|| Needles::new(IN_RUN_TEXTS));
 
+/// A traceback names a file on many lines, and so does `-v`. Only the first is worth parsing.
+static IN_SECTIONS: LazyLock<Needles> =
+    LazyLock::new(|| Needles::new(&[IN_RUN_TEXTS, &[".py:", ".py\x1b"]].concat()));
+/// These titles show that pytest is running, where `-qs` prints neither banner nor progress.
+const OWN_SECTIONS: [&str; 3] = ["FAILURES", "ERRORS", "short test summary info"];
 const OUTCOMES: [&str; 8] =
     ["PASSED", "FAILED", "ERROR", "SKIPPED", "RERUN", "XFAIL", "XPASS", "SUB"];
 
@@ -78,7 +97,6 @@ impl Runner for Pytest {
             return;
         }
         if let Some(id) = test_in_progress(text) {
-            found.saw_test(id);
             self.read_progress(id, text[id.len()..].trim_start());
         } else if let Some(summary) = summary(text) {
             self.read_quiet_summary(summary, line, found);
@@ -93,8 +111,10 @@ impl Runner for Pytest {
         }
     }
 
-    fn is_open(&self) -> bool {
-        self.depth > 0 || self.quiet_run
+    fn open_run(&self) -> Option<&'static Needles> {
+        (self.depth > 0 || self.quiet_run).then(|| {
+            if self.in_sections && !self.in_captured_output { &*IN_SECTIONS } else { &*IN_RUN }
+        })
     }
 
     fn finish(&mut self, found: &mut Found) {
@@ -133,6 +153,10 @@ impl Pytest {
                 self.hold(Held { ruled: true, credible: true, ..summary });
             }
         } else if !self.is_nested() {
+            if !self.is_open() && OWN_SECTIONS.contains(&title) {
+                self.commit(found);
+                self.quiet_run = true;
+            }
             (self.in_sections, self.in_captured_output) = (true, false);
         }
     }
@@ -267,6 +291,21 @@ impl Pytest {
             }
         }
     }
+}
+
+/// The last test or file that `text` names. Searching from the end spares parsing each line of `-v`.
+pub(super) fn last_named(text: &[u8]) -> Option<String> {
+    const BLOCK: usize = 4096;
+    let finder = memchr::memmem::Finder::new(".py");
+    (0..text.len()).step_by(BLOCK).rev().find_map(|start| {
+        let hits: Vec<_> =
+            finder.find_iter(&text[start..text.len().min(start + BLOCK + 2)]).collect();
+        hits.into_iter().rev().find_map(|at| {
+            let is_candidate = matches!(text[start + at + 3..], [b':', b':', ..] | [b' ', ..]);
+            test_in_progress(&plain(&text[is_candidate.then(|| Lines::around(text, start + at))?]))
+                .map(str::to_owned)
+        })
+    })
 }
 
 /// The test id or file at the start of a progress line.

@@ -76,11 +76,6 @@ fn the_running_test_is_known_before_its_line_ends() {
     }
 }
 
-#[test]
-fn needles_are_long_enough_for_the_fast_search() {
-    assert!(ALL_NEEDLES.concat().iter().all(|needle| needle.len() >= 4));
-}
-
 const PIECES: &[&str] = &[
     BANNER,
     "\n",

@@ -1,11 +1,12 @@
 //! Python's unittest. It prints nothing when it starts.
 
+use ci_guards_diagnose::Needles;
 use ci_guards_step::Place;
 
 use super::{Found, Line, Runner, tests};
 use crate::evidence::{Counts, Tally, is_own_code, no_tests, number};
 
-pub(super) const NEEDLES: &[&str] = &["Ran ", " ... ", "FAIL", "ERROR", "File \""];
+pub(super) const BETWEEN_RUNS: &[&str] = &["Ran ", ") ... ", "FAIL", "ERROR: ", "File \""];
 
 #[derive(Default)]
 pub(super) struct Unittest {
@@ -53,8 +54,9 @@ impl Runner for Unittest {
         }
     }
 
-    fn is_open(&self) -> bool {
-        self.ran.is_some()
+    fn open_run(&self) -> Option<&'static Needles> {
+        // The result is the very next line, which `follow` asks for.
+        self.ran.is_some().then(|| &*super::BETWEEN_RUNS)
     }
 
     fn finish(&mut self, found: &mut Found) {
