@@ -43,11 +43,17 @@ impl Default for Act {
 
 impl Act {
     pub fn job(&self, workflow: &str, job: &str) -> Command {
+        let mut act = self.workflow(workflow);
+        act.args(["--job", job]);
+        act
+    }
+
+    pub fn workflow(&self, workflow: &str) -> Command {
         let mut act = command("act");
         act.current_dir(self.sandbox.path("workspace"))
             .env("HOME", self.home.path())
             .args(["--container-daemon-socket", "-", "--platform", "ubuntu-latest=-self-hosted"])
-            .args(["--no-cache-server", "--job", job, "--workflows"])
+            .args(["--no-cache-server", "--workflows"])
             .arg(repo().join("tests/workflows").join(workflow))
             .arg(format!("--local-repository={PINNED}={}", self.sandbox.path("export").display()))
             .arg(format!("--env=CI_GUARDS_BIN_DIR={}", bin_dir().display()));

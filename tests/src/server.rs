@@ -1,4 +1,4 @@
-//! Serves a folder over HTTP on loopback.
+//! Serves a folder over HTTP on loopback. Whatever is below `/private/` asks for a password.
 
 use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
@@ -24,6 +24,9 @@ impl FileServer {
                 let path = head[0].split(' ').nth(1).unwrap();
                 log.lock().unwrap().push(path.to_owned());
                 let (status, body) = match fs::read(folder.join(&path[1..])) {
+                    _ if path.starts_with("/private/") => {
+                        ("401 Unauthorized\r\nWWW-Authenticate: Basic", Vec::new())
+                    }
                     Ok(body) => ("200 OK", body),
                     Err(_) => ("404 Not Found", Vec::new()),
                 };

@@ -50,7 +50,10 @@ pub fn page(guard: &Interface, workspace: &Workspace) -> String {
             EmptyIs::Red => "red, unless `empty-ok` is `true`",
             EmptyIs::AlwaysRed => "always red",
         };
-        lines.push(format!("\nAs an action or task, `confirmed-empty` is {colour}."));
+        let can_be_empty = contract.exits().any(|(code, ..)| code == "3");
+        lines.extend(
+            can_be_empty.then(|| format!("\nAs an action or task, `confirmed-empty` is {colour}.")),
+        );
     }
     lines.join("\n") + "\n"
 }
@@ -85,7 +88,7 @@ fn help(parameter: &Parameter) -> String {
 }
 
 fn syntax(parameter: &Parameter) -> String {
-    let (name, value) = (&parameter.name, parameter.value_name.as_deref().unwrap_or("VALUE"));
+    let (name, value) = (&parameter.flag, parameter.value_name.as_deref().unwrap_or("VALUE"));
     match (parameter.kind, parameter.positional) {
         (Kind::TrailingCommand, _) => format!("-- {value}…"),
         (Kind::Switch, _) => format!("--{name}"),

@@ -2,6 +2,7 @@
 
 mod contract;
 mod docs;
+mod gate_tier;
 mod generator;
 mod installer;
 mod reclaim;

@@ -97,12 +97,8 @@ impl Args {
             });
             return Ok(vec![Phase::new(name, &here, self.settings)?]);
         }
-        let file = match &self.config {
-            Some(path) => SettingsFile::open(path)?,
-            None => SettingsFile::find()?.ok_or_else(|| {
-                format!("there is no {FILE_NAME} in {} or above it", here.display())
-            })?,
-        };
+        let file = SettingsFile::named_or_nearest(self.config.as_deref())?
+            .ok_or_else(|| format!("there is no {FILE_NAME} in {} or above it", here.display()))?;
         let (File { mut phases }, path) = (file.read()?, file.path().display());
         if phases.is_empty() {
             return Err(format!("{path} has no `phases`"));

@@ -7,6 +7,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use ci_guards_diagnose::Sign;
+use ci_guards_memory::{Kernel, Oom};
 use ci_guards_step::supervise::{Ended, Limits, Tree, Watcher};
 use ci_guards_step::{Fault, Program, QueryError, Step, duration, text};
 
@@ -16,7 +17,6 @@ use crate::evidence::reports::Earlier;
 use crate::evidence::{Evidence, no_tests};
 use crate::memory::Usage;
 use crate::memory::gpu::GpuPeaks;
-use crate::memory::kernel::{Kernel, Oom};
 
 const HEARTBEAT: Duration = Duration::from_secs(25);
 const FIRST_SAMPLE: Duration = Duration::from_millis(40);

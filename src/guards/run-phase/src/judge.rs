@@ -1,12 +1,12 @@
 //! From what was observed about one process to its verdict. Nothing here asks or waits.
 
 use ci_guards_diagnose::{Facts, Reason};
+use ci_guards_memory::Oom;
 use ci_guards_step::supervise::{Exit, Stopped};
 use ci_guards_step::{InnerResult, State, duration};
 
 use crate::attempt::Observed;
 use crate::evidence::{Counts, Evidence, Gap};
-use crate::memory::kernel::Oom;
 use crate::verdict::{Verdict, in_words};
 
 const SELF: &str = "run-phase";

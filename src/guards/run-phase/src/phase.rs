@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use std::{env, io};
 
 use ci_guards_diagnose::Reason;
+use ci_guards_memory::Kernel;
 use ci_guards_step::{Answer, Call, Program, State, Step, duration, text};
 use indexmap::IndexSet;
 
@@ -18,7 +19,6 @@ use crate::evidence::Counts;
 use crate::lease::{self, Lease, Turn};
 use crate::memory::Usage;
 use crate::memory::gpu::{GpuPeaks, PROBE_TIME};
-use crate::memory::kernel::Kernel;
 use crate::outcome::{self, PhaseOutcome, ProcessOutcome};
 use crate::process::{self, Process};
 use crate::settings::{Gpus, Settings};

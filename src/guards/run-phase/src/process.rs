@@ -5,6 +5,7 @@ use std::fs::File;
 use std::time::{Duration, Instant};
 
 use ci_guards_diagnose::Reason;
+use ci_guards_memory::Oom;
 use ci_guards_step::supervise::{self, Exit};
 use ci_guards_step::{Fault, Program, QueryError, State, Step};
 
@@ -13,7 +14,6 @@ use crate::attempt::{self, Meters, Observed};
 use crate::evidence::reports::Earlier;
 use crate::evidence::{Evidence, Tally};
 use crate::judge;
-use crate::memory::kernel::Oom;
 use crate::outcome::ProcessOutcome;
 use crate::verdict::Verdict;
 

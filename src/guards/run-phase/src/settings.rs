@@ -2,12 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
-use std::fmt::Display;
 use std::path::PathBuf;
 use std::str::FromStr;
 use std::time::Duration;
 
-use ci_guards_config::{OneOrMany, one_or_many};
+use ci_guards_config::{OneOrMany, TextOrNumber, one_or_many, parsed};
 use ci_guards_diagnose::Reason;
 use ci_guards_step::duration;
 use regex::bytes::{Regex, RegexBuilder};
@@ -274,28 +273,11 @@ impl FromStr for Pattern {
     }
 }
 
-#[derive(schemars::JsonSchema)]
-#[schemars(untagged, inline)]
-#[expect(dead_code, reason = "it only describes the schema")]
-enum TextOrNumber {
-    Text(String),
-    Number(f64),
-}
-
 /// `run`, the action's name for it, is another name for `command`.
 fn describe_run(schema: &mut schemars::Schema) {
     if let Some(properties) = schema.get_mut("properties") {
         properties["run"] = properties["command"].clone();
     }
-}
-
-fn parsed<'de, D: Deserializer<'de>, T: FromStr<Err: Display>>(
-    from: D,
-) -> Result<Option<T>, D::Error> {
-    let text = String::deserialize(from)?;
-    text.parse()
-        .map(Some)
-        .map_err(|error| serde::de::Error::custom(format!("{error} (found `{text}`)")))
 }
 
 fn any_duration<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Duration>, D::Error> {

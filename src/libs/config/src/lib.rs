@@ -1,14 +1,14 @@
 //! Reads `.ci-guards.yml`. This lib checks the file as a whole, and each guard reads its own keys.
 
-mod one_or_many;
+mod values;
 
 use std::path::{Path, PathBuf};
 
 use ci_guards_step::text;
-pub use one_or_many::{OneOrMany, one_or_many};
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Deserializer};
 use serde_saphyr::Error;
+pub use values::{OneOrMany, TextOrNumber, one_or_many, parsed};
 
 pub const FILE_NAME: &str = ".ci-guards.yml";
 const MOST_MIB: u64 = 1;
@@ -20,6 +20,10 @@ const MOST_MIB: u64 = 1;
 struct TopLevel {
     version: IgnoredAny,
     phases: Option<IgnoredAny>,
+    tiers: Option<IgnoredAny>,
+    ignore: Option<IgnoredAny>,
+    pipelines: Option<IgnoredAny>,
+    filter_pushes: Option<IgnoredAny>,
 }
 
 /// Read first: a newer file may have keys that would only mislead as errors.
@@ -47,7 +51,7 @@ pub struct SettingsFile {
 
 impl SettingsFile {
     /// The nearest file from the working folder up to the top of its git checkout.
-    pub fn find() -> Result<Option<Self>, String> {
+    fn find() -> Result<Option<Self>, String> {
         let here =
             std::env::current_dir().map_err(|error| format!("the working folder: {error}"))?;
         let exists = |path: &Path| match path.symlink_metadata() {
@@ -70,7 +74,12 @@ impl SettingsFile {
         Ok(None)
     }
 
-    pub fn open(path: &Path) -> Result<Self, String> {
+    /// The file at `path` if one is given, or else the nearest.
+    pub fn named_or_nearest(path: Option<&Path>) -> Result<Option<Self>, String> {
+        path.map_or_else(Self::find, |path| Self::open(path).map(Some))
+    }
+
+    fn open(path: &Path) -> Result<Self, String> {
         let unreadable = |error| format!("could not read {}: {error}", path.display());
         let bytes = text::read_limited(path, MOST_MIB).map_err(unreadable)?;
         Self::parse(std::path::absolute(path).map_err(unreadable)?, &bytes)
@@ -101,6 +110,15 @@ impl SettingsFile {
 
     pub fn folder(&self) -> &Path {
         self.path.parent().unwrap_or(&self.path)
+    }
+
+    /// The first line that starts with this key, for messages.
+    pub fn line_of_key(&self, key: &str) -> Option<usize> {
+        let key = format!("{key}:");
+        self.text
+            .lines()
+            .position(|line| line.trim_start().starts_with(&key))
+            .map(|index| index + 1)
     }
 
     /// Reads the top-level keys that `T` has as fields.

@@ -3,7 +3,7 @@
 use std::env;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Ci {
+pub enum Ci {
     GitHub,
     Azure,
     None,
@@ -11,6 +11,11 @@ pub(crate) enum Ci {
 
 impl Ci {
     pub(crate) const CHOICES: [&str; 4] = ["auto", "github", "azure", "none"];
+
+    /// The system that this process runs under, whatever `--ci` says.
+    pub fn detect() -> Self {
+        Self::choose("auto")
+    }
 
     /// The system for a value of `--ci`. Anything but a system's name detects it.
     pub(crate) fn choose(choice: &str) -> Self {

@@ -83,6 +83,10 @@ impl Step {
         }
     }
 
+    pub fn ci(&self) -> Ci {
+        self.ci
+    }
+
     /// Whether `--empty-ok` was given.
     pub fn empty_ok(&self) -> bool {
         self.empty_ok

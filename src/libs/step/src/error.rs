@@ -45,6 +45,9 @@ pub enum Fault {
     /// The other side leaves out what the caller may not see, without saying so.
     #[error("may have left something out: {0}")]
     Withheld(String),
+    /// What was asked for does not exist to be read.
+    #[error("cannot be had: {0}")]
+    Unavailable(String),
 }
 
 impl Fault {
@@ -58,12 +61,13 @@ impl Fault {
             Self::TimedOut(_) => "query-timeout",
             Self::TooLong(_) | Self::Unreadable(_) => "unreadable-reply",
             Self::Withheld(_) => "partial-reply",
+            Self::Unavailable(_) => "unavailable",
         }
     }
 
     /// Whether asking again is pointless.
     pub fn is_permanent(&self) -> bool {
-        matches!(self, Self::Missing | Self::Withheld(_))
+        matches!(self, Self::Missing | Self::Withheld(_) | Self::Unavailable(_))
     }
 }
 

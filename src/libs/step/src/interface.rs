@@ -40,8 +40,10 @@ pub struct Output {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Parameter {
-    /// The long flag without its dashes, which is also the action's input.
+    /// The action's input.
     pub name: String,
+    /// The long flag without its dashes.
+    pub flag: String,
     pub help: String,
     pub kind: Kind,
     pub positional: bool,
@@ -80,9 +82,12 @@ impl Parameter {
             _ => Kind::Value,
         };
         let id = arg.get_id().as_str();
+        let flag = arg.get_long().unwrap_or(id).replace('_', "-");
         let name = match kind {
             Kind::TrailingCommand => "run".to_owned(),
-            _ => arg.get_long().unwrap_or(id).replace('_', "-"),
+            // The input `command` is the subcommand.
+            _ if flag == "command" && spec.command.has_subcommands() => "commands".to_owned(),
+            _ => flag.clone(),
         };
         let green = spec.contracts.iter().filter(|c| c.empty_is == EmptyIs::Green).count();
         let input_default = match id {
@@ -97,6 +102,7 @@ impl Parameter {
         let choices = if kind == Kind::Switch { Vec::new() } else { arg.get_possible_values() };
         Self {
             name,
+            flag,
             help: arg.get_help().map_or_else(String::new, ToString::to_string),
             kind,
             positional: arg.is_positional(),
@@ -112,6 +118,7 @@ impl Parameter {
     fn subcommand(command: &Command) -> Self {
         Self {
             name: "command".to_owned(),
+            flag: String::new(),
             help: "The subcommand to run".to_owned(),
             kind: Kind::Subcommand,
             positional: true,
@@ -140,9 +147,7 @@ impl Interface {
         for subcommand in command.get_subcommands() {
             let owner = subcommand.get_name().to_owned();
             for parameter in visible(subcommand) {
-                let same = |known: &&mut Parameter| {
-                    known.name == parameter.name && known.kind != Kind::Subcommand
-                };
+                let same = |known: &&mut Parameter| known.name == parameter.name;
                 match parameters.iter_mut().find(same) {
                     Some(known) if known.subcommands.is_empty() => {}
                     Some(known) => known.subcommands.push(owner.clone()),

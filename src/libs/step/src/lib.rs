@@ -21,6 +21,7 @@ pub mod text;
 mod wait;
 
 pub use answer::{Answer, NonEmpty};
+pub use ci::Ci;
 pub use cli::main;
 pub use context::Step;
 pub use error::{Fault, Halt, QueryError};

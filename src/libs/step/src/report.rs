@@ -16,9 +16,11 @@ pub struct Report {
     pub(crate) blocks: Vec<Block>,
     pub(crate) advice: Vec<Advice>,
     pub(crate) fields: Map<String, Value>,
-    pub(crate) outputs: Vec<(String, String)>,
+    /// The name on GitHub, the name on Azure, and the value.
+    pub(crate) outputs: Vec<[String; 3]>,
     pub(crate) findings: Vec<Finding>,
     pub(crate) empty_ok: bool,
+    pub(crate) last_line: Option<String>,
 }
 
 #[derive(Debug, Clone)]
@@ -66,6 +68,7 @@ impl fmt::Display for Place {
 pub(crate) enum Block {
     Quote { title: String, words: String },
     Table(Table),
+    Snippet { title: String, text: String },
 }
 
 #[derive(Debug, Clone)]
@@ -108,6 +111,7 @@ impl Report {
             outputs: Vec::new(),
             findings: Vec::new(),
             empty_ok: false,
+            last_line: None,
         }
     }
 
@@ -144,6 +148,18 @@ impl Report {
         self
     }
 
+    /// Adds lines to copy into a file.
+    pub fn snippet(mut self, title: &str, text: &str) -> Self {
+        self.blocks.push(Block::Snippet { title: title.to_owned(), text: text.to_owned() });
+        self
+    }
+
+    /// Ends the log with this line, for people and scripts that read only that.
+    pub fn last_line(mut self, line: impl Into<String>) -> Self {
+        self.last_line = Some(line.into());
+        self
+    }
+
     /// Says what to do next.
     pub fn advise(mut self, text: impl Into<String>) -> Self {
         self.advice.push(Advice { text: text.into(), command: None });
@@ -176,7 +192,13 @@ impl Report {
 
     /// Adds a step output beside `state` and `reason`.
     pub fn output(mut self, name: &str, value: impl Into<String>) -> Self {
-        self.outputs.push((name.to_owned(), value.into()));
+        self.outputs.push([name.to_owned(), crate::interface::camel_case(name), value.into()]);
+        self
+    }
+
+    /// Adds an output whose name the user chose, and which is the same on both systems.
+    pub fn user_output(mut self, name: &str, value: impl Into<String>) -> Self {
+        self.outputs.push([name.to_owned(), name.to_owned(), value.into()]);
         self
     }
 }

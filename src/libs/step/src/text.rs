@@ -108,6 +108,11 @@ pub fn size(bytes: u64) -> String {
     }
 }
 
+/// The number that `text` is, apart from white space.
+pub fn number<T: std::str::FromStr>(text: &str) -> Option<T> {
+    text.trim().parse().into_iter().next()
+}
+
 /// `1 job`, `2 jobs`.
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })

@@ -1,6 +1,7 @@
 //! One deadline for a whole guard, and the retries and pauses inside it.
 
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
 use crate::{Fault, Halt, QueryError, Signal, Step, duration};
@@ -23,6 +24,27 @@ pub struct Call<'a> {
 impl<'a> Call<'a> {
     pub fn within(step: &'a Step, limit: Duration) -> Self {
         Self { step, limit, deadline: Instant::now() + limit, called_off: None }
+    }
+
+    /// Runs `ask` on a thread that is left behind if it hangs, as on a dead network mount.
+    pub fn in_thread<T: Send + 'static>(
+        self,
+        what: &str,
+        ask: impl FnOnce() -> T + Send + 'static,
+    ) -> Result<T, Halt> {
+        let (sender, receiver) = mpsc::channel();
+        std::thread::spawn(move || sender.send(ask()).is_ok());
+        loop {
+            self.step.checkpoint()?;
+            match receiver.recv_timeout(crate::context::TICK) {
+                Ok(answer) => return Ok(answer),
+                Err(_) if self.is_over() => {
+                    return Err(QueryError::new(what, Fault::TimedOut(self.limit), "").into());
+                }
+                Err(mpsc::RecvTimeoutError::Timeout) => {}
+                Err(lost) => return Err(QueryError::new(what, Fault::Io, lost.to_string()).into()),
+            }
+        }
     }
 
     /// Lets another thread end the call early, as if its time had run out.

@@ -7,7 +7,7 @@ pub(crate) mod reports;
 use std::collections::BTreeMap;
 
 use ci_guards_step::Place;
-use ci_guards_step::text::excerpt;
+use ci_guards_step::text::{excerpt, number};
 
 /// How many names and reasons are kept. The counts have no limit.
 const MOST_DETAILS: usize = 1000;
@@ -135,10 +135,6 @@ impl Tally {
         other.flaky_tests.iter().for_each(|name| self.name_flaky(name));
         other.skip_reasons.iter().for_each(|(reason, count)| self.explain_skips(reason, *count));
     }
-}
-
-pub(crate) fn number<T: std::str::FromStr>(text: &str) -> Option<T> {
-    text.trim().parse().into_iter().next()
 }
 
 /// Reads `path/file.ext:LINE` at the start of `text`, and returns what follows it too.

@@ -4,8 +4,7 @@ use std::fs::File;
 use std::os::unix::fs::{FileExt, MetadataExt};
 
 use ci_guards_step::supervise::Process;
-
-use crate::evidence::number;
+use ci_guards_step::text::number;
 
 const MARK: &str = "ci-guards lease: ";
 const JOB_VARIABLES: [&str; 8] = [

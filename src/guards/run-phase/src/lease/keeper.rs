@@ -13,8 +13,7 @@ use std::{env, io, iter, thread};
 
 use ci_guards_step::Program;
 use ci_guards_step::supervise::Process;
-
-use crate::evidence::number;
+use ci_guards_step::text::number;
 
 const FLAG: &str = "--serve-lease";
 

@@ -1,7 +1,6 @@
-//! How much memory a phase used, and whether the kernel killed any of it.
+//! How much memory a phase used.
 
 pub(crate) mod gpu;
-pub(crate) mod kernel;
 
 const COLUMNS: usize = 32;
 const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];

@@ -35,7 +35,7 @@ pub(super) fn arguments(
                 continue;
             }
             Kind::Switch => {
-                flags.extend(is_on(input, value)?.then(|| format!("--{}", input.name)));
+                flags.extend(is_on(input, value)?.then(|| format!("--{}", input.flag)));
                 continue;
             }
             Kind::TrailingCommand => {
@@ -61,7 +61,7 @@ pub(super) fn arguments(
                     ));
                 }
                 true => positionals.push(item.to_owned()),
-                false => flags.push(format!("--{}={item}", input.name)),
+                false => flags.push(format!("--{}={item}", input.flag)),
             }
         }
     }

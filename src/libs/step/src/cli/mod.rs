@@ -55,6 +55,7 @@ fn run(step: &Step, guard: impl FnOnce(&Step) -> Report) -> Report {
     if let Some(signal) = step.signals.received()
         && !matches!(report.state, State::Interrupted(_))
     {
+        report.last_line = None;
         let halted = Report::halted(&Halt::Signal(signal), &report.message);
         (report.state, report.reason, report.message) =
             (halted.state, halted.reason, halted.message);
@@ -97,7 +98,9 @@ impl Refusal {
 fn parse<A: FromArgMatches>(spec: &Spec, words: Vec<OsString>) -> Result<(A, bool), Refusal> {
     let mut command =
         without_empty_env(spec.full_command()).no_binary_name(true).bin_name(spec.name());
-    let matches = command.try_get_matches_from_mut(words).map_err(Refusal::Clap)?;
+    let matches = command
+        .try_get_matches_from_mut(with_default_subcommand(spec, words))
+        .map_err(Refusal::Clap)?;
     values::check(spec, &command, &matches).map_err(Refusal::Value)?;
     let empty_ok = matches.get_flag("empty-ok");
     if empty_ok && spec.empty_is(matches.subcommand_name()) == EmptyIs::AlwaysRed {
@@ -106,6 +109,28 @@ fn parse<A: FromArgMatches>(spec: &Spec, words: Vec<OsString>) -> Result<(A, boo
         ));
     }
     Ok((A::from_arg_matches(&matches).map_err(Refusal::Clap)?, empty_ok))
+}
+
+/// A command line that names no subcommand is for that of the first contract.
+fn with_default_subcommand(spec: &Spec, mut words: Vec<OsString>) -> Vec<OsString> {
+    let is_common = |word: &str| {
+        ["--json", "--empty-ok"].contains(&word)
+            || word.starts_with("--ci")
+            || Ci::CHOICES.contains(&word)
+    };
+    let first = words.iter().map(|word| word.to_string_lossy()).find(|word| !is_common(word));
+    let is_own_flag =
+        |word: &str| word.starts_with('-') && !["-h", "--help", "-V", "--version"].contains(&word);
+    if first.is_none_or(|word| is_own_flag(&word)) {
+        words.splice(
+            ..0,
+            spec.contracts
+                .first()
+                .and_then(|contract| contract.subcommand.as_ref())
+                .map(Into::into),
+        );
+    }
+    words
 }
 
 /// An empty variable counts as unset, as in the shell's `${NAME:-default}`.

@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 
 use super::Level;
 use crate::Place;
-use crate::interface::camel_case;
 
 pub(super) fn annotation(
     level: Level,
@@ -23,7 +22,7 @@ pub(super) fn annotation(
 }
 
 pub(super) fn output((name, value): (&str, &str)) -> String {
-    let name = property(&camel_case(name));
+    let name = property(name);
     format!("##vso[task.setvariable variable={name};isOutput=true]{}\n", data(value))
 }
 
@@ -72,7 +71,7 @@ mod tests {
         );
         assert_eq!(
             output(("a-b;c]", "x\ny")),
-            "##vso[task.setvariable variable=aB%3Bc%5D;isOutput=true]x%0Ay\n"
+            "##vso[task.setvariable variable=a-b%3Bc%5D;isOutput=true]x%0Ay\n"
         );
     }
 }

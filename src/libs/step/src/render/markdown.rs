@@ -14,7 +14,9 @@ pub(super) fn report(guard: &str, report: &Report, warnings: &[String]) -> Strin
     ];
     parts.extend(warnings.iter().map(|warning| format!("**Warning:** {}", markdown(warning))));
     parts.extend(report.blocks.iter().map(|block| match block {
-        Block::Quote { title, words } => format!("**{}**\n\n{}", markdown(title), fenced(words)),
+        Block::Quote { title, words } | Block::Snippet { title, text: words } => {
+            format!("**{}**\n\n{}", markdown(title), fenced(words))
+        }
         Block::Table(rows) => table(rows),
     }));
     for advice in &report.advice {

@@ -83,7 +83,7 @@ fn undelivered(step: &Step, mut report: Report, what: &str, error: &io::Error) -
     let problem = format!("could not write {what}: {error}");
     if report.state.reassures() {
         report.message = format!("{problem}. It was {}: {}", report.state.name(), report.message);
-        report.state = State::QueryFailed;
+        (report.state, report.last_line) = (State::QueryFailed, None);
         report.reason = "result-not-delivered".to_owned();
     } else {
         step.warn(&problem);
@@ -93,7 +93,9 @@ fn undelivered(step: &Step, mut report: Report, what: &str, error: &io::Error) -
 
 fn set_outputs(step: &Step, report: &Report) -> io::Result<()> {
     let standard = [("state", report.state.name()), ("reason", report.reason.as_str())];
-    let own = report.outputs.iter().map(|(name, value)| (name.as_str(), value.as_str()));
+    let own = report.outputs.iter().map(|[on_github, on_azure, value]| {
+        (if step.ci == Ci::Azure { on_azure } else { on_github }.as_str(), value.as_str())
+    });
     let outputs = standard.into_iter().chain(own);
     match step.ci {
         Ci::GitHub => {

@@ -15,8 +15,13 @@ pub(crate) fn report(guard: &str, report: &Report) -> String {
         State::ConfirmedEmpty => AnsiColor::Cyan,
         _ => AnsiColor::Red,
     });
+    let last: String = report.last_line.iter().map(|line| text::line(line) + "\n").collect();
     let (state, message) = (report.state.name(), text::line(&report.message));
-    format!("{}{guard}: {style}{state}{style:#}: {message}\n{}", evidence(report), advice(report))
+    format!(
+        "{}{guard}: {style}{state}{style:#}: {message}\n{}{last}",
+        evidence(report),
+        advice(report)
+    )
 }
 
 /// The report without colour, message first, for an annotation.
@@ -46,6 +51,13 @@ fn evidence(report: &Report) -> String {
     let block = |block: &Block| match block {
         Block::Quote { title, words } => format!("{}:\n{}", text::line(title), quote(words)),
         Block::Table(rows) => table(rows),
+        Block::Snippet { title, text } => {
+            format!(
+                "{}:\n\n{}\n",
+                text::line(title),
+                text::lines(text).map(|line| line + "\n").collect::<String>()
+            )
+        }
     };
     report.blocks.iter().map(block).collect()
 }

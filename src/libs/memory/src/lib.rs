@@ -3,13 +3,13 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::evidence::number;
+use ci_guards_step::text::number;
 
 /// cgroup v1 writes a number near 2^63 for no limit.
 const NO_LIMIT: u64 = 1 << 60;
 
 #[derive(Debug, Clone)]
-pub(crate) struct Kernel {
+pub struct Kernel {
     proc: PathBuf,
     cgroup: Option<Cgroup>,
 }
@@ -23,13 +23,13 @@ struct Cgroup {
 
 /// Counters never reset, so two readings are compared.
 #[derive(Debug, Clone, Copy, Default)]
-pub(crate) struct Kills {
+pub struct Kills {
     own: Option<u64>,
     host: Option<u64>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub(crate) enum Oom {
+pub enum Oom {
     /// In the guard's own cgroup.
     Killed(u64),
     /// Somewhere on the host: in a container of the command's, or in another job.
@@ -40,7 +40,7 @@ pub(crate) enum Oom {
 }
 
 impl Kills {
-    pub(crate) fn since(self, before: Self) -> Oom {
+    pub fn since(self, before: Self) -> Oom {
         let rise = |now: Option<u64>, before: Option<u64>| Some(now?.saturating_sub(before?));
         match (rise(self.own, before.own), rise(self.host, before.host)) {
             (Some(kills @ 1..), _) => Oom::Killed(kills),
@@ -52,11 +52,11 @@ impl Kills {
 }
 
 impl Kernel {
-    pub(crate) fn new(proc: &Path) -> Self {
+    pub fn new(proc: &Path) -> Self {
         Self { proc: proc.to_owned(), cgroup: find_cgroup(proc) }
     }
 
-    pub(crate) fn kills(&self) -> Kills {
+    pub fn kills(&self) -> Kills {
         let own = self.cgroup.as_ref().and_then(|cgroup| match cgroup.v2 {
             // A cgroup without the controller is counted in the nearest one above that has it.
             true => cgroup
@@ -68,7 +68,7 @@ impl Kernel {
     }
 
     /// The lower of the cgroup's limit and the machine's memory.
-    pub(crate) fn limit_bytes(&self) -> Option<u64> {
+    pub fn limit_bytes(&self) -> Option<u64> {
         let own = self.cgroup.as_ref().and_then(|cgroup| match cgroup.v2 {
             true => cgroup.lowest("memory.max"),
             false => value(&cgroup.folder.join("memory.stat"), "hierarchical_memory_limit"),
@@ -80,7 +80,7 @@ impl Kernel {
     }
 
     /// How much swap the phase may use.
-    pub(crate) fn swap_limit_bytes(&self) -> Option<u64> {
+    pub fn swap_limit_bytes(&self) -> Option<u64> {
         let own = self.cgroup.as_ref().and_then(|cgroup| match cgroup.v2 {
             true => cgroup.lowest("memory.swap.max"),
             false => {
@@ -96,7 +96,7 @@ impl Kernel {
         own.into_iter().chain(self.kibibytes("meminfo", "SwapTotal:")).min()
     }
 
-    pub(crate) fn swap_of(&self, pid: u32) -> Option<u64> {
+    pub fn swap_of(&self, pid: u32) -> Option<u64> {
         self.kibibytes(&format!("{pid}/status"), "VmSwap:")
     }
 

@@ -1,4 +1,4 @@
-//! A list, or a scalar in place of a list of one.
+//! Values as people write them: a scalar for a list of one, a number with or without quotes.
 
 use std::fmt;
 use std::marker::PhantomData;
@@ -22,6 +22,22 @@ pub fn one_or_many<'de, D: Deserializer<'de>, T: FromStr<Err: fmt::Display>>(
         OneOrMany::One(item) => vec![item],
         OneOrMany::Many(items) => items,
     })
+}
+
+/// For `#[serde(deserialize_with = …)]`: a scalar, read as the flag of the same name is.
+pub fn parsed<'de, D: Deserializer<'de>, T: FromStr<Err: fmt::Display>>(
+    from: D,
+) -> Result<Option<T>, D::Error> {
+    let text: String = de::Deserialize::deserialize(from)?;
+    text.parse().map(Some).map_err(|error| de::Error::custom(format!("{error} (found `{text}`)")))
+}
+
+/// The type to name in `#[schemars(with = …)]` for such a scalar.
+#[derive(schemars::JsonSchema)]
+#[schemars(untagged, inline)]
+pub enum TextOrNumber {
+    Text(String),
+    Number(f64),
 }
 
 // Not `#[serde(untagged)]`, which loses the line and the message of an error.

@@ -1,0 +1,133 @@
+//! Finds the files that an event changed, fetching as much history as that takes.
+
+use std::thread::{self, ScopedJoinHandle};
+
+use ci_guards_step::{Answer, Fault, Halt, NonEmpty, QueryError};
+
+use crate::event::{Base, Event};
+use crate::git::{self, Git, Paths, is_commit_id};
+
+const DEEPENINGS: [&str; 4] = ["--deepen=32", "--deepen=256", "--deepen=2048", "--unshallow"];
+
+pub(crate) struct Diff {
+    pub(crate) paths: Paths,
+    /// What it was compared with, for people.
+    pub(crate) against: String,
+}
+
+/// `None` for an event that always counts as a change.
+pub(crate) fn diff(event: &Event, git: Git) -> Result<Option<Diff>, Halt> {
+    match event.base {
+        Base::NotCompared => return Ok(None),
+        Base::Unknown(why) => return Err(no_diff(why)),
+        _ => git.0.step.waiting_for("git"),
+    }
+    thread::scope(|scope| {
+        let uncommitted = event.head.is_none().then(|| scope.spawn(|| git.uncommitted()));
+        let is_shallow = scope.spawn(|| git.is_shallow());
+        let head = event.head.as_deref().unwrap_or("HEAD");
+        let base = base_of(event, head, git)?;
+        let first_try = git.merge_bases(&base, head);
+        let bases = match (first_try, joined(is_shallow)?) {
+            (Ok(Answer::Found(bases)), false) => bases,
+            (_, is_shallow) => {
+                bases_after_fetching([&base, head], is_shallow, event.is_local, git)?
+            }
+        };
+        if matches!(&event.base, Base::Before(before) if !bases.contains(before)) {
+            return Err(no_diff("the commit before this push is no ancestor of it"));
+        }
+        // With several merge bases, a file counts if it differs from any.
+        let mut paths = uncommitted.map_or(Ok(Paths::default()), joined)?;
+        for base in bases.iter() {
+            paths.add(&git.changed(base, head)?);
+        }
+        let name = base.trim_start_matches("refs/remotes/").trim_start_matches("refs/heads/");
+        Ok(Some(Diff {
+            paths,
+            against: if is_commit_id(name) { &name[..12] } else { name }.to_owned(),
+        }))
+    })
+}
+
+fn base_of(event: &Event, head: &str, git: Git) -> Result<String, Halt> {
+    match &event.base {
+        Base::Target(target) => Ok(match &git.parents_of_head()?[..] {
+            [first, second] if second == head => first.clone(),
+            _ => target.clone(),
+        }),
+        Base::Revision(base) | Base::Before(base) => Ok(base.clone()),
+        _ => match git.default_branch()? {
+            Answer::Found(branch) => Ok(branch),
+            Answer::Empty => Err(no_diff("there is no origin/HEAD, main or master; give --base")),
+        },
+    }
+}
+
+fn bases_after_fetching(
+    tips: [&str; 2],
+    is_shallow: bool,
+    is_local: bool,
+    git: Git,
+) -> Result<NonEmpty<String>, Halt> {
+    let [base, head] = tips.map(|tip| present(tip, is_shallow, is_local, git));
+    let (base, head) = (base?, head?);
+    // A commit that was made here is not on the remote, but its history is the base's.
+    let wanted = if is_local { vec![base.clone()] } else { vec![base.clone(), head.clone()] };
+    let (mut deepenings, mut is_shallow) = (DEEPENINGS.into_iter(), is_shallow);
+    loop {
+        match git.merge_bases(&base, &head)? {
+            Answer::Found(bases) if !is_shallow || git.is_whole([&base, &head], &bases)? => {
+                return Ok(bases);
+            }
+            _ if !is_shallow => return Err(no_diff("the two commits have no common ancestor")),
+            _ => {}
+        }
+        let depth =
+            deepenings.next().ok_or_else(|| no_diff("the remote has too little history"))?;
+        git.0.step.say(&format!("the checkout is shallow; fetching with {depth}"));
+        git.fetch(depth, &wanted)?;
+        is_shallow = git.is_shallow()?;
+    }
+}
+
+/// The commit's id. One that a CI checkout lacks is fetched, and never checked out.
+fn present(revision: &str, is_shallow: bool, is_local: bool, git: Git) -> Result<String, Halt> {
+    if let Answer::Found(id) = git.commit(revision)? {
+        return Ok(id);
+    }
+    let branch = revision
+        .trim_start_matches("refs/remotes/")
+        .trim_start_matches("origin/")
+        .trim_start_matches("refs/heads/");
+    let (wanted, fetched) = match is_commit_id(revision) {
+        true => (revision.to_owned(), revision.to_owned()),
+        false => (
+            format!("+refs/heads/{branch}:refs/remotes/origin/{branch}"),
+            format!("refs/remotes/origin/{branch}"),
+        ),
+    };
+    if !is_local && !branch.contains([':', '*']) {
+        git.fetch(if is_shallow { "--depth=1" } else { "" }, &[wanted])?;
+    }
+    match git.commit(&fetched)? {
+        Answer::Found(id) => Ok(id),
+        Answer::Empty => Err(no_diff(&format!("git has no commit {revision}"))),
+    }
+}
+
+pub(crate) fn joined<T>(thread: ScopedJoinHandle<T>) -> T {
+    thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+}
+
+fn no_diff(why: &str) -> Halt {
+    QueryError::new("the diff", Fault::Unavailable(why.to_owned()), "").into()
+}
+
+/// What to do about a diff that could not be had.
+pub(crate) fn remedy(error: &QueryError) -> Option<&'static str> {
+    git::needs_credentials(error).then_some(
+        "the fetch needs credentials that the checkout did not keep: set `persist-credentials: true` on GitHub or \
+         `persistCredentials: true` on Azure, or check out with a fetch depth of 0",
+    )
+}

@@ -1,0 +1,178 @@
+//! Whether a tier runs, and why. Nothing here asks or waits.
+
+use crate::event::{Event, Kind};
+use crate::patterns::{Pattern, selects};
+use crate::settings::{Settings, Tier};
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct Decision {
+    pub(crate) run: bool,
+    pub(crate) why: String,
+}
+
+impl Decision {
+    pub(crate) fn run(why: impl Into<String>) -> Self {
+        Self { run: true, why: why.into() }
+    }
+
+    fn skip(why: impl Into<String>) -> Self {
+        Self { run: false, why: why.into() }
+    }
+}
+
+/// The rules that need no diff, in their order. `None` leaves it to the paths.
+pub(crate) fn by_event(
+    name: &str,
+    tier: &Tier,
+    event: &Event,
+    chosen: Option<&[&str]>,
+) -> Option<Decision> {
+    let kind = event.kind.name();
+    let label = event
+        .labels
+        .iter()
+        .find(|label| tier.labels.iter().any(|own| own.eq_ignore_ascii_case(label)));
+    let other_branch = event.branch.as_ref().filter(|branch| {
+        event.kind == Kind::Push
+            && !tier.branches.is_empty()
+            && !selects(&tier.branches, |pattern| pattern.matches_branch(branch))
+    });
+    // A label stays on while the stranger pushes new code, so it does not lift this.
+    Some(if event.fork == Some(true) && tier.forks == Some(false) {
+        Decision::skip("a fork's code, and the tier has `forks: false`")
+    } else if let Some(chosen) = chosen {
+        if chosen.contains(&name) {
+            Decision::run("chosen for this run")
+        } else {
+            Decision::skip("not chosen for this run")
+        }
+    } else if let Some(label) = label {
+        Decision::run(format!("forced by the label {label}"))
+    } else if !tier.events.is_empty() && !tier.events.contains(&event.kind) {
+        Decision::skip(format!("{kind} is not in its `events`"))
+    } else if let Some(branch) = other_branch {
+        Decision::skip(format!("{branch} is not in its `branches`"))
+    } else if event.draft == Some(true) && tier.drafts == Some(false) {
+        Decision::skip("a draft, and the tier has `drafts: false`")
+    } else {
+        match event.kind {
+            Kind::PullRequest | Kind::MergeQueue => return None,
+            Kind::Push if tier.filter_pushes == Some(true) => return None,
+            Kind::Push => Decision::run("a push runs all of its tiers"),
+            _ => Decision::run(format!("a run for the event {kind} counts as a code change")),
+        }
+    })
+}
+
+/// The changed files, as the settings see them.
+pub(crate) struct Changed<'a> {
+    pub(crate) total: usize,
+    /// Sorted.
+    not_ignored: Vec<&'a str>,
+    pipeline_files: Vec<&'a str>,
+}
+
+impl<'a> Changed<'a> {
+    pub(crate) fn new(mut sorted: Vec<&'a str>, settings: &Settings) -> Self {
+        let total = sorted.len();
+        let pipeline_files =
+            settings.pipelines.iter().flat_map(|pattern| pattern.among(&sorted)).collect();
+        sorted.retain(|path| !selects(&settings.ignore, |pattern| pattern.matches(path)));
+        Self { total, not_ignored: sorted, pipeline_files }
+    }
+
+    /// The files that start a tier with these `paths`, each with the pattern that it matches.
+    fn matching<'p>(
+        &self,
+        paths: &'p [Pattern],
+    ) -> impl Iterator<Item = (&'a str, Option<&'p Pattern>)> {
+        let starts_with_all = paths.first().is_none_or(|first| first.negated);
+        let all = self
+            .not_ignored
+            .iter()
+            .take(if starts_with_all { usize::MAX } else { 0 })
+            .map(|path| (*path, None));
+        let wanted = || paths.iter().filter(|pattern| !pattern.negated);
+        let named = wanted().flat_map(|pattern| {
+            pattern.among(&self.not_ignored).map(move |path| (path, Some(pattern)))
+        });
+        let submodules = wanted().filter_map(|pattern| {
+            Some((pattern.submodule_among(&self.not_ignored)?, Some(pattern)))
+        });
+        all.chain(named)
+            .filter(move |(path, _)| {
+                paths.is_empty() || selects(paths, |pattern| pattern.matches(path))
+            })
+            .chain(submodules)
+    }
+
+    pub(crate) fn relevant(&self, paths: &[Pattern]) -> Vec<&'a str> {
+        let mut files: Vec<_> = self
+            .matching(paths)
+            .map(|(path, _)| path)
+            .chain(self.pipeline_files.iter().copied())
+            .collect();
+        files.sort();
+        files.dedup();
+        files
+    }
+
+    pub(crate) fn decide(&self, paths: &[Pattern]) -> Decision {
+        match (self.matching(paths).next(), self.pipeline_files.first()) {
+            (Some((file, Some(pattern))), _) => {
+                Decision::run(format!("{file} matches {}", pattern.text))
+            }
+            (Some((file, None)), _) => Decision::run(format!("{file} changed")),
+            (None, Some(file)) => {
+                Decision::run(format!("{file} changed, which makes every path match"))
+            }
+            (None, None) if self.total == 0 => Decision::skip("no file changed"),
+            (None, None) if self.not_ignored.is_empty() => {
+                Decision::skip("every changed file is in `ignore`")
+            }
+            (None, None) => Decision::skip("no changed file is in its `paths`"),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn patterns(texts: &[&str]) -> Vec<Pattern> {
+        texts.iter().map(|text| text.parse().unwrap()).collect()
+    }
+
+    #[test]
+    fn paths_decide_and_say_by_which_file() {
+        let (ignore, pipelines) = (patterns(&["**/*.md", "!api.md"]), patterns(&["ci/**"]));
+        let settings = Settings {
+            file: None,
+            ignore,
+            has_own_ignore: true,
+            pipelines,
+            tiers: Default::default(),
+        };
+        let table: [(&[&str], &[&str], bool, &str); 9] = [
+            (&[], &[], false, "no file changed"),
+            (&[], &["a.md", "b"], true, "b changed"),
+            (&[], &["api.md"], true, "api.md changed"),
+            (&["src/**"], &["src/a.md"], false, "every changed file is in `ignore`"),
+            (&["src/**", "!src/ui/**"], &["src/ui/a"], false, "no changed file is in its `paths`"),
+            (&["src/**", "!src/ui/**"], &["src/ui/a", "src/z"], true, "src/z matches src/**"),
+            (&["!ui/**"], &["ui/a", "z"], true, "z changed"),
+            (
+                &["vendor/kernels/src/*.cu"],
+                &["vendor/kernels"],
+                true,
+                "vendor/kernels matches vendor/kernels/src/*.cu",
+            ),
+            (&["src/**"], &["ci/a.md"], true, "ci/a.md changed, which makes every path match"),
+        ];
+        for (paths, files, run, why) in table {
+            let changed = Changed::new(files.to_vec(), &settings);
+            assert_eq!(changed.decide(&patterns(paths)), Decision { run, why: why.to_owned() });
+            assert_eq!(changed.relevant(&patterns(paths)).is_empty(), !run);
+        }
+    }
+}

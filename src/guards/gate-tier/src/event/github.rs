@@ -1,0 +1,98 @@
+//! The event, from GitHub's payload.
+
+use ci_guards_step::{QueryError, text};
+use serde_json::Value;
+
+use super::{Base, Event, Kind, required, unreadable};
+use crate::git::is_commit_id;
+
+/// GitHub caps a payload at 25 MB.
+const MOST_MIB: u64 = 64;
+
+pub(super) fn read() -> Result<Event, QueryError> {
+    let (name, path) = (required("GITHUB_EVENT_NAME")?, required("GITHUB_EVENT_PATH")?);
+    let bytes = text::read_limited(path.as_ref(), MOST_MIB)
+        .map_err(|error| unreadable(format!("{path}: {error}")))?;
+    let payload: Value = serde_json::from_str(&text::decode(&bytes))
+        .map_err(|error| unreadable(format!("{path}: {error}")))?;
+    parse(&name, &payload)
+        .map_err(|field| unreadable(format!("the {name} payload has no usable {field}")))
+}
+
+/// An error is the field that is missing.
+fn parse(name: &str, payload: &Value) -> Result<Event, &'static str> {
+    let text = |field: &'static str| payload.pointer(field).and_then(Value::as_str).ok_or(field);
+    let commit = |field| {
+        text(field).and_then(|id| if is_commit_id(id) { Ok(id.to_owned()) } else { Err(field) })
+    };
+    // A fork that was deleted has no repository.
+    let is_fork = |head: &'static str, base: &'static str| match (
+        text(head),
+        text(base).or(text("/repository/full_name")),
+    ) {
+        (Ok(head), Ok(base)) => Some(head != base),
+        (Ok(_), Err(_)) => payload["pull_request"]["head"]["repo"]["fork"].as_bool(),
+        (Err(_), _) => Some(true),
+    };
+    Ok(match name {
+        _ if name.starts_with("pull_request") => {
+            let request = &payload["pull_request"];
+            let labels = request["labels"].as_array().into_iter().flatten();
+            Event {
+                draft: if payload["action"] == "ready_for_review" {
+                    Some(false)
+                } else {
+                    request["draft"].as_bool()
+                },
+                fork: is_fork(
+                    "/pull_request/head/repo/full_name",
+                    "/pull_request/base/repo/full_name",
+                ),
+                labels: labels
+                    .filter_map(|label| Some(label["name"].as_str()?.to_owned()))
+                    .collect(),
+                base: Base::Target(commit("/pull_request/base/sha")?),
+                head: Some(commit("/pull_request/head/sha")?),
+                ..Event::new(Kind::PullRequest)
+            }
+        }
+        "push" => {
+            let event = Event::push(text("/ref")?);
+            let base = match commit("/before") {
+                _ if event.kind == Kind::Tag => event.base,
+                _ if payload["forced"] == true => Base::Unknown("this was a force-push"),
+                Ok(before) if before.bytes().all(|digit| digit == b'0') => {
+                    Base::Unknown("this is the branch's first push")
+                }
+                Ok(before) => Base::Before(before),
+                Err(_) => event.base,
+            };
+            Event {
+                base,
+                head: Some(commit("/after").unwrap_or_else(|_| "HEAD".to_owned())),
+                ..event
+            }
+        }
+        "merge_group" => Event {
+            base: Base::Revision(commit("/merge_group/base_sha")?),
+            head: Some(commit("/merge_group/head_sha")?),
+            ..Event::new(Kind::MergeQueue)
+        },
+        "workflow_dispatch" => Event {
+            chosen: payload["inputs"]["tiers"].as_str().map(str::to_owned),
+            ..Event::new(Kind::Manual)
+        },
+        "schedule" => Event::new(Kind::Schedule),
+        "release" => Event::new(Kind::Tag),
+        "workflow_run" => Event {
+            fork: is_fork(
+                "/workflow_run/head_repository/full_name",
+                "/workflow_run/repository/full_name",
+            ),
+            ..Event::new(Kind::Other)
+        },
+        // A comment on a pull request does not say whose code that is.
+        "issue_comment" => Event { fork: None, ..Event::new(Kind::Other) },
+        _ => Event::new(Kind::Other),
+    })
+}

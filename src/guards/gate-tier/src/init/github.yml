@@ -1,0 +1,52 @@
+name: CI
+# No `paths:` here: a workflow that does not start leaves its required check waiting for ever.
+on:
+  pull_request:
+    types: [opened, synchronize, reopened, ready_for_review, labeled]
+  push:
+    branches: [main]
+  merge_group:
+  workflow_dispatch:
+    inputs:
+      tiers:
+        description: The tiers to run, separated by commas. Empty runs all.
+permissions:
+  contents: read
+# By number, because two forks can have a branch of the same name.
+concurrency:
+  group: ${{ github.workflow }}-${{ github.event.pull_request.number || github.run_id }}
+  cancel-in-progress: true
+jobs:
+  plan:
+    runs-on: ubuntu-latest
+    outputs:
+      plan: ${{ steps.plan.outputs.plan }}
+      tiers: ${{ steps.plan.outputs.tiers }}
+    steps:
+      - uses: actions/checkout@<sha>
+      - id: plan
+        uses: REPOSITORY/actions/gate-tier@<sha>
+#JOB
+  JOB_NAME:
+    needs: plan
+    if: CONDITION
+    runs-on: ubuntu-latest
+    steps:
+      - uses: actions/checkout@<sha>
+      - uses: REPOSITORY/actions/run-phase@<sha>
+        with:
+          run: pytest
+#JOB
+  verdict:
+    # A draft's run, also one that is run again later, and a manual run of some tiers get another
+    # name, so that they cannot satisfy the required check.
+    name: ${{ (github.event.pull_request.draft || inputs.tiers) && 'partial verdict' || 'verdict' }}
+    needs: [plan, ALL_JOBS]
+    if: always()
+    runs-on: ubuntu-latest
+    steps:
+      - uses: REPOSITORY/actions/gate-tier@<sha>
+        with:
+          command: verdict
+          plan: ${{ needs.plan.outputs.plan }}
+          needs: ${{ toJSON(needs) }}

@@ -1,0 +1,19 @@
+# `gate-tier` shows what these settings decide for your work tree.
+version: 1
+
+# Changes here start no tier.
+ignore: IGNORE
+
+tiers:
+  # With no rule, a tier runs for every change that is not ignored.
+  tests: {}
+
+  # gpu:
+  #   paths: ["src/**", "tests/gpu/**"]
+  #   events: [pull_request, push, manual]  # also schedule, merge_queue, tag
+  #   branches: [main]                      # for pushes
+  #   drafts: false
+  #   forks: false                          # keeps strangers' code off the GPU runners
+  #   labels: [run-gpu]                     # forces the tier
+  #   jobs: [gpu_single, gpu_multi]         # the default is the tier's name
+  #   requires: {commands: [nvcc], python: [pytest], gpus: 1}

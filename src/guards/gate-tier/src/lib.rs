@@ -1,0 +1,34 @@
+//! Makes every skip of a test tier a recorded decision.
+
+mod args;
+mod changes;
+mod compare;
+mod decide;
+mod event;
+mod git;
+mod init;
+mod patterns;
+mod plan;
+mod require;
+mod settings;
+mod verdict;
+mod verdict_line;
+
+use args::Action;
+pub use args::{Args, spec};
+use ci_guards_step::{Report, Step};
+use settings::Settings;
+
+pub fn run(args: Args, step: &Step) -> Report {
+    let settings = || Settings::load(args.config.as_deref());
+    let report = match &args.action {
+        Action::Plan(plan) => settings().and_then(|settings| plan::run(plan, &settings, step)),
+        Action::Changes(changes) => {
+            settings().and_then(|settings| changes::run(changes, &settings, step))
+        }
+        Action::Require(require) => require::run(require, settings, step),
+        Action::Verdict(verdict) => Ok(verdict::run(verdict)),
+        Action::Init => init::run(args.config.as_deref(), step),
+    };
+    report.unwrap_or_else(Report::usage)
+}

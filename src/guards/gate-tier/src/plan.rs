@@ -1,0 +1,215 @@
+//! `gate-tier plan`: asks for the event and the diff, and reports each tier's decision.
+
+use std::thread;
+
+use ci_guards_step::text::{count, excerpt};
+use ci_guards_step::{Call, Ci, Fault, Halt, QueryError, Report, State, Step, Table};
+use serde_json::{Map, Value, json};
+
+use crate::args::PlanArgs;
+use crate::compare::{self, Diff, joined};
+use crate::decide::{self, Changed, Decision};
+use crate::event::{Event, Kind};
+use crate::git::Git;
+use crate::patterns::selects;
+use crate::settings::{Settings, Tier};
+
+pub(crate) fn run(args: &PlanArgs, settings: &Settings, step: &Step) -> Result<Report, String> {
+    let git = Git(Call::within(step, args.comparison.timeout));
+    let event = match read_event(args, settings, git) {
+        Ok(event) => event,
+        Err(halt) => {
+            return Ok(Report::halted(&halt, "no tier was decided")
+                .advise("mend the step's environment, or name the event with --event"));
+        }
+    };
+    let chosen = chosen(args.tiers.as_deref().or(event.chosen.as_deref()), &event, settings, step)?;
+    let by_event: Vec<_> = settings
+        .tiers
+        .iter()
+        .map(|(name, tier)| decide::by_event(name, tier, &event, chosen.as_deref()))
+        .collect();
+
+    let diff = thread::scope(|scope| {
+        let checking = scope.spawn(|| warn_of_dead_patterns(settings, git));
+        let diff = if by_event.contains(&None) { compare::diff(&event, git) } else { Ok(None) };
+        joined(checking);
+        diff
+    });
+    let diff = match diff {
+        Ok(diff) => diff,
+        Err(Halt::Query(error)) => {
+            let remedy =
+                compare::remedy(&error).map_or_else(String::new, |remedy| format!(". {remedy}"));
+            step.degrade(
+                "which files changed",
+                &error,
+                &format!("every tier that paths would decide runs{remedy}"),
+            );
+            None
+        }
+        Err(halt) => return Ok(Report::halted(&halt, "no tier was decided")),
+    };
+
+    let changed = diff.as_ref().map(|diff| Changed::new(diff.paths.sorted(), settings));
+    let decide = |(tier, early): (&Tier, Option<Decision>)| {
+        let by_paths = || {
+            changed.as_ref().map_or_else(
+                || Decision::run("there is no diff to skip it by"),
+                |changed| changed.decide(&tier.paths),
+            )
+        };
+        let mut decision = early.unwrap_or_else(by_paths);
+        if decision.run && event.draft.is_none() && tier.drafts == Some(false) {
+            decision.why.push_str("; whether this is a draft is not known");
+        }
+        decision
+    };
+    let decisions: Vec<_> = settings.tiers.values().zip(by_event).map(decide).collect();
+    Ok(report(settings, &decisions, &event, diff.as_ref().zip(changed.as_ref()), step.ci()))
+}
+
+fn read_event(args: &PlanArgs, settings: &Settings, git: Git) -> Result<Event, Halt> {
+    let mut event = Event::read(git.0.step.ci(), &args.comparison)?;
+    event.draft = args.draft.then_some(true).or(event.draft);
+    event.fork = args.fork.then_some(true).or(event.fork);
+    event.labels.extend(args.label.iter().cloned());
+    event.branch = args.branch.clone().or(event.branch);
+    if event.kind == Kind::Push && event.branch.is_none() {
+        match git.current_branch() {
+            Ok(branch) => event.branch = Some(branch),
+            Err(Halt::Query(error)) => {
+                git.0.step.degrade("which branch this is", &error, "`branches` skips no tier")
+            }
+            Err(halt) => return Err(halt),
+        }
+    }
+    // Here neither reading is safe: one skips a tier, and the other runs a stranger's code.
+    if event.fork.is_none() && settings.tiers.values().any(|tier| tier.forks == Some(false)) {
+        let fault = Fault::Withheld(
+            "it does not say whether the code is a fork's, and a tier has `forks: false`"
+                .to_owned(),
+        );
+        return Err(QueryError::new("the event", fault, "").into());
+    }
+    Ok(event)
+}
+
+fn chosen<'a>(
+    list: Option<&'a str>,
+    event: &Event,
+    settings: &Settings,
+    step: &Step,
+) -> Result<Option<Vec<&'a str>>, String> {
+    let names: Vec<_> =
+        list.unwrap_or("").split([',', ' ', '\n', '\r']).filter(|name| !name.is_empty()).collect();
+    if names.is_empty() || names == ["all"] {
+        return Ok(None);
+    }
+    names.iter().try_for_each(|name| settings.tier(name).map(drop))?;
+    let applies = event.kind == Kind::Manual || event.is_local;
+    if !applies {
+        step.warn("only a manual run can choose its tiers, so --tiers is ignored");
+    }
+    Ok(applies.then_some(names))
+}
+
+/// A renamed folder would switch its tier off for good, and say nothing.
+fn warn_of_dead_patterns(settings: &Settings, git: Git) {
+    let own_ignore =
+        settings.ignore.iter().filter(|_| settings.has_own_ignore).map(|pattern| (None, pattern));
+    let paths = settings
+        .tiers
+        .iter()
+        .flat_map(|(name, tier)| tier.paths.iter().map(move |pattern| (Some(name), pattern)));
+    let patterns: Vec<_> = own_ignore.chain(paths).collect();
+    if patterns.is_empty() {
+        return;
+    }
+    let tracked = match git.tracked() {
+        Ok(tracked) => tracked,
+        Err(Halt::Query(error)) => {
+            return git.0.step.degrade(
+                "whether every pattern matches a file",
+                &error,
+                "no decision depends on it",
+            );
+        }
+        Err(Halt::Signal(_)) => return,
+    };
+    let (tracked, mut dead) = (tracked.sorted(), Vec::new());
+    for (tier, pattern) in patterns {
+        let mut files = pattern.among(&tracked).chain(pattern.submodule_among(&tracked)).peekable();
+        let place = tier.map_or_else(|| "`ignore`".to_owned(), |tier| format!("the tier {tier}"));
+        if files.peek().is_none() {
+            dead.push(format!("{} in {place} matches no tracked file", pattern.text));
+        } else if tier.is_some()
+            && !pattern.negated
+            && files.all(|file| selects(&settings.ignore, |ignored| ignored.matches(file)))
+        {
+            dead.push(format!(
+                "{} in {place} matches only files in `ignore`, which start no tier",
+                pattern.text
+            ));
+        }
+    }
+    if !dead.is_empty() {
+        git.0.step.warn(&dead.join("; "));
+    }
+}
+
+fn report(
+    settings: &Settings,
+    decisions: &[Decision],
+    event: &Event,
+    diff: Option<(&Diff, &Changed)>,
+    ci: Ci,
+) -> Report {
+    let tiers = || {
+        settings.tiers.iter().zip(decisions).map(|((name, tier), decision)| (name, tier, decision))
+    };
+    let running: Vec<_> =
+        tiers().filter(|(.., decision)| decision.run).map(|(name, ..)| name).collect();
+    let compared = diff.map_or_else(String::new, |(diff, changed)| {
+        format!(" ({} changed against {})", count(changed.total, "file"), diff.against)
+    });
+    let (state, reason, message) = match running.len() {
+        0 => (State::ConfirmedEmpty, "no-tier", format!("no tier runs{compared}")),
+        some => (
+            State::Ok,
+            "planned",
+            format!("{some} of {} will run{compared}", count(decisions.len(), "tier")),
+        ),
+    };
+    let rows = tiers().map(|(name, _, decision)| {
+        [name.clone(), if decision.run { "run" } else { "skip" }.to_owned(), decision.why.clone()]
+    });
+    let whole: Map<_, _> = tiers().map(|(name, tier, decision)| (name.clone(), json!({ "run": decision.run, "why": excerpt(&decision.why, 300), "jobs": tier.jobs }))).collect();
+    let flags: Map<_, _> =
+        tiers().map(|(name, _, decision)| (name.clone(), decision.run.into())).collect();
+    let matrix: Value = match ci {
+        Ci::Azure => {
+            running.iter().map(|name| (name.replace('-', "_"), json!({ "tier": name }))).collect()
+        }
+        _ => json!(running),
+    };
+    let plan = json!({ "schema": 1, "state": state.name(), "tiers": whole });
+    let report = Report::new(state, reason, message)
+        .table(Table::new(["TIER", "DECISION", "WHY"], rows))
+        .output("tiers", Value::from(flags).to_string())
+        .output("matrix", matrix.to_string())
+        .output("plan", inert(&plan.to_string()))
+        .field("event", event.kind.name())
+        .field("tiers", whole)
+        .field("matrix", matrix);
+    tiers().fold(report, |report, (name, _, decision)| {
+        report.user_output(name, decision.run.to_string())
+    })
+}
+
+/// The same JSON, in which a file's name cannot be an Azure macro or leave a shell's quotes.
+fn inert(json: &str) -> String {
+    ['$', '\'', '`', '#']
+        .into_iter()
+        .fold(json.to_owned(), |json, c| json.replace(c, &format!("\\u{:04x}", u32::from(c))))
+}

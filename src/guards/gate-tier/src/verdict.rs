@@ -1,0 +1,219 @@
+//! `gate-tier verdict`: holds the jobs' results against the plan.
+
+use ci_guards_step::text::count;
+use ci_guards_step::{Report, State, Table};
+use indexmap::{IndexMap, IndexSet};
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
+
+use crate::args::VerdictArgs;
+use crate::verdict_line;
+
+#[derive(Deserialize)]
+struct Plan {
+    state: Option<String>,
+    tiers: Option<IndexMap<String, PlannedTier>>,
+}
+
+#[derive(Deserialize)]
+struct PlannedTier {
+    run: bool,
+    #[serde(default)]
+    jobs: Vec<String>,
+}
+
+struct Job {
+    /// With its stage in front, if it has one.
+    name: String,
+    result: String,
+    /// It exports `require`'s `run=false`.
+    opted_out: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Judgement {
+    Passed,
+    PlannedSkip,
+    AllowedSkip,
+    Red,
+}
+
+struct Row {
+    job: String,
+    /// The tier that answers for it.
+    tier: String,
+    planned: bool,
+    result: String,
+    judgement: Judgement,
+}
+
+pub(crate) fn run(args: &VerdictArgs) -> Report {
+    let jobs = read_jobs(args.needs.as_deref().unwrap_or(""));
+    let unreadable = |reason, message: String, advice| {
+        Report::new(State::QueryFailed, reason, message)
+            .advise(advice)
+            .last_line(verdict_line::FAIL)
+    };
+    match (read_plan(args.plan.as_deref().unwrap_or("")), jobs) {
+        (Ok(tiers), Ok(jobs)) => report(&tiers, &judge(&tiers, &jobs)),
+        (Err(problem), jobs) => {
+            let rows = jobs.iter().flatten().map(|job| [job.name.clone(), job.result.clone()]);
+            let advice =
+                "look at the plan job: it must pass, and export its `plan` output to this one";
+            unreadable("plan-unreadable", format!("there is no plan to go by: {problem}"), advice)
+                .table(Table::new(["JOB", "RESULT"], rows))
+        }
+        (_, Err(problem)) => {
+            let advice = "pass toJSON(needs) or convertToJson(dependencies), and make this job depend on the plan job and every other";
+            unreadable(
+                "results-unreadable",
+                format!("there are no job results to go by: {problem}"),
+                advice,
+            )
+        }
+    }
+}
+
+fn parse<T: serde::de::DeserializeOwned>(flag: &str, text: &str) -> Result<T, String> {
+    match text.trim_start_matches('\u{feff}').trim() {
+        "" => Err(format!("{flag} is empty")),
+        text if text.starts_with("$(") || text.starts_with("$[") => {
+            Err(format!("{flag} is an unexpanded variable"))
+        }
+        text => serde_json::from_str(text).map_err(|error| format!("{flag}: {error}")),
+    }
+}
+
+fn read_plan(text: &str) -> Result<IndexMap<String, PlannedTier>, String> {
+    let plan: Plan = parse("--plan", text)?;
+    if let Some(state) =
+        plan.state.filter(|state| !["ok", "confirmed-empty"].contains(&state.as_str()))
+    {
+        return Err(format!("planning ended as {state}"));
+    }
+    let mut tiers = plan.tiers.filter(|tiers| !tiers.is_empty()).ok_or("--plan has no tiers")?;
+    tiers
+        .iter_mut()
+        .filter(|(_, tier)| tier.jobs.is_empty())
+        .for_each(|(name, tier)| tier.jobs.push(name.clone()));
+    Ok(tiers)
+}
+
+fn read_jobs(text: &str) -> Result<Vec<Job>, String> {
+    let mut jobs = Vec::new();
+    for (name, entry) in parse::<Map<String, Value>>("--needs", text)? {
+        // Azure's `stageDependencies` nests jobs in stages.
+        match entry.as_object().filter(|stage| {
+            !stage.is_empty() && stage.values().all(|job| job.get("result").is_some())
+        }) {
+            Some(stage) => stage.iter().try_for_each(|(job, entry)| {
+                read_job(format!("{name}.{job}"), entry).map(|job| jobs.push(job))
+            })?,
+            None => jobs.push(read_job(name, &entry)?),
+        }
+    }
+    if jobs.is_empty() { Err("--needs lists no job".to_owned()) } else { Ok(jobs) }
+}
+
+fn read_job(name: String, entry: &Value) -> Result<Job, String> {
+    let result = match entry["result"].as_str().map(str::to_lowercase).as_deref() {
+        Some("success" | "succeeded") => "passed",
+        Some("failure" | "failed") => "failed",
+        Some("cancelled" | "canceled") => "cancelled",
+        Some("skipped") => "skipped",
+        Some("succeededwithissues") => "succeeded with issues",
+        _ => return Err(format!("the result of {name} is {}", entry["result"])),
+    };
+    let mut outputs = entry["outputs"].as_object().into_iter().flatten();
+    let opted_out =
+        outputs.any(|(output, value)| output.rsplit('.').next() == Some("run") && value == "false");
+    Ok(Job { name, result: result.to_owned(), opted_out })
+}
+
+impl Job {
+    /// Azure allows no dash in a job's name, so the tier `e2e-mixed` is the job `e2e_mixed` there.
+    fn is(&self, planned: &str) -> bool {
+        let own = self.name.rsplit('.').next().unwrap_or(&self.name);
+        self.name == planned || own == planned || own == planned.replace('-', "_")
+    }
+}
+
+fn judge(tiers: &IndexMap<String, PlannedTier>, jobs: &[Job]) -> Vec<Row> {
+    let listed = jobs.iter().map(|job| {
+        let owners = || tiers.iter().filter(|(_, tier)| tier.jobs.iter().any(|name| job.is(name)));
+        // A job that two tiers share must run if either does.
+        let owner = owners().find(|(_, tier)| tier.run).or_else(|| owners().next());
+        let judgement = match (job.result.as_str(), owner.map(|(_, tier)| tier.run)) {
+            ("passed", Some(true)) if job.opted_out => Judgement::AllowedSkip,
+            ("passed", _) => Judgement::Passed,
+            ("skipped", Some(false)) => Judgement::PlannedSkip,
+            _ => Judgement::Red,
+        };
+        let (tier, planned) =
+            owner.map_or((String::new(), false), |(name, tier)| (name.clone(), tier.run));
+        Row { job: job.name.clone(), tier, planned, result: job.result.clone(), judgement }
+    });
+    let planned = tiers
+        .iter()
+        .filter(|(_, tier)| tier.run)
+        .flat_map(|(name, tier)| tier.jobs.iter().map(move |job| (name, job)));
+    let missing =
+        planned.filter(|(_, name)| !jobs.iter().any(|job| job.is(name))).map(|(tier, job)| Row {
+            job: job.clone(),
+            tier: tier.clone(),
+            planned: true,
+            result: "missing from the list".to_owned(),
+            judgement: Judgement::Red,
+        });
+    listed.chain(missing).collect()
+}
+
+fn report(tiers: &IndexMap<String, PlannedTier>, rows: &[Row]) -> Report {
+    let judged = |judgement| rows.iter().filter(move |row| row.judgement == judgement);
+    let not_planned = tiers.iter().filter(|(_, tier)| !tier.run).map(|(name, _)| name.clone());
+    let skipped: IndexSet<_> =
+        not_planned.chain(judged(Judgement::AllowedSkip).map(|row| row.tier.clone())).collect();
+    let skipped: Vec<_> = skipped.into_iter().collect();
+    let red: Vec<_> =
+        judged(Judgement::Red).map(|row| format!("{} ({})", row.job, row.result)).collect();
+
+    let report = if !red.is_empty() {
+        let mut report = Report::new(
+            State::Failed,
+            "jobs-did-not-pass",
+            format!("did not pass: {}", red.join(", ")),
+        );
+        if judged(Judgement::Red)
+            .any(|row| row.result == "skipped" || row.result.starts_with("missing"))
+        {
+            report = report.advise("check that job's condition, the jobs that it needs, and that this job needs it; a job that may be skipped belongs in a tier's `jobs`");
+        }
+        report.last_line(verdict_line::FAIL)
+    } else if tiers.values().any(|tier| tier.run) {
+        let passed =
+            count(judged(Judgement::Passed).filter(|row| row.planned).count(), "planned job");
+        Report::new(
+            State::Ok,
+            "as-planned",
+            format!("{passed} passed, and every skip was planned or allowed"),
+        )
+        .last_line(verdict_line::pass(&skipped))
+    } else {
+        Report::new(State::ConfirmedEmpty, "none-planned", "no tier was planned")
+            .last_line(verdict_line::pass(&skipped))
+    };
+    let word = |row: &Row| match row.judgement {
+        Judgement::Passed => "ok",
+        Judgement::PlannedSkip => "planned-skip",
+        Judgement::AllowedSkip => "allowed-skip",
+        Judgement::Red => "red",
+    };
+    let cells = rows
+        .iter()
+        .map(|row| [row.job.clone(), row.tier.clone(), row.result.clone(), word(row).to_owned()]);
+    let fields: Value = rows.iter().map(|row| json!({ "job": row.job, "tier": row.tier, "result": row.result, "verdict": word(row) })).collect();
+    report
+        .table(Table::new(["JOB", "TIER", "RESULT", "VERDICT"], cells))
+        .field("jobs", fields)
+        .field("skipped", skipped)
+}

@@ -1,0 +1,98 @@
+//! The settings file as people save it, and `init`.
+
+use ci_guards_tests::git::Remote;
+use ci_guards_tests::{Run, Start, command, guard, read};
+
+use super::{GUARD, SETTINGS, expect_tiers, local};
+
+fn plan_with(settings: impl AsRef<[u8]>) -> Run {
+    let remote = Remote::new(SETTINGS);
+    remote.run("echo x >>tests/e2e/t.py");
+    let file = remote.sandbox.write("settings.yml", settings);
+    local(&remote.folder(), &["--config", file.to_str().unwrap()]).run()
+}
+
+#[test]
+fn every_way_to_save_it_gives_the_same_plan() {
+    let expected = expect_tiers(&plan_with(SETTINGS), &["unit", "e2e"])["tiers"].clone();
+    let windows = format!("\u{feff}{}", SETTINGS.replace('\n', "\r\n"));
+    let anchors = SETTINGS
+        .replace("unit: {}", "unit: &open {drafts: true}")
+        .replace("  e2e:\n", "  e2e:\n    <<: *open\n");
+    let scalars = SETTINGS
+        .replace("[main]", "main")
+        .replace(r#"["src/**", "tests/e2e/**"]"#, "tests/e2e/**")
+        .replace("unit: {}", "unit:");
+    let utf16: Vec<_> = windows.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    for bytes in [windows.into_bytes(), utf16, anchors.into_bytes(), scalars.into_bytes()] {
+        assert_eq!(plan_with(bytes).expect_exit(0).json()["tiers"], expected);
+    }
+}
+
+#[test]
+fn a_typo_is_an_error_with_its_line() {
+    let table = [
+        ("drafts:", "draft:", ":9: unknown key `draft`; did you mean `drafts`?"),
+        ("tiers:", "teirs:", ":3: unknown key `teirs`; did you mean `tiers`?"),
+        (
+            "pull_request",
+            "pull-request",
+            ":7: `pull-request` is no event; did you mean `pull_request`?",
+        ),
+        ("unit:", "plan:", ":4: `plan` cannot name a tier"),
+        ("unit:", "unit tests:", ":4: `unit tests` cannot name a tier"),
+        ("unit: {}", "unit: {requires: {gpu: 1}}", ":4: unknown key `gpu`; did you mean `gpus`?"),
+        ("src/**", "src/[", ":6: error parsing glob"),
+    ];
+    for (right, wrong, message) in table {
+        plan_with(SETTINGS.replace(right, wrong)).expect_result(2, "usage").expect_text(message);
+    }
+}
+
+#[test]
+fn a_pattern_that_can_never_match_gets_a_warning() {
+    plan_with(SETTINGS).expect_no_text("warning:");
+    plan_with(SETTINGS.replace("src/**", "source/**"))
+        .expect_exit(0)
+        .expect_text("source/** in the tier e2e matches no tracked file");
+    plan_with(SETTINGS.replace("src/**", "docs/**"))
+        .expect_text("docs/** in the tier e2e matches only files in `ignore`");
+}
+
+#[test]
+fn init_writes_settings_that_work_and_never_overwrites() {
+    let remote = Remote::new("");
+    remote.run("git rm -q .ci-guards.yml; git commit -qm none");
+    let init = || guard(GUARD).current_dir(remote.folder().join("src")).arg("init").run();
+    init().expect_exit(0).expect_text("for .github/workflows/ci.yml").expect_no_text("azure");
+    expect_tiers(local(&remote.folder(), &[]).run().expect_no_text("warning:"), &["tests"]);
+
+    let file = remote.folder().join(".ci-guards.yml");
+    let uncommented = read(&file).replace("  # gpu", "  gpu").replace("  #   ", "    ");
+    std::fs::write(&file, &uncommented).unwrap();
+    remote.run("change azure-pipelines.yml .github/workflows/old.yml");
+    let run = init();
+    assert_eq!(read(&file), uncommented);
+    run.expect_text("left as it is").expect_text("dependsOn: [plan, tests, gpu_single, gpu_multi]");
+    run.expect_text("in('true', dependencies.plan.outputs['plan.gpu'])");
+
+    let workflow = run
+        .stdout
+        .split_once("ci.yml:\n")
+        .unwrap()
+        .1
+        .split_once("for azure-pipelines.yml:")
+        .unwrap()
+        .0;
+    for needed in [
+        "ready_for_review",
+        "pull_request.number",
+        "if: always()",
+        "'partial verdict'",
+        "fromJSON(needs.plan.outputs.tiers).gpu",
+    ] {
+        assert!(workflow.contains(needed), "{needed}");
+    }
+    let saved = remote.sandbox.write("ci.yml", workflow.replace("<sha>", &"a".repeat(40)));
+    command("actionlint").arg(saved).run().expect_exit(0);
+}
