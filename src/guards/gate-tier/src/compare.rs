@@ -5,7 +5,7 @@ use std::thread::{self, ScopedJoinHandle};
 use ci_guards_step::{Answer, Fault, Halt, NonEmpty, QueryError};
 
 use crate::event::{Base, Event};
-use crate::git::{self, Git, Paths, is_commit_id};
+use crate::git::{self, Ancestry, Git, Paths, is_commit_id};
 
 const DEEPENINGS: [&str; 4] = ["--deepen=32", "--deepen=256", "--deepen=2048", "--unshallow"];
 
@@ -24,14 +24,12 @@ pub(crate) fn diff(event: &Event, git: Git) -> Result<Option<Diff>, Halt> {
     }
     thread::scope(|scope| {
         let uncommitted = event.head.is_none().then(|| scope.spawn(|| git.uncommitted()));
-        let is_shallow = scope.spawn(|| git.is_shallow());
-        let head = event.head.as_deref().unwrap_or("HEAD");
-        let base = base_of(event, head, git)?;
-        let first_try = git.merge_bases(&base, head);
-        let bases = match (first_try, joined(is_shallow)?) {
-            (Ok(Answer::Found(bases)), false) => bases,
-            (_, is_shallow) => {
-                bases_after_fetching([&base, head], is_shallow, event.is_local, git)?
+        let (named, head) = (named_base(event, git)?, event.head.as_deref().unwrap_or("HEAD"));
+        let (head, bases) = match at_hand(event, [&named, head], git) {
+            Some(found) => found,
+            None => {
+                let base = test_merge_base(event, head, || git.parents_of_head())?;
+                bases_after_fetching([base.as_ref().unwrap_or(&named), head], event.is_local, git)?
             }
         };
         if matches!(&event.base, Base::Before(before) if !bases.contains(before)) {
@@ -40,9 +38,9 @@ pub(crate) fn diff(event: &Event, git: Git) -> Result<Option<Diff>, Halt> {
         // With several merge bases, a file counts if it differs from any.
         let mut paths = uncommitted.map_or(Ok(Paths::default()), joined)?;
         for base in bases.iter() {
-            paths.add(&git.changed(base, head)?);
+            paths.add(&git.changed(base, &head)?);
         }
-        let name = base.trim_start_matches("refs/remotes/").trim_start_matches("refs/heads/");
+        let name = named.trim_start_matches("refs/remotes/").trim_start_matches("refs/heads/");
         Ok(Some(Diff {
             paths,
             against: if is_commit_id(name) { &name[..12] } else { name }.to_owned(),
@@ -50,13 +48,40 @@ pub(crate) fn diff(event: &Event, git: Git) -> Result<Option<Diff>, Halt> {
     })
 }
 
-fn base_of(event: &Event, head: &str, git: Git) -> Result<String, Halt> {
+/// The head's id and the merge bases, in the usual case that the checkout has all it takes. Whatever
+/// goes wrong here is met again, and reported, on the long way.
+fn at_hand(event: &Event, [base, head]: [&str; 2], git: Git) -> Option<(String, NonEmpty<String>)> {
+    let Ok(Ancestry {
+        is_shallow: false,
+        parents_of_head,
+        tips: [base, head],
+        merge_bases: Answer::Found(bases),
+    }) = git.ancestry(base, head)
+    else {
+        return None;
+    };
+    let newer = test_merge_base(event, &head, || Ok(parents_of_head));
+    newer.is_ok_and(|newer| newer.is_none_or(|newer| newer == base)).then_some((head, bases))
+}
+
+/// The first parent of the checkout, if that is the test merge of this pull request.
+fn test_merge_base(
+    event: &Event,
+    head: &str,
+    parents: impl FnOnce() -> Result<Vec<String>, Halt>,
+) -> Result<Option<String>, Halt> {
+    if !matches!(event.base, Base::Target(_)) {
+        return Ok(None);
+    }
+    Ok(match &parents()?[..] {
+        [first, second] if second == head => Some(first.clone()),
+        _ => None,
+    })
+}
+
+fn named_base(event: &Event, git: Git) -> Result<String, Halt> {
     match &event.base {
-        Base::Target(target) => Ok(match &git.parents_of_head()?[..] {
-            [first, second] if second == head => first.clone(),
-            _ => target.clone(),
-        }),
-        Base::Revision(base) | Base::Before(base) => Ok(base.clone()),
+        Base::Target(base) | Base::Revision(base) | Base::Before(base) => Ok(base.clone()),
         _ => match git.default_branch()? {
             Answer::Found(branch) => Ok(branch),
             Answer::Empty => Err(no_diff("there is no origin/HEAD, main or master; give --base")),
@@ -66,19 +91,19 @@ fn base_of(event: &Event, head: &str, git: Git) -> Result<String, Halt> {
 
 fn bases_after_fetching(
     tips: [&str; 2],
-    is_shallow: bool,
     is_local: bool,
     git: Git,
-) -> Result<NonEmpty<String>, Halt> {
+) -> Result<(String, NonEmpty<String>), Halt> {
+    let mut is_shallow = git.is_shallow()?;
     let [base, head] = tips.map(|tip| present(tip, is_shallow, is_local, git));
     let (base, head) = (base?, head?);
     // A commit that was made here is not on the remote, but its history is the base's.
     let wanted = if is_local { vec![base.clone()] } else { vec![base.clone(), head.clone()] };
-    let (mut deepenings, mut is_shallow) = (DEEPENINGS.into_iter(), is_shallow);
+    let mut deepenings = DEEPENINGS.into_iter();
     loop {
         match git.merge_bases(&base, &head)? {
             Answer::Found(bases) if !is_shallow || git.is_whole([&base, &head], &bases)? => {
-                return Ok(bases);
+                return Ok((head, bases));
             }
             _ if !is_shallow => return Err(no_diff("the two commits have no common ancestor")),
             _ => {}

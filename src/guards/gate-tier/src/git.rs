@@ -37,7 +37,39 @@ pub(crate) fn is_commit_id(text: &str) -> bool {
     [40, 64].contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_hexdigit())
 }
 
+/// How two commits are related, as far as this checkout can tell.
+pub(crate) struct Ancestry {
+    pub(crate) is_shallow: bool,
+    pub(crate) parents_of_head: Vec<String>,
+    pub(crate) tips: [String; 2],
+    pub(crate) merge_bases: Answer<NonEmpty<String>>,
+}
+
 impl Git<'_> {
+    /// One call for what otherwise takes three. It fails if either commit is missing.
+    pub(crate) fn ancestry(self, base: &str, head: &str) -> Result<Ancestry, Halt> {
+        let args = ["rev-parse", "--is-shallow-repository", "HEAD^@", &format!("{base}...{head}")];
+        let text = self.ask(&args)?;
+        let parse = || {
+            let mut lines = text.strip_suffix('\n')?.split('\n');
+            let is_shallow = lines.next()?.parse().into_iter().next()?;
+            let (mut commits, mut bases) = (Vec::new(), Vec::new());
+            for line in lines {
+                let (list, id) =
+                    line.strip_prefix('^').map_or((&mut commits, line), |id| (&mut bases, id));
+                list.push(is_commit_id(id).then(|| id.to_owned())?);
+            }
+            let tips = [commits.pop()?, commits.pop()?];
+            Some(Ancestry {
+                is_shallow,
+                parents_of_head: commits,
+                tips,
+                merge_bases: Answer::from_complete(bases),
+            })
+        };
+        parse().ok_or_else(|| unreadable(&args, &text))
+    }
+
     pub(crate) fn top(self) -> Result<String, Halt> {
         self.line(&["rev-parse", "--show-toplevel"], |line| !line.is_empty())
     }
@@ -118,6 +150,9 @@ impl Git<'_> {
             to,
             "--",
         ];
+        if from == to {
+            return Ok(Paths::default());
+        }
         let paths = self.paths(&args)?;
         // Silence is "no change" only for two trees that are the same.
         if paths.0.is_empty() {

@@ -41,6 +41,9 @@ fn a_base_that_lags_behind_the_test_merge_adds_nothing() {
     remote.open_pull_request("change tools/x.sh");
     let mut payload = pull_request_payload(&remote);
     payload["pull_request"]["base"]["sha"] = json!(old);
+    let full = remote.full_clone();
+    in_repository(&full, "git fetch -q origin refs/pull/1/merge; git checkout -q FETCH_HEAD");
+    assert_eq!(files(&Job::github(full, "pull_request", &payload)), json!(["tools/x.sh"]));
     assert_eq!(
         files(&Job::github(remote.shallow_checkout("refs/pull/1/merge"), "pull_request", &payload)),
         json!(["tools/x.sh"])
@@ -92,6 +95,8 @@ fn after_criss_cross_merges_a_file_counts_if_it_differs_from_any_base() {
          git merge -q --no-ff -m one t; git checkout -q topic; git merge -q --no-ff -m two m; change README.md",
     );
     assert_eq!(remote.run("git merge-base --all main topic").lines().count(), 2);
+    let full = Job::github(remote.full_clone(), "pull_request", &pull_request_payload(&remote));
+    assert_eq!(files(&full), json!(["src/topic.py", "tools/main.sh"]));
     for system in BOTH {
         assert_eq!(
             files(&Job::pull_request(system, &remote)),
