@@ -126,7 +126,11 @@ pub(crate) fn of_run(phases: &[PhaseOutcome]) -> Option<(&PhaseOutcome, Verdict)
     } else {
         verdict.message = format!("{}: {}", deciding.name, verdict.message);
     }
-    if verdict.state == State::ConfirmedEmpty && !all_empty {
+    // Neither "no test ran" nor "nothing was done" is true of a run in which another phase ran.
+    let any_ran = phases.iter().any(|phase| !phase.processes.is_empty());
+    if verdict.state == State::ConfirmedEmpty && !all_empty
+        || verdict.state == State::Usage && any_ran
+    {
         verdict.state = State::Failed;
     }
     Some((deciding, verdict))

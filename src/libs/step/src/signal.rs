@@ -36,8 +36,15 @@ pub(crate) struct Signals(Arc<AtomicUsize>);
 
 impl Signals {
     pub(crate) fn listen(&self) -> io::Result<()> {
+        let is_ignored = ignored_signals();
+        // While this one is ignored, the kernel throws away each child's exit status.
+        #[cfg(unix)]
+        if is_ignored(signal_hook::consts::SIGCHLD) {
+            signal_hook::flag::register(signal_hook::consts::SIGCHLD, Arc::default())?;
+        }
         for signal in Signal::ALL {
-            if signal != Signal::Hangup || hangup_applies() {
+            // Under `nohup`, a handler would undo what the user asked for.
+            if signal != Signal::Hangup || cfg!(unix) && !is_ignored(signal.number().into()) {
                 let number = signal.number();
                 signal_hook::flag::register_usize(number.into(), self.0.clone(), number.into())?;
             }
@@ -51,11 +58,10 @@ impl Signals {
     }
 }
 
-/// False under `nohup`, where a handler would undo what the user asked for.
-fn hangup_applies() -> bool {
-    let Ok(status) = std::fs::read_to_string("/proc/self/status") else {
-        return cfg!(unix);
-    };
-    let ignored = status.lines().find_map(|line| line.strip_prefix("SigIgn:"));
-    !ignored.is_some_and(|mask| u64::from_str_radix(mask.trim(), 16).is_ok_and(|m| m & 1 == 1))
+/// The signals that the parent left ignored, where the system tells.
+fn ignored_signals() -> impl Fn(i32) -> bool {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_else(|_| String::new());
+    let mask = status.lines().find_map(|line| line.strip_prefix("SigIgn:"));
+    let mask = mask.map_or(0, |mask| u64::from_str_radix(mask.trim(), 16).unwrap_or(0));
+    move |number| mask >> (number - 1) & 1 == 1
 }

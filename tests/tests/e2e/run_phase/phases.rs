@@ -69,6 +69,10 @@ fn one_phase_does_not_hide_another() {
         json!(["command-failed", "tests-passed", "tests-passed", "command-passed"])
     );
     run(with("run: 'true'"), &["--all"]).0.expect_result(4, "no-evidence");
+    run(with("run: ls, working-directory: typo"), &["--all"])
+        .0
+        .expect_exit(1)
+        .expect_text("typo cannot be used");
     run(with(empty), &["--all"]).0.expect_result(1, "no-tests");
     run(with(empty), &["--phase=first"]).0.expect_result(3, "no-tests");
     run(with(empty), &["--all", "--empty-ok"]).0.expect_result(0, "tests-passed");

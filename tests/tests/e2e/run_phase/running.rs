@@ -199,3 +199,15 @@ os.write(terminal, b"hi\n")
 sys.exit(os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]))"#;
     command("python").args(["-c", driver]).arg(bin_dir().join(GUARD)).run().expect_exit(0);
 }
+
+#[test]
+fn signals_that_the_parent_ignores_do_no_harm() {
+    let mut guard = command("env");
+    guard.arg("--ignore-signal=CHLD,HUP").arg(bin_dir().join(GUARD)).args([
+        "--json",
+        "--timeout=20",
+        "--",
+    ]);
+    let run = guard.args(["sh", "-c", "kill -HUP $PPID; sleep 0.2; exit 7"]).run();
+    assert_eq!(run.expect_result(1, "command-failed").json()["exit_code"], 7);
+}
