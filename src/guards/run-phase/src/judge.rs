@@ -30,24 +30,15 @@ pub(crate) fn evidence(observed: &Observed, no_tests: bool) -> Option<Evidence> 
             let no_tests_code = evidence.no_tests_code.or(console.no_tests_code);
             Evidence { no_tests_code, misuse: console.misuse.clone(), ..evidence }
         }
-        // An inner run-phase has read a report, or has retried: it knows better than the log.
-        None if !inner.is_empty()
-            && (!console.found || observed.ended.exit == Some(Exit::Code(0))) =>
-        {
-            let mut evidence = Evidence::default();
-            inner.iter().for_each(|inner| evidence.add_run(counts_of(inner), None));
-            let retried = inner
-                .iter()
-                .any(|inner| inner.counts.get("attempts").and_then(|n| n.as_u64()) > Some(1));
-            let is_more = console.tally.counts.failed > 0
-                || console.tally.counts.passed > evidence.tally.counts.passed;
-            if !retried && (is_more || console.gap.as_ref().is_some_and(|gap| gap.broke_off)) {
-                console.clone()
-            } else {
-                evidence
-            }
+        None => {
+            // An inner run-phase may have read a report, where the log shows nothing.
+            let mut relayed = Evidence::default();
+            inner.iter().for_each(|inner| relayed.add_run(counts_of(inner), None));
+            let Counts { passed, failed, .. } = console.tally.counts;
+            let is_clean = failed == 0 && console.gap.is_none();
+            let adds_to_it = !console.found || relayed.tally.counts.passed > passed;
+            if relayed.found && is_clean && adds_to_it { relayed } else { console.clone() }
         }
-        None => console.clone(),
     })
 }
 

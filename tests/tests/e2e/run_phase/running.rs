@@ -211,3 +211,17 @@ fn signals_that_the_parent_ignores_do_no_harm() {
     let run = guard.args(["sh", "-c", "kill -HUP $PPID; sleep 0.2; exit 7"]).run();
     assert_eq!(run.expect_result(1, "command-failed").json()["exit_code"], 7);
 }
+
+#[test]
+fn a_leftover_that_proc_hides_is_not_taken_for_none() {
+    isolated(|| {
+        let hide = r#"mount -t proc -o hidepid=2,gid=1234 proc /proc; exec setpriv --bounding-set -sys_ptrace "$@""#;
+        let mut guard = command("unshare");
+        guard.args(["--mount", "bash", "-ec", hide, "-"]).arg(bin_dir().join(GUARD));
+        guard.args(["--json", "--retries=1", "--retry-on=command-failed", "--", "bash", "-c"]);
+        let result =
+            guard.arg("setpriv --reuid=nobody sleep 600 & exit 1").run().expect_exit(1).json();
+        assert_eq!(result["survivors"], json!(["a process that /proc does not show"]));
+        assert_eq!(result["attempts"], 1);
+    });
+}

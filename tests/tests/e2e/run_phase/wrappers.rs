@@ -125,6 +125,8 @@ fn an_inner_guard_writes_no_outputs_and_its_result_reaches_the_outer() {
     expect(&run(&[], "run-phase -- echo no tests ran in 0.01s"), no_tests(0));
     run(&[], &format!("{PASS}; run-phase -- echo no tests ran in 0.01s")).expect_exit(1);
     run(&[], &format!("run-phase -- true || {PASS}")).expect_result(4, "no-evidence");
+    let failing = "run-phase --report-only --junit r.xml; echo '== 1 failed in 0.01s =='";
+    run(&[], failing).expect_result(1, "tests-failed");
     run(&["--no-tests"], "run-phase --timeout 0.1 -- sleep 60").expect_result(1, "timeout");
     run(&["--no-tests"], "PATH=$BIN reclaim-slurm-jobs ci- -1").expect_result(4, "command-missing");
 }

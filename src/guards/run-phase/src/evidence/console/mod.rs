@@ -21,6 +21,7 @@ use crate::settings::Pattern;
 /// be rare in other output, and have the four bytes that the fast search compares.
 static BETWEEN_RUNS: LazyLock<Needles> = LazyLock::new(|| {
     let mut all = [
+        pytest::SUMMARY_WORDS,
         pytest::BETWEEN_RUNS,
         unittest::BETWEEN_RUNS,
         libtest::BETWEEN_RUNS,

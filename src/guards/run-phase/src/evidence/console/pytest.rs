@@ -9,33 +9,13 @@ use ci_guards_step::Place;
 use super::{Found, Line, MOST_NAMES, Runner, count_of, plain};
 use crate::evidence::{Counts, Gap, Tally, is_own_code, leading_place, no_tests, number};
 
-pub(super) const BETWEEN_RUNS: &[&str] = &[
+/// A summary has one of these.
+pub(super) const SUMMARY_WORDS: &[&str] =
+    &["passed", "failed", "skipped", "deselected", " error", " warning", "s ran in", "collected"];
+pub(super) const BETWEEN_RUNS: &[&str] =
+    &["====", "100%]", ". [ ", "m [ ", "Exit: ", "KeyboardInterrupt", "ERROR: "];
+const MARKS: &[&str] = &[
     "====",
-    "100%]",
-    ". [ ",
-    "m [ ",
-    "passed",
-    "failed",
-    "skipped",
-    "deselected",
-    " error",
-    " warning",
-    "s ran in",
-    "collected",
-    "Exit: ",
-    "KeyboardInterrupt",
-    "ERROR: ",
-];
-const IN_RUN_TEXTS: &[&str] = &[
-    "====",
-    "passed",
-    "failed",
-    "skipped",
-    "deselected",
-    " error",
-    " warning",
-    "s ran in",
-    "collected",
     ".py ",
     ". [ ",
     "Exit: ",
@@ -47,11 +27,10 @@ const IN_RUN_TEXTS: &[&str] = &[
     "____",
     "Captured ",
 ];
-static IN_RUN: LazyLock<Needles> = LazyLock::new(|| Needles::new(IN_RUN_TEXTS));
-
+static IN_RUN: LazyLock<Needles> = LazyLock::new(|| Needles::new(&[SUMMARY_WORDS, MARKS].concat()));
 /// A traceback names a file on many lines, and so does `-v`. Only the first is worth parsing.
 static IN_SECTIONS: LazyLock<Needles> =
-    LazyLock::new(|| Needles::new(&[IN_RUN_TEXTS, &[".py:", ".py\x1b"]].concat()));
+    LazyLock::new(|| Needles::new(&[SUMMARY_WORDS, MARKS, &[".py:", ".py\x1b"]].concat()));
 /// These titles show that pytest is running, where `-qs` prints neither banner nor progress.
 const OWN_SECTIONS: [&str; 3] = ["FAILURES", "ERRORS", "short test summary info"];
 const OUTCOMES: [&str; 8] =

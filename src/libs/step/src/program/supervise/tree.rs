@@ -59,7 +59,8 @@ impl Process {
 impl fmt::Display for Process {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let stuck = if self.state == 'D' { ", stuck in the kernel" } else { "" };
-        write!(f, "{} (pid {}{stuck})", text::line(&self.name), self.pid)
+        f.write_str(&text::line(&self.name))?;
+        if self.pid == 0 { Ok(()) } else { write!(f, " (pid {}{stuck})", self.pid) }
     }
 }
 
@@ -114,20 +115,24 @@ impl Tree {
             members.extend(children.remove(&pid).unwrap_or_default());
             next += 1;
         }
-        // `hidepid` hides a command that sudo runs, and it must still be signalled and named.
-        if self.root != 0
-            && self.exit.is_none()
-            && !members.iter().any(|member| member.pid == self.root)
+        // `hidepid` hides what sudo runs, and /proc may be missing. The kernel still tells of children.
+        let hidden = |pid, name: &str| Process {
+            pid,
+            name: name.to_owned(),
+            rss_bytes: 0,
+            parent: 0,
+            start_ticks: 0,
+            state: '?',
+        };
+        if self.root != 0 && self.exit.is_none() && !members.iter().any(|m| m.pid == self.root) {
+            members.push(hidden(self.root, "the command"));
+        } else if self.exit.is_some()
+            && members.is_empty()
+            && self.earlier.is_empty()
+            && queries.is_empty()
+            && has_children()
         {
-            let name = "the command".to_owned();
-            members.push(Process {
-                pid: self.root,
-                name,
-                rss_bytes: 0,
-                parent: 0,
-                start_ticks: 0,
-                state: '?',
-            });
+            members.push(hidden(0, "a process that /proc does not show"));
         }
         members
     }
