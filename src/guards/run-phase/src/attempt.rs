@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::io::Write;
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -58,7 +59,9 @@ pub(crate) fn run(
 
     let (earlier, kills) = (Earlier::look(&settings.junit), meters.kernel.kills());
     let now = Instant::now();
+    let is_ending = AtomicBool::new(false);
     let watch = Watch {
+        is_ending: &is_ending,
         phase,
         step,
         kernel: &meters.kernel,
@@ -71,7 +74,7 @@ pub(crate) fn run(
             last_heartbeat: now,
         }),
     };
-    let ended = meters.gpus.during(step, || program.supervise(step, limits, &watch))?;
+    let ended = meters.gpus.during(step, &is_ending, || program.supervise(step, limits, &watch))?;
     let consoles =
         watch.consoles.map(|console| console.into_inner().unwrap_or_else(PoisonError::into_inner));
     meters.usage.raise_peak(ended.largest_rss_bytes);
@@ -95,6 +98,7 @@ pub(crate) fn run(
 }
 
 struct Watch<'a> {
+    is_ending: &'a AtomicBool,
     phase: &'a Phase,
     step: &'a Step,
     kernel: &'a Kernel,
@@ -124,6 +128,10 @@ impl Watcher for Watch<'_> {
         }
         drop(log);
         lock(&self.consoles[pipe]).push(bytes, &self.phase.settings.pattern);
+    }
+
+    fn ending(&self) {
+        self.is_ending.store(true, Ordering::Relaxed);
     }
 
     fn tick(&self, silence: Duration, tree: &Tree) {

@@ -30,9 +30,13 @@ impl GpuPeaks {
         }
     }
 
-    /// Runs `work`, and samples meanwhile. A driver that hangs does not hold up its end.
-    pub(crate) fn during<T>(&mut self, step: &Step, work: impl FnOnce() -> T) -> T {
-        let done = AtomicBool::new(false);
+    /// Runs `work`, and samples until it returns or sets `done`. That also ends a probe that hangs.
+    pub(crate) fn during<T>(
+        &mut self,
+        step: &Step,
+        done: &AtomicBool,
+        work: impl FnOnce() -> T,
+    ) -> T {
         thread::scope(|scope| {
             let sampler = scope.spawn(|| {
                 let mut pause = FIRST_SAMPLE;
@@ -42,7 +46,7 @@ impl GpuPeaks {
                         return;
                     }
                     let started = Instant::now();
-                    self.sample(step, &done);
+                    self.sample(step, done);
                     // Asking a driver takes seconds on some hosts.
                     pause = INTERVAL.max(started.elapsed() * 10);
                 }

@@ -39,6 +39,10 @@ pub trait Watcher: Sync {
 
     /// Called every few dozen milliseconds while the command runs.
     fn tick(&self, silence: Duration, tree: &Tree);
+
+    /// The command has exited or is about to be ended. Queries must stop now: while one runs, the
+    /// guard cannot tell that it has no other children.
+    fn ending(&self);
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -134,6 +138,7 @@ struct Supervisor<'a> {
 impl Supervisor<'_> {
     fn run(&mut self, limits: Limits, watcher: &impl Watcher) -> Ended {
         let mut ended = Ended { stopped: self.await_exit(limits, watcher), ..Ended::default() };
+        watcher.ending();
         if let Some(stopped) = ended.stopped {
             // SIGINT makes pytest say where it was, and write its report.
             let first = match stopped {

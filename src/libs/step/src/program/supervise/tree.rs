@@ -138,7 +138,8 @@ impl Tree {
     }
 
     pub(super) fn is_empty(&self) -> bool {
-        self.exit.is_some() && (!has_children() || self.members().is_empty())
+        self.exit.is_some()
+            && (!has_children() || queries().is_empty() && self.members().is_empty())
     }
 
     pub(super) fn signal(&self, signal: Signal) {
