@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::{fs, io};
 
+use ci_guards_step::text::number;
 use ci_guards_step::{Fault, QueryError};
 
 use crate::{Gpu, Vendor, sysfs};
@@ -39,8 +40,7 @@ pub(crate) fn cards(root: &Path) -> Result<Vec<Gpu>, QueryError> {
 
 /// `None` for a node that is a processor.
 fn card(root: &Path, properties: &str) -> Option<Gpu> {
-    let number = |text: &str| text.trim().parse::<u64>().into_iter().next();
-    let property = |name: &str| {
+    let property = |name: &str| -> Option<u64> {
         properties.lines().find_map(|line| number(line.strip_prefix(name)?.strip_prefix(' ')?))
     };
     property("simd_count").filter(|count| *count > 0)?;

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use ci_guards_step::text::number;
 use ci_guards_step::{Call, Fault, Halt, Program, QueryError};
 
 use crate::{Gpu, Vendor, sysfs};
@@ -73,9 +74,9 @@ fn unreadable(problem: &str, reply: &str) -> Halt {
 fn card(row: &str) -> Option<Gpu> {
     let cells: Vec<_> = row.split(',').map(str::trim).collect();
     let [index, uuid, name @ .., total, used, mig] = cells.as_slice() else { return None };
-    let Ok(index) = index.parse() else { return None };
+    let index = number(index)?;
     // Anything else, such as `[N/A]` or `[Insufficient Permissions]`, is unknown.
-    let bytes = |mib: &str| mib.parse::<u32>().map_or(None, |mib| Some(u64::from(mib) << 20));
+    let bytes = |mib: &str| number::<u32>(mib).map(|mib| u64::from(mib) << 20);
     (!name.is_empty()).then(|| Gpu {
         index,
         uuid: uuid.to_string(),

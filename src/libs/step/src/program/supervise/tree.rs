@@ -33,7 +33,7 @@ impl Process {
         // The name can hold anything, brackets too.
         let (name, rest) = stat.split_once('(')?.1.rsplit_once(") ")?;
         let fields: Vec<_> = rest.split(' ').collect();
-        let number = |field: usize| fields.get(field - 3)?.parse::<u64>().into_iter().next();
+        let number = |field: usize| text::number::<u64>(fields.get(field - 3)?);
         let state = rest.chars().next()?;
         // A main thread that has exited shows as a zombie while the other threads run.
         (!matches!(state, 'Z' | 'X') || number(20)? > 1).then_some(Self {
