@@ -24,6 +24,7 @@ struct TopLevel {
     ignore: Option<IgnoredAny>,
     pipelines: Option<IgnoredAny>,
     filter_pushes: Option<IgnoredAny>,
+    pin_check: Option<IgnoredAny>,
 }
 
 /// Read first: a newer file may have keys that would only mislead as errors.
@@ -54,6 +55,11 @@ impl SettingsFile {
     fn find() -> Result<Option<Self>, String> {
         let here =
             std::env::current_dir().map_err(|error| format!("the working folder: {error}"))?;
+        Self::nearest_to(&here)
+    }
+
+    /// The nearest file from the absolute path `here` up to the top of its git checkout.
+    pub fn nearest_to(here: &Path) -> Result<Option<Self>, String> {
         let exists = |path: &Path| match path.symlink_metadata() {
             Ok(_) => Ok(true),
             Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(false),

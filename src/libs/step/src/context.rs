@@ -11,7 +11,7 @@ use serde::Serialize;
 use crate::ci::Ci;
 use crate::render::{self, Level, terminal};
 use crate::signal::Signals;
-use crate::{QueryError, Signal, duration, text};
+use crate::{Diagnostic, QueryError, Signal, duration, text};
 
 /// How often a wait looks for a signal.
 pub(crate) const TICK: Duration = Duration::from_millis(20);
@@ -23,8 +23,8 @@ const HEARTBEAT: Duration = Duration::from_secs(25);
 pub struct Step {
     pub(crate) ci: Ci,
     pub(crate) json: bool,
-    /// Stdout belongs to the user's own command.
-    pub(crate) wraps_command: bool,
+    /// Stdout belongs to the user's own command, or to a document.
+    stdout_is_reserved: AtomicBool,
     pub(crate) empty_ok: bool,
     /// A wrapped command's output has stopped inside a line, where no workflow command counts.
     pub(crate) mid_line: AtomicBool,
@@ -74,7 +74,7 @@ impl Step {
         Self {
             ci,
             json,
-            wraps_command: false,
+            stdout_is_reserved: AtomicBool::new(false),
             empty_ok: false,
             mid_line: AtomicBool::new(false),
             signals: Signals::default(),
@@ -90,6 +90,38 @@ impl Step {
     /// Whether `--empty-ok` was given.
     pub fn empty_ok(&self) -> bool {
         self.empty_ok
+    }
+
+    /// Whether `--json` was given.
+    pub fn prints_json(&self) -> bool {
+        self.json
+    }
+
+    /// Sends all of the guard's own words to stderr from now on.
+    pub fn reserve_stdout(&self) {
+        self.stdout_is_reserved.store(true, Ordering::Relaxed);
+    }
+
+    /// Prints a JSON document on stdout, which must be reserved for it.
+    pub fn print_document(&self, document: &impl Serialize) -> io::Result<()> {
+        let mut stdout = io::stdout();
+        writeln!(stdout, "{}", render::json::defused(&serde_json::to_string(document)?))?;
+        stdout.flush()
+    }
+
+    /// Lists remarks on source files, as a compiler does.
+    pub fn list<'a>(
+        &self,
+        diagnostics: impl IntoIterator<Item = Diagnostic<'a>>,
+    ) -> io::Result<()> {
+        let mut shown = String::new();
+        for diagnostic in diagnostics {
+            diagnostic.render(&mut shown);
+            if shown.len() > 1 << 15 {
+                self.print(Stream::Out, &std::mem::take(&mut shown))?;
+            }
+        }
+        self.print(Stream::Out, &shown)
     }
 
     /// Hands a JUnit file to a CI system that shows test results. The file may change afterwards.
@@ -126,8 +158,7 @@ impl Step {
 
     /// Records a side question that failed, and the safe reading that was taken for it.
     pub fn degrade(&self, question: &str, error: &QueryError, assumed: &str) {
-        let error = [error.to_string(), error.said.clone()].join(": ");
-        let error = error.trim_end_matches([':', ' ']).to_owned();
+        let error = error.in_full();
         self.warn(&format!("could not tell {question} ({error}); {assumed}"));
         let entry = Degraded { question: question.to_owned(), error, assumed: assumed.to_owned() };
         self.log().notes.degraded.push(entry);
@@ -176,7 +207,7 @@ impl Step {
             io::stderr().write_all(b"\n")?;
         }
         let to_stdout = !self.json
-            && !self.wraps_command
+            && !self.stdout_is_reserved.load(Ordering::Relaxed)
             && (self.ci != Ci::None || matches!(wanted, Stream::Out));
         if to_stdout {
             anstream::stdout().write_all(safe.as_bytes()).and_then(|()| io::stdout().flush())

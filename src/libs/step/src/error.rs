@@ -19,6 +19,11 @@ impl QueryError {
         let said = crate::text::excerpt(said.as_ref().trim(), 2000);
         Self { asked: asked.into(), fault, said }
     }
+
+    /// The error and the other side's words, as one text.
+    pub fn in_full(&self) -> String {
+        if self.said.is_empty() { self.to_string() } else { format!("{self}: {}", self.said) }
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -48,6 +53,15 @@ pub enum Fault {
     /// What was asked for does not exist to be read.
     #[error("cannot be had: {0}")]
     Unavailable(String),
+    /// The connection could not be made, or broke.
+    #[error("got no whole reply")]
+    Unreachable,
+    /// An HTTP status that may pass.
+    #[error("answered with HTTP {0}")]
+    Status(u16),
+    /// A clear no, which asking again will not change.
+    #[error("was refused: {0}")]
+    Refused(String),
 }
 
 impl Fault {
@@ -58,6 +72,8 @@ impl Fault {
             Self::Io | Self::Inaccessible | Self::Exit(_) | Self::Killed(_) | Self::Complained => {
                 "query-error"
             }
+            Self::Unreachable | Self::Status(_) => "query-error",
+            Self::Refused(_) => "query-refused",
             Self::TimedOut(_) => "query-timeout",
             Self::TooLong(_) | Self::Unreadable(_) => "unreadable-reply",
             Self::Withheld(_) => "partial-reply",
@@ -67,7 +83,7 @@ impl Fault {
 
     /// Whether asking again is pointless.
     pub fn is_permanent(&self) -> bool {
-        matches!(self, Self::Missing | Self::Withheld(_) | Self::Unavailable(_))
+        matches!(self, Self::Missing | Self::Withheld(_) | Self::Unavailable(_) | Self::Refused(_))
     }
 }
 

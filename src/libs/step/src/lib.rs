@@ -7,6 +7,7 @@ mod answer;
 mod ci;
 mod cli;
 mod context;
+mod diagnostic;
 pub mod duration;
 mod error;
 pub mod interface;
@@ -24,6 +25,7 @@ pub use answer::{Answer, NonEmpty};
 pub use ci::Ci;
 pub use cli::main;
 pub use context::Step;
+pub use diagnostic::{Diagnostic, Excerpt, Tone};
 pub use error::{Fault, Halt, QueryError};
 pub use nested::InnerResult;
 #[cfg(target_os = "linux")]

@@ -36,11 +36,16 @@ pub(crate) struct Finding {
 pub struct Place {
     pub file: String,
     pub line: Option<u32>,
+    pub column: Option<u32>,
 }
 
 impl Place {
     pub fn new(file: &str, line: Option<u32>) -> Self {
-        Self { file: file.to_owned(), line }
+        Self { file: file.to_owned(), line, column: None }
+    }
+
+    pub fn at_column(self, column: u32) -> Self {
+        Self { column: Some(column), ..self }
     }
 
     /// The place as seen from the checkout that `variable` names, as annotations need it.
@@ -50,17 +55,17 @@ impl Place {
             else {
                 return None;
             };
-            file.strip_prefix(checkout)
-                .map_or(None, |path| Some(path.to_string_lossy().into_owned()))
+            let Ok(path) = file.strip_prefix(checkout) else { return None };
+            Some(path.to_string_lossy().into_owned())
         });
-        Self::new(&crate::text::line(relative.as_ref().unwrap_or(&self.file)), self.line)
+        Self { file: crate::text::line(relative.as_ref().unwrap_or(&self.file)), ..self.clone() }
     }
 }
 
 impl fmt::Display for Place {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.file)?;
-        self.line.map_or(Ok(()), |line| write!(f, ":{line}"))
+        self.line.iter().chain(&self.column).try_for_each(|number| write!(f, ":{number}"))
     }
 }
 
@@ -68,6 +73,7 @@ impl fmt::Display for Place {
 pub(crate) enum Block {
     Quote { title: String, words: String },
     Table(Table),
+    SummaryTable(Table),
     Snippet { title: String, text: String },
 }
 
@@ -144,6 +150,14 @@ impl Report {
     pub fn table(mut self, table: Table) -> Self {
         if !table.rows.is_empty() {
             self.blocks.push(Block::Table(table));
+        }
+        self
+    }
+
+    /// Adds a table to the job summary alone, for what the log already shows in another form.
+    pub fn summary_table(mut self, table: Table) -> Self {
+        if !table.rows.is_empty() {
+            self.blocks.push(Block::SummaryTable(table));
         }
         self
     }

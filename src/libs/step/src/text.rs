@@ -6,6 +6,10 @@ use std::path::Path;
 
 /// One line that no runner reads as a command and no terminal as an escape sequence.
 pub fn line(text: &str) -> String {
+    let is_plain = text.bytes().all(|byte| matches!(byte, b' '..=b'~') && byte != b'#');
+    if is_plain && !text.trim_start().starts_with("::") {
+        return text.to_owned();
+    }
     let mut safe = String::with_capacity(text.len());
     for c in text.chars() {
         match c {
@@ -109,8 +113,15 @@ pub fn size(bytes: u64) -> String {
 }
 
 /// The number that `text` is, apart from white space.
+#[expect(clippy::disallowed_methods, reason = "parsing is no query")]
 pub fn number<T: std::str::FromStr>(text: &str) -> Option<T> {
-    text.trim().parse().into_iter().next()
+    text.trim().parse().ok()
+}
+
+/// An environment variable's text. An empty one counts as unset.
+pub fn variable(name: &str) -> Option<String> {
+    let value = std::env::var_os(name)?.to_string_lossy().trim().to_owned();
+    (!value.is_empty()).then_some(value)
 }
 
 /// `1 job`, `2 jobs`.

@@ -26,6 +26,10 @@ impl<'a> Call<'a> {
         Self { step, limit, deadline: Instant::now() + limit, called_off: None }
     }
 
+    pub fn limit(&self) -> Duration {
+        self.limit
+    }
+
     /// Runs `ask` on a thread that is left behind if it hangs, as on a dead network mount.
     pub fn in_thread<T: Send + 'static>(
         self,
@@ -58,12 +62,14 @@ impl<'a> Call<'a> {
     }
 }
 
-#[derive(Debug)]
+/// A clone keeps the deadline, for questions that are asked side by side.
+#[derive(Debug, Clone)]
 pub struct Wait<'a> {
     step: &'a Step,
     deadline: Instant,
     backoff: Backoff,
     patience: Duration,
+    most_tries: Option<u32>,
     last_noted: Option<QueryError>,
 }
 
@@ -75,8 +81,24 @@ impl<'a> Wait<'a> {
             deadline: Instant::now() + timeout,
             backoff: Backoff::up_to(interval),
             patience: first_patience(timeout),
+            most_tries: None,
             last_noted: None,
         }
+    }
+
+    /// Makes [`Self::retry`] give up after this many tries, where a person is waiting.
+    #[must_use]
+    pub fn tries(self, most: u32) -> Self {
+        Self { most_tries: Some(most), ..self }
+    }
+
+    pub fn step(&self) -> &'a Step {
+        self.step
+    }
+
+    /// The time until the deadline.
+    pub fn left(&self) -> Duration {
+        self.deadline.saturating_duration_since(Instant::now())
     }
 
     /// Whether the deadline has passed. Calls can still be made for a second.
@@ -97,13 +119,14 @@ impl<'a> Wait<'a> {
 
     /// Asks until there is an answer. At the deadline it returns the most telling error.
     pub fn retry<T>(&mut self, mut ask: impl FnMut(Call) -> Result<T, Halt>) -> Result<T, Halt> {
-        let mut earlier = None;
+        let (mut earlier, mut tries) = (None, 0);
         loop {
+            tries += 1;
             let error = match self.call(self.time_for_calls(), &mut ask) {
                 Err(Halt::Query(error)) if !error.fault.is_permanent() => error,
                 settled => return settled,
             };
-            if self.is_over() {
+            if self.is_over() || self.most_tries == Some(tries) {
                 return Err(most_telling(earlier, error).into());
             }
             self.note(&error);
@@ -115,15 +138,16 @@ impl<'a> Wait<'a> {
     /// Logs a failure that will be tried again, unless it only repeats the last one.
     pub fn note(&mut self, error: &QueryError) {
         if self.last_noted.as_ref() != Some(error) {
-            let left = duration::display(self.deadline.saturating_duration_since(Instant::now()));
-            self.step.say_quoting(&format!("{error}; trying again for {left}"), &error.said);
+            let left = format!(" for {}", duration::display(self.left()));
+            let left = if self.most_tries.is_some() { "" } else { &left };
+            self.step.say_quoting(&format!("{error}; trying again{left}"), &error.said);
             self.last_noted = Some(error.clone());
         }
     }
 
     /// Sleeps until the next poll, which is at the deadline at the latest.
     pub fn pause(&mut self) -> Result<(), Signal> {
-        let left = self.deadline.saturating_duration_since(Instant::now());
+        let left = self.left();
         let limit = if left.is_zero() { LAST_LOOK / 10 } else { left };
         self.step.sleep(self.backoff.next(fastrand::f64()).min(limit))
     }
@@ -170,7 +194,7 @@ fn most_telling(earlier: Option<QueryError>, latest: QueryError) -> QueryError {
     }
 }
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 struct Backoff {
     pause: Duration,
     longest: Duration,

@@ -29,7 +29,9 @@ pub fn main<A: FromArgMatches>(spec: Spec, guard: impl FnOnce(A, &Step) -> Repor
         _ => (step_for(&given), Ok(given)),
     };
     let parsed = arguments.map_err(Refusal::Value).and_then(|words| parse(&spec, words));
-    step.wraps_command = spec.command.get_arguments().any(clap::Arg::is_last_set);
+    if spec.command.get_arguments().any(clap::Arg::is_last_set) {
+        step.reserve_stdout();
+    }
     let report = match parsed {
         Ok((arguments, empty_ok)) => {
             step.empty_ok = empty_ok;

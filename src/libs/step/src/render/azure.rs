@@ -17,6 +17,7 @@ pub(super) fn annotation(
     if let Some(place) = place {
         properties.push(format!("sourcepath={}", property(&place.file)));
         properties.extend(place.line.map(|line| format!("linenumber={line}")));
+        properties.extend(place.column.map(|column| format!("columnnumber={column}")));
     }
     format!("##vso[task.logissue {}]{}\n", properties.join(";"), data(&message))
 }

@@ -16,6 +16,7 @@ pub(super) fn annotation(
     if let Some(place) = place {
         properties.push(format!("file={}", property(&place.file)));
         properties.extend(place.line.map(|line| format!("line={line}")));
+        properties.extend(place.column.map(|column| format!("col={column}")));
     }
     properties.extend(title.map(|title| format!("title={}", property(title))));
     let head = format!("{} {}", level.name(), properties.join(","));

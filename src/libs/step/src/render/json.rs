@@ -22,8 +22,12 @@ pub(super) fn report(guard: &str, report: &Report, notes: &Notes) -> String {
             object.entry(name).or_insert_with(|| value.clone());
         }
     }
-    // The runners read this line too. A `#` occurs only inside strings, where this is the same text.
-    object.to_string().replace("##", "#\\u0023")
+    defused(&object.to_string())
+}
+
+/// The runners read JSON too. A `#` occurs only inside strings, where this is the same text.
+pub(crate) fn defused(json: &str) -> String {
+    json.replace("##", "#\\u0023")
 }
 
 #[cfg(test)]

@@ -17,7 +17,7 @@ pub(super) fn report(guard: &str, report: &Report, warnings: &[String]) -> Strin
         Block::Quote { title, words } | Block::Snippet { title, text: words } => {
             format!("**{}**\n\n{}", markdown(title), fenced(words))
         }
-        Block::Table(rows) => table(rows),
+        Block::Table(rows) | Block::SummaryTable(rows) => table(rows),
     }));
     for advice in &report.advice {
         parts.push(format!("**Next:** {}", markdown(&advice.text)));

@@ -2,7 +2,7 @@
 
 pub(crate) mod azure;
 mod github;
-mod json;
+pub(crate) mod json;
 mod markdown;
 pub(crate) mod terminal;
 

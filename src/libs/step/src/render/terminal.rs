@@ -43,7 +43,7 @@ pub(crate) fn quote(words: &str) -> String {
     text::lines(words).map(|line| format!("  > {line}").trim_end().to_owned() + "\n").collect()
 }
 
-fn bold(colour: AnsiColor) -> Style {
+pub(crate) fn bold(colour: AnsiColor) -> Style {
     colour.on_default().bold()
 }
 
@@ -51,6 +51,7 @@ fn evidence(report: &Report) -> String {
     let block = |block: &Block| match block {
         Block::Quote { title, words } => format!("{}:\n{}", text::line(title), quote(words)),
         Block::Table(rows) => table(rows),
+        Block::SummaryTable(_) => String::new(),
         Block::Snippet { title, text } => {
             format!(
                 "{}:\n\n{}\n",

@@ -1,0 +1,39 @@
+//! `double-run`: a push to a branch with an open pull request starts the workflow twice.
+
+use std::collections::HashMap;
+
+use super::Subject;
+use super::expression::{Expression, on_event};
+use super::triggers::Trigger;
+use crate::finding::{Finding, Rule};
+use crate::yaml::Node;
+
+pub(super) fn check(workflow: &Subject) -> Option<Finding> {
+    let push = Trigger::of(workflow.root, "push")?;
+    let pull_request = Trigger::of(workflow.root, "pull_request")?;
+    if !pull_request.types().contains(&"synchronize") || !push.branches().takes_any() {
+        return None;
+    }
+    let jobs: HashMap<_, _> =
+        workflow.root.get("jobs").entries().into_iter().map(|(id, job)| (&*id.text, job)).collect();
+    // A job that needs another runs on both only if that one does, so the first ones decide.
+    let is_first = |job: &&Node| !job.get("needs").texts().iter().any(|id| jobs.contains_key(id));
+    workflow.jobs().filter(is_first).any(runs_on_both).then(|| {
+        Finding::new(
+            Rule::DoubleRun,
+            workflow.spot(push.name),
+            "a push to a branch with an open pull request starts this workflow twice",
+            "limit `push` to long-lived branches, as in `branches: [main]`",
+        )
+    })
+}
+
+fn runs_on_both(job: &Node) -> bool {
+    let tells_them_apart = |path: &str| {
+        let signs = ["event_name", "head.repo", "github.ref", "head_ref", "base_ref"];
+        signs.iter().any(|sign| path.contains(sign))
+    };
+    Expression::condition(job).is_some_and(|condition| {
+        !condition.mentions(&tells_them_apart) && condition.truth(&on_event("push")) != Some(false)
+    })
+}

@@ -1,0 +1,36 @@
+//! `draft-never-reruns`: work that a draft skips, and that marking it ready does not start.
+
+use super::Subject;
+use super::expression::{Expression, Value, on_event};
+use super::triggers::{PULL_REQUESTS, Trigger};
+use crate::finding::{Finding, Rule};
+use crate::pipeline::github_steps;
+use crate::yaml::Node;
+
+pub(super) fn check(workflow: &Subject) -> Option<Finding> {
+    let event = PULL_REQUESTS.into_iter().find(|event| {
+        let types = Trigger::of(workflow.root, event).map(|trigger| trigger.types());
+        types.is_some_and(|types| types.contains(&"opened") && !types.contains(&"ready_for_review"))
+    })?;
+    let holders = workflow.jobs().flat_map(|job| github_steps(job).into_iter().chain([job]));
+    let conditions =
+        holders.filter(|holder| skips_drafts(holder, event)).filter_map(|h| h.get("if").scalar());
+    Some(Finding::new(
+        Rule::DraftNeverReruns,
+        workflow.spot(conditions.min_by_key(|condition| condition.span.start)?),
+        "this is skipped for a draft, and marking the pull request as ready starts no new run",
+        format!("give `{event}` the `types: [opened, synchronize, reopened, ready_for_review]`"),
+    ))
+}
+
+fn skips_drafts(holder: &Node, event: &str) -> bool {
+    let Some(condition) = Expression::condition(holder) else { return false };
+    let is_skipped = |is_draft: bool| {
+        let known = |path: &str| match path {
+            "github.event.pull_request.draft" => Some(Value::Bool(is_draft)),
+            _ => on_event(event)(path),
+        };
+        condition.truth(&known) == Some(false)
+    };
+    is_skipped(true) && !is_skipped(false)
+}

@@ -1,0 +1,86 @@
+//! `silent-skip`: a missing tool, or pytest's exit 5, turned into success.
+
+use crate::finding::{Finding, Rule};
+use crate::shell::{Command, Ending, Goal, Leave, ShellRule, Simple, Site, Word};
+
+pub(super) const RULE: ShellRule = ShellRule { may_apply, check };
+
+/// pytest collected no test.
+const NO_TESTS: i64 = 5;
+
+fn may_apply(script: &str) -> bool {
+    let has_any = |words: &[&str]| words.iter().any(|word| script.contains(word));
+    has_any(&["command -", "which ", "type ", "hash ", "import "]) && has_any(&["exit", "return"])
+        || has_any(&["pytest", "py.test"]) && script.contains('5')
+}
+
+fn check(site: &Site) -> Option<Finding> {
+    if site.is_opted_into {
+        None
+    } else if runs_pytest(site.command) {
+        forgiven_exit(site)
+    } else if is_probe(site.command)
+        || site.function_body().and_then(Command::only_work).is_some_and(is_only_probes)
+    {
+        missing_tool(site)
+    } else {
+        None
+    }
+}
+
+fn missing_tool(site: &Site) -> Option<Finding> {
+    let goal = |ending: &Ending| {
+        ending.cause.is_some()
+            && (ending.leave == Leave::Exit || ending.leave == Leave::Return && ending.said_skip)
+    };
+    let ending = site.try_failing(1, &Goal { is_reached: &goal, outlasts_the_failure: false })?;
+    Some(Finding::new(
+        Rule::SilentSkip,
+        site.spot(site.span.clone()),
+        format!(
+            "if this finds nothing, line {} skips the work and reports success",
+            site.spot(ending.at).line
+        ),
+        "fail there, or use the guard `gate-tier require`, which skips only where that is allowed",
+    ))
+}
+
+fn forgiven_exit(site: &Site) -> Option<Finding> {
+    let goal = |ending: &Ending| ending.compared.is_some() && ending.leave != Leave::Break;
+    let ending =
+        site.try_failing(NO_TESTS, &Goal { is_reached: &goal, outlasts_the_failure: true })?;
+    Some(Finding::new(
+        Rule::SilentSkip,
+        site.spot(ending.compared?),
+        "pytest exits 5 when it ran no test, and this turns that into success",
+        "let it fail, or run pytest under the guard run-phase, which tells an empty run from a pass",
+    ))
+}
+
+fn is_probe(command: &Simple) -> bool {
+    let words: Vec<_> = command.words.iter().map(Word::literal).collect();
+    match words[..] {
+        [Some("command"), Some("-v" | "-V"), _, ..] | [Some("which" | "type" | "hash"), _, ..] => {
+            !command.has_word("-r")
+        }
+        [program, Some("-c"), Some(code)] => {
+            let imports =
+                |line: &str| ["import ", "from "].iter().any(|word| line.trim().starts_with(word));
+            program.is_none_or(|name| name.contains("python"))
+                && code.trim().split([';', '\n']).all(imports)
+        }
+        _ => false,
+    }
+}
+
+fn is_only_probes(body: &Command) -> bool {
+    body.chained().is_some_and(|all| all.into_iter().all(is_probe))
+}
+
+fn runs_pytest(command: &Simple) -> bool {
+    let is_pytest = |word: &Word| {
+        word.literal().is_some_and(|w| matches!(w.rsplit('/').next(), Some("pytest" | "py.test")))
+    };
+    let only_names_it = ["echo", "install", "command", "which", "type", "hash"];
+    command.words.iter().any(is_pytest) && !only_names_it.iter().any(|word| command.has_word(word))
+}

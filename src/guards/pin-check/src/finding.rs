@@ -1,0 +1,168 @@
+//! The rules, and what a check can come back with.
+
+use std::fmt;
+use std::str::FromStr;
+
+use ci_guards_step::{Excerpt, Place};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Rule {
+    UnpinnedAction,
+    UnpinnedImage,
+    UnpinnedTemplate,
+    VersionMismatch,
+    DoubleRun,
+    SharedConcurrency,
+    CalledAndTriggered,
+    DraftNeverReruns,
+    FailedQueryAsEmpty,
+    SilentSkip,
+}
+
+impl Rule {
+    /// Each rule, its name and what it finds, in the order of the variants.
+    pub(crate) const ALL: [(Self, &str, &str); 10] = [
+        (
+            Self::UnpinnedAction,
+            "unpinned-action",
+            "An action or reusable workflow without a full commit SHA",
+        ),
+        (Self::UnpinnedImage, "unpinned-image", "A container image without a digest"),
+        (
+            Self::UnpinnedTemplate,
+            "unpinned-template",
+            "An Azure repository resource on a branch or tag",
+        ),
+        (
+            Self::VersionMismatch,
+            "version-mismatch",
+            "A version comment that does not match its SHA",
+        ),
+        (Self::DoubleRun, "double-run", "A workflow that runs twice for a push to a pull request"),
+        (
+            Self::SharedConcurrency,
+            "shared-concurrency",
+            "A cancelling group that two forks can share",
+        ),
+        (
+            Self::CalledAndTriggered,
+            "called-and-triggered",
+            "A workflow that is called and triggered for one event",
+        ),
+        (
+            Self::DraftNeverReruns,
+            "draft-never-reruns",
+            "Work that is skipped for a draft and not run when it is ready",
+        ),
+        (
+            Self::FailedQueryAsEmpty,
+            "failed-query-as-empty",
+            "Shell that takes a failed query for an empty answer",
+        ),
+        (Self::SilentSkip, "silent-skip", "A missing tool, or no test at all, turned into success"),
+    ];
+
+    pub(crate) fn name(self) -> &'static str {
+        Self::ALL[self as usize].1
+    }
+}
+
+impl FromStr for Rule {
+    type Err = String;
+
+    fn from_str(name: &str) -> Result<Self, String> {
+        let found = Self::ALL.iter().find(|(_, known, _)| *known == name);
+        found.map(|(rule, ..)| *rule).ok_or_else(|| {
+            let hint = ci_guards_config::suggestion(name, Self::ALL.map(|(_, name, _)| name));
+            format!("there is no rule `{name}`; {hint}")
+        })
+    }
+}
+
+/// A stretch of one line of a file.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct Spot {
+    pub(crate) path: String,
+    pub(crate) line: u32,
+    /// In characters, from 1.
+    pub(crate) column: u32,
+    pub(crate) excerpt: Excerpt,
+    /// The rules that a comment switches off here.
+    pub(crate) ignored: Vec<Rule>,
+}
+
+impl Spot {
+    pub(crate) fn order(&self) -> (&str, u32, u32) {
+        (&self.path, self.line, self.column)
+    }
+
+    pub(crate) fn place(&self) -> Place {
+        Place::new(&self.path, Some(self.line)).at_column(self.column)
+    }
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct Finding {
+    pub(crate) rule: Rule,
+    pub(crate) spot: Spot,
+    pub(crate) problem: String,
+    pub(crate) fix: String,
+}
+
+impl Finding {
+    pub(crate) fn new(
+        rule: Rule,
+        spot: Spot,
+        problem: impl Into<String>,
+        fix: impl Into<String>,
+    ) -> Self {
+        Self { rule, spot, problem: problem.into(), fix: fix.into() }
+    }
+
+    pub(crate) fn message(&self) -> String {
+        format!("{}. Fix: {}", self.problem, self.fix)
+    }
+}
+
+/// Something that could be judged neither way.
+#[derive(Debug, Clone)]
+pub(crate) struct Unchecked {
+    pub(crate) spot: Spot,
+    pub(crate) why: String,
+}
+
+/// A file or a lookup that gave no answer.
+#[derive(Debug, Clone)]
+pub(crate) struct Failure {
+    pub(crate) reason: &'static str,
+    pub(crate) place: Place,
+    pub(crate) excerpt: Option<Excerpt>,
+    pub(crate) message: String,
+}
+
+impl Failure {
+    pub(crate) const UNREADABLE: &str = "unreadable-file";
+    pub(crate) const LOOKUP: &str = "lookup-failed";
+    pub(crate) const NOT_WRITTEN: &str = "not-written";
+
+    pub(crate) fn unreadable(path: &str, cause: impl fmt::Display) -> Self {
+        let (place, message) = (Place::new(path, None), format!("could not be read: {cause}"));
+        Self { reason: Self::UNREADABLE, place, excerpt: None, message }
+    }
+
+    pub(crate) fn at(reason: &'static str, spot: &Spot, message: String) -> Self {
+        Self { reason, place: spot.place(), excerpt: Some(spot.excerpt.clone()), message }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_table_is_in_the_order_of_the_variants() {
+        for (rule, name, _) in Rule::ALL {
+            assert_eq!((rule.name(), name.parse()), (name, Ok(rule)));
+        }
+    }
+}

@@ -1,0 +1,141 @@
+//! Asks git hosts and registries what a name stands for: once for each, and side by side.
+
+mod git;
+mod registry;
+
+use std::collections::BTreeMap;
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
+
+use ci_guards_http::{Client, Url};
+use ci_guards_step::{Fault, Halt, QueryError, Step, Wait, text};
+pub(crate) use git::{Refs, is_in_family};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+
+use crate::Args;
+use crate::finding::{Failure, Spot};
+use crate::pins::{Image, Reference, Repository, Target};
+
+const AT_ONCE: usize = 16;
+const TRIES: u32 = 3;
+const SEGMENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Question {
+    Refs(Repository),
+    Digest(Image),
+}
+
+impl Question {
+    /// What must be asked about a reference, and where it stands.
+    pub(crate) fn about(reference: &Reference) -> Option<(Self, Spot)> {
+        let question = match &reference.target {
+            Target::Git { repository, .. } => Self::Refs(repository.clone()),
+            Target::Image(image) => Self::Digest(image.clone()),
+            Target::Manual(_) => return None,
+        };
+        Some((question, reference.spot.clone()))
+    }
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Answers {
+    pub(crate) refs: BTreeMap<Repository, Refs>,
+    pub(crate) digests: BTreeMap<Image, String>,
+    errors: Vec<(Spot, QueryError)>,
+}
+
+impl Answers {
+    /// One for each question that failed, at its first reference.
+    pub(crate) fn failures(&self) -> impl Iterator<Item = Failure> {
+        self.errors.iter().map(|(spot, error)| Failure::at(Failure::LOOKUP, spot, error.in_full()))
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Hosts {
+    github: String,
+    azure: Option<String>,
+    docker_hub: Option<Url>,
+    client: Client,
+    timeout: Duration,
+}
+
+impl Hosts {
+    pub(crate) fn new(args: &Args) -> Result<Self, String> {
+        Ok(Self {
+            github: args.github_url.clone(),
+            azure: args.azure_url.clone(),
+            docker_hub: args.docker_hub_url.clone(),
+            client: Client::new(args.ca_file.as_deref())?,
+            timeout: args.timeout,
+        })
+    }
+
+    pub(crate) fn ask(&self, wanted: Vec<(Question, Spot)>, step: &Step) -> Result<Answers, Halt> {
+        let questions: BTreeMap<_, _> = wanted.into_iter().rev().collect();
+        let threads = questions.len().min(AT_ONCE);
+        step.waiting_for(&text::count(questions.len(), "lookup"));
+        let wait = Wait::new(step, self.timeout, Duration::from_secs(2)).tries(TRIES);
+        let (questions, answers) = (Mutex::new(questions.into_iter()), Mutex::default());
+        let next = || questions.lock().unwrap_or_else(PoisonError::into_inner).next();
+        std::thread::scope(|scope| {
+            for _ in 0..threads {
+                scope.spawn(|| {
+                    while let Some((question, spot)) = next() {
+                        self.answer(question, spot, &mut wait.clone(), &answers);
+                    }
+                });
+            }
+        });
+        step.done_waiting();
+        step.checkpoint()?;
+        Ok(answers.into_inner().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    fn answer(&self, question: Question, spot: Spot, wait: &mut Wait, answers: &Mutex<Answers>) {
+        let answers = || answers.lock().unwrap_or_else(PoisonError::into_inner);
+        let stored = match question {
+            Question::Refs(repository) => {
+                let refs = self.url_of(&repository).and_then(|url| git::list(&url, wait));
+                refs.map(|refs| drop(answers().refs.insert(repository, refs)))
+            }
+            Question::Digest(image) => {
+                let digest = registry::digest(&self.client, self.docker_hub.as_ref(), &image, wait);
+                digest.map(|digest| drop(answers().digests.insert(image, digest)))
+            }
+        };
+        // The caller looks for a signal itself.
+        if let Err(Halt::Query(error)) = stored {
+            answers().errors.push((spot, error));
+        }
+    }
+
+    fn url_of(&self, repository: &Repository) -> Result<String, Halt> {
+        let below = |base: &str, path: &str| {
+            let separator = if base.ends_with(['/', ':']) { "" } else { "/" };
+            format!("{base}{separator}{path}")
+        };
+        match (repository, &self.azure) {
+            (Repository::GitHub(name), _) => Ok(below(&self.github, name)),
+            (Repository::Azure(name), None) => {
+                let fault = Fault::Unavailable("give the organisation as --azure-url".to_owned());
+                Err(QueryError::new(format!("the address of {name}"), fault, "").into())
+            }
+            (Repository::Azure(name), Some(base)) => {
+                let own_project = text::variable("SYSTEM_TEAMPROJECT");
+                let (project, name) = match name.split_once('/') {
+                    Some((project, name)) => (Some(project), name),
+                    None => (own_project.as_deref(), name.as_str()),
+                };
+                let parts = project.into_iter().chain(["_git", name]).map(|part| {
+                    match base.contains("://") {
+                        true => utf8_percent_encode(part, SEGMENT).to_string(),
+                        false => part.to_owned(),
+                    }
+                });
+                Ok(below(base, &parts.collect::<Vec<_>>().join("/")))
+            }
+        }
+    }
+}

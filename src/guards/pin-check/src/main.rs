@@ -1,0 +1,3 @@
+fn main() -> std::process::ExitCode {
+    ci_guards_step::main(pin_check::spec(), pin_check::run)
+}

@@ -1,0 +1,90 @@
+//! pin-check's keys in `.ci-guards.yml`.
+
+use std::path::{Path, PathBuf};
+
+use ci_guards_config::{OneOrMany, SettingsFile, one_or_many};
+use serde::Deserialize;
+
+use crate::Args;
+use crate::finding::Rule;
+use crate::ignore::{Patterns, wildcard};
+
+#[derive(Default, Deserialize, schemars::JsonSchema)]
+#[serde(default, rename_all = "kebab-case")]
+struct File {
+    /// What pin-check lets pass
+    pin_check: Option<Section>,
+}
+
+#[derive(Default, Deserialize, schemars::JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+#[schemars(rename = "PinCheck")]
+struct Section {
+    /// Actions, images and repositories that need no pin. `*` stands for any text
+    #[serde(deserialize_with = "one_or_many")]
+    #[schemars(with = "OneOrMany<String>")]
+    allow: Vec<String>,
+    /// Files and folders that are not checked, written as in .gitignore
+    #[serde(deserialize_with = "one_or_many")]
+    #[schemars(with = "OneOrMany<String>")]
+    exclude: Vec<String>,
+    /// Rules that are off
+    #[serde(deserialize_with = "one_or_many")]
+    #[schemars(with = "OneOrMany<String>")]
+    disable: Vec<Rule>,
+}
+
+pub(crate) fn schema() -> serde_json::Value {
+    schemars::schema_for!(File).to_value()
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Settings {
+    allow: Vec<String>,
+    exclude: Option<Patterns>,
+    disable: Vec<Rule>,
+}
+
+impl Settings {
+    pub(crate) fn load(args: &Args) -> Result<Self, String> {
+        // A path that is not there is reported by the walk.
+        let first = args.paths.iter().flat_map(|path| path.canonicalize()).next();
+        let folder = first.as_deref().and_then(|path| path.ancestors().find(|path| path.is_dir()));
+        let beside = folder.filter(|_| args.config.is_none()).map(SettingsFile::nearest_to);
+        let file = match beside.transpose()?.flatten() {
+            Some(file) => Some(file),
+            None => SettingsFile::named_or_nearest(args.config.as_deref())?,
+        };
+        let Some(file) = file else { return Ok(Self::default()) };
+        let Section { allow, exclude, disable } =
+            file.read::<File>()?.pin_check.unwrap_or_default();
+        let base = file.folder().canonicalize().unwrap_or_else(|_| PathBuf::from(file.folder()));
+        Ok(Self {
+            allow: allow.iter().map(|pattern| pattern.to_lowercase()).collect(),
+            exclude: Some(Patterns::new(base, exclude.join("\n").as_bytes())),
+            disable,
+        })
+    }
+
+    /// A pattern may name the whole reference, its name, or a folder above that name.
+    pub(crate) fn allows(&self, name: &str, whole: &str) -> bool {
+        self.allow.iter().any(|pattern| {
+            let parents = name.match_indices('/').skip(1).map(|(end, _)| &name[..end]);
+            parents.chain([name, whole]).any(|text| wildcard(pattern, &text.to_lowercase()))
+        })
+    }
+
+    pub(crate) fn excludes(&self, absolute: &Path, is_folder: bool) -> bool {
+        self.exclude.as_ref().and_then(|list| list.verdict(absolute, is_folder)) == Some(true)
+    }
+
+    /// For a path that no walk has come down to.
+    pub(crate) fn excludes_at_any_height(&self, absolute: &Path, is_folder: bool) -> bool {
+        let mut paths = absolute.ancestors().enumerate();
+        paths.any(|(height, path)| self.excludes(path, is_folder || height > 0))
+    }
+
+    pub(crate) fn is_on(&self, rule: Rule) -> bool {
+        !self.disable.contains(&rule)
+    }
+}

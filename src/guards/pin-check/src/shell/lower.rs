@@ -1,0 +1,318 @@
+//! From tree-sitter's concrete tree to [`Command`].
+
+use std::cell::RefCell;
+use std::ops::{ControlFlow, Range};
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+use tree_sitter::{Node, ParseOptions, ParseState, Parser};
+
+use super::syntax::{Command, Form, Part, Simple, Word};
+
+/// The parser's error recovery can take very long on text that is no shell.
+const MOST_TIME: Duration = Duration::from_secs(2);
+const MOST_DEPTH: usize = 100;
+
+thread_local! {
+    static PARSER: RefCell<Parser> = RefCell::new(Parser::new());
+}
+
+pub(super) fn parse(text: &str) -> Command {
+    let tree = PARSER.with_borrow_mut(|parser| {
+        // This also resets a parser that was stopped.
+        let Ok(()) = parser.set_language(&tree_sitter_bash::LANGUAGE.into()) else { return None };
+        let started = Instant::now();
+        let mut in_time = |_: &ParseState| match started.elapsed() < MOST_TIME {
+            true => ControlFlow::Continue(()),
+            false => ControlFlow::Break(()),
+        };
+        let mut read = |at: usize, _| text.as_bytes().get(at..).unwrap_or(&[]);
+        parser.parse_with_options(
+            &mut read,
+            None,
+            Some(ParseOptions::new().progress_callback(&mut in_time)),
+        )
+    });
+    match tree {
+        Some(tree) => Lowering { text, depth: 0 }.command(tree.root_node()),
+        None => Command { span: 0..text.len(), form: Form::Unread },
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Lowering<'t> {
+    text: &'t str,
+    depth: usize,
+}
+
+/// The grammar binds redirections and pipes looser than the shell does, so lists are flattened
+/// into these and put together again.
+enum Token {
+    Command(Command),
+    Pipe,
+    Chain(bool),
+    Not,
+}
+
+fn children(node: Node) -> Vec<Node> {
+    node.children(&mut node.walk()).filter(|child| child.kind() != "comment").collect()
+}
+
+fn spanning(all: &[Command]) -> Range<usize> {
+    all.first().zip(all.last()).map_or(0..0, |(first, last)| first.span.start..last.span.end)
+}
+
+impl Lowering<'_> {
+    fn text_of(&self, node: Node) -> &str {
+        self.text.get(node.byte_range()).unwrap_or("")
+    }
+
+    fn deeper(self) -> Option<Self> {
+        (self.depth < MOST_DEPTH).then_some(Self { depth: self.depth + 1, ..self })
+    }
+
+    fn block(self, nodes: &[Node]) -> Command {
+        let all: Vec<_> =
+            nodes.iter().filter(|node| node.is_named()).map(|node| self.command(*node)).collect();
+        Command { span: spanning(&all), form: Form::Block(all) }
+    }
+
+    fn command(self, node: Node) -> Command {
+        let form = self.deeper().and_then(|deeper| deeper.form(node));
+        Command { span: node.byte_range(), form: form.unwrap_or(Form::Unread) }
+    }
+
+    fn form(self, node: Node) -> Option<Form> {
+        let parts = children(node);
+        let field = |name: &str| node.child_by_field_name(name);
+        Some(match node.kind() {
+            "compound_statement" if parts.first()?.kind() == "((" => self.test(node),
+            "test_command" => self.test(node),
+            "program" | "compound_statement" | "do_group" => self.block(&parts).form,
+            "subshell" => Form::Subshell(Box::new(self.block(&parts))),
+            "list" | "pipeline" | "negated_command" | "redirected_statement" => {
+                let mut tokens = Vec::new();
+                self.flatten(node, &mut tokens)?;
+                associate(tokens)?.form
+            }
+            "command" | "declaration_command" | "unset_command" | "variable_assignments" => {
+                Form::Simple(self.simple(&parts))
+            }
+            "variable_assignment" => Form::Simple(self.simple(&[node])),
+            "if_statement" => self.branches(&parts)?.form,
+            "while_statement" => {
+                let (body, head) = parts.split_last()?;
+                let mut condition = self.block(head);
+                if head.first()?.kind() == "until" {
+                    condition = Command {
+                        span: condition.span.clone(),
+                        form: Form::Not(Box::new(condition)),
+                    };
+                }
+                Form::Loop {
+                    condition: Some(Box::new(condition)),
+                    body: Box::new(self.command(*body)),
+                }
+            }
+            "for_statement" | "c_style_for_statement" => {
+                Form::Loop { condition: None, body: Box::new(self.command(field("body")?)) }
+            }
+            "case_statement" => {
+                let arms = parts.iter().filter(|part| part.kind() == "case_item").map(|item| {
+                    let parts = children(*item);
+                    let (patterns, body) =
+                        parts.split_at(parts.iter().position(|part| part.kind() == ")")?);
+                    Some((
+                        patterns.iter().filter(|p| p.is_named()).map(|p| self.word(*p)).collect(),
+                        self.block(body),
+                    ))
+                });
+                Form::Case {
+                    subject: self.word(field("value")?),
+                    arms: arms.collect::<Option<_>>()?,
+                }
+            }
+            "function_definition" => Form::Function {
+                name: self.text_of(field("name")?).to_owned(),
+                body: Rc::new(self.command(field("body")?)),
+            },
+            _ => return None,
+        })
+    }
+
+    /// `parts` is a condition, `then`, a branch, and any `elif` and `else` clauses.
+    fn branches(self, parts: &[Node]) -> Option<Command> {
+        let (condition, rest) =
+            parts.split_at(parts.iter().position(|part| part.kind() == "then")?);
+        let clauses_start = rest.iter().position(|part| part.kind().ends_with("_clause"));
+        let (then, clauses) = rest.split_at(clauses_start.unwrap_or(rest.len()));
+        let otherwise = match clauses {
+            [] => self.block(&[]),
+            [first, ..] if first.kind() == "else_clause" => self.block(&children(*first)),
+            [first, later @ ..] => self.deeper()?.branches(&[&children(*first), later].concat())?,
+        };
+        let span = parts.first()?.start_byte()..parts.last()?.end_byte();
+        Some(Command {
+            span,
+            form: Form::If(Box::new([self.block(condition), self.block(then), otherwise])),
+        })
+    }
+
+    fn flatten(self, node: Node, tokens: &mut Vec<Token>) -> Option<()> {
+        for part in children(node) {
+            match part.kind() {
+                "&&" | "||" => tokens.push(Token::Chain(part.kind() == "&&")),
+                "|" | "|&" => tokens.push(Token::Pipe),
+                "!" => tokens.push(Token::Not),
+                // The rest of a here-document's first line is below its redirection.
+                "list"
+                | "pipeline"
+                | "negated_command"
+                | "redirected_statement"
+                | "heredoc_redirect" => {
+                    self.deeper()?.flatten(part, tokens)?;
+                }
+                "file_redirect" | "herestring_redirect" => {
+                    if let Some(Token::Command(Command { form: Form::Simple(simple), .. })) =
+                        tokens.last_mut()
+                    {
+                        self.redirect(part, simple);
+                    }
+                }
+                _ if !part.is_named() => {}
+                _ if node.kind() == "heredoc_redirect"
+                    && matches!(tokens.last(), Some(Token::Command(_))) => {}
+                _ => tokens.push(Token::Command(self.command(part))),
+            }
+        }
+        Some(())
+    }
+
+    fn redirect(self, node: Node, simple: &mut Simple) {
+        simple.merges_stderr |= self.text_of(node).starts_with("2>&1");
+        // The grammar takes the arguments after a redirection for more of its targets.
+        let targets: Vec<_> =
+            node.children_by_field_name("destination", &mut node.walk()).collect();
+        simple.words.extend(targets.into_iter().skip(1).map(|word| self.word(word)));
+    }
+
+    fn simple(self, parts: &[Node]) -> Simple {
+        let mut simple = Simple::default();
+        for part in parts {
+            match (part.kind(), part.child_by_field_name("name")) {
+                ("variable_assignment", Some(name)) => {
+                    let mut value = part
+                        .child_by_field_name("value")
+                        .map_or_else(Word::default, |v| self.word(v));
+                    if self.text.get(name.end_byte()..).is_some_and(|rest| rest.starts_with("+=")) {
+                        value.parts.push(Part::Unknown);
+                    }
+                    simple.assignments.push((self.text_of(name).to_owned(), value));
+                }
+                ("file_redirect" | "herestring_redirect", _) => self.redirect(*part, &mut simple),
+                _ => simple.words.push(self.word(*part)),
+            }
+        }
+        simple
+    }
+
+    /// The grammar's precedence inside a test is not the shell's, so only its words are kept.
+    fn test(self, node: Node) -> Form {
+        let (mut words, mut pending) = (Vec::new(), vec![node]);
+        while let Some(next) = pending.pop() {
+            if next == node || next.kind().ends_with("_expression") {
+                pending.extend(children(next).into_iter().rev());
+            } else {
+                words.push(self.word(next));
+            }
+        }
+        Form::Simple(Simple { words, ..Simple::default() })
+    }
+
+    fn word(self, node: Node) -> Word {
+        let mut word = Word { span: node.byte_range(), parts: Vec::new() };
+        self.add_parts(node, &mut word.parts);
+        word
+    }
+
+    fn add_parts(self, node: Node, parts: &mut Vec<Part>) {
+        let text = self.text_of(node);
+        let mut add_text = |more: &str| match parts.last_mut() {
+            _ if more.is_empty() => {}
+            Some(Part::Text(text)) => text.push_str(more),
+            _ => parts.push(Part::Text(more.to_owned())),
+        };
+        let Some(deeper) = self.deeper() else { return parts.push(Part::Unknown) };
+        match node.kind() {
+            "\"" => {}
+            "raw_string" => add_text(text.trim_matches('\'')),
+            "extglob_pattern" | "regex" => add_text(text.trim_matches(['"', '\''])),
+            "string" | "concatenation" | "command_name" => {
+                children(node).into_iter().for_each(|part| deeper.add_parts(part, parts))
+            }
+            "simple_expansion" => parts.push(Part::Variable {
+                name: text.trim_start().trim_start_matches('$').to_owned(),
+                fallback: None,
+            }),
+            "expansion" => parts.push(deeper.expansion(&children(node)).unwrap_or(Part::Unknown)),
+            "command_substitution" => {
+                let start = node.end_byte() - text.trim_start().len();
+                parts.push(Part::Substitution(Command {
+                    span: start..node.end_byte(),
+                    ..deeper.block(&children(node))
+                }));
+            }
+            _ if node.child_count() == 0 => add_text(text),
+            _ => parts.push(Part::Unknown),
+        }
+    }
+
+    /// `${name}` and `${name:-fallback}`.
+    fn expansion(self, parts: &[Node]) -> Option<Part> {
+        let (name, fallback) = match parts {
+            [_, name, _] => (name, None),
+            [_, name, operator, _] if operator.kind() == ":-" => (name, None),
+            [_, name, operator, fallback, _] if operator.kind() == ":-" => {
+                (name, Some(self.word(*fallback)))
+            }
+            _ => return None,
+        };
+        Some(Part::Variable { name: self.text_of(*name).to_owned(), fallback })
+    }
+}
+
+fn associate(tokens: Vec<Token>) -> Option<Command> {
+    if tokens.len() > 4 * MOST_DEPTH {
+        return None;
+    }
+    let mut whole: Option<(Command, bool)> = None;
+    let (mut stages, mut is_negated) = (Vec::new(), false);
+    for token in tokens.into_iter().chain([Token::Chain(true)]) {
+        match token {
+            Token::Command(stage) => stages.push(stage),
+            Token::Pipe => {}
+            Token::Not => is_negated = !is_negated,
+            Token::Chain(on_success) => {
+                let span = spanning(&stages);
+                let mut next = match stages.len() {
+                    0 | 1 => stages.pop()?,
+                    _ => Command {
+                        span: span.clone(),
+                        form: Form::Pipe(std::mem::take(&mut stages)),
+                    },
+                };
+                if std::mem::take(&mut is_negated) {
+                    next = Command { span: span.clone(), form: Form::Not(Box::new(next)) };
+                }
+                if let Some((first, on_success)) = whole {
+                    next = Command {
+                        span: first.span.start..span.end,
+                        form: Form::Chain(Box::new([first, next]), on_success),
+                    };
+                }
+                whole = Some((next, on_success));
+            }
+        }
+    }
+    whole.map(|(command, _)| command)
+}

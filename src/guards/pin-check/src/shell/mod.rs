@@ -1,0 +1,18 @@
+//! Reads shell: `lower` parses it, `follow` walks it and the scripts that it calls, and `trial`
+//! plays through what happens if one command fails.
+
+mod condition;
+mod follow;
+mod lower;
+mod options;
+mod paths;
+mod script;
+mod syntax;
+mod trial;
+mod value;
+
+pub(crate) use follow::{Follower, ShellRule, ShellStep, Site, Visited};
+pub(crate) use options::Options;
+pub(crate) use syntax::{Command, Simple, Word};
+pub(crate) use trial::{Ending, Goal, Leave};
+pub(crate) use value::Cause;

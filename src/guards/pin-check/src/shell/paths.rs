@@ -1,0 +1,96 @@
+//! Works out which file of the repository a word names.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
+use super::syntax::{Command, Form, Part, Word};
+use crate::walk::Entry;
+
+/// The runners' names for the top of the checkout, in lower case.
+const TOP: [&str; 6] = [
+    "github_workspace",
+    "build_sourcesdirectory",
+    "system_defaultworkingdirectory",
+    "build.sourcesdirectory",
+    "system.defaultworkingdirectory",
+    "build.repository.localpath",
+];
+
+#[derive(Debug, Clone)]
+pub(super) struct Paths {
+    pub(super) top: PathBuf,
+    pub(super) working: PathBuf,
+    action: PathBuf,
+    variables: HashMap<String, String>,
+}
+
+impl Paths {
+    pub(super) fn of(pipeline: &Entry) -> Self {
+        let folder = pipeline.absolute.parent().unwrap_or(&pipeline.absolute);
+        let is_top = |path: &&Path| [".git", ".github"].iter().any(|sign| path.join(sign).exists());
+        // Without either, the folder that the user named is the best guess.
+        let named = pipeline.absolute.ancestors().nth(pipeline.depth.max(1));
+        let top = folder.ancestors().find(is_top).or(named).unwrap_or(folder).to_owned();
+        Self { working: top.clone(), top, action: folder.to_owned(), variables: HashMap::new() }
+    }
+
+    /// What a script that is started from here begins with.
+    pub(super) fn for_child(&self) -> Self {
+        Self { variables: HashMap::new(), ..self.clone() }
+    }
+
+    /// `script` is the file that the word stands in.
+    pub(super) fn assign(&mut self, name: &str, value: &Word, script: Option<&Path>) {
+        match self.text(value, script) {
+            Some(text) if text.len() < 4096 => self.variables.insert(name.to_owned(), text),
+            _ => self.variables.remove(name),
+        };
+    }
+
+    /// The file or folder, if it is there and inside the repository.
+    pub(super) fn locate(&self, word: &Word, script: Option<&Path>) -> Option<PathBuf> {
+        let text = self.text(word, script)?;
+        let mut existing =
+            [&self.working, &self.top].into_iter().flat_map(|base| base.join(&text).canonicalize());
+        existing.find(|path| path.starts_with(&self.top))
+    }
+
+    fn text(&self, word: &Word, script: Option<&Path>) -> Option<String> {
+        let part = |part: &Part| match part {
+            Part::Text(text) => Some(text.clone()),
+            Part::Variable { name, fallback } => {
+                self.variable(name, script).or_else(|| self.text(fallback.as_ref()?, script))
+            }
+            Part::Substitution(body) => self.output(body, script),
+            Part::Unknown => None,
+        };
+        word.parts.iter().map(part).collect()
+    }
+
+    fn variable(&self, name: &str, script: Option<&Path>) -> Option<String> {
+        let path = match name.trim_matches('_').to_lowercase().as_str() {
+            _ if self.variables.contains_key(name) => return self.variables.get(name).cloned(),
+            "0" | "bash_source" | "bash_source[0]" => script?,
+            "github_action_path" => &self.action,
+            "pwd" => &self.working,
+            name if TOP.contains(&name) => &self.top,
+            _ => return None,
+        };
+        path.to_str().map(str::to_owned)
+    }
+
+    /// The usual ways in which a script finds its own folder.
+    fn output(&self, body: &Command, script: Option<&Path>) -> Option<String> {
+        let simple = body.first_simple()?;
+        let last = || self.text(simple.words.last()?, script);
+        match simple.name()? {
+            "dirname" => Path::new(&last()?).parent()?.to_str().map(str::to_owned),
+            "realpath" | "readlink" => last(),
+            "cd" if !matches!(body.form, Form::Pipe(_)) => last(),
+            "git" if simple.has_word("--show-toplevel") => self.variable(TOP[0], script),
+            // An Azure macro, or `pwd`.
+            name if simple.words.len() == 1 => self.variable(name, script),
+            _ => None,
+        }
+    }
+}

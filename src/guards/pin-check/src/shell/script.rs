@@ -1,0 +1,72 @@
+//! A parsed script, and the way from its offsets back to its file.
+
+use std::ops::Range;
+use std::path::PathBuf;
+
+use super::lower;
+use super::syntax::Command;
+use crate::finding::Spot;
+use crate::source::Source;
+
+#[derive(Debug)]
+pub(super) enum Origin {
+    /// The span of a step's scalar in the pipeline.
+    Step(Range<usize>),
+    File(Source, PathBuf),
+}
+
+#[derive(Debug)]
+pub(super) struct Script {
+    pub(super) text: String,
+    pub(super) origin: Origin,
+    pub(super) root: Command,
+}
+
+impl Script {
+    pub(super) fn new(text: String, origin: Origin) -> Self {
+        let mut readable = text.replace("\r\n", " \n").replace("\\ \n", " \\\n");
+        if matches!(origin, Origin::Step(_)) {
+            readable = without_expressions(&readable);
+        }
+        Self { root: lower::parse(&readable), text, origin }
+    }
+
+    pub(super) fn spot(&self, span: Range<usize>, pipeline: &Source) -> Spot {
+        match &self.origin {
+            Origin::File(source, _) => source.spot(span),
+            Origin::Step(scalar) => {
+                let raw = &pipeline.text[scalar.clone()];
+                let [first, last] = [span.start, span.end.saturating_sub(1).max(span.start)]
+                    .map(|at| self.align(at, raw));
+                pipeline.spot(scalar.start + first..scalar.start + (last + 1).min(raw.len()))
+            }
+        }
+    }
+
+    /// YAML changes white space and drops quotes and backslashes, so all else is found in order.
+    fn align(&self, offset: usize, raw: &str) -> usize {
+        let (mut written, mut found) = (raw.bytes().enumerate(), 0);
+        for wanted in self.text.bytes().take(offset + 1).filter(u8::is_ascii_graphic) {
+            found = written.find(|(_, byte)| *byte == wanted).map_or(found, |(at, _)| at);
+        }
+        found
+    }
+}
+
+/// Turns `${{ github.workspace }}` into `${__github_workspace__}`, which is as long.
+pub(super) fn without_expressions(mut text: &str) -> String {
+    let mut plain = String::with_capacity(text.len());
+    while let Some((before, rest)) = text.split_once("${{")
+        && let Some((inner, after)) = rest.split_once("}}")
+    {
+        plain.extend([before, "${_"]);
+        plain.extend(
+            inner
+                .bytes()
+                .map(|byte| if byte.is_ascii_alphanumeric() { char::from(byte) } else { '_' }),
+        );
+        plain.push_str("_}");
+        text = after;
+    }
+    plain + text
+}

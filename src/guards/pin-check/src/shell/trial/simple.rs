@@ -1,0 +1,343 @@
+//! What simple commands, pipes and substitutions do in a trial.
+
+use std::ops::Range;
+
+use super::{Flow, Frame, Leave, Stop, Trial};
+use crate::shell::condition;
+use crate::shell::syntax::{Command, Form, Part, Simple, Word};
+use crate::shell::value::{Cause, Status, Value};
+
+const MOST_CALLS_DEEP: usize = 4;
+/// With no input, these print nothing and succeed.
+const FILTERS: [&str; 19] = [
+    "awk", "gawk", "sed", "cut", "tr", "head", "tail", "sort", "uniq", "xargs", "jq", "yq", "tee",
+    "cat", "paste", "column", "rev", "tac", "base64",
+];
+
+/// Anything else in a branch that the failure chose may be a fallback, or an installation.
+fn is_chatter(name: &str) -> bool {
+    let logs = ["log", "warn", "info", "notice", "debug"]
+        .iter()
+        .any(|word| name.to_lowercase().contains(word));
+    logs && !name.contains("login")
+        || [
+            "echo", "printf", "cat", "tee", "true", ":", "sleep", "date", "rm", "popd", "touch",
+            "mkdir",
+        ]
+        .contains(&name)
+}
+
+impl<'a> Trial<'a> {
+    pub(super) fn expand(&mut self, word: &'a Word) -> Result<Value, Stop> {
+        let mut whole = Value::known("", None);
+        for part in &word.parts {
+            whole = whole.followed_by(match part {
+                Part::Text(text) => Value::known(text, None),
+                Part::Variable { name, fallback } => match (self.variable(name), fallback) {
+                    (value, Some(fallback)) if value.text.as_deref() == Some("") => {
+                        Value { cause: value.cause, ..self.expand(fallback)? }
+                    }
+                    (value, _) => value,
+                },
+                Part::Substitution(body) if self.holds_site(&body.span) => {
+                    let (output, status) = self.capture(body).ok_or(Stop::Undecided)?;
+                    self.state.last = status;
+                    output
+                }
+                Part::Substitution(body) => self.refiltered(body).unwrap_or_default(),
+                Part::Unknown => Value::default(),
+            });
+        }
+        Ok(whole)
+    }
+
+    fn variable(&self, name: &str) -> Value {
+        match name {
+            "?" => self.state.last.as_value(),
+            _ => self.state.variables.get(name).cloned().unwrap_or_default(),
+        }
+    }
+
+    /// `$(echo "$empty" | awk …)` is as empty.
+    fn refiltered(&mut self, body: &'a Command) -> Option<Value> {
+        let Form::Pipe(stages) = &body.only_work()?.form else { return None };
+        let source = stages
+            .first()?
+            .first_simple()
+            .filter(|first| matches!(first.name(), Some("echo" | "printf")))?;
+        let input = self.variable(source.words.last()?.variables().next()?);
+        let is_empty = input == Value::known("", Some(Cause::Output));
+        // `echo` adds a line break, which a count would see.
+        Some(filter(input, &stages[1..]).0)
+            .filter(|output| is_empty && output.text.as_deref() == Some(""))
+    }
+
+    /// The output and the status of a command that starts with the site.
+    pub(super) fn capture(&mut self, command: &'a Command) -> Option<(Value, Status)> {
+        match &command.form {
+            Form::Simple(simple) if std::ptr::eq(simple, self.site.command) => {
+                self.is_seeking = false;
+                // A function that wraps the query may lose the status itself.
+                match self.site.function_body().and_then(Command::only_work) {
+                    Some(work)
+                        if matches!(work.form, Form::Pipe(_))
+                            || work.chained().is_some_and(ends_in_chatter) =>
+                    {
+                        self.capture(work)
+                    }
+                    _ => Some(self.failing(simple)),
+                }
+            }
+            Form::Simple(simple) if !self.is_seeking => Some(self.failing(simple)),
+            Form::Block(all) if all.len() == 1 => self.capture(&all[0]),
+            Form::Subshell(inner) => self.capture(inner),
+            Form::Pipe(stages) => {
+                let (mut input, first) = self.capture(stages.first()?)?;
+                // A filter is taken to drop an error message.
+                input.text.get_or_insert_default();
+                self.state.variables.insert("PIPESTATUS[0]".to_owned(), first.as_value());
+                let (output, last) = filter(input, &stages[1..]);
+                let keeps_first = self.state.options.pipefail && last.succeeded() != Some(false);
+                Some((
+                    output,
+                    if keeps_first && first.succeeded() == Some(false) { first } else { last },
+                ))
+            }
+            Form::Chain(both, on_success) => {
+                let (output, status) = self.capture(&both[0])?;
+                if status.succeeded()? != *on_success {
+                    return Some((output, status));
+                }
+                let Form::Simple(next) = &both[1].form else { return None };
+                let printed = match (next.name()?, &next.words[1..]) {
+                    ("true" | ":", _) | ("echo", []) => return Some((output, Status::SUCCESS)),
+                    ("echo" | "printf", [.., last]) => {
+                        last.literal().map(|text| if text == "-n" { "" } else { text })?
+                    }
+                    _ => return None,
+                };
+                // `|| echo 0` and `|| echo []` say "none" too. Any other word marks the failure.
+                let cause =
+                    if ["", "0", "[]"].contains(&printed) { Cause::Output } else { Cause::Status };
+                Some((
+                    Value { cause: Some(cause), ..output.followed_by(Value::known(printed, None)) },
+                    Status::SUCCESS,
+                ))
+            }
+            _ => None,
+        }
+    }
+
+    fn failing(&self, simple: &Simple) -> (Value, Status) {
+        let text = (!simple.merges_stderr).then(String::new);
+        (
+            Value { text, cause: Some(Cause::Output) },
+            Status { code: Some(self.failure), cause: Some(Cause::Status) },
+        )
+    }
+
+    pub(super) fn pipe(&mut self, stages: &'a [Command], frame: Frame<'a>) -> Flow {
+        let only_talks =
+            |stage: &Command| stage.first_simple().and_then(Simple::name).is_some_and(is_chatter);
+        match frame.cause {
+            Some(_) if stages.iter().all(only_talks) => self.run(&stages[0], frame),
+            Some(_) => Err(Stop::Undecided),
+            None => Ok(Status::default()),
+        }
+    }
+
+    pub(super) fn simple(
+        &mut self,
+        simple: &'a Simple,
+        span: &'a Range<usize>,
+        frame: Frame<'a>,
+    ) -> Flow {
+        if self.is_seeking && std::ptr::eq(simple, self.site.command) {
+            self.is_seeking = false;
+            let (_, status) = self.failing(simple);
+            self.state.variables.insert("PIPESTATUS[0]".to_owned(), status.as_value());
+            return Ok(status);
+        }
+        let was_seeking = self.is_seeking;
+        let mut status = Status::SUCCESS;
+        for (name, word) in &simple.assignments {
+            let mut value = self.expand(word)?;
+            if word.substitutions().next().is_some() {
+                status = if was_seeking { self.state.last } else { Status::default() };
+            }
+            match (frame.cause, &value.text) {
+                (Some(_), None) => return Err(Stop::Undecided),
+                // `x=$(…) || x=""` is as empty as before.
+                (Some(_), Some(text)) if text.is_empty() => value.cause = Some(Cause::Output),
+                (Some(cause), Some(_)) => {
+                    value.cause = value.cause.or(Some(cause.min(Cause::Status)))
+                }
+                (None, _) => {}
+            }
+            self.state.variables.insert(name.clone(), value);
+        }
+        let words =
+            simple.words.iter().map(|word| self.expand(word)).collect::<Result<Vec<_>, _>>()?;
+        match simple.name() {
+            _ if self.is_seeking => Err(Stop::Undecided),
+            _ if words.is_empty() => Ok(status),
+            _ if simple.is_declaration() => Ok(Status::SUCCESS),
+            Some(name) if simple.is_test() => Ok(self.test(name, words, span, frame)),
+            Some(name) => self.named(name, &words[1..], simple, span, frame),
+            None if frame.cause.is_some() => Err(Stop::Undecided),
+            None => Ok(Status::default()),
+        }
+    }
+
+    fn test(
+        &mut self,
+        bracket: &str,
+        mut words: Vec<Value>,
+        span: &Range<usize>,
+        frame: Frame,
+    ) -> Status {
+        words.truncate(words.len() - usize::from(bracket != "test"));
+        let mut words = words.split_off(1.min(words.len()));
+        if words.len() > 200 {
+            return Status::default();
+        }
+        for word in words.iter_mut().filter(|_| bracket == "((") {
+            if let Some(name) = word
+                .text
+                .as_deref()
+                .filter(|text| text.starts_with(|c: char| c.is_alphabetic() || c == '_'))
+            {
+                *word = self.variable(name);
+            }
+        }
+        self.note_comparison(&words, span, frame);
+        condition::evaluate(&words, bracket == "((")
+    }
+
+    fn named(
+        &mut self,
+        name: &str,
+        arguments: &[Value],
+        simple: &'a Simple,
+        span: &'a Range<usize>,
+        frame: Frame<'a>,
+    ) -> Flow {
+        let given = arguments
+            .first()
+            .map_or(self.state.last, |code| Status { code: code.number(), cause: code.cause });
+        if frame.cause.is_some() {
+            let mut texts = simple.words.iter().flat_map(|word| &word.parts);
+            self.state.said_skip |= texts.any(
+                |part| matches!(part, Part::Text(text) if text.to_lowercase().contains("skip")),
+            );
+        }
+        match name {
+            "exit" => Err(self.leave(Leave::Exit, given, span, frame)),
+            "return" => Err(self.leave(Leave::Return, given, span, frame)),
+            "break" => Err(self.leave(Leave::Break, Status::SUCCESS, span, frame)),
+            "continue" => Err(self.leave(Leave::Continue, Status::SUCCESS, span, frame)),
+            "false" => Ok(Status::of(Some(false), None)),
+            "set" => {
+                self.state.options.apply(simple.words[1..].iter().map(Word::literal));
+                Ok(Status::SUCCESS)
+            }
+            "read" | "mapfile" | "readarray" | "unset" => {
+                arguments
+                    .iter()
+                    .filter_map(|word| word.text.as_ref())
+                    .for_each(|name| drop(self.state.variables.remove(name)));
+                Ok(Status::default())
+            }
+            _ if self.site.functions.contains_key(name) => self.call(name, arguments, span, frame),
+            _ if is_chatter(name) => Ok(Status::SUCCESS),
+            _ if frame.cause.is_some() => Err(Stop::Undecided),
+            _ => Ok(Status::default()),
+        }
+    }
+
+    fn call(
+        &mut self,
+        name: &str,
+        arguments: &[Value],
+        span: &'a Range<usize>,
+        frame: Frame<'a>,
+    ) -> Flow {
+        let (_, body) = self.site.functions.get(name).ok_or(Stop::Undecided)?;
+        let (outermost, depth) = frame.call.unwrap_or((span, 0));
+        let is_concerned =
+            frame.cause.is_some() || arguments.iter().any(|argument| argument.cause.is_some());
+        if !is_concerned {
+            body.any_simple(&mut |simple| {
+                simple
+                    .assignments
+                    .iter()
+                    .for_each(|(name, _)| drop(self.state.variables.remove(name)));
+                false
+            });
+            return Ok(Status::default());
+        }
+        if depth == MOST_CALLS_DEEP {
+            return Err(Stop::Undecided);
+        }
+        let positional = |index: usize| (index + 1).to_string();
+        self.state.variables.extend(
+            arguments.iter().enumerate().map(|(index, value)| (positional(index), value.clone())),
+        );
+        let flow = self.run(body, Frame { call: Some((outermost, depth + 1)), ..frame });
+        (0..arguments.len())
+            .for_each(|index| drop(self.state.variables.remove(&positional(index))));
+        match flow {
+            Err(Stop::Left(Leave::Return, status)) => Ok(status),
+            // A logger may be as intricate as it likes.
+            Err(Stop::Undecided)
+                if is_chatter(name) && !body.any_simple(&mut |s| s.name() == Some("exit")) =>
+            {
+                Ok(Status::SUCCESS)
+            }
+            flow => flow,
+        }
+    }
+}
+
+fn ends_in_chatter(chain: Vec<&Simple>) -> bool {
+    chain.last().and_then(|last| last.name()).is_some_and(is_chatter)
+}
+
+/// What the later stages of a pipe make of `input`, and the status of the last.
+fn filter(input: Value, stages: &[Command]) -> (Value, Status) {
+    stages.iter().fold((input, Status::SUCCESS), |(input, _), stage| {
+        let cause = input.cause;
+        let (Some(simple), Some("")) = (stage.first_simple(), input.text.as_deref()) else {
+            let passes_on = stage
+                .first_simple()
+                .and_then(Simple::name)
+                .is_some_and(|name| ["tr", "xargs", "tee"].contains(&name));
+            return if passes_on {
+                (input, Status::SUCCESS)
+            } else {
+                (Value::default(), Status::default())
+            };
+        };
+        let literals = || simple.words.iter().skip(1).filter_map(Word::literal);
+        let has_flag = |letter: char| {
+            literals().any(|word| {
+                word.starts_with('-') && !word.starts_with("--") && word.contains(letter)
+            })
+        };
+        let no_match = Status::of(Some(false), Some(Cause::Status));
+        match simple.unwrapped().first().and_then(Word::literal).unwrap_or("") {
+            "wc" => (Value::known("0", cause), Status::SUCCESS),
+            "grep" | "egrep" if matches!(stage.form, Form::Simple(_)) => {
+                (Value::known(if has_flag('c') { "0" } else { "" }, cause), no_match)
+            }
+            "grep" | "egrep" => (input, Status::SUCCESS),
+            "jq" if has_flag('e') => (input, no_match),
+            "jq" if has_flag('s') || has_flag('n') => (Value::default(), Status::SUCCESS),
+            "awk" | "gawk" if literals().any(|program| program.contains("END")) => {
+                (Value::default(), Status::SUCCESS)
+            }
+            name if FILTERS.contains(&name) => (input, Status::SUCCESS),
+            _ => (Value::default(), Status::default()),
+        }
+    })
+}

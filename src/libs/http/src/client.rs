@@ -1,0 +1,183 @@
+//! Sends requests: one pool of connections for each host, and the pauses that a host asks for.
+
+use std::collections::HashMap;
+use std::io::Read;
+use std::path::Path;
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+use std::time::{Duration, Instant, SystemTime};
+
+use ci_guards_step::{Call, Fault, Halt, QueryError, Step, Wait, duration, text};
+use ureq::tls::TlsConfig;
+use ureq::{Agent, Proxy, http};
+
+use crate::url::Origin;
+use crate::{Request, Response, proxy, trust};
+
+#[derive(Debug)]
+pub struct Client {
+    private_ca: trust::Certificates,
+    /// Reading the system's certificates takes longer than a request on loopback.
+    tls: OnceLock<TlsConfig>,
+    hosts: Mutex<HashMap<Origin, Host>>,
+}
+
+#[derive(Debug, Clone)]
+struct Host {
+    agent: Agent,
+    proxy_variable: Option<&'static str>,
+    not_before: Instant,
+}
+
+impl Client {
+    /// `ca_file` adds to the system's certificates.
+    pub fn new(ca_file: Option<&Path>) -> Result<Self, String> {
+        let private_ca = ca_file.map_or(Ok(Vec::new()), trust::read)?;
+        Ok(Self { private_ca, tls: OnceLock::new(), hosts: Mutex::default() })
+    }
+
+    /// Sends a request that changes nothing, until `read` accepts a reply or finds a lasting fault.
+    /// `read` never sees a status that may pass, such as 429 or 503.
+    pub fn ask<T>(
+        &self,
+        request: &Request,
+        wait: &mut Wait,
+        read: impl Fn(Response) -> Result<T, QueryError>,
+    ) -> Result<T, Halt> {
+        let deadline = Instant::now() + wait.left();
+        wait.retry(|call| Ok(read(self.send(request, call, deadline)?)?))
+    }
+
+    /// Sends a change once. After an error, it may or may not have been made.
+    pub fn change(&self, request: &Request, wait: &mut Wait) -> Result<Response, Halt> {
+        let deadline = Instant::now() + wait.left();
+        wait.act(|call| self.send(request, call, deadline))
+    }
+
+    fn send(&self, request: &Request, call: Call, deadline: Instant) -> Result<Response, Halt> {
+        let (asked, origin) = (request.name(), &request.url.origin);
+        let host = self
+            .host(origin, call.step)
+            .map_err(|problem| QueryError::new(&asked, Fault::Unavailable(problem), ""))?;
+        let call = hold(&host, &asked, call, deadline)?;
+        let (owned, limit) = (request.clone(), call.limit());
+        let response = call.in_thread(&asked, move || exchange(&host, &owned, limit))??;
+        if let Some(pause) = response.retry_after(SystemTime::now())
+            && let Some(host) = self.hosts().get_mut(origin)
+        {
+            host.not_before = host.not_before.max(Instant::now() + pause);
+        }
+        if response.may_pass() {
+            return Err(response.error(Fault::Status(response.status)).into());
+        }
+        Ok(response)
+    }
+
+    fn host(&self, origin: &Origin, step: &Step) -> Result<Host, String> {
+        let mut hosts = self.hosts();
+        if let Some(known) = hosts.get(origin) {
+            return Ok(known.clone());
+        }
+        let chosen = proxy::choose(origin, text::variable);
+        // The value may hold a password, so an error names only the variable.
+        let parsed = chosen.as_ref().map(|(variable, value)| {
+            Proxy::new(value).map_err(|_| format!("{variable} is no proxy address"))
+        });
+        let mut config = Agent::config_builder()
+            .proxy(parsed.transpose()?)
+            .http_status_as_error(false)
+            .max_redirects(0)
+            .max_idle_connections_per_host(8)
+            .user_agent(concat!("ci-guards/", env!("CARGO_PKG_VERSION")));
+        if origin.is_secure || chosen.is_some() {
+            let tls = self.tls.get_or_init(|| {
+                let (tls, problems) = trust::config(&self.private_ca);
+                problems.iter().take(3).for_each(|problem| step.warn(problem));
+                tls
+            });
+            config = config.tls_config(tls.clone());
+        }
+        let host = Host {
+            agent: config.build().new_agent(),
+            proxy_variable: chosen.map(|(variable, _)| variable),
+            not_before: Instant::now(),
+        };
+        hosts.insert(origin.clone(), host.clone());
+        Ok(host)
+    }
+
+    fn hosts(&self) -> MutexGuard<'_, HashMap<Origin, Host>> {
+        self.hosts.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// Waits out a `Retry-After`, and returns the call with what time is left for it.
+fn hold<'a>(host: &Host, asked: &str, call: Call<'a>, deadline: Instant) -> Result<Call<'a>, Halt> {
+    let pause = host.not_before.saturating_duration_since(Instant::now());
+    if pause.is_zero() {
+        return Ok(call);
+    }
+    let request = format!("the server asks for a pause of {}", duration::display(pause));
+    if host.not_before > deadline {
+        let fault = Fault::Unavailable(format!("{request}, which ends after the deadline"));
+        return Err(QueryError::new(asked, fault, "").into());
+    }
+    call.step.say(&request);
+    call.step.sleep(pause)?;
+    let left = deadline.saturating_duration_since(Instant::now()) + Duration::from_secs(1);
+    Ok(Call::within(call.step, call.limit().min(left)))
+}
+
+fn exchange(host: &Host, request: &Request, limit: Duration) -> Result<Response, QueryError> {
+    let redact = |text: &str| request.token.as_ref().map_or(text.to_owned(), |t| t.redact(text));
+    let fail = |error: ureq::Error| {
+        let route = host.proxy_variable.map(|name| format!(" (through the proxy in {name})"));
+        let said = redact(&format!("{error}{}", route.as_deref().unwrap_or("")));
+        match error {
+            ureq::Error::Timeout(_) => QueryError::new(request.name(), Fault::TimedOut(limit), ""),
+            _ if said.contains("invalid peer certificate") => {
+                let cause =
+                    "the server's certificate is not trusted. For a private CA, give --ca-file";
+                QueryError::new(request.name(), Fault::Unavailable(cause.to_owned()), said)
+            }
+            _ => QueryError::new(request.name(), Fault::Unreachable, said),
+        }
+    };
+
+    let mut head = http::Request::builder().method(&request.method).uri(request.url.to_string());
+    let signed = request.token.as_ref().and_then(|token| token.header_for(&request.url));
+    for (name, value) in request.headers.iter().chain(&signed.map(|v| ("Authorization", v))) {
+        head = head.header(*name, value);
+    }
+    let reply = match &request.body {
+        Some(body) => run(&host.agent, head, body.as_str(), limit),
+        None => run(&host.agent, head, (), limit),
+    };
+    let (head, body) = reply.map_err(fail)?.into_parts();
+
+    let mut bytes = Vec::new();
+    let read = body.into_reader().take(request.most_bytes as u64 + 1).read_to_end(&mut bytes);
+    read.map_err(|error| fail(error.into()))?;
+    if bytes.len() > request.most_bytes {
+        return Err(QueryError::new(request.name(), Fault::TooLong(request.most_bytes), ""));
+    }
+    if request.token.is_some() {
+        bytes = redact(&String::from_utf8_lossy(&bytes)).into_bytes();
+    }
+    let headers = head.headers.iter().map(|(name, value)| {
+        (name.to_string(), redact(&String::from_utf8_lossy(value.as_bytes())))
+    });
+    let (asked, status) = (request.name(), head.status.as_u16());
+    Ok(Response { asked, status, headers: headers.collect(), body: bytes })
+}
+
+fn run(
+    agent: &Agent,
+    head: http::request::Builder,
+    body: impl ureq::AsSendBody,
+    limit: Duration,
+) -> Result<http::Response<ureq::Body>, ureq::Error> {
+    // Its own deadline, so that an abandoned change is not sent later.
+    let request = agent.configure_request(head.body(body)?).timeout_global(Some(limit)).build();
+    #[expect(clippy::disallowed_methods, reason = "the one place that sends requests")]
+    agent.run(request)
+}

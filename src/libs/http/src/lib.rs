@@ -1,0 +1,14 @@
+//! The one place that speaks HTTP. Each request has a deadline and a cap on its reply, no redirect
+//! is followed unasked, and a [`Token`] goes to its own host only.
+
+mod client;
+mod message;
+mod proxy;
+mod token;
+mod trust;
+mod url;
+
+pub use client::Client;
+pub use message::{Request, Response};
+pub use token::Token;
+pub use url::Url;

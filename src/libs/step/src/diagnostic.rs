@@ -1,0 +1,117 @@
+//! A remark on a place in a source file, shown as a compiler shows it.
+
+use std::fmt::Write;
+use std::ops::Range;
+
+use anstyle::AnsiColor;
+use unicode_width::UnicodeWidthStr;
+
+use crate::render::terminal::bold;
+use crate::{Place, text};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Tone {
+    Bad,
+    Doubtful,
+    Good,
+}
+
+/// A source line, and the bytes of it that are meant.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Excerpt {
+    line: String,
+    marked: Range<usize>,
+}
+
+impl Excerpt {
+    /// Bytes that are kept on each side of a mark's start. A minified file is one line.
+    const REACH: usize = 160;
+
+    pub fn new(line: &str, marked: Range<usize>) -> Self {
+        let boundary = |at: usize| {
+            (0..=at.min(line.len())).rfind(|at| line.is_char_boundary(*at)).unwrap_or(0)
+        };
+        let from = boundary(marked.start.saturating_sub(Self::REACH));
+        let to = boundary(marked.start + Self::REACH);
+        let [start, end] = [marked.start, marked.end].map(|at| boundary(at).min(to) - from);
+        Self { line: line[from..to].to_owned(), marked: start..end.max(start) }
+    }
+
+    pub fn line(&self) -> &str {
+        &self.line
+    }
+
+    pub fn marked(&self) -> &str {
+        &self.line[self.marked.clone()]
+    }
+}
+
+#[derive(Debug, Clone)]
+#[must_use]
+pub struct Diagnostic<'a> {
+    tone: Tone,
+    label: &'a str,
+    place: Place,
+    message: &'a str,
+    excerpt: Option<&'a Excerpt>,
+    fix: Option<&'a str>,
+}
+
+impl<'a> Diagnostic<'a> {
+    pub fn new(tone: Tone, label: &'a str, place: Place, message: &'a str) -> Self {
+        Self { tone, label, place, message, excerpt: None, fix: None }
+    }
+
+    pub fn excerpt(self, excerpt: &'a Excerpt) -> Self {
+        Self { excerpt: Some(excerpt), ..self }
+    }
+
+    pub fn fix(self, fix: &'a str) -> Self {
+        Self { fix: Some(fix), ..self }
+    }
+
+    pub(crate) fn render(&self, shown: &mut String) {
+        let style = bold(match self.tone {
+            Tone::Bad => AnsiColor::Red,
+            Tone::Doubtful => AnsiColor::Yellow,
+            Tone::Good => AnsiColor::Green,
+        });
+        let [place, label, message] =
+            [&self.place.to_string(), self.label, self.message].map(text::line);
+        // Writing to a `String` cannot fail.
+        let _ = writeln!(shown, "{place}: {style}{label}{style:#}: {message}");
+        if let Some(Excerpt { line, marked }) = self.excerpt {
+            let safe = |part: &str| text::line(&part.replace('\t', "    "));
+            let indent = " ".repeat(safe(&line[..marked.start]).width());
+            let carets = "^".repeat(safe(&line[marked.clone()]).width().max(1));
+            let number = self.place.line.unwrap_or(0);
+            let _ = writeln!(shown, "{number:>6} | {}", safe(line));
+            let _ = writeln!(shown, "       | {indent}{style}{carets}{style:#}");
+        }
+        if let Some(fix) = self.fix {
+            let _ = writeln!(shown, "   fix: {}\n", text::line(fix));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn carets_stand_below_the_marked_text_and_no_command_survives() {
+        let excerpt = Excerpt::new("東\tx: a@v1 ##[error]", 7..11);
+        let place = Place::new("::a.yml", Some(3)).at_column(6);
+        let mut shown = String::new();
+        Diagnostic::new(Tone::Bad, "rule", place, "a\nb").excerpt(&excerpt).render(&mut shown);
+        let expected = "\\::a.yml:3:6: rule: a\\nb\n     3 | 東    x: a@v1 **[error]\n       |          ^^^^\n";
+        assert_eq!(anstream::adapter::strip_str(&shown).to_string(), expected);
+    }
+
+    #[test]
+    fn a_long_line_is_cut_around_the_mark() {
+        let line = format!("{0}mark{0}", "é".repeat(5000));
+        let excerpt = Excerpt::new(&line, 10_000..10_004);
+        assert_eq!((excerpt.marked(), excerpt.line().len()), ("mark", 320));
+    }
+}
