@@ -17,3 +17,11 @@ jobs:
         with:
           persist-credentials: false
       - run: .ci/run
+  release:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@de0fac2e4500dabe0009e67214ff5f5447ce83dd # v6.0.2
+        with:
+          persist-credentials: false
+      - run: CI_GUARDS_ONLY=$(ls src/guards) scripts/test release

@@ -14,7 +14,7 @@ finish() {
 trap finish EXIT
 
 mkdir "$work/bin"
-for guard in $(guards); do cp "dist/$guard-$(uname -m)-linux" "$work/bin/$guard"; done
+for guard in ${CI_GUARDS_ONLY:-$(guards)}; do cp "dist/$guard-$(uname -m)-linux" "$work/bin/$guard"; done
 PATH=$work/bin:$PATH
 
 median() { sort -g | awk '{ value[NR] = $1 } END { if (!NR) exit 1; printf "%.2f", value[int((NR + 1) / 2)] }'; }

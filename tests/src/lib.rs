@@ -6,11 +6,13 @@ pub mod cluster;
 pub mod git;
 pub mod github;
 pub mod gpu_host;
+pub mod http;
 mod isolation;
 mod run;
 mod sandbox;
 pub mod server;
 pub mod sweep;
+pub mod tls;
 
 use std::path::{Path, PathBuf};
 use std::sync::Once;

@@ -1,6 +1,9 @@
 //! The fault sweep: run a guard's happy path, count its calls to the outside, then repeat it with
 //! the n-th call, and with every call from the n-th on, failing in each way.
 
+use std::fs::File;
+use std::io::Write;
+use std::path::PathBuf;
 use std::process::Command;
 use std::sync::Mutex;
 use std::thread;
@@ -47,6 +50,21 @@ pub struct Plan {
     pub last: u32,
 }
 
+/// For a stand-in that is no program, and plays the faults itself.
+pub(crate) struct Injector {
+    calls: PathBuf,
+    plan: Option<Plan>,
+}
+
+impl Injector {
+    pub(crate) fn next_call(&self) -> Option<Fault> {
+        // A request may arrive after its case has ended.
+        writeln!(File::options().append(true).open(&self.calls).ok()?, "request").unwrap();
+        let call = std::fs::read_to_string(&self.calls).ok()?.lines().count().try_into().unwrap();
+        self.plan.filter(|plan| (plan.first..=plan.last).contains(&call)).map(|plan| plan.fault)
+    }
+}
+
 /// One run of the scenario.
 pub struct Case {
     /// Differs between cases, which run side by side.
@@ -68,6 +86,10 @@ impl Case {
     /// Whether the outside works again after one failed call.
     pub fn can_recover(&self) -> bool {
         self.plan.is_none_or(|plan| plan.first == plan.last)
+    }
+
+    pub(crate) fn injector(&self) -> Injector {
+        Injector { calls: self.sandbox.path("calls"), plan: self.plan }
     }
 
     fn new(number: usize, plan: Option<Plan>, programs: &[&str]) -> Self {

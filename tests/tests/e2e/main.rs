@@ -5,6 +5,7 @@ mod docs;
 mod gate_tier;
 mod generator;
 mod installer;
+mod pin_check;
 mod reclaim;
 mod release;
 mod run_phase;

@@ -23,14 +23,15 @@ fn binary(guard: &str) -> PathBuf {
 #[test]
 fn binaries_are_static_stripped_and_run_in_an_empty_chroot() {
     isolated(|| {
-        for guard in guards() {
-            let elf = command("readelf").args(["-W", "-l", "-S", "-d"]).arg(binary(&guard)).run();
+        let only = std::env::var("CI_GUARDS_ONLY").unwrap_or_else(|_| guards().join(" "));
+        for guard in only.split_whitespace() {
+            let elf = command("readelf").args(["-W", "-l", "-S", "-d"]).arg(binary(guard)).run();
             elf.expect_text(".text")
                 .expect_no_text("INTERP")
                 .expect_no_text("NEEDED")
                 .expect_no_text(".symtab");
             let root = Sandbox::default();
-            std::fs::copy(binary(&guard), root.path("guard")).unwrap();
+            std::fs::copy(binary(guard), root.path("guard")).unwrap();
             let run = command("chroot").arg(root.root()).args(["/guard", "--version"]).run();
             assert_eq!(run.expect_exit(0).stdout, format!("{guard} {VERSION}\n"));
         }

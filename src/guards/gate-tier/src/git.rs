@@ -52,7 +52,7 @@ impl Git<'_> {
         let text = self.ask(&args)?;
         let parse = || {
             let mut lines = text.strip_suffix('\n')?.split('\n');
-            let is_shallow = lines.next()?.parse().into_iter().next()?;
+            let Ok(is_shallow) = lines.next()?.parse() else { return None };
             let (mut commits, mut bases) = (Vec::new(), Vec::new());
             for line in lines {
                 let (list, id) =

@@ -1,7 +1,6 @@
 //! Reads each file once, and gathers what the rules say about it.
 
 use std::collections::HashSet;
-use std::path::PathBuf;
 use std::sync::{Mutex, PoisonError};
 
 use ci_guards_step::{Signal, Step};
@@ -14,7 +13,7 @@ use crate::settings::Settings;
 use crate::shell::Visited;
 use crate::source::{self, MOST_MIB, Source};
 use crate::walk::{self, Entry};
-use crate::{audit, yaml};
+use crate::{Args, audit, yaml};
 
 /// A pipeline file that was read.
 #[derive(Debug)]
@@ -48,9 +47,9 @@ impl<'a> Checker<'a> {
         Self { settings, scripts: audit.then(Visited::default) }
     }
 
-    pub(crate) fn check(&self, paths: &[PathBuf], step: &Step) -> Result<Outcome, Signal> {
+    pub(crate) fn check(&self, args: &Args, step: &Step) -> Result<Outcome, Signal> {
         let parts = Mutex::new(Vec::new());
-        let failures = walk::walk(paths, self.settings, step, &|entry| {
+        let failures = walk::walk(args, self.settings, step, &|entry| {
             let part = self.check_file(&entry).unwrap_or_else(|failure| {
                 Some(Outcome { failures: vec![*failure], ..Outcome::default() })
             });

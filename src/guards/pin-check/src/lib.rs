@@ -31,7 +31,7 @@ pub fn run(args: Args, step: &Step) -> Report {
         Ok(prepared) => prepared,
         Err(problem) => return Report::usage(problem),
     };
-    let mut outcome = match Checker::new(&settings, args.audit).check(&args.paths, step) {
+    let mut outcome = match Checker::new(&settings, args.audit).check(&args, step) {
         Ok(outcome) => outcome,
         Err(signal) => return Report::halted(&signal.into(), "not every file was read"),
     };

@@ -129,11 +129,11 @@ impl Source {
     }
 }
 
-/// Puts `?` for each stray byte, such as a Latin-1 letter, so that offsets stay those of the file.
+/// Puts `_` for each stray byte, such as a Latin-1 letter, so that offsets stay those of the file.
 fn same_length(bytes: &[u8]) -> String {
     bytes
         .utf8_chunks()
-        .map(|part| part.valid().to_owned() + &"?".repeat(part.invalid().len()))
+        .map(|part| part.valid().to_owned() + &"_".repeat(part.invalid().len()))
         .collect()
 }
 
@@ -146,7 +146,7 @@ fn ignored_by(line: &str) -> Option<Result<Vec<Rule>, String>> {
     }
     Some(match rest.strip_prefix('[').and_then(|rest| rest.split_once(']')) {
         None => Err("write `# pin-check: ignore[RULE] REASON`".to_owned()),
-        Some((_, reason)) if !reason.contains(char::is_alphanumeric) => {
+        Some((_, reason)) if reason.trim().is_empty() => {
             Err("give a reason after the `]`".to_owned())
         }
         Some((rules, _)) => rules.split(',').map(|rule| rule.trim().parse()).collect(),

@@ -9,6 +9,7 @@ use std::{fs, io, thread};
 
 use ci_guards_step::{Call, Fault, Halt, Program, QueryError, Signal, Step};
 
+use crate::Args;
 use crate::finding::Failure;
 use crate::ignore::Ignores;
 use crate::settings::Settings;
@@ -84,13 +85,13 @@ struct Walk<'a> {
 
 /// Returns the paths that could not be listed.
 pub(crate) fn walk(
-    paths: &[PathBuf],
+    args: &Args,
     settings: &Settings,
     step: &Step,
     visit: &(dyn Fn(Entry) + Sync),
 ) -> Result<Vec<Failure>, Signal> {
     let walk = Walk { settings, step, visit, shared: Mutex::default(), changed: Condvar::new() };
-    for path in paths {
+    for path in &args.paths {
         match walk.start(path) {
             Ok(task) => walk.shared().tasks.extend(task),
             Err(error) => walk.fail(&path.to_string_lossy(), &error),
@@ -99,7 +100,7 @@ pub(crate) fn walk(
     walk.run()?;
     let hidden = std::mem::take(&mut walk.shared().hidden);
     for (checkout, entries) in hidden {
-        let tasks = walk.committed_among(&checkout, entries)?;
+        let tasks = walk.committed_among(&checkout, entries, args.timeout)?;
         walk.shared().tasks.extend(tasks);
     }
     walk.run()?;
@@ -201,12 +202,17 @@ impl Walk<'_> {
     }
 
     /// A committed pipeline runs whatever `.gitignore` says.
-    fn committed_among(&self, checkout: &Path, hidden: Vec<Entry>) -> Result<Vec<Task>, Signal> {
+    fn committed_among(
+        &self,
+        checkout: &Path,
+        hidden: Vec<Entry>,
+        limit: Duration,
+    ) -> Result<Vec<Task>, Signal> {
         let git = checkout.join(".git");
         if git.is_dir() && !git.join("index").exists() {
             return Ok(Vec::new());
         }
-        let committed = match committed_yaml(checkout, self.step) {
+        let committed = match committed_yaml(checkout, Call::within(self.step, limit)) {
             Ok(committed) => committed,
             Err(Halt::Signal(signal)) => return Err(signal),
             Err(Halt::Query(error)) => {
@@ -256,11 +262,11 @@ impl Drop for Done<'_, '_> {
     }
 }
 
-fn committed_yaml(checkout: &Path, step: &Step) -> Result<Vec<PathBuf>, Halt> {
+fn committed_yaml(checkout: &Path, call: Call) -> Result<Vec<PathBuf>, Halt> {
     let git =
         Program::new("git").called("git ls-files").args([OsString::from("-C"), checkout.into()]);
     let git = git.args(["ls-files", "-z", "--", ":(icase)*.yml", ":(icase)*.yaml"]);
-    let reply = git.ask(Call::within(step, Duration::from_secs(30)))?;
+    let reply = git.ask(call)?;
     let listing = String::from_utf8_lossy(&reply.stdout);
     let is_whole = listing.is_empty() || listing.ends_with('\0');
     if !is_whole || !reply.stderr.is_empty() {

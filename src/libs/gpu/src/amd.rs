@@ -47,7 +47,8 @@ fn card(root: &Path, properties: &str) -> Option<Gpu> {
     let render_node = format!("renderD{}", property("drm_render_minor").unwrap_or(0));
     let device = root.join("sys/class/drm").join(&render_node).join("device");
     // The memory and the name are extras, and unknown where a card lacks the file.
-    let read = |file: &str| fs::read_to_string(device.join(file)).into_iter().next();
+    #[expect(clippy::disallowed_methods, reason = "each caller decides what a missing file means")]
+    let read = |file: &str| fs::read_to_string(device.join(file)).ok();
     let name =
         read("product_name").map(|name| name.trim().to_owned()).filter(|name| !name.is_empty());
     let can_open =

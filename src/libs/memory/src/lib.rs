@@ -140,13 +140,16 @@ fn find_cgroup(proc: &Path) -> Option<Cgroup> {
             .map(|field| PathBuf::from(field.replace("\\040", " ").replace("\\134", "\\")));
         // In a container the mount starts at the container's own cgroup.
         let (root, mount) = (fields.next().filter(|_| is_wanted)?, fields.next()?);
-        let folder = mount.join(Path::new(path).strip_prefix(root).into_iter().next()?);
+        let Ok(below) = Path::new(path).strip_prefix(root) else { return None };
+        let folder = mount.join(below);
         Some(Cgroup { v2, mount, folder })
     })
 }
 
 fn read(file: &Path) -> Option<String> {
-    std::fs::read(file).map_or(None, |bytes| Some(String::from_utf8_lossy(&bytes).into_owned()))
+    // A counter that cannot be read is unknown, which is never taken for zero.
+    let Ok(bytes) = std::fs::read(file) else { return None };
+    Some(String::from_utf8_lossy(&bytes).into_owned())
 }
 
 /// The number after `key`, in a file of such lines.

@@ -64,6 +64,7 @@ fn check(site: &Site) -> Option<Finding> {
     let query = query_of(site.command).or_else(|| wrapped_query(site.function_body()?))?;
     let goal = |ending: &Ending| {
         ending.cause == Some(Cause::Output)
+            && !warns_of_failure(&ending.said)
             && matches!(ending.leave, Leave::Exit | Leave::Return | Leave::Break)
     };
     let ending = site.try_failing(1, &Goal { is_reached: &goal, outlasts_the_failure: false })?;
@@ -82,6 +83,12 @@ fn check(site: &Site) -> Option<Finding> {
         "if `{query}` fails, its status is lost, and line {line} takes the empty output for success"
     );
     Some(Finding::new(Rule::FailedQueryAsEmpty, site.spot(substitution), problem, fix))
+}
+
+/// Such a branch does not take the failure for an answer.
+fn warns_of_failure(said: &str) -> bool {
+    said.contains("warn")
+        && ["could not", "unable to", "failed to"].iter().any(|words| said.contains(words))
 }
 
 fn query_of(command: &Simple) -> Option<&'static str> {

@@ -31,7 +31,8 @@ fn check(site: &Site) -> Option<Finding> {
 fn missing_tool(site: &Site) -> Option<Finding> {
     let goal = |ending: &Ending| {
         ending.cause.is_some()
-            && (ending.leave == Leave::Exit || ending.leave == Leave::Return && ending.said_skip)
+            && (ending.leave == Leave::Exit
+                || ending.leave == Leave::Return && ending.said.contains("skip"))
     };
     let ending = site.try_failing(1, &Goal { is_reached: &goal, outlasts_the_failure: false })?;
     Some(Finding::new(

@@ -98,7 +98,7 @@ impl Lowering<'_> {
             "command" | "declaration_command" | "unset_command" | "variable_assignments" => {
                 Form::Simple(self.simple(&parts))
             }
-            "variable_assignment" => Form::Simple(self.simple(&[node])),
+            "variable_assignment" | "file_redirect" => Form::Simple(self.simple(&[node])),
             "if_statement" => self.branches(&parts)?.form,
             "while_statement" => {
                 let (body, head) = parts.split_last()?;
@@ -173,6 +173,9 @@ impl Lowering<'_> {
                     self.deeper()?.flatten(part, tokens)?;
                 }
                 "file_redirect" | "herestring_redirect" => {
+                    if tokens.is_empty() {
+                        tokens.push(Token::Command(self.command(part)));
+                    }
                     if let Some(Token::Command(Command { form: Form::Simple(simple), .. })) =
                         tokens.last_mut()
                     {

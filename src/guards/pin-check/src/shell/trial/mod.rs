@@ -32,7 +32,8 @@ pub(crate) struct Ending {
     pub(crate) at: Range<usize>,
     /// Why the branch that leaves was taken, if it was because of the failure.
     pub(crate) cause: Option<Cause>,
-    pub(crate) said_skip: bool,
+    /// What that branch printed, in lower case.
+    pub(crate) said: String,
     /// Where the failure's status was compared with that very number.
     pub(crate) compared: Option<Range<usize>>,
 }
@@ -57,7 +58,7 @@ struct State {
     variables: BTreeMap<String, Value>,
     last: Status,
     options: Options,
-    said_skip: bool,
+    said: String,
     compared: Option<Range<usize>>,
 }
 
@@ -107,7 +108,7 @@ impl<'a> Trial<'a> {
             leave,
             at: frame.call.map_or(at, |(call, _)| call).clone(),
             cause: frame.cause,
-            said_skip: self.state.said_skip,
+            said: self.state.said.clone(),
             compared: self.state.compared.clone(),
         };
         let leaves_the_scope = frame.call.is_none() || leave == Leave::Exit;
@@ -231,7 +232,6 @@ impl<'a> Trial<'a> {
         self.state = after.pop().ok_or(left.unwrap_or(Stop::Undecided))?;
         for other in after {
             self.state.variables.retain(|name, value| other.variables.get(name) == Some(value));
-            self.state.said_skip &= other.said_skip;
             self.state.compared = self.state.compared.take().or(other.compared);
         }
         Ok(Status::default())

@@ -226,10 +226,13 @@ impl<'a> Trial<'a> {
             .first()
             .map_or(self.state.last, |code| Status { code: code.number(), cause: code.cause });
         if frame.cause.is_some() {
-            let mut texts = simple.words.iter().flat_map(|word| &word.parts);
-            self.state.said_skip |= texts.any(
-                |part| matches!(part, Part::Text(text) if text.to_lowercase().contains("skip")),
-            );
+            for part in simple.words.iter().flat_map(|word| &word.parts) {
+                if let Part::Text(text) = part
+                    && self.state.said.len() < 4096
+                {
+                    self.state.said.push_str(&(text.to_lowercase() + " "));
+                }
+            }
         }
         match name {
             "exit" => Err(self.leave(Leave::Exit, given, span, frame)),

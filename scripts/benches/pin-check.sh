@@ -1,0 +1,51 @@
+# shellcheck shell=bash
+# shellcheck source=scripts/lib/bench.sh
+source "$(dirname "$0")/../lib/bench.sh"
+
+# Without a folder of real repositories: 40 made-up ones, each with 10 workflows and 2,000 other files.
+invent() {
+  local repository n job
+  for repository in "$1"/project{1..40}; do
+    mkdir -p "$repository"/{.github/workflows,src/part{1..100}}
+    touch "$repository"/src/part{1..100}/file{1..20}.py
+    for n in {1..10}; do
+      printf 'on: [push, pull_request]\njobs:\n' >"$repository/.github/workflows/$n.yml"
+      for job in {1..8}; do
+        sed -n "/^  test:/,/\.ci\/run/{s/test:/job$job:/;p}" .github/workflows/ci.yml
+        printf '      - uses: example/tool@v%s\n      - run: |\n          make -j4\n          make test\n' "$job"
+      done >>"$repository/.github/workflows/$n.yml"
+    done
+  done
+}
+
+checkouts=${CI_GUARDS_BENCH_FOLDER:-$work/checkouts}
+[[ -d $checkouts ]] || invent "$checkouts"
+
+# All three tools get the same files: the workflows, which are what each of them reads.
+mkdir "$work/once" "$work/tenfold"
+(cd "$checkouts" && find . -regex '.*/\.github/workflows/[^/]*\.ya?ml' -type f -exec cp --parents -t "$work/once" {} +)
+for copy in {1..10}; do cp -a "$work/once" "$work/tenfold/$copy"; done
+cd "$work/once" || exit
+mapfile -t files < <(find . -type f)
+printf -v list '%q ' "${files[@]}"
+actionlint="actionlint -shellcheck= -pyflakes= $list"
+echo "${#files[@]} workflows, $(cat "${files[@]}" | wc -c) bytes"
+
+# Each tool exits with an error when it has findings, so make sure that they did read the files.
+grep -qE "^pin-check: (ok|failed)" < <(pin-check 2>&1) || die "pin-check did not read every file"
+grep -qE '[0-9]+ findings|No findings' < <(zizmor --offline "${files[@]}" 2>&1) || die "zizmor did not finish"
+
+compare 3 1 pin-check "zizmor --offline $list" --ignore-failure --warmup 1
+judge "against zizmor (ms)" 'peer / ours' x '>=' 20
+compare 5 3 pin-check "$actionlint" --ignore-failure --warmup 1
+judge "against actionlint (ms)" 'peer / ours' x '>=' 5
+compare 5 3 'pin-check --audit' "$actionlint" --ignore-failure --warmup 1
+judge "--audit, against actionlint (ms)" 'peer / ours' x '>=' 1
+compare 5 5 'pin-check ../tenfold' 'pin-check ../once' --ignore-failure --warmup 1
+judge "ten times the files (ms)" 'ours / peer' x '<=' 11
+ours=$(peak_mib sh -c 'pin-check; [ $? -lt 2 ]') peer=-
+judge "peak memory" ours MiB '<=' 16
+
+cd "$checkouts" || exit
+compare 5 5 pin-check 'find .' --ignore-failure --warmup 1
+judge "$(find . -type f | wc -l) checked-out files, against find (ms)" 'ours / peer' x '<=' 1.5
