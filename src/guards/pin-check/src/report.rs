@@ -3,7 +3,7 @@
 use std::io;
 
 use ci_guards_step::text::count;
-use ci_guards_step::{Diagnostic, Halt, Report, State, Step, Table, Tone};
+use ci_guards_step::{Ci, Diagnostic, Halt, Report, State, Step, Table, Tone};
 use serde_json::{Value, json};
 
 use crate::args::{Args, Format};
@@ -23,7 +23,8 @@ pub(crate) fn deliver(args: &Args, outcome: &Outcome, halt: Option<Halt>, step: 
         (None, Ok(())) => verdict(args, outcome),
     };
     let fixed = if args.dry_run { 0 } else { outcome.changes.len() };
-    let report = for_ci(report, outcome)
+    let report = if step.ci() == Ci::None { report } else { for_ci(report, outcome) };
+    let report = report
         .output("findings", outcome.findings.len().to_string())
         .output("files", outcome.files.len().to_string())
         .output("fixed", fixed.to_string());

@@ -139,7 +139,8 @@ fn same_length(bytes: &[u8]) -> String {
 
 /// Reads `# pin-check: ignore[rule, rule] reason`.
 fn ignored_by(line: &str) -> Option<Result<Vec<Rule>, String>> {
-    let at = memchr::memmem::rfind(line.as_bytes(), MARKER.as_bytes())?;
+    let at = line.match_indices(':').rev().find(|(at, _)| line[..=*at].ends_with(MARKER))?.0 + 1
+        - MARKER.len();
     let rest = line[at + MARKER.len()..].trim_start().strip_prefix("ignore")?;
     if !line[..at].trim_end().ends_with('#') {
         return None;

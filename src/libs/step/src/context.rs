@@ -6,6 +6,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
+use anstream::stream::{AsLockedWrite, RawStream};
+use anstream::{AutoStream, ColorChoice};
 use serde::Serialize;
 
 use crate::ci::Ci;
@@ -209,11 +211,7 @@ impl Step {
         let to_stdout = !self.json
             && !self.stdout_is_reserved.load(Ordering::Relaxed)
             && (self.ci != Ci::None || matches!(wanted, Stream::Out));
-        if to_stdout {
-            anstream::stdout().write_all(safe.as_bytes()).and_then(|()| io::stdout().flush())
-        } else {
-            anstream::stderr().write_all(safe.as_bytes())
-        }
+        if to_stdout { write_whole(io::stdout(), safe) } else { write_whole(io::stderr(), safe) }
     }
 
     /// A lost line of progress must not stop a clean-up. Only a lost result counts.
@@ -244,4 +242,18 @@ impl Step {
     fn log(&self) -> MutexGuard<'_, Log> {
         self.log.lock().unwrap_or_else(PoisonError::into_inner)
     }
+}
+
+/// A stream that strips colours writes piece by piece, so they are stripped first.
+fn write_whole<S: RawStream + AsLockedWrite>(mut stream: S, text: &str) -> io::Result<()> {
+    if AutoStream::choice(&stream) != ColorChoice::Never {
+        let mut stream = AutoStream::auto(stream);
+        return stream.write_all(text.as_bytes()).and_then(|()| stream.flush());
+    }
+    // Safe text has no escape sequences but the colours, each of which ends in `m`.
+    let mut pieces = text.split('\x1b');
+    let first = pieces.next();
+    let rest = pieces.map(|piece| piece.split_once('m').map_or(piece, |(_, rest)| rest));
+    let plain: String = first.into_iter().chain(rest).collect();
+    stream.write_all(plain.as_bytes()).and_then(|()| stream.flush())
 }

@@ -82,8 +82,9 @@ impl<'a> Diagnostic<'a> {
         let _ = writeln!(shown, "{place}: {style}{label}{style:#}: {message}");
         if let Some(Excerpt { line, marked }) = self.excerpt {
             let safe = |part: &str| text::line(&part.replace('\t', "    "));
-            let indent = " ".repeat(safe(&line[..marked.start]).width());
-            let carets = "^".repeat(safe(&line[marked.clone()]).width().max(1));
+            let width = |safe: String| if safe.is_ascii() { safe.len() } else { safe.width() };
+            let indent = " ".repeat(width(safe(&line[..marked.start])));
+            let carets = "^".repeat(width(safe(&line[marked.clone()])).max(1));
             let number = self.place.line.unwrap_or(0);
             let _ = writeln!(shown, "{number:>6} | {}", safe(line));
             let _ = writeln!(shown, "       | {indent}{style}{carets}{style:#}");

@@ -6,8 +6,9 @@ use std::path::Path;
 
 /// One line that no runner reads as a command and no terminal as an escape sequence.
 pub fn line(text: &str) -> String {
-    let is_plain = text.bytes().all(|byte| matches!(byte, b' '..=b'~') && byte != b'#');
-    if is_plain && !text.trim_start().starts_with("::") {
+    // A fold has no early exit, so it is vectorised.
+    let is_plain = text.bytes().fold(true, |is_plain, byte| is_plain & matches!(byte, b' '..=b'~'));
+    if is_plain && !text.contains("##") && !text.trim_start().starts_with("::") {
         return text.to_owned();
     }
     let mut safe = String::with_capacity(text.len());

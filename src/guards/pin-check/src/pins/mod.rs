@@ -91,7 +91,8 @@ impl Reference {
 
     /// Nothing, if it is pinned.
     pub(crate) fn verdict(&self) -> Option<Result<Finding, Unchecked>> {
-        let (text, spot) = (ci_guards_step::text::excerpt(&self.text, 300), self.spot.clone());
+        let (text, spot) =
+            (|| ci_guards_step::text::excerpt(&self.text, 300), || self.spot.clone());
         let why = match &self.pin {
             Pin::Pinned => return None,
             Pin::Unchecked(why) => why,
@@ -106,11 +107,11 @@ impl Reference {
                     Target::Manual(why) => format!("{form}. `--fix` cannot: {why}"),
                     _ => format!("{form}, or run `pin-check --fix`"),
                 };
-                let problem = format!("`{text}` is not pinned to {lacks}");
-                return Some(Ok(Finding::new(self.rule, spot, problem, fix)));
+                let problem = format!("`{}` is not pinned to {lacks}", text());
+                return Some(Ok(Finding::new(self.rule, spot(), problem, fix)));
             }
         };
-        Some(Err(Unchecked { spot, why: format!("`{text}`: {why}") }))
+        Some(Err(Unchecked { spot: spot(), why: format!("`{}`: {why}", text()) }))
     }
 }
 

@@ -1,17 +1,13 @@
 //! YAML as a plain tree with positions. No schema is applied, so new keys and odd types pass.
 
+mod full;
+mod quick;
+
 use std::borrow::Cow;
-use std::collections::HashMap;
 use std::ops::Range;
 use std::rc::Rc;
 
-use granit_parser::{Event, Parser, ScalarStyle};
-
-const MOST_DEPTH: usize = 128;
-/// With aliases expanded. A scalar counts once more for each 64 bytes.
-const MOST_NODES: usize = 1_000_000;
-
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq)]
 pub(crate) struct Scalar<'s> {
     pub(crate) text: Cow<'s, str>,
     /// Quotes included. A block scalar starts at its first character of content.
@@ -28,7 +24,7 @@ impl Scalar<'_> {
     }
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq)]
 pub(crate) enum Node<'s> {
     Null,
     Scalar(Scalar<'s>),
@@ -47,6 +43,14 @@ fn is_insertion(key: &Scalar) -> bool {
 }
 
 impl<'s> Node<'s> {
+    /// A scalar without quotes.
+    fn plain(text: Cow<'s, str>, span: Range<usize>) -> Self {
+        match &*text {
+            "" | "~" | "null" | "Null" | "NULL" => Self::Null,
+            _ => Self::Scalar(Scalar { text, span, is_block: false }),
+        }
+    }
+
     pub(crate) fn scalar(&self) -> Option<&Scalar<'s>> {
         if let Self::Scalar(scalar) = self { Some(scalar) } else { None }
     }
@@ -155,115 +159,7 @@ pub(crate) struct Error {
     pub(crate) message: String,
 }
 
-/// A node, with what it amounts to once its aliases are expanded.
-#[derive(Clone)]
-struct Sized<'s> {
-    node: Node<'s>,
-    weight: usize,
-    height: usize,
-}
-
-struct Open {
-    anchor: usize,
-    first_child: usize,
-    weight_before: usize,
-    height: usize,
-}
-
-#[derive(Default)]
-struct Builder<'s> {
-    /// Finished documents, and then the children of each open collection.
-    nodes: Vec<Node<'s>>,
-    open: Vec<Open>,
-    anchors: HashMap<usize, Sized<'s>>,
-    weight: usize,
-}
-
 /// Returns each document.
 pub(crate) fn parse(text: &str) -> Result<Vec<Node<'_>>, Error> {
-    let mut builder = Builder::default();
-    let options = granit_parser::options! { emit_comments: false };
-    for event in Parser::new_from_str_with_options(text, options) {
-        let (event, span) = event.map_err(|error| Error {
-            offset: error.marker().byte_offset().unwrap_or(0).min(text.len()),
-            message: error.info(),
-        })?;
-        let span = span.byte_range().unwrap_or(0..0);
-        let offset = span.start;
-        builder.take(event, span).map_err(|message| Error { offset, message })?;
-    }
-    Ok(builder.nodes)
-}
-
-impl<'s> Builder<'s> {
-    fn take(&mut self, event: Event<'s>, span: Range<usize>) -> Result<(), String> {
-        match event {
-            Event::Scalar { value, style, anchor_id, .. } => {
-                let weight = 1 + value.len() / 64;
-                let is_block =
-                    matches!(style, ScalarStyle::Literal { .. } | ScalarStyle::Folded { .. });
-                let node = match style {
-                    ScalarStyle::Plain { .. }
-                        if matches!(&*value, "" | "~" | "null" | "Null" | "NULL") =>
-                    {
-                        Node::Null
-                    }
-                    _ => Node::Scalar(Scalar { text: value, span, is_block }),
-                };
-                self.weight += weight;
-                self.add(Sized { node, weight, height: 0 }, anchor_id)
-            }
-            Event::Alias { anchor_id, .. } => {
-                let target = self.anchors.get(&anchor_id).cloned();
-                let target = target.ok_or("an alias stands inside its own anchor")?;
-                self.weight += target.weight;
-                self.add(target, 0)
-            }
-            Event::SequenceStart { anchor_id, .. } | Event::MappingStart { anchor_id, .. } => {
-                let (first_child, weight_before) = (self.nodes.len(), self.weight);
-                self.open.push(Open { anchor: anchor_id, first_child, weight_before, height: 1 });
-                self.weight += 1;
-                self.check_limits(0)
-            }
-            Event::SequenceEnd { .. } => self.close(|children| Node::List(children.collect())),
-            Event::MappingEnd { .. } => self.close(|mut children| {
-                let pairs = std::iter::from_fn(|| children.next().zip(children.next()));
-                let named = pairs.filter_map(|pair| match pair {
-                    (Node::Scalar(key), value) => Some((key, value)),
-                    _ => None,
-                });
-                Node::Map(named.collect())
-            }),
-            _ => Ok(()),
-        }
-    }
-
-    fn close(&mut self, make: fn(std::vec::Drain<Node<'s>>) -> Node<'s>) -> Result<(), String> {
-        let open = self.open.pop().ok_or("a collection ends that never began")?;
-        let node = make(self.nodes.drain(open.first_child..));
-        let weight = self.weight - open.weight_before;
-        self.add(Sized { node, weight, height: open.height }, open.anchor)
-    }
-
-    fn add(&mut self, sized: Sized<'s>, anchor: usize) -> Result<(), String> {
-        self.check_limits(sized.height)?;
-        if anchor != 0 {
-            self.anchors.insert(anchor, sized.clone());
-        }
-        if let Some(parent) = self.open.last_mut() {
-            parent.height = parent.height.max(sized.height + 1);
-        }
-        self.nodes.push(sized.node);
-        Ok(())
-    }
-
-    fn check_limits(&self, height: usize) -> Result<(), String> {
-        if self.open.len() + height > MOST_DEPTH {
-            Err(format!("it is nested more than {MOST_DEPTH} levels deep"))
-        } else if self.weight > MOST_NODES {
-            Err("it has more than a million nodes, with its aliases expanded".to_owned())
-        } else {
-            Ok(())
-        }
-    }
+    quick::parse(text).map_or_else(|| full::parse(text, 0), |root| Ok(vec![root]))
 }
