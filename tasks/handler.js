@@ -11,6 +11,8 @@ const path = require('node:path');
 
 const QUERY_FAILED = 4;
 const AGENT_ONLY = /^(INPUT_|SECRET_|ENDPOINT_AUTH_|SECUREFILE_TICKET_|VSTS_TASKVARIABLE_|CI_GUARDS_INPUT_)/;
+// Only these guards get the job's token. None of them runs a command of the user's.
+const TAKE_THE_JOB_TOKEN = ['ApproveGate'];
 /** @type {Record<string, string | undefined>} */
 const ARCHITECTURES = { x64: 'x86_64', arm64: 'aarch64' };
 
@@ -24,6 +26,8 @@ function guardEnvironment(task) {
     const variable = `INPUT_${input.name.toUpperCase()}`;
     if (variable in process.env) env[`CI_GUARDS_${variable}`] = process.env[variable];
   }
+  const token = process.env.ENDPOINT_AUTH_PARAMETER_SYSTEMVSSCONNECTION_ACCESSTOKEN;
+  if (token && TAKE_THE_JOB_TOKEN.includes(task.name)) env.SYSTEM_ACCESSTOKEN ||= token;
   return env;
 }
 

@@ -3,6 +3,7 @@
 pub mod act;
 pub mod azure;
 pub mod cluster;
+pub mod devops;
 pub mod git;
 pub mod github;
 pub mod gpu_host;

@@ -1,5 +1,6 @@
 //! The guards and their packaging, used as users use them.
 
+mod approve_gate;
 mod contract;
 mod docs;
 mod gate_tier;

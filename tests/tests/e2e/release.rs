@@ -5,7 +5,9 @@ use std::path::PathBuf;
 use ci_guards_tests::act::export;
 use ci_guards_tests::azure::{Log, Task};
 use ci_guards_tests::cluster::with_cluster;
+use ci_guards_tests::devops::DevOps;
 use ci_guards_tests::server::FileServer;
+use ci_guards_tests::tls::Authority;
 use ci_guards_tests::{Sandbox, Start, command, github, guards, isolated, repo};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
@@ -41,6 +43,26 @@ fn binaries_are_static_stripped_and_run_in_an_empty_chroot() {
 #[test]
 fn reclaim_is_at_most_2_5_mb() {
     assert!(binary("reclaim-slurm-jobs").metadata().unwrap().len() <= 2_500_000);
+}
+
+#[test]
+fn approve_gate_is_at_most_6_mb() {
+    assert!(binary("approve-gate").metadata().unwrap().len() <= 6_000_000);
+}
+
+#[test]
+fn the_static_binary_takes_a_private_ca_and_no_other() {
+    let (authority, other) = (Authority::default(), Authority::default());
+    let devops = DevOps::start_with(Some(&authority));
+    devops.gated(7);
+    let list = || devops.client(command(binary("approve-gate")), &["list"]);
+    list().run().expect_exit(4).expect_text("certificate is not trusted");
+    list().arg("--ca-file").arg(other.certificate()).run().expect_exit(4);
+    assert!(devops.server.requests().is_empty());
+    list().arg("--ca-file").arg(authority.certificate()).run().expect_result(0, "pending");
+    for variable in ["AGENT_CAINFO", "NODE_EXTRA_CA_CERTS", "SSL_CERT_FILE"] {
+        list().env(variable, authority.certificate()).run().expect_result(0, "pending");
+    }
 }
 
 #[test]

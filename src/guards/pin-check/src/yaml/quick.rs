@@ -158,6 +158,7 @@ impl<'s> Reader<'s> {
             b'\n' | b'#' if goes_on && self.key().is_some() => Some(self.map()?),
             _ if goes_on || memchr(b'\t', line.as_bytes()).is_some() => None,
             b'\n' | b'#' => Some(Node::Null),
+            b'[' => short_list(line, start),
             _ => one_line(line, start),
         })
     }
@@ -215,6 +216,20 @@ impl<'s> Reader<'s> {
     }
 }
 
+/// `[main, "release/*"]`, with no comment after it.
+fn short_list(line: &str, start: usize) -> Option<Node<'_>> {
+    let inner = line.strip_prefix('[')?.strip_suffix(']')?;
+    let mut at = start + 1;
+    let items = inner.split(',').map(|item| {
+        let (word, from) =
+            (item.trim_matches(' '), at + item.len() - item.trim_start_matches(' ').len());
+        at += item.len() + 1;
+        let is_plain = !word.is_empty() && !word.contains(['[', ']', '{', '}', '#', ':']);
+        is_plain.then(|| one_line(word, from))?
+    });
+    items.collect::<Option<_>>().map(Node::List)
+}
+
 /// A scalar that needs no unescaping, with or without a comment after it.
 fn one_line(line: &str, start: usize) -> Option<Node<'_>> {
     let bytes = line.as_bytes();
@@ -253,10 +268,11 @@ mod tests {
 
     use super::*;
 
-    const SAMPLE: &str = "# top\n---\non: [push]\njobs:\n  a:\n    if: a &&\n      b\n    steps:\n    - uses: a/b@v1 # é\n\n      with: {a: b}\n    -   run: |\n          a: b\n\n            # c\n        x: 'q'\n    - \"d\"\n    -\n      e: >-\n        f\n    - g: [1,\n        2]\n      h:\n  b:\n    - |-\n      i\nz: ~\n";
-    const EDITS: [&str; 30] = [
+    const SAMPLE: &str = "# top\n---\non: [push, 'a b' ]\njobs:\n  a:\n    if: a &&\n      b\n    steps:\n    - uses: a/b@v1 # é\n\n      with: {a: b}\n    -   run: |\n          a: b\n\n            # c\n        x: 'q'\n    - \"d\"\n    -\n      e: >-\n        f\n    - g: [1,\n        2]\n      h:\n  b:\n    - |-\n      i\nz: ~\n";
+    const EDITS: [&str; 31] = [
         "", " ", "  ", "\n", "\t", ":", ": ", "#", " #", "-", "- ", "'", "\"", "\\", "|", ">",
-        "&x ", "*x", "[", "]", "{", "?", "!", "%", "---\n", "...\n", "null", "\n   \n", "k: ", "é",
+        "&x ", "*x", "[", "]", "{", ",", "?", "!", "%", "---\n", "...\n", "null", "\n   \n", "k: ",
+        "é",
     ];
 
     #[test]

@@ -1,0 +1,152 @@
+//! The command line.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use ci_guards_step::{Contract, EmptyIs, Spec, duration};
+use clap::{CommandFactory, Parser, Subcommand};
+
+/// Release a gated Azure Pipelines run, and say why a build is stuck
+#[derive(Debug, Parser)]
+#[command(name = "approve-gate", version)]
+pub struct Args {
+    #[command(subcommand)]
+    pub(crate) command: Command,
+
+    /// The organisation or collection. The default is the agent's, or that of the git remote
+    #[arg(long, value_name = "URL", global = true)]
+    pub(crate) org: Option<String>,
+
+    /// The project. The default is the agent's, or that of the git remote
+    #[arg(long, value_name = "NAME", global = true)]
+    pub(crate) project: Option<String>,
+
+    /// The build's id, or its URL, which also gives the organisation and the project
+    #[arg(long, value_name = "ID", global = true)]
+    pub(crate) build: Option<String>,
+
+    #[arg(hide = true, value_name = "BUILD", global = true, conflicts_with = "build")]
+    pub(crate) pasted: Option<String>,
+
+    /// Give up after this long: 30s if not given, and 24h for watch
+    #[arg(long, value_name = "DURATION", global = true, value_parser = duration::parse)]
+    timeout: Option<Duration>,
+
+    /// Trust this CA's certificate, beside the system's
+    #[arg(long, value_name = "FILE", global = true)]
+    pub(crate) ca_file: Option<PathBuf>,
+}
+
+#[derive(Debug, Subcommand)]
+pub(crate) enum Command {
+    /// List the pending approvals of the project, or of one build
+    List,
+    /// Approve one build's pending approvals, and read the result back
+    Approve(Deciding),
+    /// Reject one build's pending approvals, and read the result back
+    Reject(Deciding),
+    /// Say why a build waits or how it ended, and what to do next
+    Triage {
+        /// On the agent's host: its folder. Also checks its logs, its service and Docker
+        #[arg(long, value_name = "DIR")]
+        agent_dir: Option<PathBuf>,
+    },
+    /// Print each change of a build's state, and exit by its result
+    Watch(Pace),
+}
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Deciding {
+    /// Refuse a build of any other commit. For a pull request this is its head. A fork needs it
+    #[arg(long, value_name = "SHA", value_parser = commit)]
+    pub(crate) commit: Option<String>,
+
+    /// The comment that is stored with the decision
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    pub(crate) comment: Option<String>,
+
+    /// Wait this long for the build to reach its gate
+    #[arg(long, value_name = "DURATION", value_parser = duration::parse)]
+    pub(crate) wait: Option<Duration>,
+
+    /// Show what would be decided, and send nothing
+    #[arg(long)]
+    pub(crate) dry_run: bool,
+}
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Pace {
+    /// The longest pause between two looks at the build
+    #[arg(long, value_name = "DURATION", default_value = "10s", value_parser = duration::parse)]
+    pub(crate) interval: Duration,
+
+    /// Give up if the service does not answer for this long
+    #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = duration::parse)]
+    pub(crate) outage: Duration,
+}
+
+impl Args {
+    pub(crate) fn timeout(&self) -> Duration {
+        let seconds = if matches!(self.command, Command::Watch(_)) { 24 * 3600 } else { 30 };
+        self.timeout.unwrap_or(Duration::from_secs(seconds))
+    }
+}
+
+fn commit(text: &str) -> Result<String, &'static str> {
+    let text = text.trim();
+    if (7..=64).contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_hexdigit()) {
+        Ok(text.to_ascii_lowercase())
+    } else {
+        Err("give a commit's SHA, with 7 hex digits at least. If it is empty, a variable is unset")
+    }
+}
+
+pub fn spec() -> Spec {
+    let unknown = "the service did not confirm it";
+    let decided = [
+        "done, and read back",
+        "no approval is pending",
+        unknown,
+        "refused, or more approvers are needed",
+    ];
+    let contracts = [
+        (
+            "list",
+            EmptyIs::Green,
+            ["approvals are pending", "none is, and the timelines agree", unknown, ""],
+        ),
+        ("approve", EmptyIs::Red, decided),
+        ("reject", EmptyIs::Red, decided),
+        ("triage", EmptyIs::Red, ["the reason was found", "", unknown, ""]),
+        (
+            "watch",
+            EmptyIs::Red,
+            ["the build passed", "", "sight of the build was lost", "it ended in any other way"],
+        ),
+    ];
+    let spec = Spec::new(Args::command(), "Approve gate", "a41c8e07-5d93-4f2b-8e6a-7b09c3d5f214");
+    contracts
+        .into_iter()
+        .fold(spec, |spec, (name, empty_is, meanings)| {
+            spec.contract(Contract::new(empty_is, meanings).for_subcommand(name))
+        })
+        .narrowing(&["build", "pasted", "commit", "org", "project"])
+        .scripts(&["comment"])
+        .output("builds", "list: the ids of the builds that wait, separated by spaces")
+        .output(
+            "approvals",
+            "The ids of the approvals that were listed or decided, separated by spaces",
+        )
+        .example(
+            "Who waits for an approval?",
+            "approve-gate list --org https://dev.azure.com/ORG --project GPU",
+        )
+        .example(
+            "Release the commit that you reviewed",
+            "approve-gate approve --build 512 --commit SHA --wait 5m",
+        )
+        .example(
+            "Why does it not start?",
+            "approve-gate triage 'https://dev.azure.com/ORG/GPU/_build/results?buildId=512'",
+        )
+}

@@ -1,0 +1,44 @@
+//! Releases a gated Azure Pipelines run, and says why a build is stuck.
+
+mod api;
+mod args;
+mod commit;
+mod decide;
+mod gate;
+mod list;
+mod model;
+mod target;
+mod timeline;
+mod triage;
+mod watch;
+
+pub use args::{Args, spec};
+use ci_guards_step::{Report, Step};
+
+use crate::api::Service;
+use crate::args::Command;
+use crate::decide::Decision;
+use crate::target::Target;
+
+pub fn run(args: Args, step: &Step) -> Report {
+    dispatch(&args, step).unwrap_or_else(Report::usage)
+}
+
+fn dispatch(args: &Args, step: &Step) -> Result<Report, String> {
+    let target = Target::find(args, step)?;
+    let service = Service::new(&target, args.ca_file.as_deref(), step)?;
+    let build = || target.build.ok_or("name the build: --build takes its id or its URL");
+    let timeout = args.timeout();
+    Ok(match &args.command {
+        Command::List => list::run(&service.within(timeout), target.build),
+        Command::Approve(how) => decide::run(&service, build()?, Decision::Approve, how, timeout),
+        Command::Reject(how) => decide::run(&service, build()?, Decision::Reject, how, timeout),
+        Command::Triage { agent_dir: Some(folder) } if !folder.is_dir() => {
+            return Err(format!("--agent-dir {} is no folder", folder.display()));
+        }
+        Command::Triage { agent_dir } => {
+            triage::run(&service.within(timeout), build()?, agent_dir.as_deref())
+        }
+        Command::Watch(pace) => watch::run(&service, build()?, pace, timeout),
+    })
+}
