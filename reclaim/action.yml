@@ -14,6 +14,9 @@ inputs:
   any-suffix:
     description: "Leave the suffix out on purpose, and match by the prefix alone."
     default: "false"
+  this-job:
+    description: "Cancel what dispatch-slurm submitted in this CI job, in place of matching names."
+    default: "false"
   timeout:
     description: "Give up after this long. Default: `RECLAIM_TIMEOUT`, or else `120s`."
     default: ""
@@ -52,6 +55,7 @@ runs:
         CI_GUARDS_INPUT_SUFFIX: ${{ inputs.suffix }}
         CI_GUARDS_INPUT_ANYPREFIX: ${{ inputs.any-prefix }}
         CI_GUARDS_INPUT_ANYSUFFIX: ${{ inputs.any-suffix }}
+        CI_GUARDS_INPUT_THISJOB: ${{ inputs.this-job }}
         CI_GUARDS_INPUT_TIMEOUT: ${{ inputs.timeout }}
         CI_GUARDS_INPUT_INTERVAL: ${{ inputs.interval }}
         CI_GUARDS_INPUT_USER: ${{ inputs.user }}

@@ -11,8 +11,8 @@ const path = require('node:path');
 
 const QUERY_FAILED = 4;
 const AGENT_ONLY = /^(INPUT_|SECRET_|ENDPOINT_AUTH_|SECUREFILE_TICKET_|VSTS_TASKVARIABLE_|CI_GUARDS_INPUT_)/;
-// Only these guards get the job's token. None of them runs a command of the user's.
-const TAKE_THE_JOB_TOKEN = ['ApproveGate'];
+// Only these tasks and commands get the job's token. None of them runs a command of the user's.
+const TAKES_THE_JOB_TOKEN = /^(ApproveGate .*|DispatchSlurm sweep)$/;
 /** @type {Record<string, string | undefined>} */
 const ARCHITECTURES = { x64: 'x86_64', arm64: 'aarch64' };
 
@@ -27,7 +27,7 @@ function guardEnvironment(task) {
     if (variable in process.env) env[`CI_GUARDS_${variable}`] = process.env[variable];
   }
   const token = process.env.ENDPOINT_AUTH_PARAMETER_SYSTEMVSSCONNECTION_ACCESSTOKEN;
-  if (token && TAKE_THE_JOB_TOKEN.includes(task.name)) env.SYSTEM_ACCESSTOKEN ||= token;
+  if (token && TAKES_THE_JOB_TOKEN.test(`${task.name} ${process.env.INPUT_COMMAND ?? ''}`)) env.SYSTEM_ACCESSTOKEN ||= token;
   return env;
 }
 
@@ -37,7 +37,8 @@ function guardEnvironment(task) {
  */
 function findBinary(guard) {
   if (process.env.CI_GUARDS_BIN_DIR) return path.resolve(process.env.CI_GUARDS_BIN_DIR, guard);
-  const carried = path.join(__dirname, `${guard}-${ARCHITECTURES[process.arch]}-${process.platform}`);
+  const suffix = `-${ARCHITECTURES[process.arch]}-${process.platform}`;
+  const carried = path.join(__dirname, guard + suffix);
   if (!fs.existsSync(carried)) {
     const system = `${process.platform} on ${process.arch}`;
     throw new Error(`this task carries no binary for ${system}. Build one, and set CI_GUARDS_BIN_DIR.`);
@@ -49,8 +50,10 @@ function findBinary(guard) {
   } catch {
     // A container job may mount the tasks read-only.
     const folder = fs.mkdtempSync(path.join(process.env.AGENT_TEMPDIRECTORY || os.tmpdir(), 'ci-guards-'));
-    const copy = path.join(folder, guard);
-    fs.copyFileSync(carried, copy);
+    for (const file of fs.readdirSync(__dirname).filter((name) => name.endsWith(suffix))) {
+      fs.copyFileSync(path.join(__dirname, file), path.join(folder, file));
+    }
+    const copy = path.join(folder, guard + suffix);
     fs.chmodSync(copy, 0o755);
     return copy;
   }

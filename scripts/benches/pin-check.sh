@@ -3,16 +3,23 @@
 source "$(dirname "$0")/../lib/bench.sh"
 
 # Without a folder of real repositories: 40 made-up ones, each with 10 workflows and 2,000 other files.
+# Like real workflows, they have about one reference in each kilobyte.
 invent() {
-  local repository n job
+  local repository n job step
   for repository in "$1"/project{1..40}; do
     mkdir -p "$repository"/{.github/workflows,src/part{1..100}}
     touch "$repository"/src/part{1..100}/file{1..20}.py
     for n in {1..10}; do
       printf 'on: [push, pull_request]\njobs:\n' >"$repository/.github/workflows/$n.yml"
-      for job in {1..8}; do
+      for job in {1..3}; do
         sed -n "/^  test:/,/\.ci\/run/{s/test:/job$job:/;p}" .github/workflows/ci.yml
-        printf '      - uses: example/tool@v%s\n      - run: |\n          make -j4\n          make test\n' "$job"
+        printf '      - uses: example/tool@v%s\n' "$job"
+        for step in {1..6}; do
+          # shellcheck disable=SC2016 # This is a workflow's text.
+          printf '      - name: Part %s\n        if: ${{ !cancelled() }}\n        env:\n          PART: ${{ github.job }}\n        run: |\n' "$step"
+          printf '          %s\n' 'cmake -B build -DCMAKE_BUILD_TYPE=Release -DWITH_CUDA=ON' 'cmake --build build --parallel 4' \
+            'ctest --test-dir build --output-on-failure --output-junit report.xml'
+        done
       done >>"$repository/.github/workflows/$n.yml"
     done
   done

@@ -115,11 +115,19 @@ pub fn violations(
     programs: &[&str],
     scenario: impl Fn(&Case) -> Result<(), String> + Sync,
 ) -> Vec<String> {
+    violations_among(u32::MAX, programs, scenario)
+}
+
+fn violations_among(
+    most_calls: u32,
+    programs: &[&str],
+    scenario: impl Fn(&Case) -> Result<(), String> + Sync,
+) -> Vec<String> {
     let happy = Case::new(0, None, programs);
     scenario(&happy).unwrap_or_else(|violation| panic!("on the happy path: {violation}"));
     assert!(happy.calls() > 0, "the scenario called none of {programs:?}");
 
-    let plans = (1..=happy.calls()).flat_map(|first| {
+    let plans = (1..=happy.calls().min(most_calls)).flat_map(|first| {
         Fault::ALL
             .into_iter()
             .flat_map(move |fault| [first, u32::MAX].map(|last| Plan { fault, first, last }))
@@ -148,7 +156,17 @@ pub fn violations(
 
 #[track_caller]
 pub fn sweep(programs: &[&str], scenario: impl Fn(&Case) -> Result<(), String> + Sync) {
-    let found = violations(programs, scenario);
+    sweep_first(u32::MAX, programs, scenario);
+}
+
+/// For a guard that polls: only its first calls are sure to be made.
+#[track_caller]
+pub fn sweep_first(
+    calls: u32,
+    programs: &[&str],
+    scenario: impl Fn(&Case) -> Result<(), String> + Sync,
+) {
+    let found = violations_among(calls, programs, scenario);
     assert!(found.is_empty(), "{} violations:\n{}", found.len(), found.join("\n\n"));
 }
 

@@ -2,6 +2,7 @@
 
 mod approve_gate;
 mod contract;
+mod dispatch_slurm;
 mod docs;
 mod gate_tier;
 mod generator;

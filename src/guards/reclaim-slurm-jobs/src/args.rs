@@ -5,7 +5,7 @@ use std::time::Duration;
 use ci_guards_step::{Contract, EmptyIs, Spec, duration};
 use clap::{CommandFactory, Parser};
 
-use crate::pattern::NamePattern;
+use crate::pattern::{NamePattern, Selection};
 
 /// Cancel a CI run's Slurm jobs and confirm that they are gone
 #[derive(Debug, Parser)]
@@ -13,7 +13,8 @@ use crate::pattern::NamePattern;
     name = "reclaim-slurm-jobs",
     version,
     override_usage = "reclaim-slurm-jobs --prefix <TEXT> --suffix <TEXT> [OPTIONS]\n       \
-                      reclaim-slurm-jobs <PREFIX> <SUFFIX> [OPTIONS]"
+                      reclaim-slurm-jobs <PREFIX> <SUFFIX> [OPTIONS]\n       \
+                      reclaim-slurm-jobs --this-job [OPTIONS]"
 )]
 pub struct Args {
     /// Cancel jobs whose name starts with this text, taken literally
@@ -31,6 +32,10 @@ pub struct Args {
     /// Leave the suffix out on purpose, and match by the prefix alone
     #[arg(long, conflicts_with = "suffix")]
     any_suffix: bool,
+
+    /// Cancel what dispatch-slurm submitted in this CI job, in place of matching names
+    #[arg(long, conflicts_with_all = ["prefix", "suffix", "any_prefix", "any_suffix", "first"])]
+    this_job: bool,
 
     /// Give up after this long
     #[arg(long, value_name = "DURATION", env = "RECLAIM_TIMEOUT", default_value = "120s")]
@@ -78,7 +83,16 @@ pub fn spec() -> Spec {
 }
 
 impl Args {
-    pub(crate) fn pattern(&self) -> Result<NamePattern, String> {
+    pub(crate) fn selection(&self) -> Result<Selection, String> {
+        if !self.this_job {
+            return self.pattern().map(Selection::Named);
+        }
+        let owner =
+            ci_guards_slurm::Owner::of_this_job().map_err(|why| format!("--this-job: {why}"));
+        owner.map(Selection::DispatchedBy)
+    }
+
+    fn pattern(&self) -> Result<NamePattern, String> {
         // Taken as a name, a mistyped flag would match nothing and look like an empty queue.
         let mut positionals = self.first.iter().chain(&self.second);
         if let Some(word) = positionals.find(|word| word.starts_with("--")) {

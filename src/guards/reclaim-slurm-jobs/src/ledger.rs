@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use ci_guards_slurm::{Job, JobId, Jobs};
 use ci_guards_step::{Answer, QueryError};
 
-use crate::pattern::NamePattern;
+use crate::pattern::Selection;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Outcome {
@@ -42,9 +42,9 @@ pub(crate) struct Ledger {
 
 impl Ledger {
     /// Takes in a listing, and returns the jobs of ours that are new in it.
-    pub(crate) fn observe(&mut self, queue: Answer<Jobs>, pattern: &NamePattern) -> Vec<Job> {
+    pub(crate) fn observe(&mut self, queue: Answer<Jobs>, pattern: &Selection) -> Vec<Job> {
         // A job stays ours if it is renamed, and so does whatever its cancel takes along.
-        let ours = queue.items().iter().filter(|job| pattern.matches(&job.name));
+        let ours = queue.items().iter().filter(|job| pattern.takes(job));
         let targets: BTreeSet<_> = ours.chain(self.seen.values()).map(Job::cancel_id).collect();
         let ours =
             queue.filter(|job| targets.contains(&job.id) || targets.contains(&job.parent_id()));
@@ -106,10 +106,11 @@ mod tests {
     use ci_guards_slurm::PartOf;
 
     use super::*;
+    use crate::pattern::NamePattern;
 
     fn look(ledger: &mut Ledger, jobs: &[Job]) {
         let pattern = NamePattern { prefix: "ci-".to_owned(), suffix: "-1".to_owned() };
-        ledger.observe(Answer::from_complete(jobs.to_vec()), &pattern);
+        ledger.observe(Answer::from_complete(jobs.to_vec()), &Selection::Named(pattern));
     }
 
     fn after(jobs: &[Job]) -> Ledger {

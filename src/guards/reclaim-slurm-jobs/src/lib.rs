@@ -10,15 +10,15 @@ use ci_guards_step::{Halt, Report, Step, Wait};
 
 pub use args::{Args, spec};
 use ledger::{Ledger, Next, Outcome, Time};
-use pattern::NamePattern;
+use pattern::Selection;
 
 pub fn run(args: Args, step: &Step) -> Report {
-    let pattern = match slurm::check_one_cluster().and_then(|()| args.pattern()) {
+    let pattern = match slurm::check_one_cluster().and_then(|()| args.selection()) {
         Ok(pattern) => pattern,
         Err(problem) => return Report::usage(problem),
     };
-    for risk in pattern.risks() {
-        step.warn(&risk);
+    if let Selection::Named(pattern) = &pattern {
+        pattern.risks().iter().for_each(|risk| step.warn(risk));
     }
     let mut ledger = Ledger::default();
     let outcome = reclaim(&args, &pattern, step, &mut ledger);
@@ -27,7 +27,7 @@ pub fn run(args: Args, step: &Step) -> Report {
 
 fn reclaim(
     args: &Args,
-    pattern: &NamePattern,
+    pattern: &Selection,
     step: &Step,
     ledger: &mut Ledger,
 ) -> Result<Outcome, Halt> {
@@ -36,7 +36,10 @@ fn reclaim(
     let user = wait.retry(|call| User::find(args.user.as_deref(), call))?;
     step.waiting_for("squeue to answer");
     loop {
-        let queue = wait.retry(|call| slurm::jobs(&user, call))?;
+        let queue = wait.retry(|call| match pattern {
+            Selection::Named(_) => slurm::jobs(&user, call),
+            Selection::DispatchedBy(_) => slurm::jobs_in_detail(&user, slurm::Show::Live, call),
+        })?;
         let arrivals = ledger.observe(queue, pattern);
         let time = match (wait.is_spent(), wait.is_over()) {
             (true, _) => Time::Spent,

@@ -1,6 +1,33 @@
-//! Which job names are this run's.
+//! Which jobs are this run's.
 
 use std::fmt;
+
+use ci_guards_slurm::{Job, Owner};
+
+#[derive(Debug, Clone)]
+pub(crate) enum Selection {
+    Named(NamePattern),
+    /// What dispatch-slurm submitted for this CI job.
+    DispatchedBy(Owner),
+}
+
+impl Selection {
+    pub(crate) fn takes(&self, job: &Job) -> bool {
+        match self {
+            Self::Named(pattern) => pattern.matches(&job.name),
+            Self::DispatchedBy(owner) => owner.owns(job),
+        }
+    }
+}
+
+impl fmt::Display for Selection {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Named(pattern) => write!(f, "named {pattern}"),
+            Self::DispatchedBy(_) => f.write_str("dispatched by this CI job"),
+        }
+    }
+}
 
 #[derive(Debug, Clone)]
 pub(crate) struct NamePattern {

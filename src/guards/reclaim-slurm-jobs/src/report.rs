@@ -9,7 +9,7 @@ use serde_json::json;
 
 use crate::Args;
 use crate::ledger::{Ledger, Outcome};
-use crate::pattern::NamePattern;
+use crate::pattern::Selection;
 
 pub(crate) fn cancelling(jobs: &[Job]) -> String {
     let ids = joined(jobs.iter().map(|job| job.id));
@@ -19,16 +19,16 @@ pub(crate) fn cancelling(jobs: &[Job]) -> String {
 pub(crate) fn of(
     outcome: &Result<Outcome, Halt>,
     ledger: &Ledger,
-    pattern: &NamePattern,
+    pattern: &Selection,
     args: &Args,
 ) -> Report {
     let (gone, remaining) = (ledger.gone(), ledger.remaining());
     let left = remaining.as_deref().unwrap_or(&[]);
-    let named = |jobs: &[&Job]| format!("{} named {pattern}", count(jobs.len(), "job"));
+    let named = |jobs: &[&Job]| format!("{} {pattern}", count(jobs.len(), "job"));
 
     let report = match outcome {
         Ok(Outcome::NoneMatched) => {
-            let message = format!("the scheduler answered, and has no job named {pattern}");
+            let message = format!("the scheduler answered, and has no job {pattern}");
             Report::new(State::ConfirmedEmpty, "no-match", message)
         }
         Ok(Outcome::Gone) => {
@@ -46,7 +46,7 @@ pub(crate) fn of(
             survivors(Report::new(State::Failed, "jobs-survived", message), left, ledger)
         }
         Err(halt) if left.is_empty() => {
-            let unknown = format!("could not tell whether jobs named {pattern} are in the queue");
+            let unknown = format!("could not tell whether jobs {pattern} are in the queue");
             let report = with_remedy(Report::halted(halt, &unknown), halt);
             report
                 .advise_command("this is not an empty queue; run this again:", rerun(pattern, args))
@@ -96,13 +96,18 @@ fn with_remedy(report: Report, halt: &Halt) -> Report {
     })
 }
 
-fn rerun(pattern: &NamePattern, args: &Args) -> String {
+fn rerun(pattern: &Selection, args: &Args) -> String {
     let mut words = vec!["reclaim-slurm-jobs".to_owned()];
-    for (name, text) in [("prefix", &pattern.prefix), ("suffix", &pattern.suffix)] {
-        words.push(match text.as_str() {
-            "" => format!("--any-{name}"),
-            text => format!("--{name}={}", shell_word(text)),
-        });
+    match pattern {
+        Selection::DispatchedBy(_) => words.push("--this-job".to_owned()),
+        Selection::Named(pattern) => {
+            for (name, text) in [("prefix", &pattern.prefix), ("suffix", &pattern.suffix)] {
+                words.push(match text.as_str() {
+                    "" => format!("--any-{name}"),
+                    text => format!("--{name}={}", shell_word(text)),
+                });
+            }
+        }
     }
     words.extend(args.user.iter().map(|user| format!("--user={}", shell_word(user))));
     words.extend(args.dry_run.then(|| "--dry-run".to_owned()));

@@ -15,6 +15,17 @@ pub fn cancel(ids: &[JobId], call: Call) -> Result<(), Halt> {
     Ok(())
 }
 
+/// Lets a held job start. Only a later listing shows whether it may.
+pub fn release(id: JobId, call: Call) -> Result<(), Halt> {
+    ask("scontrol", ["release", &id.to_string()], call).map(drop)
+}
+
+/// The node on which a job's script was last launched, which `squeue` forgets at a requeue.
+pub fn batch_host(id: JobId, call: Call) -> Result<Option<String>, Halt> {
+    let reply = ask("scontrol", ["show", "job", &id.to_string()], call)?;
+    Ok(reply.split_whitespace().find_map(|word| word.strip_prefix("BatchHost=")).map(str::to_owned))
+}
+
 /// Refuses a `SLURM_CLUSTERS` with several clusters: `scancel` would cancel an id on each of them.
 pub fn check_one_cluster() -> Result<(), String> {
     match std::env::var("SLURM_CLUSTERS") {
@@ -37,6 +48,7 @@ pub(crate) fn ask(
         .without_env(changes_the_reply)
         // Hidden partitions. Spur ignores the variable, and would refuse `--all`.
         .env("SQUEUE_ALL", "1")
+        .env("SCONTROL_ALL", "1")
         .ask(call)?;
     let remarks: Vec<_> = reply.stderr.lines().filter(|line| !line.trim().is_empty()).collect();
     if !remarks.iter().all(|line| is_warning(line)) {
@@ -49,10 +61,17 @@ pub(crate) fn ask(
 }
 
 /// Filters, prompts and log levels. What names the cluster, such as `SLURM_CONF`, stays.
-fn changes_the_reply(variable: &str) -> bool {
+pub(crate) fn changes_the_reply(variable: &str) -> bool {
     ["SQUEUE_", "SCANCEL_", "SCONTROL_"].iter().any(|prefix| variable.starts_with(prefix))
-        || ["SLURM_DEBUG_FLAGS", "SLURM_JSON", "SLURM_YAML", "RUST_LOG", "RUST_BACKTRACE"]
-            .contains(&variable)
+        || [
+            "SLURM_DEBUG_FLAGS",
+            "SLURM_JSON",
+            "SLURM_TIME_FORMAT",
+            "SLURM_YAML",
+            "RUST_LOG",
+            "RUST_BACKTRACE",
+        ]
+        .contains(&variable)
 }
 
 /// Only a line that calls itself a warning is harmless. Any other may mean a partial reply.

@@ -19,6 +19,12 @@ pub struct Job {
     pub state: String,
     pub nodes: String,
     pub reason: String,
+    /// This and `start` are empty unless the job was listed in detail.
+    #[serde(skip)]
+    pub comment: String,
+    /// When it started or is expected to, in the scheduler's words.
+    #[serde(skip)]
+    pub start: String,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -30,7 +36,17 @@ pub enum PartOf {
 impl Job {
     pub fn new(id: JobId, name: &str, state: &str) -> Self {
         let [name, state, user, nodes, reason] = [name, state, "", "", ""].map(str::to_owned);
-        Self { id, part_of: None, name, user, state, nodes, reason }
+        Self {
+            id,
+            part_of: None,
+            name,
+            user,
+            state,
+            nodes,
+            reason,
+            comment: String::new(),
+            start: String::new(),
+        }
     }
 
     /// The id to give `scancel`. It refuses a component of a heterogeneous job on its own.
@@ -51,6 +67,22 @@ impl Job {
 
     pub fn is_pending(&self) -> bool {
         self.state == "PENDING"
+    }
+
+    /// Whether it has let go of its nodes for good. An unknown state has not.
+    pub fn has_ended(&self) -> bool {
+        let ends = [
+            "COMPLETED",
+            "FAILED",
+            "CANCELLED",
+            "TIMEOUT",
+            "NODE_FAIL",
+            "PREEMPTED",
+            "OUT_OF_MEMORY",
+            "BOOT_FAIL",
+            "DEADLINE",
+        ];
+        ends.contains(&self.state.as_str())
     }
 
     /// Whether it has been told to end, and still holds its nodes.

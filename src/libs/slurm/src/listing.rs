@@ -7,45 +7,70 @@ use crate::{Job, JobId, Jobs, PartOf, User, client};
 /// `%i` only tells what a job is part of: `scancel` rejects its text for a pending array.
 const FIELDS: [&str; 7] = ["%A", "%i", "%u", "%T", "%N", "%r", "%j"];
 
+/// These go before the name, whose header ends the header line.
+const DETAILS: [&str; 2] = ["%k", "%S"];
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Show {
+    Live,
+    /// Also those that ended in the last few minutes.
+    Recent,
+}
+
 /// All of the user's jobs that are waiting or still hold a node.
 pub fn jobs(user: &User, call: Call) -> Result<Answer<Jobs>, Halt> {
+    list(user, &[], &[], call)
+}
+
+/// The user's jobs, with their comments and start times.
+pub fn jobs_in_detail(user: &User, show: Show, call: Call) -> Result<Answer<Jobs>, Halt> {
+    list(user, &DETAILS, if show == Show::Recent { &["-t", "all"] } else { &[] }, call)
+}
+
+fn list(user: &User, details: &[&str], flags: &[&str], call: Call) -> Result<Answer<Jobs>, Halt> {
     // Names are printed raw. None can hold a mark that did not exist before this call.
     let mark = format!("<{:016x}>", fastrand::u64(..));
-    let format = format!("{mark}{}{mark}", FIELDS.join(&mark));
+    let format =
+        format!("{mark}{}{mark}", [&FIELDS[..6], details, &FIELDS[6..]].concat().join(&mark));
     // The header stays on. It is the proof that squeue answered, which no output at all is not.
-    let reply = client::ask("squeue", ["-u", user.name(), "-o", &format], call)?;
-    let jobs = parse(&reply, &mark).map_err(|problem| {
+    let reply = client::ask("squeue", [&["-u", user.name(), "-o", &format], flags].concat(), call)?;
+    let jobs = parse(&reply, &mark, details.len()).map_err(|problem| {
         QueryError::new("squeue", Fault::Unreadable(problem.to_owned()), reply.replace(&mark, "|"))
     })?;
     user.check_listing(&jobs, call)?;
     Ok(Answer::from_complete(jobs))
 }
 
-fn parse(reply: &str, mark: &str) -> Result<Vec<Job>, &'static str> {
+fn parse(reply: &str, mark: &str, details: usize) -> Result<Vec<Job>, &'static str> {
     let (before, table) = reply.split_once(mark).ok_or("it has no header line")?;
     // With SLURM_CLUSTERS, squeue names the cluster first.
     if !before.lines().all(|line| line.trim().is_empty() || line.starts_with("CLUSTER: ")) {
         return Err("it has other text before the header line");
     }
     let cells: Vec<&str> = table.split(mark).collect();
-    let (rows, rest) = cells.as_chunks::<{ FIELDS.len() + 1 }>();
-    if !rest.is_empty() || !rows.iter().all(|[.., end]| matches!(*end, "\n" | "\r\n")) {
+    let mut rows = cells.chunks_exact(FIELDS.len() + details + 1);
+    if !rows.remainder().is_empty() || !rows.clone().all(|row| matches!(row, [.., "\n" | "\r\n"])) {
         return Err("a row is cut off or has other text after it");
     }
-    match rows.split_first() {
-        Some(([.., "NAME", _], rows)) => rows.iter().map(job).collect(),
+    match rows.next() {
+        Some([.., "NAME", _]) => rows.map(job).collect(),
         _ => Err("it has no header line"),
     }
 }
 
-fn job([id, label, user, state, nodes, reason, name, _]: &[&str; 8]) -> Result<Job, &'static str> {
+fn job(row: &[&str]) -> Result<Job, &'static str> {
+    let [id, label, user, state, nodes, reason, details @ .., name, _] = row else {
+        return Err("a row is too short");
+    };
+    let [comment, start] =
+        [0, 1].map(|index| details.get(index).map_or_else(String::new, ToString::to_string));
     let part_of = match (label.split_once('_'), label.split_once('+')) {
         (Some((array, _)), _) => Some(PartOf::Array(number(array)?)),
         (_, Some((leader, _))) => Some(PartOf::Heterogeneous(number(leader)?)),
         _ => None,
     };
     let [user, nodes, reason] = [user, nodes, reason].map(ToString::to_string);
-    Ok(Job { part_of, user, nodes, reason, ..Job::new(number(id)?, name, state) })
+    Ok(Job { part_of, user, nodes, reason, comment, start, ..Job::new(number(id)?, name, state) })
 }
 
 fn number(text: &str) -> Result<JobId, &'static str> {
@@ -63,7 +88,7 @@ mod tests {
     const HEADER: &str = "~JOBID~JOBID~USER~STATE~NODELIST~REASON~NAME~\n";
 
     fn read(reply: &str) -> Result<Vec<Job>, &'static str> {
-        parse(&reply.replace('~', MARK), MARK)
+        parse(&reply.replace('~', MARK), MARK, 0)
     }
 
     #[test]
@@ -113,10 +138,10 @@ mod tests {
                 reply.push_str(&format!("~1~1~u~PENDING~~None~{name}~\n").replace('~', MARK));
                 row_ends.push(reply.len());
             }
-            let jobs = parse(&reply, MARK).unwrap();
+            let jobs = parse(&reply, MARK, 0).unwrap();
             prop_assert_eq!(jobs.into_iter().map(|job| job.name).collect::<Vec<_>>(), names);
             for (cut, _) in reply.char_indices().filter(|(at, _)| !row_ends.contains(at)) {
-                prop_assert!(parse(&reply[..cut], MARK).is_err(), "cut at {}", cut);
+                prop_assert!(parse(&reply[..cut], MARK, 0).is_err(), "cut at {}", cut);
             }
         }
     }

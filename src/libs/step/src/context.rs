@@ -31,6 +31,7 @@ pub struct Step {
     /// A wrapped command's output has stopped inside a line, where no workflow command counts.
     pub(crate) mid_line: AtomicBool,
     pub(crate) signals: Signals,
+    is_cleaning_up: AtomicBool,
     started: Instant,
     log: Mutex<Log>,
 }
@@ -80,6 +81,7 @@ impl Step {
             empty_ok: false,
             mid_line: AtomicBool::new(false),
             signals: Signals::default(),
+            is_cleaning_up: AtomicBool::new(false),
             started,
             log: Mutex::new(log),
         }
@@ -179,7 +181,27 @@ impl Step {
     /// Called by every wait: shows signs of life, and fails once the step is cancelled.
     pub fn checkpoint(&self) -> Result<(), Signal> {
         self.show_progress();
-        self.signals.received().map_or(Ok(()), Err)
+        let is_cleaning_up = self.is_cleaning_up.load(Ordering::Relaxed);
+        self.signals.received().filter(|_| !is_cleaning_up).map_or(Ok(()), Err)
+    }
+
+    /// Runs `work`, which may wait and ask although the step is cancelled. It must be brief.
+    pub fn clean_up<T>(&self, work: impl FnOnce() -> T) -> T {
+        self.is_cleaning_up.store(true, Ordering::Relaxed);
+        let result = work();
+        self.is_cleaning_up.store(false, Ordering::Relaxed);
+        result
+    }
+
+    /// Passes on output of the user's own command, unchanged.
+    pub fn relay(&self, bytes: &[u8]) -> io::Result<()> {
+        self.log().last_line = Instant::now();
+        self.mid_line.store(!bytes.ends_with(b"\n"), Ordering::Relaxed);
+        if self.json {
+            io::stderr().write_all(bytes)
+        } else {
+            io::stdout().write_all(bytes).and_then(|()| io::stdout().flush())
+        }
     }
 
     pub fn sleep(&self, length: Duration) -> Result<(), Signal> {

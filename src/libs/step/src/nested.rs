@@ -24,6 +24,16 @@ pub struct InnerResult {
     pub counts: Map<String, Value>,
 }
 
+impl InnerResult {
+    /// Set for a command, this names the file that its guards append their results to.
+    pub const VARIABLE: &str = VARIABLE;
+
+    pub fn read_all(file: &std::path::Path) -> io::Result<Vec<Self>> {
+        let bytes = crate::text::read_limited(file, 16)?;
+        Ok(serde_json::Deserializer::from_slice(&bytes).into_iter().collect::<Result<_, _>>()?)
+    }
+}
+
 pub(crate) struct Outer(OsString);
 
 pub(crate) fn outer() -> Option<Outer> {
@@ -45,10 +55,4 @@ impl Outer {
         let Ok(mut file) = OpenOptions::new().append(true).open(&self.0) else { return Ok(()) };
         file.write_all(format!("{}\n", serde_json::to_string(&result)?).as_bytes())
     }
-}
-
-#[cfg(target_os = "linux")]
-pub(crate) fn read_results(file: &std::path::Path) -> io::Result<Vec<InnerResult>> {
-    let bytes = crate::text::read_limited(file, 16)?;
-    Ok(serde_json::Deserializer::from_slice(&bytes).into_iter().collect::<Result<_, _>>()?)
 }

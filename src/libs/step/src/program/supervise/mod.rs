@@ -43,6 +43,11 @@ pub trait Watcher: Sync {
     /// The command has exited or is about to be ended. Queries must stop now: while one runs, the
     /// guard cannot tell that it has no other children.
     fn ending(&self);
+
+    /// Once this is true, the command is ended as at a time-out.
+    fn wants_stop(&self) -> bool {
+        false
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -114,7 +119,7 @@ impl Program {
         });
         ended.lost_output = flow.lost();
         if let Ok(mailbox) = mailbox {
-            match nested::read_results(mailbox.path()) {
+            match InnerResult::read_all(mailbox.path()) {
                 Ok(inner) => ended.inner = inner,
                 // Some commands empty the temporary folder.
                 Err(error) if error.kind() == io::ErrorKind::NotFound => {}
@@ -172,6 +177,7 @@ impl Supervisor<'_> {
                     .timeout
                     .filter(|limit| started.elapsed() >= *limit)
                     .map(Stopped::Timeout))
+                .or(watcher.wants_stop().then(|| Stopped::Timeout(started.elapsed())))
                 .or(limits.idle_timeout.filter(|limit| silence >= *limit).map(Stopped::Idle));
             if stopped.is_some() {
                 return stopped;

@@ -1,0 +1,3 @@
+fn main() -> std::process::ExitCode {
+    ci_guards_step::main(dispatch_slurm::spec(), dispatch_slurm::run)
+}

@@ -1,0 +1,55 @@
+//! `reservation`: the strict query.
+
+use std::time::Duration;
+
+use ci_guards_slurm::{self as slurm, Reservation};
+use ci_guards_step::{Answer, Call, Halt, Report, State, Step, Wait, text};
+
+/// The reservation, and its free nodes.
+pub(crate) fn ask(name: &str, call: Call) -> Result<Answer<(Reservation, Vec<String>)>, Halt> {
+    let Answer::Found(reservation) = slurm::reservation(name, call)? else {
+        return Ok(Answer::Empty);
+    };
+    let nodes = slurm::nodes(&reservation.nodes, call)?.into_iter();
+    let free = nodes.filter(|node| {
+        reservation.is_active && node.is_free && reservation.nodes.contains(&node.name)
+    });
+    let free = free.map(|node| node.name).collect();
+    Ok(Answer::Found((reservation, free)))
+}
+
+pub(crate) fn run(name: &str, timeout: Duration, step: &Step) -> Report {
+    step.waiting_for("scontrol to answer");
+    match Wait::new(step, timeout, Duration::from_secs(5)).retry(|call| ask(name, call)) {
+        Err(halt) => {
+            Report::halted(&halt, &format!("could not tell whether the reservation {name} exists"))
+                .advise(
+                    "this does not mean that it is gone. Check the controller with `scontrol ping`",
+                )
+        }
+        Ok(Answer::Empty) => Report::new(
+            State::ConfirmedEmpty,
+            "no-reservation",
+            format!("the scheduler answered, and has no reservation {name}"),
+        ),
+        Ok(Answer::Found((Reservation { nodes, is_active, .. }, free))) => {
+            let state =
+                if is_active { format!("{} free", free.len()) } else { "is not active".to_owned() };
+            Report::new(
+                State::Ok,
+                "found",
+                format!(
+                    "the reservation {name} has {}, and {state}",
+                    text::count(nodes.len(), "node")
+                ),
+            )
+            .quote("nodes", &text::excerpt(&nodes.join(","), 2000))
+            .quote("free", &text::excerpt(&free.join(","), 2000))
+            .output("nodes", nodes.join(","))
+            .output("free-nodes", free.join(","))
+            .field("nodes", nodes)
+            .field("free_nodes", free)
+            .field("active", is_active)
+        }
+    }
+}

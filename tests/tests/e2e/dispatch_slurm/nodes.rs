@@ -1,0 +1,101 @@
+//! Bad nodes, and the clean-up on every node.
+
+use ci_guards_tests::{Start, eventually, read};
+use rustix::process::Signal;
+use serde_json::json;
+
+use super::{UNTIL_GO, dispatch, dispatch_with, on_cluster, shell};
+
+const NOTE_NODE: &str = "--cleanup=echo $SLURMD_NODENAME >>cleaned";
+
+#[test]
+fn a_node_that_fails_its_check_is_excluded() {
+    on_cluster("", |cluster| {
+        let check = ["--node-check=[[ $SLURMD_NODENAME == n[34] ]]"];
+        for words in ["run", "run --nodes=2", "run --sbatch-arg=--exclude=n3"] {
+            let run = dispatch_with(cluster, words, &check, "echo $SLURM_JOB_NODELIST >>ran").run();
+            assert_eq!(run.expect_exit(0).json()["excluded"], json!(["n1", "n2"]));
+        }
+        assert_eq!(read(cluster.sandbox.path("ran")), "n3\nn[3-4]\nn4\n");
+        let run =
+            dispatch_with(cluster, "run", &["--node-check=echo no GPU; false"], "rm ran").run();
+        run.expect_exit(1).expect_text("no GPU").expect_text("failed its node check on n4");
+        assert!(cluster.sandbox.path("ran").exists());
+    });
+}
+
+#[test]
+fn a_failed_launch_is_tried_elsewhere_five_times_at_most() {
+    on_cluster("", |cluster| {
+        cluster.wrap("sbatch", r#"[[ -e tried ]] || set -- "${@/#--output=*/--output=/nowhere/log}"; touch tried; real "$@""#);
+        let result = dispatch(cluster, "run", "true").run().expect_exit(0).json();
+        assert_eq!((&result["excluded"], &result["nodes"]), (&json!(["n1"]), &json!(["n2"])));
+        cluster.wrap("sbatch", r#"real --parsable --output=/nowhere/log --wrap true"#);
+        assert_eq!(
+            dispatch(cluster, "run", "true").run().expect_result(1, "launch-failed").json()["attempts"],
+            5
+        );
+    });
+}
+
+#[test]
+fn a_job_that_is_held_after_a_requeue_is_replaced() {
+    on_cluster("Prolog=/tmp/ci-guards-prolog-*", |cluster| {
+        // Slurm requeues and holds a job whose prolog fails, if the job allows that.
+        cluster
+            .wrap("sbatch", r#"[[ -e tried ]] || unset SBATCH_NO_REQUEUE; touch tried; real "$@""#);
+        let conf = cluster.conf();
+        let prolog = tempfile::Builder::new()
+            .prefix("ci-guards-prolog-")
+            .tempfile_in("/tmp")
+            .unwrap()
+            .into_temp_path();
+        let body = format!("[[ $SLURM_CONF != {} || $SLURM_JOB_ID != 1 ]]", conf.display());
+        shell(
+            cluster,
+            &format!(
+                "install '{}' {}",
+                cluster.sandbox.script("prolog", &body).display(),
+                prolog.display()
+            ),
+        );
+        let run = dispatch(cluster, "run", "true").run();
+        assert_eq!(
+            run.expect_exit(0).expect_text("requeued held").json()["excluded"],
+            json!(["n1"])
+        );
+    });
+}
+
+#[test]
+fn the_cleanup_runs_on_every_node_however_the_job_ends() {
+    on_cluster("", |cluster| {
+        let cleaned = || shell(cluster, "sort cleaned | xargs; rm cleaned");
+        for (words, nodes) in
+            [("run", "n1"), ("run --nodes=2", "n1 n2"), ("hold --nodes=2", "n1 n2")]
+        {
+            dispatch_with(cluster, words, &[NOTE_NODE], "srun true; exit 1")
+                .run()
+                .expect_result(1, "command-failed");
+            assert_eq!(cleaned(), nodes);
+
+            let running = dispatch_with(cluster, words, &[NOTE_NODE], UNTIL_GO).start();
+            running.await_text("begun").signal(Signal::INT);
+            running.finish().expect_exit(130);
+            eventually("the job has left", || cluster.queue().is_empty());
+            assert_eq!(cleaned(), nodes, "{words}");
+        }
+        let running =
+            dispatch_with(cluster, "run", &[NOTE_NODE], &format!("trap '' TERM; {UNTIL_GO}"))
+                .start();
+        running.await_text("begun");
+        shell(cluster, "scancel --me");
+        running.finish().expect_result(1, "job-cancelled");
+        assert_eq!(cleaned(), "n1");
+        for words in ["run", "run --nodes=2", "hold"] {
+            dispatch(cluster, &format!("{words} --cleanup=false"), "true")
+                .run()
+                .expect_result(1, "cleanup-failed");
+        }
+    });
+}

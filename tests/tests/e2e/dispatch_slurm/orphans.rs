@@ -1,0 +1,151 @@
+//! Dispatchers that were killed: `reclaim-slurm-jobs --this-job`, and `sweep`.
+
+use std::process::Command;
+
+use ci_guards_tests::azure::SECRET;
+use ci_guards_tests::cluster::Cluster;
+use ci_guards_tests::devops::{DevOps, PROJECT};
+use ci_guards_tests::http::{Reply, Request, Server};
+use ci_guards_tests::{Start, read};
+use rustix::process::Signal;
+use serde_json::json;
+
+use super::{UNTIL_GO, dispatch, dispatch_with, github_job, guard, on_cluster, shell};
+
+fn orphan(dispatcher: &mut Command) {
+    let running = dispatcher.start();
+    running.await_text("begun").signal(Signal::KILL);
+    running.finish();
+}
+
+#[test]
+fn this_job_takes_its_own_legs_jobs_and_no_others() {
+    on_cluster("", |cluster| {
+        let reclaim = |run, runner| {
+            github_job(
+                cluster.guard("reclaim-slurm-jobs").args(["--this-job", "--json"]),
+                run,
+                runner,
+            )
+            .run()
+        };
+        reclaim("7", "a").expect_result(3, "no-match");
+        for (run, runner) in [("7", "a"), ("7", "a"), ("7", "b"), ("77", "a")] {
+            orphan(github_job(
+                &mut dispatch_with(
+                    cluster,
+                    "run",
+                    &["--cleanup=echo $SLURM_JOB_ID >>cleaned"],
+                    UNTIL_GO,
+                ),
+                run,
+                runner,
+            ));
+        }
+        shell(
+            cluster,
+            "scontrol update JobId=1 Name=renamed; scontrol update JobId=2 Comment=rewritten",
+        );
+        assert_eq!(reclaim("7", "a").expect_exit(0).json()["cancelled"], json!([1, 2]));
+        assert_eq!((cluster.queue(), read(cluster.sandbox.path("cleaned")).len()), (vec![3, 4], 4));
+        cluster.guard("reclaim-slurm-jobs").arg("--this-job").run().expect_exit(2);
+        shell(cluster, "scancel --me");
+    });
+}
+
+/// Run 1 has finished, 2 is active, 3 is in its second attempt, and 4 is not found.
+pub(super) fn github(request: &Request) -> Reply {
+    assert_eq!(request.header("authorization"), "Bearer github-token");
+    let run = |id: u8, status: &str, attempt: u8| {
+        Reply::json(200, &json!({ "id": id, "status": status, "run_attempt": attempt }))
+    };
+    match request.path.strip_prefix("/repos/Org/Project/actions/runs/").unwrap() {
+        "1" => run(1, "completed", 1),
+        "2" => run(2, "waiting", 1),
+        "3" => run(3, "in_progress", 2),
+        _ => Reply::json(404, &json!({ "message": "Not Found" })),
+    }
+}
+
+pub(super) fn sweeper(cluster: &Cluster, api: &Server, flags: &str) -> Command {
+    let mut command = guard(cluster, format!("sweep {flags}").trim());
+    github_job(&mut command, "99", "sweeper")
+        .envs([("GITHUB_API_URL", &*api.url), ("GITHUB_TOKEN", "github-token")]);
+    command
+}
+
+#[test]
+fn sweep_cancels_only_what_is_confirmed_finished() {
+    on_cluster("", |cluster| {
+        let api = Server::start(github);
+        let sweep = |flags| sweeper(cluster, &api, flags).run();
+        sweep("").expect_result(3, "no-orphan");
+        let other = [
+            ("GITHUB_RUN_ATTEMPT", "2"),
+            ("GITHUB_REPOSITORY", "org/other"),
+            ("GITHUB_SERVER_URL", "https://ghe.test"),
+        ];
+        for (run, variable) in [
+            ("1", None),
+            ("2", None),
+            ("3", None),
+            ("3", Some(other[0])),
+            ("1", Some(other[1])),
+            ("1", Some(other[2])),
+        ] {
+            orphan(github_job(&mut dispatch(cluster, "run", UNTIL_GO), run, "a").envs(variable));
+        }
+        let legacy =
+            ["old-1-x", "old-3-x", "my-old-1-x"].map(|name| cluster.submit(name, &["--hold"]));
+        sweep("--dry-run").expect_result(0, "would-cancel");
+        assert_eq!(
+            sweep("").expect_result(0, "swept").json()["cancelled"].as_array().unwrap().len(),
+            2
+        );
+        assert_eq!(cluster.queue(), [2, 4, 5, 6, 7, 8, 9]);
+
+        cluster.submit("old-4-x", &["--hold"]);
+        let run = sweep(r"--pattern=old-(\d+)-.*");
+        assert_eq!(
+            run.expect_result(4, "run-unknown").expect_text("404").json()["cancelled"],
+            json!([legacy[0]])
+        );
+        assert_eq!(cluster.queue(), [2, 4, 5, 6, 8, 9, 10]);
+        sweep("--pattern=old-.*").expect_result(2, "usage");
+
+        cluster.submit("old-1-y", &["--hold"]);
+        cluster.wrap("scancel", "true");
+        sweep(r"--pattern=old-(\d+)-y --timeout=1").expect_result(1, "jobs-survived");
+        shell(cluster, "rm bin/scancel; scancel --me");
+    });
+}
+
+#[test]
+fn sweep_asks_azure_about_the_build_and_the_jobs_attempt() {
+    on_cluster("", |cluster| {
+        let devops = DevOps::start();
+        let in_azure = |mut command: Command, build: &str| {
+            command.envs([
+                ("SYSTEM_COLLECTIONURI", &*devops.org()),
+                ("SYSTEM_TEAMPROJECT", PROJECT),
+                ("BUILD_REPOSITORY_NAME", "r"),
+            ]);
+            command.envs([
+                ("BUILD_BUILDID", build),
+                ("SYSTEM_JOBID", "JOB"),
+                ("SYSTEM_JOBATTEMPT", "1"),
+                ("SYSTEM_ACCESSTOKEN", SECRET),
+            ]);
+            command
+        };
+        for build in 1..=3 {
+            devops.world().add_build(build);
+            orphan(&mut in_azure(dispatch(cluster, "run", UNTIL_GO), &build.to_string()));
+        }
+        devops.world().finish(1, "canceled", "abandoned");
+        devops.world().record(2, "job")["attempt"] = json!(2);
+        in_azure(guard(cluster, "sweep"), "9").run().expect_result(0, "swept");
+        assert_eq!(cluster.queue(), [3]);
+        in_azure(cluster.guard("reclaim-slurm-jobs"), "3").arg("--this-job").run().expect_exit(0);
+    });
+}
