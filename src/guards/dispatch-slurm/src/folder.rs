@@ -93,6 +93,8 @@ impl Folder {
     pub(crate) fn attempt(&self, number: usize, kind: Kind, nodes: u32) -> io::Result<Attempt> {
         let attempt = Attempt(self.0.join(number.to_string()));
         fs::create_dir(&attempt.0)?;
+        // An inner guard appends to this file, and does not create it.
+        fs::write(attempt.0.join("inner"), "")?;
         let (path, kind) =
             (attempt.0.to_string_lossy(), if kind == Kind::Hold { "hold" } else { "run" });
         let head =
@@ -172,10 +174,7 @@ impl Attempt {
     }
 
     pub(crate) fn inner_results(&self) -> io::Result<Vec<InnerResult>> {
-        match InnerResult::read_all(&self.0.join("inner")) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Vec::new()),
-            read => read,
-        }
+        InnerResult::read_all(&self.0.join("inner"))
     }
 
     /// Relays the log from `offset` on, and returns how much that was. Opening it again each time

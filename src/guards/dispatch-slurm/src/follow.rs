@@ -26,9 +26,10 @@ pub(crate) fn tick(since: Instant) -> Duration {
 impl Dispatch<'_> {
     pub(crate) fn follow(&mut self, job: &mut Submitted) -> Result<Next, Halt> {
         let (attempt, step, log) = (job.attempt.clone(), self.step, Log::default());
+        let early = self.await_start(job);
         thread::scope(|scope| {
             let relay = scope.spawn(|| log.relay(&attempt, step));
-            let ended = self.await_start(job).and_then(|early| match (early, self.kind) {
+            let ended = early.and_then(|early| match (early, self.kind) {
                 (Some(early), _) => Ok(early),
                 (None, Kind::Run) => self.await_end(job, None),
                 (None, Kind::Hold) => self.hold(job),
@@ -187,12 +188,8 @@ impl Dispatch<'_> {
         may_ask: bool,
     ) -> Result<Option<Next>, Halt> {
         if verdict::is_held_after_requeue(listed) {
-            let host = self.aside("on which node the launch failed", "excluding none", |call| {
-                slurm::batch_host(job.id, call)
-            })?;
-            let nodes = host
-                .flatten()
-                .map_or_else(|| job.nodes.iter().take(1).cloned().collect(), |host| vec![host]);
+            // Slurm forgets the node at a requeue, and drains it itself. It may have been seen before.
+            let nodes: Vec<_> = job.nodes.iter().take(1).cloned().collect();
             return Ok(Some(Next::Retry(Verdict::launch_failed(listed, &nodes), nodes)));
         }
         let is_hopeless = verdict::can_never_start(listed);
@@ -222,6 +219,8 @@ impl Dispatch<'_> {
         let (mut looked, mut is_listed_as_over) = (since, self.is_clear);
         let (mut ending_since, mut error) =
             (is_listed_as_over.then_some(since), None::<QueryError>);
+        // What was listed before the start says nothing about the end.
+        job.job = job.job.take().filter(|_| is_listed_as_over);
         step.waiting_for(&format!("job {} to end", job.id));
         loop {
             self.read_records(job);

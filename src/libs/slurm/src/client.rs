@@ -20,12 +20,6 @@ pub fn release(id: JobId, call: Call) -> Result<(), Halt> {
     ask("scontrol", ["release", &id.to_string()], call).map(drop)
 }
 
-/// The node on which a job's script was last launched, which `squeue` forgets at a requeue.
-pub fn batch_host(id: JobId, call: Call) -> Result<Option<String>, Halt> {
-    let reply = ask("scontrol", ["show", "job", &id.to_string()], call)?;
-    Ok(reply.split_whitespace().find_map(|word| word.strip_prefix("BatchHost=")).map(str::to_owned))
-}
-
 /// Refuses a `SLURM_CLUSTERS` with several clusters: `scancel` would cancel an id on each of them.
 pub fn check_one_cluster() -> Result<(), String> {
     match std::env::var("SLURM_CLUSTERS") {

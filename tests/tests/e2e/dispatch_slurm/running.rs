@@ -28,10 +28,14 @@ fn arguments_and_output_pass_unchanged_and_nothing_is_left() {
         );
         assert_eq!(shell(cluster, "ls -A 100%j; squeue -h -t all -o %l"), "1:50:00");
 
-        let run =
-            dispatch(cluster, "run --gpus=2", "seq 500000; echo $CUDA_VISIBLE_DEVICES >&2; exit 3")
-                .run();
-        run.expect_result(1, "command-failed").expect_text("\n500000\n0,1\n");
+        let run = dispatch(
+            cluster,
+            "run --gpus=2",
+            "head -c 3000000 /dev/zero | tr -c x x; echo; echo gpus=$SLURM_GPUS >&2; exit 3",
+        )
+        .run();
+        run.expect_result(1, "command-failed")
+            .expect_text(&format!("\n{}\ngpus=2\n", "x".repeat(3_000_000)));
         assert_eq!([&run.json()["exit_code"], &run.json()["attempts"]], [3, 1]);
         dispatch(cluster, "run", "kill -SEGV $$").run().expect_result(1, "signal");
     });

@@ -7,7 +7,7 @@ use ci_guards_tests::{Start, bin_dir, command};
 use super::{GUARD, on_cluster, reserve};
 
 const TESTS: [(&str, i32, &str); 3] = [
-    ("def test_a(): pass", 0, "passed"),
+    ("def test_a(): pass", 0, "tests-passed"),
     ("def test_a(): assert 0", 1, "tests-failed"),
     ("", 3, "no-tests"),
 ];
