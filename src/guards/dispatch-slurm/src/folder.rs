@@ -99,7 +99,9 @@ impl Folder {
             (attempt.0.to_string_lossy(), if kind == Kind::Hold { "hold" } else { "run" });
         let head =
             format!("#!/bin/bash\nattempt={} kind={kind} nodes={nodes}\n", text::shell_word(&path));
-        fs::write(attempt.script(), head + include_str!("job.sh"))?;
+        fs::write(attempt.0.join("job.sh"), head.clone() + include_str!("job.sh"))?;
+        // If Spur sees `srun` in a script, it holds the other nodes with one that never ends.
+        fs::write(attempt.script(), head + "exec bash \"$attempt/job.sh\"\n")?;
         Ok(attempt)
     }
 }
@@ -131,7 +133,7 @@ pub(crate) struct End {
 
 impl Attempt {
     pub(crate) fn script(&self) -> PathBuf {
-        self.0.join("job.sh")
+        self.0.join("submit.sh")
     }
 
     pub(crate) fn log(&self) -> PathBuf {

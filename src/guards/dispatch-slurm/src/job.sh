@@ -1,8 +1,12 @@
 # shellcheck shell=bash disable=SC2154
 # The job's script. The lines above it set `attempt`, `kind` and `nodes`.
 # With no argument it is the batch script. With `check` or `keep` it is one node's part.
+unset cleanup_script cleanup
 shared=${attempt%/*}
-node=${SLURMD_NODENAME:-$HOSTNAME}
+# On Spur a step inherits the name of the node that started it.
+[[ $# == 0 || -z ${SPUR_JOB_ID:-} ]] || SLURMD_NODENAME=$(uname -n)
+export SLURMD_NODENAME=${SLURMD_NODENAME:-$HOSTNAME}
+node=$SLURMD_NODENAME
 
 # A record appears whole or not at all.
 record() { printf '%s\n' "$2" >"$attempt/.$1" && mv -f "$attempt/.$1" "$attempt/$1"; }
@@ -13,7 +17,9 @@ count() {
   [[ -e ${found[0]} ]] && ((${#found[@]} >= $2))
 }
 
-users_script() { bash -eo pipefail "$shared/$1" </dev/null; }
+# Read now: Spur lists a cancelled job as gone at once, and the dispatcher then removes the folder.
+[[ ! -e $shared/cleanup ]] || cleanup_script=$(<"$shared/cleanup")
+users_script() { bash -eo pipefail -c "$1" </dev/null; }
 
 on_each_node() {
   if ((nodes == 1)); then
@@ -28,20 +34,26 @@ trap 'signalled=1' TERM INT HUP
 
 case ${1:-} in
   check)
-    users_script node-check || record "bad.$node" "$?"
+    users_script "$(<"$shared/node-check")" || record "bad.$node" "$?"
     exit 0
     ;;
   keep)
     # No step can start after a cancel, so the one that cleans up waits from the beginning.
-    record "keeper.$node" ''
+    record "keeper.$node.${SLURM_PROCID:-}" ''
     until ((signalled)) || count 'done' 1 || [[ ! -d $attempt ]]; do sleep 0.2; done
     # The command got the same signal, and gets a moment to stop what it started.
     ((!signalled)) || sleep 1
     trap '' TERM
-    users_script cleanup
+    users_script "$cleanup_script"
     exit
     ;;
 esac
+
+# Spur runs the script on every node, and the job lasts until each copy has ended.
+if ((nodes > 1 && ${SPUR_NODE_RANK:-0} > 0)); then
+  until ((signalled)) || count end 1 || count claim/void 1 || [[ ! -d $attempt ]]; do sleep 0.2; done
+  exit 0
+fi
 
 # Whoever makes this first decides: the job runs, or the dispatcher has given this submit up.
 mkdir "$attempt/claim" 2>/dev/null || exit 99
@@ -57,7 +69,7 @@ if [[ -e $shared/node-check ]]; then
 fi
 
 keepers=
-if [[ -e $shared/cleanup ]] && ((nodes > 1)); then
+if [[ -v cleanup_script ]] && ((nodes > 1)); then
   (
     trap : TERM
     on_each_node keep
@@ -91,7 +103,7 @@ else
   status=$?
   if ((signalled)); then
     # A command that ignores the signal must not use up the time for the clean-up.
-    if [[ -e $shared/cleanup ]]; then
+    if [[ -v cleanup_script ]]; then
       for _ in {1..30}; do kill -0 "$command" 2>/dev/null && sleep 0.1; done
       kill -KILL -- "-$command" 2>/dev/null
     fi
@@ -105,10 +117,10 @@ if [[ -n $keepers ]]; then
   while kill -0 "$keepers" 2>/dev/null; do wait "$keepers"; done
   wait "$keepers"
   cleanup=$?
-elif [[ -e $shared/cleanup ]]; then
+elif [[ -v cleanup_script ]]; then
   (
     trap '' TERM
-    users_script cleanup
+    users_script "$cleanup_script"
   )
   cleanup=$?
 fi

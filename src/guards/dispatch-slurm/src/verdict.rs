@@ -187,7 +187,9 @@ fn judge(job: &Submitted, inner: &[InnerResult]) -> Next {
                     format!("failed its node check on {}", bad.join(",")),
                 ),
             };
-            return Next::Retry(verdict, if bad.is_empty() { job.nodes.clone() } else { bad });
+            // Spur gives a host's name, which need not be its node's.
+            let is_named = !bad.is_empty() && bad.iter().all(|node| job.nodes.contains(node));
+            return Next::Retry(verdict, if is_named { bad } else { job.nodes.clone() });
         }
         (None, Some(end)) if end.exit_code == 0 && has_failed => {
             failed("job-failed", "is FAILED, although the command exited 0".to_owned())
