@@ -17,6 +17,28 @@ const TAKES_THE_JOB_TOKEN = /^(ApproveGate .*|DispatchSlurm sweep)$/;
 const ARCHITECTURES = { x64: 'x86_64', arm64: 'aarch64' };
 
 /**
+ * What the guard needs to sign in with a connection. It keeps this from the commands that it runs.
+ * @param {string} id
+ * @param {string | undefined} jobToken
+ * @returns {Record<string, string | undefined>}
+ */
+function serviceConnection(id, jobToken) {
+  /** @type {(name: string) => string | undefined} */
+  const get = (name) => process.env[`ENDPOINT_${name}`] || undefined;
+  return {
+    id,
+    jobToken,
+    oidcUrl: process.env.SYSTEM_OIDCREQUESTURI,
+    scheme: get(`AUTH_SCHEME_${id}`),
+    endpoint: get(`URL_${id}`),
+    authority: get(`DATA_${id}_ENVIRONMENTAUTHORITYURL`),
+    tenant: get(`AUTH_PARAMETER_${id}_TENANTID`),
+    client: get(`AUTH_PARAMETER_${id}_SERVICEPRINCIPALID`),
+    key: get(`AUTH_PARAMETER_${id}_SERVICEPRINCIPALKEY`),
+  };
+}
+
+/**
  * @param {Task} task
  * @returns {NodeJS.ProcessEnv}
  */
@@ -28,6 +50,8 @@ function guardEnvironment(task) {
   }
   const token = process.env.ENDPOINT_AUTH_PARAMETER_SYSTEMVSSCONNECTION_ACCESSTOKEN;
   if (token && TAKES_THE_JOB_TOKEN.test(`${task.name} ${process.env.INPUT_COMMAND ?? ''}`)) env.SYSTEM_ACCESSTOKEN ||= token;
+  const connection = process.env.INPUT_SERVICECONNECTION;
+  if (connection) env.CI_GUARDS_CONNECTION = JSON.stringify(serviceConnection(connection, token));
   return env;
 }
 

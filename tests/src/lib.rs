@@ -1,6 +1,7 @@
 //! Support for the end-to-end tests. Whatever is missing makes a test fail; nothing skips.
 
 pub mod act;
+pub mod arm;
 pub mod azure;
 pub mod cluster;
 pub mod devops;

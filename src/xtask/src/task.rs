@@ -39,6 +39,7 @@ pub fn definition(guard: &Interface, workspace: &Workspace) -> Result<String> {
 fn input((input, default): (&Parameter, &str)) -> Value {
     // Never `filePath`: the agent turns an empty one into the sources folder.
     let kind = match input.kind {
+        _ if input.name == "service-connection" => "connectedService:AzureRM",
         Kind::Switch if !default.is_empty() => "boolean",
         Kind::List | Kind::TrailingCommand => "multiLine",
         _ => "string",

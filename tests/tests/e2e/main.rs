@@ -9,6 +9,7 @@ mod generator;
 mod installer;
 mod pin_check;
 mod reclaim;
+mod reclaim_gpu_quota;
 mod release;
 mod run_phase;
 mod task_definition;

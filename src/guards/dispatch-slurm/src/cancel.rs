@@ -23,8 +23,11 @@ pub(crate) fn until_gone(
         }
         // Waiting jobs go first, or they would start on the nodes that the others free.
         left.sort_by_key(|job| !job.is_pending());
-        let ids: Vec<_> =
-            left.iter().filter(|job| !has_tried || !job.is_completing()).map(Job::cancel_id).collect();
+        let ids: Vec<_> = left
+            .iter()
+            .filter(|job| !has_tried || !job.is_completing())
+            .map(Job::cancel_id)
+            .collect();
         has_tried = true;
         match wait.act(|call| slurm::cancel(&ids, call)) {
             Err(Halt::Query(error)) if !error.fault.is_permanent() => wait.note(&error),

@@ -160,7 +160,7 @@ fn exchange(host: &Host, request: &Request, limit: Duration) -> Result<Response,
     if bytes.len() > request.most_bytes {
         return Err(QueryError::new(request.name(), Fault::TooLong(request.most_bytes), ""));
     }
-    if request.token.is_some() {
+    if request.token.as_ref().is_some_and(|token| token.is_in(&bytes)) {
         bytes = redact(&String::from_utf8_lossy(&bytes)).into_bytes();
     }
     let headers = head.headers.iter().map(|(name, value)| {

@@ -3,6 +3,7 @@
 use std::time::{Duration, SystemTime};
 
 use ci_guards_step::{Fault, QueryError, text};
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use ureq::http::Method;
 
 use crate::{Token, Url};
@@ -16,11 +17,20 @@ pub struct Request {
     pub(crate) token: Option<Token>,
     pub(crate) body: Option<String>,
     pub(crate) most_bytes: usize,
+    shows_query: bool,
 }
 
 impl Request {
     fn new(method: Method, url: Url) -> Self {
-        Self { method, url, headers: Vec::new(), token: None, body: None, most_bytes: 32 << 20 }
+        Self {
+            method,
+            url,
+            headers: Vec::new(),
+            token: None,
+            body: None,
+            most_bytes: 32 << 20,
+            shows_query: true,
+        }
     }
 
     pub fn get(url: Url) -> Self {
@@ -34,6 +44,32 @@ impl Request {
     pub fn patch(url: Url, json: String) -> Self {
         Self { body: Some(json), ..Self::new(Method::PATCH, url) }
             .header("Content-Type", "application/json")
+    }
+
+    pub fn delete(url: Url) -> Self {
+        Self::new(Method::DELETE, url)
+    }
+
+    pub fn post_json(url: Url, json: String) -> Self {
+        Self { method: Method::POST, ..Self::patch(url, json) }
+    }
+
+    /// A form may hold a secret, so it goes only where a token may.
+    pub fn post_form(url: Url, fields: &[(&str, &str)]) -> Result<Self, String> {
+        url.check_private()?;
+        let pairs = fields.iter().map(|(name, value)| {
+            format!("{name}={}", utf8_percent_encode(value, NON_ALPHANUMERIC))
+        });
+        let request = Self {
+            body: Some(pairs.collect::<Vec<_>>().join("&")),
+            ..Self::new(Method::POST, url)
+        };
+        Ok(request.header("Content-Type", "application/x-www-form-urlencoded"))
+    }
+
+    /// Keeps the query, which may hold a signature, out of errors.
+    pub fn with_secret_query(self) -> Self {
+        Self { shows_query: false, ..self }
     }
 
     pub fn header(mut self, name: &'static str, value: &str) -> Self {
@@ -53,7 +89,9 @@ impl Request {
 
     /// What errors call the request.
     pub fn name(&self) -> String {
-        format!("{} {}", self.method, self.url)
+        let mut name = format!("{} {}", self.method, self.url);
+        name.truncate(name.find('?').filter(|_| !self.shows_query).unwrap_or(name.len()));
+        name
     }
 }
 

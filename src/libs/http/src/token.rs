@@ -26,12 +26,7 @@ impl Token {
     }
 
     fn new(home: &Url, scheme: &'static str, sent: String, secret: &str) -> Result<Self, String> {
-        if !home.is_secure() && !home.is_loopback() {
-            return Err(format!(
-                "a token is not sent over plain HTTP to {}: use https",
-                home.host()
-            ));
-        }
+        home.check_private()?;
         if secret.is_empty() || !secret.bytes().all(|byte| byte.is_ascii_graphic()) {
             return Err("the token is empty, or holds a space or other stray character".to_owned());
         }
@@ -42,11 +37,18 @@ impl Token {
         (url.origin == self.origin).then(|| format!("{} {}", self.scheme, self.sent))
     }
 
+    /// Anything shorter is no secret, and would match ordinary text.
+    fn forms(&self) -> impl Iterator<Item = &String> {
+        [&self.sent, &self.secret].into_iter().filter(|form| form.len() >= 8)
+    }
+
+    pub(crate) fn is_in(&self, bytes: &[u8]) -> bool {
+        self.forms().any(|form| memchr::memmem::find(bytes, form.as_bytes()).is_some())
+    }
+
     /// Proxies and error pages echo what they were sent.
     pub(crate) fn redact(&self, text: &str) -> String {
-        // Anything shorter is no secret, and would match ordinary text.
-        let forms = [&self.sent, &self.secret].into_iter().filter(|form| form.len() >= 8);
-        forms.fold(text.to_owned(), |text, form| text.replace(form, "***"))
+        self.forms().fold(text.to_owned(), |text, form| text.replace(form, "***"))
     }
 }
 

@@ -59,6 +59,14 @@ impl Url {
         self.origin.is_loopback()
     }
 
+    /// Fails unless a secret may be sent here.
+    pub fn check_private(&self) -> Result<(), String> {
+        if self.is_secure() || self.is_loopback() {
+            return Ok(());
+        }
+        Err(format!("a token is not sent over plain HTTP to {}: use https", self.host()))
+    }
+
     pub fn has_origin_of(&self, other: &Self) -> bool {
         self.origin == other.origin
     }

@@ -150,6 +150,12 @@ impl Step {
         self.print_aside(&format!("{}\n{}", text::line(message), terminal::quote(words)));
     }
 
+    /// Writes something to the log and the job summary at once, before a step that cannot be undone.
+    pub fn record(&self, title: &str, lines: &str) -> io::Result<()> {
+        self.print(Stream::Err, &format!("{}:\n{}", text::line(title), terminal::quote(lines)))?;
+        render::add_to_summary(self, "record", || render::markdown::quote(title, lines) + "\n\n")
+    }
+
     /// Logs a warning, once, and keeps it for the report.
     pub fn warn(&self, message: &str) {
         if self.log().notes.warnings.iter().any(|known| known == message) {

@@ -36,7 +36,7 @@ fn github<'a>(step: &'a Node<'a>, around: &[&'a Node<'a>]) -> Option<ShellStep<'
     let is_windows = |job: &&Node| {
         job.get("runs-on").texts().iter().any(|label| label.to_lowercase().contains("windows"))
     };
-    let options = match setting("shell") {
+    let options = match setting("shell").map(str::to_lowercase).as_deref() {
         None if around.first().is_some_and(is_windows) => return None,
         None | Some("sh") => Options { errexit: true, pipefail: false },
         Some("bash") => Options { errexit: true, pipefail: true },

@@ -15,7 +15,7 @@ pub(super) fn report(guard: &str, report: &Report, warnings: &[String]) -> Strin
     parts.extend(warnings.iter().map(|warning| format!("**Warning:** {}", markdown(warning))));
     parts.extend(report.blocks.iter().map(|block| match block {
         Block::Quote { title, words } | Block::Snippet { title, text: words } => {
-            format!("**{}**\n\n{}", markdown(title), fenced(words))
+            quote(title, words)
         }
         Block::Table(rows) | Block::SummaryTable(rows) => table(rows),
     }));
@@ -30,6 +30,10 @@ pub(super) fn report(guard: &str, report: &Report, warnings: &[String]) -> Strin
         summary.push_str("\n\n");
     }
     summary
+}
+
+pub(crate) fn quote(title: &str, words: &str) -> String {
+    format!("**{}**\n\n{}", markdown(title), fenced(words))
 }
 
 fn fenced(words: &str) -> String {

@@ -3,7 +3,7 @@
 pub(crate) mod azure;
 mod github;
 pub(crate) mod json;
-mod markdown;
+pub(crate) mod markdown;
 pub(crate) mod terminal;
 
 use std::io::{self, Write};
@@ -107,10 +107,17 @@ fn set_outputs(step: &Step, report: &Report) -> io::Result<()> {
 }
 
 fn add_summary(step: &Step, guard: &str, report: &Report) -> io::Result<()> {
-    let summary = || markdown::report(guard, report, &step.notes().warnings);
+    add_to_summary(step, guard, || markdown::report(guard, report, &step.notes().warnings))
+}
+
+pub(crate) fn add_to_summary(
+    step: &Step,
+    name: &str,
+    summary: impl Fn() -> String,
+) -> io::Result<()> {
     match step.ci {
         Ci::GitHub => github::append("GITHUB_STEP_SUMMARY", &summary()),
-        Ci::Azure => step.print(Stream::Err, &azure::upload_summary(guard, &summary())?),
+        Ci::Azure => step.print(Stream::Err, &azure::upload_summary(name, &summary())?),
         Ci::None => Ok(()),
     }
 }

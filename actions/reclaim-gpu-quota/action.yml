@@ -1,0 +1,112 @@
+# Written by `cargo xtask generate`. Do not edit.
+name: "Reclaim GPU quota"
+description: "Free Azure GPU quota for a test VM, deleting only what is proven eligible"
+inputs:
+  command:
+    description: "The subcommand to run. One of `create`, `list`."
+    default: ""
+  empty-ok:
+    description: "Exit 0 in place of 3. The state stays confirmed-empty."
+    default: ""
+  subscription:
+    description: "The subscription's id. For `create`, `list`."
+    default: "(not set)"
+  location:
+    description: "The region, such as eastus. For `create`, `list`."
+    default: "(not set)"
+  size:
+    description: "The VM size. Only resources of exactly this size are eligible. For `create`, `list`."
+    default: "(not set)"
+  priority:
+    description: "The priority of the VM. One of `regular`, `spot`. Default: `regular`. For `create`, `list`."
+    default: ""
+  protect-name:
+    description: "Never delete a resource with such a name. For `create`, `list`. One item a line."
+    default: "(not set)"
+  protect-group:
+    description: "Never delete a resource in such a group. For `create`, `list`. One item a line."
+    default: "(not set)"
+  protect-tag:
+    description: "Never delete a resource that has this tag, or whose group has it. buildID, KEEP_VMSS and DO-NOT-DELETE always count. For `create`, `list`. One item a line."
+    default: "(not set)"
+  only-group:
+    description: "Delete only in such groups. For `create`, `list`. One item a line."
+    default: "(not set)"
+  any-group:
+    description: "Delete in any group of the subscription. For `create`, `list`."
+    default: "false"
+  min-age:
+    description: "Never delete a resource that is younger than this. Default: `1h`. For `create`, `list`."
+    default: ""
+  timeout:
+    description: "The time for reading the inventory, and for each deletion. The create command has no limit. Default: `10m`. For `create`, `list`."
+    default: ""
+  endpoint:
+    description: "Resource Manager's address, for another cloud. For `create`, `list`."
+    default: ""
+  service-connection:
+    description: "In the Azure task: sign in with this service connection. For `create`, `list`."
+    default: ""
+  ca-file:
+    description: "Trust this CA's certificate, beside the system's. For `create`, `list`."
+    default: ""
+  delete:
+    description: "Delete. Without this, say what would be deleted. It needs --only-group or --any-group. For `create`."
+    default: "false"
+  cleanup:
+    description: "Run this before each new try, for what the failed one left behind. For `create`."
+    default: ""
+  pause:
+    description: "The pause after a confirmed deletion. Default: `15s`. For `create`."
+    default: ""
+  interval:
+    description: "The pause between two looks at a deletion, where Azure asks for none. Default: `5s`. For `create`."
+    default: ""
+  state-dir:
+    description: "Where the count of this CI attempt's deletions is kept. The default is the job's temporary folder. For `create`."
+    default: ""
+  run:
+    description: "The command that creates the VM. It must wait for the result, and be safe to repeat. For `create`. A script, run with `bash -eo pipefail`."
+    default: ""
+outputs:
+  state:
+    description: "ok, confirmed-empty, query-failed, failed, usage or interrupted"
+    value: ${{ steps.guard.outputs.state }}
+  reason:
+    description: "Why, as one stable kebab-case word"
+    value: ${{ steps.guard.outputs.reason }}
+  deleted:
+    description: "create: the ids of the resources that were deleted, one a line"
+    value: ${{ steps.guard.outputs.deleted }}
+  eligible:
+    description: "list: the number of eligible resources"
+    value: ${{ steps.guard.outputs.eligible }}
+runs:
+  using: composite
+  steps:
+    - id: guard
+      shell: bash
+      env:
+        CI_GUARDS_INPUT_COMMAND: ${{ inputs.command }}
+        CI_GUARDS_INPUT_EMPTYOK: ${{ inputs.empty-ok }}
+        CI_GUARDS_INPUT_SUBSCRIPTION: ${{ inputs.subscription }}
+        CI_GUARDS_INPUT_LOCATION: ${{ inputs.location }}
+        CI_GUARDS_INPUT_SIZE: ${{ inputs.size }}
+        CI_GUARDS_INPUT_PRIORITY: ${{ inputs.priority }}
+        CI_GUARDS_INPUT_PROTECTNAME: ${{ inputs.protect-name }}
+        CI_GUARDS_INPUT_PROTECTGROUP: ${{ inputs.protect-group }}
+        CI_GUARDS_INPUT_PROTECTTAG: ${{ inputs.protect-tag }}
+        CI_GUARDS_INPUT_ONLYGROUP: ${{ inputs.only-group }}
+        CI_GUARDS_INPUT_ANYGROUP: ${{ inputs.any-group }}
+        CI_GUARDS_INPUT_MINAGE: ${{ inputs.min-age }}
+        CI_GUARDS_INPUT_TIMEOUT: ${{ inputs.timeout }}
+        CI_GUARDS_INPUT_ENDPOINT: ${{ inputs.endpoint }}
+        CI_GUARDS_INPUT_SERVICECONNECTION: ${{ inputs.service-connection }}
+        CI_GUARDS_INPUT_CAFILE: ${{ inputs.ca-file }}
+        CI_GUARDS_INPUT_DELETE: ${{ inputs.delete }}
+        CI_GUARDS_INPUT_CLEANUP: ${{ inputs.cleanup }}
+        CI_GUARDS_INPUT_PAUSE: ${{ inputs.pause }}
+        CI_GUARDS_INPUT_INTERVAL: ${{ inputs.interval }}
+        CI_GUARDS_INPUT_STATEDIR: ${{ inputs.state-dir }}
+        CI_GUARDS_INPUT_RUN: ${{ inputs.run }}
+      run: source "$GITHUB_ACTION_PATH/../../scripts/install" --exec reclaim-gpu-quota

@@ -1,0 +1,196 @@
+//! Runs the create command, recovers from a core-quota error, and runs it again.
+
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
+
+use ci_guards_step::supervise::{Exit, Limits, Stopped, Tree, Watcher};
+use ci_guards_step::{Halt, Program, Report, State, Step, Wait};
+
+use crate::args::Create;
+use crate::arm::{self, Arm};
+use crate::errors::{self, Leaf};
+use crate::ledger::Ledger;
+use crate::policy::Policy;
+use crate::recover::{Recovered, Recovery, not_curable};
+use crate::{time, trigger};
+
+const MOST_OUTPUT: usize = 16 << 20;
+/// New tries that no deletion came before.
+const MOST_FREE_TRIES: usize = 3;
+
+/// What a command printed, on each of its pipes.
+#[derive(Default)]
+struct Output(Mutex<[Vec<u8>; 2]>);
+
+impl Watcher for Output {
+    fn output(&self, pipe: usize, bytes: &[u8]) {
+        let mut pipes = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(kept) = pipes.get_mut(pipe).filter(|kept| kept.len() <= MOST_OUTPUT) {
+            kept.extend(bytes);
+        }
+    }
+
+    fn tick(&self, _: Duration, _: &Tree) {}
+
+    fn ending(&self) {}
+}
+
+pub(crate) fn run(args: &Create, step: &Step) -> Result<Report, String> {
+    step.reserve_stdout();
+    if args.delete && args.scope.only_group.is_empty() && !args.scope.any_group {
+        return Err(
+            "--delete needs --only-group, or --any-group for the whole subscription".to_owned()
+        );
+    }
+    let mut recovery = Recovery {
+        args,
+        step,
+        arm: Arm::new(&args.scope)?,
+        policy: Policy::new(&args.scope, time::start_of_run())?,
+        ledger: Ledger::new(args.state_dir.as_deref()),
+        turn: None,
+        deleted: Vec::new(),
+        under_way: None,
+    };
+    let mut errors = Vec::new();
+    let report = match (until_created(&mut recovery, &mut errors), &recovery.under_way) {
+        (Ok(report), _) => report,
+        (Err(halt), None) => {
+            Report::halted(&halt, "nothing was created, and no deletion is under way")
+        }
+        (Err(Halt::Query(error)), Some(id)) => Report::new(
+            State::QueryFailed,
+            "deletion-unconfirmed",
+            format!("the deletion of {id} is unconfirmed: {error}"),
+        )
+        .quote("what came back", &error.said)
+        .advise_command(
+            "it may still be under way. Look at it with",
+            format!("az resource show --ids {}", ci_guards_step::text::shell_word(id)),
+        ),
+        (Err(halt), Some(id)) => {
+            Report::halted(&halt, &format!("the deletion of {id} is under way"))
+        }
+    };
+    errors.dedup_by(|a, b| a.code == b.code);
+    let shown: Vec<_> =
+        errors.iter().take(5).map(|Leaf { code, message }| format!("{code}: {message}")).collect();
+    Ok(report
+        .quote("the command's own error", &shown.join("\n"))
+        .output("deleted", recovery.deleted.join("\n"))
+        .field("deleted", recovery.deleted)
+        .field("under_way", recovery.under_way))
+}
+
+/// The output of a command that failed. `None` if it succeeded.
+fn failure_of(program: Program, step: &Step) -> Result<Option<[Vec<u8>; 2]>, Halt> {
+    let (output, mut limits) = (Output::default(), Limits::default());
+    limits.allow_daemons = true;
+    let ended =
+        program.without_env(|name| name == arm::CONNECTION).supervise(step, limits, &output)?;
+    match (ended.stopped, ended.exit) {
+        (Some(Stopped::Cancelled(signal)), _) => Err(signal.into()),
+        (_, Some(Exit::Code(0))) => Ok(None),
+        // One that was killed may not have printed all its errors.
+        (_, Some(Exit::Code(_))) => {
+            Ok(Some(output.0.into_inner().unwrap_or_else(PoisonError::into_inner)))
+        }
+        _ => Ok(Some(Default::default())),
+    }
+}
+
+/// `errors` is kept as those of the latest try.
+fn until_created(recovery: &mut Recovery, errors: &mut Vec<Leaf>) -> Result<Report, Halt> {
+    let (args, step, mut free_tries) = (recovery.args, recovery.step, 0);
+    loop {
+        let Some(output) = failure_of(Program::new(&args.words[0]).args(&args.words[1..]), step)?
+        else {
+            let deletions = ci_guards_step::text::count(recovery.deleted.len(), "deletion");
+            return Ok(Report::new(
+                State::Ok,
+                "created",
+                format!("the command succeeded, after {deletions}"),
+            ));
+        };
+        if output.iter().any(|pipe| pipe.len() > MOST_OUTPUT) {
+            return Ok(Report::new(
+                State::Failed,
+                "command-failed",
+                "the command failed, and printed too much for each error to be read",
+            ));
+        }
+        *errors = output.iter().flat_map(|pipe| errors::leaves(pipe)).collect();
+        let claims = match trigger::claims(errors, &args.scope) {
+            Ok(claims) => claims,
+            Err(why) if why.reason == "provisioning-timeout" => {
+                return with_provisioning_state(not_curable(why), recovery, errors);
+            }
+            Err(why) => return Ok(not_curable(why)),
+        };
+        match recovery.recover(&claims)? {
+            Recovered::Stop(report) => return Ok(*report),
+            Recovered::Deleted => step.say("the deletion is confirmed"),
+            Recovered::TryAgain(why) if free_tries == MOST_FREE_TRIES => {
+                return Ok(Report::new(
+                    State::QueryFailed,
+                    "quota-unconfirmed",
+                    format!("the command keeps hitting a quota, but {why}"),
+                ));
+            }
+            Recovered::TryAgain(why) => {
+                free_tries += 1;
+                step.say(&format!("{why}, so the command runs again before anything is deleted"));
+            }
+        }
+        step.waiting_for("Azure to settle");
+        step.sleep(args.pause)?;
+        if let Some(script) = &args.cleanup
+            && failure_of(Program::script(script), step)?.is_some()
+        {
+            return Ok(Report::new(
+                State::Failed,
+                "cleanup-failed",
+                "--cleanup failed, so the command was not run again",
+            ));
+        }
+    }
+}
+
+fn with_provisioning_state(
+    report: Report,
+    recovery: &Recovery,
+    errors: &[Leaf],
+) -> Result<Report, Halt> {
+    let report = report
+        .advise("the VM may still come up: wait for it with wait-ssh, and do not create it again");
+    let name = errors
+        .iter()
+        .find_map(|leaf| leaf.message.split_once("for VM '")?.1.split('\'').next())
+        .unwrap_or("");
+    let wait = Wait::new(
+        recovery.step,
+        recovery.args.scope.timeout.min(Duration::from_secs(60)),
+        Duration::from_secs(5),
+    );
+    let machines = match recovery.arm.machines(&wait) {
+        Err(Halt::Query(error)) => {
+            recovery.step.degrade("the VM's provisioning state", &error, "leaving it out");
+            Vec::new()
+        }
+        machines => machines?,
+    };
+    let named: Vec<_> =
+        machines.iter().filter(|machine| machine.name.eq_ignore_ascii_case(name)).collect();
+    let lines = named.iter().map(|machine| {
+        format!(
+            "{}: {}",
+            machine.id,
+            machine.properties.provisioning_state.as_deref().unwrap_or("not known")
+        )
+    });
+    let state =
+        if let [only] = named[..] { only.properties.provisioning_state.clone() } else { None };
+    Ok(report
+        .quote("provisioning state", &lines.collect::<Vec<_>>().join("\n"))
+        .field("provisioning_state", state))
+}

@@ -1,0 +1,27 @@
+//! Frees Azure GPU quota for a test VM, deleting only what is proven eligible.
+
+mod args;
+mod arm;
+mod create;
+mod delete;
+mod errors;
+mod inventory;
+mod ledger;
+mod list;
+mod policy;
+mod recover;
+mod time;
+mod trigger;
+
+pub use args::{Args, spec};
+use ci_guards_step::{Report, Step};
+
+use crate::args::Command;
+
+pub fn run(args: Args, step: &Step) -> Report {
+    let report = match &args.command {
+        Command::Create(create) => create::run(create, step),
+        Command::List(scope) => list::run(scope, step),
+    };
+    report.unwrap_or_else(Report::usage)
+}

@@ -1,0 +1,212 @@
+//! The order of a recovery, its confirmation and its bounds.
+
+use ci_guards_tests::arm::{Arm, World, error, machine, scale_set};
+use ci_guards_tests::http::{Reply, Server};
+use ci_guards_tests::{Sandbox, Start, eventually, github, read};
+use rustix::process::Signal;
+use serde_json::json;
+
+use super::{create, create_on, creating, full};
+
+#[test]
+fn the_oldest_goes_after_its_record_and_then_the_cleanup_and_the_create_run() {
+    let (arm, runner, step) = (full(), Sandbox::default(), github::Step::default());
+    let summary = step.0.path("GITHUB_STEP_SUMMARY");
+    arm.intercept(move |request, _| {
+        (request.method == "DELETE" && !read(&summary).contains("/older\n"))
+            .then(|| Reply::new(400, ""))
+    });
+    let (_server, script) = arm.create_script();
+    let mut command = creating(
+        &arm,
+        &runner,
+        "--delete --any-group --cleanup=pwd>>order",
+        &format!("echo create >>order; {script}"),
+    );
+    let run = step.apply(&mut command).run();
+    run.expect_result(0, "created").expect_text("exceeding approved");
+    assert_eq!(
+        (arm.deletes(), read(runner.path("order"))),
+        (vec!["older".to_owned()], format!("create\n{}\ncreate\n", runner.root().display()))
+    );
+    for part in [
+        "size: 1 x",
+        "tags: owner=a|b",
+        "age: ",
+        "deallocated",
+        "goes with it: os",
+        "is billed: data",
+        "8 of 8 cores",
+    ] {
+        assert!(step.summary().contains(part) && run.log().contains(part), "{part}");
+    }
+}
+
+#[test]
+fn a_spot_error_takes_a_whole_spot_scale_set() {
+    let mut spot = scale_set("spot", 2021, 2);
+    spot["properties"]["virtualMachineProfile"]["priority"] = json!("Spot");
+    let arm = Arm::full_of(&[machine("regular", 2020), spot]);
+    arm.world().wants_spot = true;
+    arm.world().fill();
+    create(&arm, "--priority=Spot").expect_exit(0);
+    assert_eq!(arm.deletes(), ["spot"]);
+}
+
+#[test]
+fn a_candidate_that_changed_is_passed_over_and_one_that_vanished_ends_the_search() {
+    type Change = fn(&mut World);
+    let table: [(Change, &[&str]); 5] = [
+        (|world| world.named("older")["tags"] = json!({ "note": "in use" }), &["newer"]),
+        (|world| world.named("older")["properties"]["vmId"] = json!("new"), &["newer"]),
+        (
+            |world| {
+                world.locks = vec![
+                    json!({ "id": format!("{}/providers/Microsoft.Authorization/locks/l", world.named("older")["id"].as_str().unwrap()) }),
+                ]
+            },
+            &["newer"],
+        ),
+        (|world| world.groups[0]["tags"] = json!({ "KEEP_VMSS": "" }), &[]),
+        (|world| world.resources.retain(|resource| resource["name"] != "older"), &[]),
+    ];
+    for (change, deletes) in table {
+        let (arm, mut reads) = (full(), 0);
+        arm.intercept(move |request, world| {
+            reads += u32::from(request.path.ends_with("/locks"));
+            (reads == 2).then(|| change(world)).and(None)
+        });
+        let run = create(&arm, "");
+        assert_eq!(arm.deletes(), deletes, "{run}");
+    }
+    let arm = full();
+    arm.world().named("newer")["properties"]["provisioningState"] = json!("Deleting");
+    create(&arm, "").expect_text("already being deleted");
+    assert!(arm.deletes().is_empty());
+}
+
+#[test]
+fn a_deletion_counts_only_when_it_is_confirmed() {
+    let elsewhere = Server::start(|_| Reply::json(200, &json!({ "status": "Succeeded" })));
+    let failed =
+        json!({ "status": "Failed", "error": { "code": "Busy", "message": "a disk is leased" } });
+    let table = [
+        ("/operations/", Reply::new(404, ""), 4, "HTTP 404"),
+        ("/operations/", error(403, "AuthorizationFailed", "no"), 4, "lacks a role"),
+        ("/operations/", Reply::json(200, &json!({})), 4, "missing field `status`"),
+        ("/operations/", Reply::json(200, &json!({ "status": "InProgress" })), 4, "still running"),
+        ("/operations/", Reply::json(200, &json!({ "status": "Succeeded" })), 4, "still exists"),
+        ("/operations/", Reply::json(200, &failed), 1, "a disk is leased"),
+        ("DELETE", error(409, "ScopeLocked", "locked"), 1, "ScopeLocked"),
+        ("DELETE", Reply::new(500, ""), 4, "HTTP 500"),
+        (
+            "DELETE",
+            Reply::new(202, "")
+                .header("Azure-AsyncOperation", &format!("{}/x?s=signature", elsewhere.url)),
+            4,
+            "another host",
+        ),
+    ];
+    for (part, reply, code, text) in table {
+        let arm = full();
+        arm.answer(part, reply);
+        let run = create(&arm, "--timeout=2");
+        run.expect_result(code, if code == 4 { "deletion-unconfirmed" } else { "delete-refused" })
+            .expect_text(text)
+            .expect_no_text("signature");
+        assert_eq!(
+            arm.server.requests().iter().filter(|request| request.method == "DELETE").count(),
+            1
+        );
+    }
+    assert!(elsewhere.requests().is_empty());
+
+    let arm = full();
+    arm.intercept(|request, world| {
+        (world.resources.len() == 1 && request.path.ends_with("/older"))
+            .then(|| error(404, "SubscriptionNotFound", "no"))
+    });
+    create(&arm, "").expect_result(4, "deletion-unconfirmed");
+    let arm = full();
+    arm.intercept(|_, world| {
+        (world.resources.len() == 1).then(|| world.hidden_cores = 4).and(None)
+    });
+    create(&arm, "--timeout=2")
+        .expect_result(4, "deletion-unconfirmed")
+        .expect_text("has not come free");
+}
+
+#[test]
+fn a_location_alone_is_followed_to_its_new_address() {
+    let arm = full();
+    arm.intercept(|request, world| match (request.method.as_str(), request.path.as_str()) {
+        ("DELETE", _) => {
+            Some(Reply::new(202, "").header("Location", "/first").header("Retry-After", "1"))
+        }
+        (_, "/first") => Some(Reply::new(202, "").header("Location", "/second")),
+        (_, "/second") => world.resources.pop().map(|_| Reply::new(204, "")),
+        _ => None,
+    });
+    create(&arm, "").expect_result(0, "created").expect_text("asks for a pause");
+}
+
+#[test]
+fn a_page_on_another_host_is_not_asked_for_and_nothing_is_deleted() {
+    let (arm, elsewhere) = (full(), Server::start(|_| Reply::json(200, &json!({ "value": [] }))));
+    arm.answer("/locks", Reply::json(200, &json!({ "value": [], "nextLink": elsewhere.url })));
+    create(&arm, "").expect_result(4, "partial-reply");
+    assert!(elsewhere.requests().is_empty() && arm.deletes().is_empty());
+}
+
+#[test]
+fn three_deletions_are_shared_by_every_call_of_an_attempt() {
+    let machines: Vec<_> = (0..6).map(|n| machine(&format!("vm{n}"), 2010 + n)).collect();
+    let (arm, runner) = (Arm::full_of(&machines), Sandbox::default());
+    let call = |wanted, code, reason, deletes| {
+        arm.world().wanted = wanted;
+        arm.world().fill();
+        create_on(&arm, &runner, "--delete --any-group").expect_result(code, reason);
+        assert_eq!(arm.deletes().len(), deletes);
+    };
+    call(16, 1, "not-enough-eligible", 0);
+    call(8, 0, "created", 2);
+    call(8, 1, "not-enough-eligible", 2);
+    call(4, 0, "created", 3);
+    call(4, 1, "budget-spent", 3);
+    runner.write("reclaim-gpu-quota.json", "{");
+    call(4, 4, "query-error", 3);
+    // The first released form of the state file.
+    runner.write(
+        "reclaim-gpu-quota.json",
+        json!({ "version": 1, "deletions": [{ "id": machines[5]["id"], "settled": false }] })
+            .to_string(),
+    );
+    call(4, 4, "deletion-unconfirmed", 3);
+}
+
+#[test]
+fn a_recovery_that_had_to_wait_tries_its_create_first() {
+    let (arm, runner) = (full(), Sandbox::default());
+    let lock = std::fs::File::create(runner.path("reclaim-gpu-quota.lock")).unwrap();
+    lock.lock().unwrap();
+    let (_server, script) = arm.create_script();
+    let running = creating(&arm, &runner, "--delete --any-group", &script).start();
+    running.await_text("goes first");
+    arm.world().resources.pop();
+    lock.unlock().unwrap();
+    running.finish().expect_result(0, "created");
+    assert!(arm.deletes().is_empty());
+}
+
+#[test]
+fn a_cancel_names_the_deletion_under_way_and_starts_no_other() {
+    let (arm, runner) = (full(), Sandbox::default());
+    arm.world().wanted = 8;
+    arm.answer("/operations/", Reply::json(200, &json!({ "status": "InProgress" })));
+    let (_server, script) = arm.create_script();
+    let running = creating(&arm, &runner, "--delete --any-group", &script).start();
+    eventually("it deletes", || !arm.deletes().is_empty());
+    running.signal(Signal::INT);
+    running.finish().expect_result(130, "cancelled").expect_text("/older is under way");
+    assert_eq!(arm.deletes(), ["older"]);
+}

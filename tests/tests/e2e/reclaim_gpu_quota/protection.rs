@@ -1,0 +1,205 @@
+//! What is never deleted.
+
+use std::time::{Duration, SystemTime};
+
+use ci_guards_tests::arm::{Arm, SUBSCRIPTION, World, group_id, machine, scale_set};
+use ci_guards_tests::{Sandbox, Start};
+use proptest::prelude::*;
+use proptest::test_runner::{Config, RngSeed, TestRunner};
+use serde_json::{Value, json};
+
+use super::{command, create, create_on, full};
+
+const FLAGS: &str = "--protect-name=keep-* --protect-group=prod* --protect-tag=team=ML --protect-tag=pinned --only-group=e2e* --only-group=prod --only-group=MC_*";
+
+/// Whether it is for a scale set, where to write what, and the reason. `GROUP` changes its group.
+fn protections() -> Vec<(bool, &'static str, Value, &'static str)> {
+    let recently =
+        humantime::format_rfc3339(SystemTime::now() - Duration::from_secs(600)).to_string();
+    vec![
+        (false, "tags", json!({ "BUILDid": "" }), "the tag BUILDid"),
+        (true, "tags", json!({ "keep_vmss": null }), "the tag keep_vmss"),
+        (false, "tags", json!({ "DO-NOT-DELETE": "false" }), "the tag"),
+        (false, "tags", json!({ "Team": "ML" }), "the tag Team"),
+        (false, "tags", json!({ "pinned": "x" }), "the tag pinned"),
+        (true, "tags", json!({ "__AzureDevOpsElasticPool": "p" }), "agent pool"),
+        (true, "tags", json!({ "aks-managed-poolName": "p" }), "AKS"),
+        (false, "tags", json!({ "karpenter.azure.com_cluster": "c" }), "AKS"),
+        (false, "NAME", json!("KEEP-"), "--protect-name"),
+        (false, "GROUP", json!({ "name": "Prod" }), "--protect-group"),
+        (false, "GROUP", json!({ "name": "dev" }), "--only-group"),
+        (false, "GROUP", json!({ "name": "MC_a_b" }), "AKS"),
+        (false, "GROUP", json!({ "name": "e2e-managed", "managedBy": "/x" }), "managed group"),
+        (
+            false,
+            "GROUP",
+            json!({ "name": "e2e-tagged", "tags": { "buildId": "1" } }),
+            "the tag buildId",
+        ),
+        (false, "GROUP", json!({ "name": "e2e-hidden" }), "cannot be read"),
+        (false, "LOCK", json!(""), "locked"),
+        (true, "LOCK", json!("/virtualMachines/0"), "locked"),
+        (false, "managedBy", json!("/x"), "managed"),
+        (false, "location", json!("westus"), "another region"),
+        (false, "properties/virtualMachineScaleSet", json!({ "id": "/x" }), "member"),
+        (false, "properties/hardwareProfile/vmSize", json!("Standard_NC8as_T4_v3"), "another size"),
+        (false, "properties/priority", json!("Spot"), "another priority"),
+        (true, "properties/virtualMachineProfile/priority", json!("Spot"), "another priority"),
+        (false, "properties/timeCreated", json!(recently), "--min-age"),
+        (false, "properties/timeCreated", json!(null), "classified"),
+        (false, "properties/vmId", json!(null), "classified"),
+        (false, "properties/provisioningState", json!("Updating"), "being changed"),
+        (false, "properties/host", json!({ "id": "/x" }), "no quota"),
+        (
+            false,
+            "properties/capacityReservation",
+            json!({ "capacityReservationGroup": { "id": "/x" } }),
+            "no quota",
+        ),
+        (true, "sku/capacity", json!(0), "no quota"),
+        (true, "properties/orchestrationMode", json!("Flexible"), "flexible"),
+        (true, "properties/orchestrationMode", json!(null), "classified"),
+        (true, "properties/skuProfile", json!({ "vmSizes": [] }), "mixes"),
+        (true, "properties/priorityMixPolicy", json!({}), "mixes"),
+        (true, "instancePolicy", json!({ "protectFromScaleIn": true }), "protected instance"),
+    ]
+}
+
+/// Adds a resource from the year 2000, and returns the reason that protects it.
+fn add_protected(world: &mut World, index: usize) -> &'static str {
+    let (is_set, place, value, reason) = protections().swap_remove(index);
+    let name = format!(
+        "{}protected{}",
+        value.as_str().filter(|_| place == "NAME").unwrap_or(""),
+        world.resources.len()
+    );
+    let mut resource = if is_set { scale_set(&name, 2000, 1) } else { machine(&name, 2000) };
+    let id = resource["id"].as_str().unwrap().to_owned();
+    match place {
+        "NAME" => {}
+        "LOCK" => world.locks.push(json!({ "id": format!("{}{}/providers/Microsoft.Authorization/locks/l", id.to_uppercase(), value.as_str().unwrap()) })),
+        "GROUP" => {
+            resource["id"] = json!(id.replace("/E2E/", &format!("/{}/", value["name"].as_str().unwrap())));
+            world.groups.extend((value["name"] != "e2e-hidden").then_some(value));
+        }
+        path => *path.split('/').fold(&mut resource, |at, key| &mut at[key]) = value,
+    }
+    world.resources.push(resource);
+    reason
+}
+
+#[test]
+fn list_gives_each_protection_its_reason() {
+    let arm = Arm::full_of(&[]);
+    let reasons: Vec<_> =
+        (0..protections().len()).map(|index| add_protected(&mut arm.world(), index)).collect();
+    let list = || command(&arm, &Sandbox::default(), &format!("list {FLAGS}")).run();
+    let result = list().expect_result(3, "nothing-eligible").json();
+    for (index, reason) in reasons.into_iter().enumerate() {
+        let mut listed = result["resources"].as_array().unwrap().iter();
+        let listed = listed
+            .find(|one| one["name"].as_str().unwrap().ends_with(&format!("protected{index}")))
+            .unwrap();
+        assert!(listed["protection"].as_str().unwrap().contains(reason), "{reason}: {listed}");
+    }
+    let mut other_value = machine("free", 2020);
+    other_value["tags"] = json!({ "team": "ml" });
+    arm.world().resources.extend([other_value, scale_set("set", 2020, 2)]);
+    list().expect_result(0, "eligible").expect_text("2 resources with 12 cores");
+}
+
+#[test]
+fn nothing_protected_is_deleted_from_any_inventory_and_never_past_the_budget() {
+    let inventories = (
+        prop::collection::vec(0..protections().len(), 0..8),
+        prop::collection::vec((2001..2020u32, 0..3u64), 0..5),
+        1..6u64,
+    );
+    let config = Config {
+        cases: 40,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Config::default()
+    };
+    let outcome =
+        TestRunner::new(config).run(&inventories, |(protected, eligible, machines_wanted)| {
+            let arm = Arm::full_of(&[]);
+            let mut world = arm.world();
+            protected.into_iter().for_each(|index| _ = add_protected(&mut world, index));
+            for (index, (year, capacity)) in eligible.iter().enumerate() {
+                let name = format!("free{index}");
+                world.resources.push(if *capacity == 0 {
+                    machine(&name, *year)
+                } else {
+                    scale_set(&name, *year, *capacity)
+                });
+            }
+            world.wanted = 4 * machines_wanted;
+            world.fill();
+            drop(world);
+            let run = create_on(&arm, &Sandbox::default(), &format!("--delete {FLAGS}"));
+            let deletes = arm.deletes();
+            prop_assert!(
+                deletes.len() <= 3 && deletes.iter().all(|name| name.starts_with("free")),
+                "{}",
+                run
+            );
+            prop_assert!(
+                run.code == 0 || [1, 3].contains(&run.code) && deletes.is_empty(),
+                "a deletion was wasted: {}",
+                run
+            );
+            Ok(())
+        });
+    outcome.unwrap();
+}
+
+#[test]
+fn a_lock_above_protects_all_below_and_this_runs_own_machines_stay() {
+    for scope in [format!("/subscriptions/{SUBSCRIPTION}"), group_id("e2e"), group_id("e2")] {
+        let arm = full();
+        arm.world()
+            .locks
+            .push(json!({ "id": format!("{scope}/providers/Microsoft.Authorization/locks/l") }));
+        create(&arm, "").expect_exit(if scope.ends_with("e2") { 0 } else { 3 });
+    }
+    let (arm, runner) = (full(), Sandbox::default());
+    let run = command(&arm, &runner, "list --min-age=0")
+        .env("SYSTEM_PIPELINESTARTTIME", "2020-06-01 10:00:00-07:00")
+        .run();
+    run.expect_text("1 resource with").expect_text("younger than this CI run");
+}
+
+#[test]
+fn nothing_eligible_needs_the_usage_explained() {
+    let arm = full();
+    create(&arm, "--protect-name=*")
+        .expect_result(3, "nothing-eligible")
+        .expect_text("OperationNotAllowed: Operation could not");
+    arm.world().hidden_cores = 4;
+    create(&arm, "--protect-name=*")
+        .expect_result(4, "inventory-incomplete")
+        .expect_text("4 of the 12 cores");
+    command(&arm, &Sandbox::default(), "list --protect-name=*")
+        .run()
+        .expect_result(4, "inventory-incomplete");
+}
+
+#[test]
+fn a_flag_that_would_protect_nothing_is_refused() {
+    let arm = full();
+    for words in [
+        "--delete",
+        "--delete --only-group=",
+        "--delete --any-group --protect-tag=team=",
+        "--protect-name=a,b",
+        "--protect-group=$(groups)",
+        "--empty-ok",
+    ] {
+        create_on(&arm, &Sandbox::default(), words).expect_result(2, "usage");
+    }
+    create_on(&arm, &Sandbox::default(), "")
+        .expect_result(1, "would-delete")
+        .expect_text("older would go first");
+    assert!(arm.deletes().is_empty());
+}
