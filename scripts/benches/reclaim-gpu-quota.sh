@@ -1,0 +1,63 @@
+# shellcheck shell=bash
+# shellcheck source=scripts/lib/bench.sh
+source "$(dirname "$0")/../lib/bench.sh"
+
+# 5,000 VMs of 1.5 kB in pages of 1,000, in 500 groups, and 1,200 sizes with 60 capabilities each.
+# Each request takes 100 ms, which is less than Resource Manager does.
+python3 - "$work" <<'PYTHON' &
+import json, sys, time
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+
+def machine(n: int) -> object:
+    group = f"/subscriptions/s/resourceGroups/group{n % 500}/providers"
+    return {
+        "id": f"{group}/Microsoft.Compute/virtualMachines/vm{n}", "name": f"vm{n}", "location": "eastus", "tags": {"owner": f"team{n}"},
+        "properties": {
+            "vmId": str(n), "timeCreated": "2020-01-01T00:00:00.1234567+00:00", "provisioningState": "Succeeded",
+            "hardwareProfile": {"vmSize": f"Standard_{n % 10}"},
+            "osProfile": {"computerName": f"vm{n}", "linuxConfiguration": {"ssh": {"publicKeys": [{"keyData": "k" * 750}]}}},
+            "storageProfile": {"osDisk": {"name": f"os{n}", "managedDisk": {"id": f"{group}/Microsoft.Compute/disks/os{n}"}}},
+            "networkProfile": {"networkInterfaces": [{"id": f"{group}/Microsoft.Network/networkInterfaces/nic{n}"}]},
+        },
+    }
+
+
+def size(n: int) -> object:
+    names = ["vCPUs", "GPUs"] + [f"SomeOtherCapability{k}" for k in range(58)]
+    return {"resourceType": "virtualMachines", "name": f"Standard_{n}", "family": "family", "capabilities": [{"name": name, "value": "4"} for name in names]}
+
+
+LISTS = {
+    "skus": [size(n) for n in range(1200)], "virtualMachineScaleSets": [], "locks": [],
+    "resourcegroups": [{"name": f"group{n}"} for n in range(500)],
+    "usages": [{"name": {"value": name}, "currentValue": 20000, "limit": 20000} for name in ("family", "cores")],
+}
+PAGES = {name: json.dumps({"value": items}) for name, items in LISTS.items()}
+for page in range(5):
+    link = f"http://127.0.0.1:8080/page{page + 1}" if page < 4 else None
+    PAGES[f"page{page}" if page else "virtualMachines"] = json.dumps({"value": [machine(page * 1000 + n) for n in range(1000)], "nextLink": link})
+
+
+class Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+
+    def do_GET(self) -> None:
+        with open(f"{sys.argv[1]}/requests", "a") as log:
+            print(f"http://127.0.0.1:8080{self.path}", file=log)
+        time.sleep(0.1)
+        body = PAGES[self.path.split("?")[0].rsplit("/", 1)[1]]
+        self.wfile.write(f"HTTP/1.1 200 OK\r\nContent-Length: {len(body)}\r\n\r\n{body}".encode())
+
+
+ThreadingHTTPServer(("127.0.0.1", 8080), Handler).serve_forever()
+PYTHON
+
+export AZURE_ACCESS_TOKEN=for-the-benchmark
+guard='reclaim-gpu-quota list --subscription s --location eastus --size Standard_0 --endpoint http://127.0.0.1:8080'
+grep -q '500 resources' < <($guard 2>&1) || die "$guard did not judge the inventory"
+compare 3 3 "$guard" "curl --silent --fail $(xargs <"$work/requests")"
+judge "5,000 resources, against curl (ms)" 'ours / peer' x '<=' 1.5
+# shellcheck disable=SC2086
+ours=$(peak_mib $guard --json) peer=-
+judge "peak memory" ours MiB '<=' 50
