@@ -13,6 +13,7 @@ mod isolation;
 mod run;
 mod sandbox;
 pub mod server;
+pub mod sshd;
 pub mod sweep;
 pub mod tls;
 

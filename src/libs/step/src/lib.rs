@@ -30,7 +30,7 @@ pub use error::{Fault, Halt, QueryError};
 pub use nested::InnerResult;
 #[cfg(target_os = "linux")]
 pub use program::supervise;
-pub use program::{BASH, Program, Reply};
+pub use program::{Attempt, BASH, Program, Reply};
 pub use report::{Place, Report, Table};
 pub use signal::Signal;
 pub use spec::{Contract, EmptyIs, Spec};

@@ -1,6 +1,6 @@
-//! Asks another program a question: with a deadline, a cap on its reply, and no stdin.
+//! Asks another program a question: with a deadline, and a cap on its reply.
 
-use std::io::{self, Read};
+use std::io::{self, Read, Seek, Write};
 use std::process::{Child, ExitStatus, Stdio};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender};
 use std::thread;
@@ -24,11 +24,37 @@ pub struct Reply {
     pub stderr: String,
 }
 
+/// All that a program printed, however it ended. It is an answer only if the output itself proves that.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Attempt {
+    pub stdout: Vec<u8>,
+    pub stderr: String,
+    /// `None` after an exit code of 0.
+    pub fault: Option<Fault>,
+}
+
 impl Program {
     /// Runs the program to its end. Output counts only together with an exit code of 0.
-    pub fn ask(mut self, call: Call) -> Result<Reply, Halt> {
+    pub fn ask(self, call: Call) -> Result<Reply, Halt> {
+        let name = self.name.clone();
+        let Attempt { stdout, stderr, fault } = self.attempt(b"", call)?;
+        match fault {
+            None => Ok(Reply { stdout, stderr }),
+            // Some programs explain a failure on stdout.
+            Some(fault @ (Fault::Exit(_) | Fault::Killed(_))) if stderr.trim().is_empty() => {
+                Err(QueryError::new(name, fault, String::from_utf8_lossy(&stdout)).into())
+            }
+            Some(fault) => Err(QueryError::new(name, fault, stderr).into()),
+        }
+    }
+
+    /// Runs the program with `input` as its stdin, and keeps what it printed even if it fails.
+    pub fn attempt(mut self, input: &[u8], call: Call) -> Result<Attempt, Halt> {
         call.step.checkpoint()?;
-        self.command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let stdin = stdin_of(input)
+            .map_err(|error| QueryError::new(&self.name, Fault::Io, error.to_string()))?;
+        self.command.stdin(stdin).stdout(Stdio::piped()).stderr(Stdio::piped());
         #[cfg(unix)]
         std::os::unix::process::CommandExt::process_group(&mut self.command, 0);
         let mut running = queries();
@@ -42,22 +68,28 @@ impl Program {
             kill(&mut child);
         }
         queries().retain(|pid| *pid != child.id());
-        let stderr = String::from_utf8_lossy(&capture.stderr.bytes).into_owned();
-        let (fault, said) = match ended {
-            Ok(status) if status.success() => {
-                return Ok(Reply { stdout: capture.stdout.bytes, stderr });
+        let fault = match ended {
+            Ok(status) => (!status.success()).then(|| fault_of(status)),
+            Err(Stop::Fault(fault)) => Some(fault),
+            Err(Stop::Io(error)) => {
+                return Err(QueryError::new(self.name, Fault::Io, error.to_string()).into());
             }
-            // Some programs explain a failure on stdout.
-            Ok(status) if stderr.trim().is_empty() => {
-                (fault_of(status), String::from_utf8_lossy(&capture.stdout.bytes).into_owned())
-            }
-            Ok(status) => (fault_of(status), stderr),
-            Err(Stop::Fault(fault)) => (fault, stderr),
-            Err(Stop::Io(error)) => (Fault::Io, error.to_string()),
             Err(Stop::Signal(signal)) => return Err(signal.into()),
         };
-        Err(QueryError::new(self.name, fault, said).into())
+        let stderr = String::from_utf8_lossy(&capture.stderr.bytes).into_owned();
+        Ok(Attempt { stdout: capture.stdout.bytes, stderr, fault })
     }
+}
+
+/// A file, because a pipe would block on a program that reads nothing.
+fn stdin_of(input: &[u8]) -> io::Result<Stdio> {
+    if input.is_empty() {
+        return Ok(Stdio::null());
+    }
+    let mut file = tempfile::tempfile()?;
+    file.write_all(input)?;
+    file.rewind()?;
+    Ok(file.into())
 }
 
 fn fault_of(status: ExitStatus) -> Fault {

@@ -10,7 +10,7 @@ use std::io;
 use std::process::{Child, Command};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-pub use ask::Reply;
+pub use ask::{Attempt, Reply};
 
 use crate::interface::INPUT_PREFIX;
 use crate::{Fault, QueryError};

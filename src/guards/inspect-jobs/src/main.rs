@@ -1,0 +1,3 @@
+fn main() -> std::process::ExitCode {
+    ci_guards_step::main(inspect_jobs::spec(), inspect_jobs::run)
+}

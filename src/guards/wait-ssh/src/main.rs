@@ -1,0 +1,3 @@
+fn main() -> std::process::ExitCode {
+    ci_guards_step::main(wait_ssh::spec(), wait_ssh::run)
+}

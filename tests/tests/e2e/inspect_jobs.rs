@@ -1,0 +1,150 @@
+//! inspect-jobs, over a real sshd and locally.
+
+use ci_guards_tests::cluster::with_cluster;
+use ci_guards_tests::sshd::Hosts;
+use ci_guards_tests::{Run, Start, eventually, isolated, read};
+use serde_json::json;
+
+const GUARD: &str = "inspect-jobs";
+const TRACEBACK: &str = "[rank0]: Traceback (most recent call last):\n[rank0]:   File \"t.py\"\n[rank0]: RuntimeError: CUDA out of memory\nbye\n";
+
+fn on_host(test: impl FnOnce(&Hosts)) {
+    isolated(|| test(Hosts::default().start(2201)));
+}
+
+fn inspect(hosts: &Hosts, words: &[&str]) -> Run {
+    hosts.guard(GUARD, words).run()
+}
+
+#[test]
+fn each_recent_job_gets_its_verdict_whatever_its_name() {
+    on_host(|hosts| {
+        let odd = "a 'b' $(touch x)\nc";
+        let files: [(&str, &[u8]); 8] = [
+            ("old/run.log", b"Segmentation fault"),
+            (
+                &format!("{odd}/deep/er/run.err"),
+                &[b"\xff\0\x1b[2J\n", TRACEBACK.as_bytes()].concat(),
+            ),
+            ("recovered/run.log", TRACEBACK.as_bytes()),
+            ("recovered/result.pkl", b"x"),
+            ("pickled/error.pkl", b"x"),
+            ("running/result.json", b"{\"status\": "),
+            ("result_1.json", br#"{"status":"failed"}"#),
+            ("result_2.json", b"\xef\xbb\xbf{\"loss\":1}"),
+        ];
+        files.iter().for_each(|(path, content)| {
+            drop(hosts.sandbox.write(&format!("my jobs/{path}"), content))
+        });
+        hosts.shell("touch -d 2020-01-01 'my jobs/old'");
+        for folder in ["one:my jobs", "./my jobs"] {
+            let run = inspect(hosts, &[folder, "--recent=6", "--tail=1", "--save=saved"]);
+            let jobs = run
+                .expect_exit(1)
+                .expect_text("invalid JSON")
+                .expect_text("\"loss\": 1")
+                .expect_text("error.pkl (1 bytes)")
+                .json()["jobs"]
+                .clone();
+            let mut verdicts: Vec<_> = jobs
+                .as_array()
+                .unwrap()
+                .iter()
+                .map(|job| {
+                    ["name", "verdict", "reason"]
+                        .map(|key| job[key].as_str().unwrap_or(""))
+                        .join(" ")
+                })
+                .collect();
+            verdicts.sort();
+            let expected = [
+                &format!("{odd} failed gpu-oom"),
+                "pickled failed command-failed",
+                "recovered succeeded ",
+                "result_1.json failed command-failed",
+                "result_2.json succeeded ",
+                "running no-result ",
+            ];
+            assert_eq!(verdicts, expected);
+            run.expect_text("its end:\n  > bye\n")
+                .expect_text("  > RuntimeError: CUDA out of memory");
+        }
+        assert_eq!(read(hosts.path("saved/recovered/run.log")), TRACEBACK);
+        inspect(hosts, &["one:my jobs", "--job=recovered"]).expect_result(0, "no-fault");
+        hosts.shell("! ls x 'my jobs/x'; rm -r saved/recovered; ln -s ../remote saved/recovered");
+        inspect(hosts, &["one:my jobs", "--job=recovered", "--save=saved"])
+            .expect_exit(4)
+            .expect_text("is a link");
+    });
+}
+
+#[test]
+fn empty_is_not_missing_unreadable_or_cut_off() {
+    on_host(|hosts| {
+        hosts.sandbox.folder("jobs");
+        inspect(hosts, &["one:jobs"]).expect_result(3, "no-job");
+        for words in [&["one:missing"][..], &["one:jobs", "--job=missing"], &["two:jobs"]] {
+            inspect(hosts, words).expect_exit(4);
+        }
+        hosts.shell("mkdir -m700 jobs/closed; mkdir -m711 unlisted");
+        std::fs::copy(ci_guards_tests::bin_dir().join(GUARD), hosts.path(GUARD)).unwrap();
+        assert_eq!(hosts.shell("for d in jobs unlisted; do setpriv --reuid 65534 ./inspect-jobs $d || echo $?; done"), "4\n4");
+
+        hosts.sandbox.write("jobs/closed/a.log", "it arrived\n");
+        hosts.sandbox.write("jobs/closed/result.json", "{}");
+        hosts.sandbox.script("remote/head", "sleep 0.5; pkill -KILL -x sshd-session");
+        inspect(hosts, &["one:jobs"]).expect_exit(4).expect_text("it arrived");
+    });
+}
+
+#[test]
+fn environments_are_checked_only_in_ones_own_folders() {
+    on_host(|hosts| {
+        hosts.shell("for job in good broken foreign; do python3 -m venv --without-pip jobs/$job/venv; done; ln -sf /nowhere jobs/broken/venv/bin/python; chown 65534 jobs/foreign");
+        let check = |job: &str, module: &str| {
+            inspect(hosts, &["one:jobs", "--job", job, "--import", module])
+        };
+        check("good", "json").expect_exit(0).expect_text("Python 3.").expect_text("imports");
+        check("good", "torch")
+            .expect_result(1, "broken-environment")
+            .expect_text("No module named 'torch'");
+        check("broken", "json").expect_result(1, "broken-environment").expect_text("No such file");
+        check("foreign", "torch").expect_exit(0).expect_text("another user's");
+    });
+}
+
+#[test]
+fn the_probe_reports_the_live_environment_within_a_remote_deadline() {
+    on_host(|hosts| {
+        hosts.sandbox.write("jobs/a/x.txt", "");
+        hosts.sandbox.write("lib/torch.py", "__version__ = '9.9'\nclass cuda:\n    is_available = lambda: True\n    device_count = lambda: 2\n");
+        let with = format!(
+            "--probe-with=env CUDA_VISIBLE_DEVICES=0,1 PYTHONPATH='{}'",
+            hosts.path("lib").display()
+        );
+        inspect(hosts, &["one:jobs", &with])
+            .expect_exit(0)
+            .expect_text("DEVICES: 0,1\n  > torch: 9.9\n  > CUDA available: True\n  > devices: 2");
+        let slow = hosts.sandbox.script("slow", "sleep 4242");
+        inspect(
+            hosts,
+            &["one:jobs", "--probe", "--probe-timeout=1", "--python", slow.to_str().unwrap()],
+        )
+        .expect_result(1, "probe-failed")
+        .expect_text("stopped at");
+        hosts.shell("! pgrep -x sleep");
+    });
+}
+
+#[test]
+fn slurms_state_is_added() {
+    with_cluster("", |cluster| {
+        cluster.sandbox.folder("jobs/a");
+        cluster.command("sbatch").args(["--chdir=jobs/a", "--wrap=exit 3"]).run().expect_exit(0);
+        eventually("the job has failed", || cluster.queue().is_empty());
+        let job = cluster.guard(GUARD).args(["jobs", "--json"]).run().expect_exit(1).json()["jobs"]
+            [0]
+        .clone();
+        assert_eq!([&job["verdict"], &job["slurm_state"]], [&json!("failed"), &json!("FAILED")]);
+    });
+}
