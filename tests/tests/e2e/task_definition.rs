@@ -42,7 +42,8 @@ fn every_task_keeps_to_the_schema() {
             let known = "name label type defaultValue required helpMarkDown";
             assert_eq!(keys(input), known.split(' ').collect());
             assert!(is_identifier(&input["name"]) && input["defaultValue"].is_string(), "{input}");
-            assert!(["string", "multiLine", "boolean"].contains(&input["type"].as_str().unwrap()));
+            let kinds = ["string", "multiLine", "boolean", "connectedService:AzureRM"];
+            assert!(kinds.contains(&input["type"].as_str().unwrap()), "{input}");
         }
         for output in task["outputVariables"].as_array().unwrap() {
             assert!(

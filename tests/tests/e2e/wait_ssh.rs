@@ -193,9 +193,12 @@ fn the_command_gets_the_keys_and_is_repeated_only_where_that_is_safe() {
             "remote/dies-once",
             r#"mkdir died 2>/dev/null && pkill -KILL -x sshd-session; rsync "$@""#,
         );
-        wait(hosts, &["one", "--", "rsync", "--rsync-path=dies-once", "a file", "one:again"])
-            .expect_exit(0)
-            .expect_text("trying again");
+        hosts.sandbox.script("remote/ends-once", r#"mkdir ended 2>/dev/null || rsync "$@""#);
+        for remote in ["--rsync-path=dies-once", "--rsync-path=ends-once"] {
+            wait(hosts, &["one", "--", "rsync", remote, "a file", "one:again"])
+                .expect_exit(0)
+                .expect_text("trying again");
+        }
     });
 }
 

@@ -125,8 +125,11 @@ impl Runner<'_> {
             return self.args.repeat || is_rsync && [10, 12, 30, 35, 255].contains(&code);
         }
         let last_words = said.lines().rev().take(5).collect::<Vec<_>>().join("\n");
-        [1, 4, 12, 255].contains(&code)
-            && Trouble::of(&last_words).is_some_and(|trouble| trouble.reading == Reading::Wait)
+        match Trouble::of(&last_words) {
+            Some(trouble) => [1, 4, 12, 255].contains(&code) && trouble.reading == Reading::Wait,
+            // rsync may end ssh before ssh has said that the connection broke.
+            None => is_rsync && code == 12,
+        }
     }
 
     /// The input `run`, if it is one rsync and nothing else.
