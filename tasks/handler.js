@@ -65,7 +65,7 @@ function findBinary(guard) {
   const carried = path.join(__dirname, guard + suffix);
   if (!fs.existsSync(carried)) {
     const system = `${process.platform} on ${process.arch}`;
-    throw new Error(`this task carries no binary for ${system}. Build one, and set CI_GUARDS_BIN_DIR.`);
+    throw new Error(`this task carries no binary for ${system}. On Linux, use the other architecture's extension. Elsewhere, build one and set CI_GUARDS_BIN_DIR.`);
   }
   try {
     // An extension stores no file modes.
@@ -101,6 +101,7 @@ function fail(reason, message) {
 function main() {
   /** @type {Task} */
   const task = JSON.parse(fs.readFileSync(path.join(__dirname, 'task.json'), 'utf8'));
+  task.name = task.name.replace(/Arm64$/, '');
   const guard = task.name.replace(/(?!^)[A-Z]/g, '-$&').toLowerCase();
   const binary = findBinary(guard);
 

@@ -1,6 +1,6 @@
-//! Runs a workflow from `tests/workflows` under `act`, with this repository as a pinned action.
+//! Runs a workflow under `act`, with this repository as a pinned action.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use tempfile::TempDir;
@@ -49,12 +49,19 @@ impl Act {
     }
 
     pub fn workflow(&self, workflow: &str) -> Command {
+        self.in_checkout(
+            &self.sandbox.path("workspace"),
+            &repo().join("tests/workflows").join(workflow),
+        )
+    }
+
+    pub fn in_checkout(&self, checkout: &Path, workflow: &Path) -> Command {
         let mut act = command("act");
-        act.current_dir(self.sandbox.path("workspace"))
+        act.current_dir(checkout)
             .env("HOME", self.home.path())
             .args(["--container-daemon-socket", "-", "--platform", "ubuntu-latest=-self-hosted"])
             .args(["--no-cache-server", "--workflows"])
-            .arg(repo().join("tests/workflows").join(workflow))
+            .arg(workflow)
             .arg(format!("--local-repository={PINNED}={}", self.sandbox.path("export").display()))
             .arg(format!("--env=CI_GUARDS_BIN_DIR={}", bin_dir().display()));
         act

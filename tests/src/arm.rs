@@ -1,11 +1,10 @@
 //! A stateful stand-in for Azure Resource Manager, written from its published specification. It
 //! counts quota. `PUT /create` plays a deployment that needs `wanted` cores.
 
-use std::sync::{Arc, Mutex, MutexGuard};
-
 use serde_json::{Value, json};
 
 use crate::http::{Reply, Request, Server};
+use crate::stand_in::StandIn;
 
 pub const TOKEN: &str = "resource-manager-token";
 pub const SUBSCRIPTION: &str = "11111111-2222-3333-4444-555555555555";
@@ -18,8 +17,6 @@ const SIZES: [(&str, &str, u64, u64); 3] = [
     ("Standard_D4s_v5", "standardDSv5Family", 4, 0),
 ];
 const A_PAGE: usize = 2;
-
-type Hook = dyn FnMut(&Request, &mut World) -> Option<Reply> + Send;
 
 #[derive(Default)]
 pub struct World {
@@ -36,11 +33,7 @@ pub struct World {
     polls: usize,
 }
 
-pub struct Arm {
-    pub server: Server,
-    world: Arc<Mutex<World>>,
-    hook: Arc<Mutex<Option<Box<Hook>>>>,
-}
+pub type Arm = StandIn<World>;
 
 pub fn group_id(group: &str) -> String {
     format!("/subscriptions/{SUBSCRIPTION}/resourceGroups/{group}")
@@ -245,32 +238,11 @@ impl Arm {
             ..World::default()
         };
         world.fill();
-        let (world, hook) =
-            (Arc::new(Mutex::new(world)), Arc::<Mutex<Option<Box<Hook>>>>::default());
-        let (shared, shared_hook) = (world.clone(), hook.clone());
-        let server = Server::start(move |request| {
-            let mut world = shared.lock().unwrap();
-            let hooked =
-                shared_hook.lock().unwrap().as_mut().and_then(|hook| hook(request, &mut world));
-            hooked.unwrap_or_else(|| world.answer(request))
-        });
-        Self { server, world, hook }
-    }
-
-    pub fn world(&self) -> MutexGuard<'_, World> {
-        self.world.lock().unwrap()
+        Self::serve(world, World::answer, None)
     }
 
     pub fn deletes(&self) -> Vec<String> {
         self.world().deletes.clone()
-    }
-
-    /// `hook` sees each request first, and may change the world or answer in its place.
-    pub fn intercept(
-        &self,
-        hook: impl FnMut(&Request, &mut World) -> Option<Reply> + Send + 'static,
-    ) {
-        *self.hook.lock().unwrap() = Some(Box::new(hook));
     }
 
     /// Gives `reply` to each request whose method and path hold `part`.

@@ -8,7 +8,7 @@ use std::process::Command;
 
 use serde_json::Value;
 
-use crate::{Run, Sandbox, Start, bin_dir, command, read, repo};
+use crate::{Run, Sandbox, Start, bin_dir, command, guards, read, repo};
 
 pub const SECRET: &str = "s3cret-of-the-agent";
 
@@ -30,6 +30,13 @@ impl Task {
         command("cp").arg(bin_dir().join(guard)).arg(&binary).run().expect_exit(0);
         fs::set_permissions(binary, fs::Permissions::from_mode(0o644)).unwrap();
         Self { folder, sandbox }
+    }
+
+    /// The same, for the guard that the name stands for.
+    pub fn named(name: &str) -> Self {
+        let guard =
+            guards().into_iter().find(|guard| guard.replace('-', "") == name.to_lowercase());
+        Self::staged(name, &guard.unwrap_or_else(|| panic!("there is no task {name}")))
     }
 
     pub fn definition(&self) -> Value {
@@ -70,10 +77,12 @@ pub struct Log {
     pub places: Vec<String>,
     /// The title and the content of each published report.
     pub test_runs: Vec<(String, String)>,
+    /// Folders for the front of PATH.
+    pub paths: Vec<String>,
 }
 
 impl Log {
-    /// Panics on a command that the agent would refuse or warn about, or that no guard sends.
+    /// Panics on a command that the agent would refuse or warn about, or that nothing of ours sends.
     pub fn of(run: &Run) -> Self {
         let mut log = Self::default();
         for line in
@@ -98,6 +107,7 @@ impl Log {
                         (unescape(properties["runTitle"]), unescape(properties["resultFiles"]));
                     log.test_runs.extend(files.split(',').map(|file| (title.clone(), read(file))));
                 }
+                ("task.prependpath", _) => log.paths.push(data),
                 ("task.uploadsummary", _) => log.summaries.push(read(data)),
                 ("task.setvariable", _) if properties.get("isOutput") == Some(&"true") => {
                     let earlier = log.outputs.insert(unescape(properties["variable"]), data);

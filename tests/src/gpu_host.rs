@@ -4,6 +4,7 @@
 //! `unloaded` or `mismatch`. Each further line is a card: the MiB in use, or -1 if that is withheld,
 //! and the number of MIG instances, or -1 outside MIG mode.
 
+use std::ffi::OsString;
 use std::process::Command;
 
 use crate::{Sandbox, Start, bin_dir, command, repo};
@@ -13,6 +14,14 @@ pub enum Interface {
     Nvml,
     NvidiaSmi,
     Neither,
+}
+
+impl Interface {
+    /// Those that the guards under test can use.
+    pub fn usable() -> Vec<Self> {
+        let nvml = (!crate::guards_are_static()).then_some(Self::Nvml);
+        nvml.into_iter().chain([Self::NvidiaSmi]).collect()
+    }
 }
 
 pub struct GpuHost(pub Sandbox);
@@ -54,8 +63,16 @@ impl GpuHost {
         guard
             .args(["--mount", "bash", "-ec", r#"mount --bind sys /sys; exec "$@""#, "-"])
             .arg(bin_dir().join(name));
-        guard.current_dir(self.0.root()).env("PATH", self.0.path_variable());
-        guard.env("GPU_HOST", self.0.path("host")).env("LD_LIBRARY_PATH", self.0.path("lib"));
+        guard.current_dir(self.0.root()).envs(self.variables());
         guard
+    }
+
+    /// What makes a program find the stand-ins.
+    pub fn variables(&self) -> [(&'static str, OsString); 3] {
+        [
+            ("PATH", self.0.path_variable()),
+            ("GPU_HOST", self.0.path("host").into()),
+            ("LD_LIBRARY_PATH", self.0.path("lib").into()),
+        ]
     }
 }

@@ -10,10 +10,12 @@ pub mod github;
 pub mod gpu_host;
 pub mod http;
 mod isolation;
+pub mod pipeline;
 mod run;
 mod sandbox;
 pub mod server;
 pub mod sshd;
+mod stand_in;
 pub mod sweep;
 pub mod tls;
 
@@ -29,8 +31,11 @@ pub fn repo() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
 }
 
-/// The folder with current debug builds of the guards.
+/// The folder with the guards under test: current debug builds, unless `scripts/release` names one.
 pub fn bin_dir() -> PathBuf {
+    if let Some(folder) = std::env::var_os("CI_GUARDS_TEST_BIN_DIR") {
+        return folder.into();
+    }
     static BUILT: Once = Once::new();
     BUILT.call_once(|| {
         if std::env::var_os("CI_GUARDS_TEST_BUILT").is_none() {
@@ -45,6 +50,11 @@ pub fn guard(name: &str) -> std::process::Command {
     command(bin_dir().join(name))
 }
 
+/// A static binary loads no library, and so no NVML.
+pub fn guards_are_static() -> bool {
+    std::env::var_os("CI_GUARDS_TEST_BIN_DIR").is_some()
+}
+
 /// The names of all guards.
 pub fn guards() -> Vec<String> {
     let folders = std::fs::read_dir(repo().join("src/guards")).unwrap();
@@ -57,6 +67,12 @@ pub fn guards() -> Vec<String> {
 pub fn cargo() -> std::process::Command {
     let mut cargo = std::process::Command::new("cargo");
     cargo.current_dir(repo());
+    // Cargo sets these for this test. ring's build script watches them, and would build again.
+    let is_ours =
+        |name: &String| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_");
+    for name in std::env::vars().map(|(name, _)| name).filter(is_ours) {
+        cargo.env_remove(name);
+    }
     cargo
 }
 

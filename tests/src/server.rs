@@ -1,44 +1,29 @@
 //! Serves a folder over HTTP on loopback. Whatever is below `/private/` asks for a password.
 
-use std::io::{BufRead, BufReader, Write};
-use std::net::TcpListener;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex};
-use std::{fs, thread};
+
+use crate::http::{Reply, Server};
 
 pub struct FileServer {
     pub url: String,
-    requests: Arc<Mutex<Vec<String>>>,
+    server: Server,
 }
 
 impl FileServer {
     pub fn start(folder: PathBuf) -> Self {
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let url = format!("http://{}", listener.local_addr().unwrap());
-        let requests = Arc::new(Mutex::new(Vec::new()));
-        let log = requests.clone();
-        thread::spawn(move || {
-            for mut stream in listener.incoming().map(Result::unwrap) {
-                let lines = BufReader::new(&stream).lines().map(Result::unwrap);
-                let head: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
-                let path = head[0].split(' ').nth(1).unwrap();
-                log.lock().unwrap().push(path.to_owned());
-                let (status, body) = match fs::read(folder.join(&path[1..])) {
-                    _ if path.starts_with("/private/") => {
-                        ("401 Unauthorized\r\nWWW-Authenticate: Basic", Vec::new())
-                    }
-                    Ok(body) => ("200 OK", body),
-                    Err(_) => ("404 Not Found", Vec::new()),
-                };
-                let head = format!("HTTP/1.0 {status}\r\nContent-Length: {}\r\n\r\n", body.len());
-                stream.write_all(&[head.as_bytes(), &body].concat()).unwrap();
-            }
-        });
-        Self { url, requests }
+        let server =
+            Server::start(move |request| match std::fs::read(folder.join(&request.path[1..])) {
+                _ if request.path.starts_with("/private/") => {
+                    Reply::new(401, "").header("WWW-Authenticate", "Basic")
+                }
+                Ok(body) => Reply::new(200, body),
+                Err(_) => Reply::new(404, ""),
+            });
+        Self { url: server.url.clone(), server }
     }
 
     /// The paths asked for so far.
     pub fn requests(&self) -> Vec<String> {
-        self.requests.lock().unwrap().clone()
+        self.server.requests().into_iter().map(|request| request.path).collect()
     }
 }

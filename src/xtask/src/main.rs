@@ -1,13 +1,14 @@
 //! Writes the files that follow from the guards' specs, or checks that they are current.
 
 mod action;
+mod completions;
 mod reference;
 mod schema;
 mod task;
 mod tree;
 mod workspace;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use clap::Parser;
@@ -19,7 +20,7 @@ const NOTICE: &str = "Written by `cargo xtask generate`. Do not edit.";
 
 #[derive(Parser)]
 enum Task {
-    /// Write the actions, the tasks and the flag reference
+    /// Write the actions, the tasks, the shell completions and the flag reference
     Generate {
         /// Change nothing, and fail if a file is not current
         #[arg(long)]
@@ -28,11 +29,22 @@ enum Task {
         #[arg(long, value_name = "DIR", default_value = ".")]
         root: PathBuf,
     },
+    /// Draw the coloured text on stdin as an SVG file
+    Picture { file: PathBuf },
 }
 
 fn main() -> Result<()> {
-    let Task::Generate { check, root } = Task::parse();
-    let workspace = Workspace::read(&root)?;
+    match Task::parse() {
+        Task::Generate { check, root } => update(check, &root),
+        Task::Picture { file } => {
+            let text = std::io::read_to_string(std::io::stdin())?;
+            Ok(std::fs::write(file, anstyle_svg::Term::new().render_svg(&text))?)
+        }
+    }
+}
+
+fn update(check: bool, root: &Path) -> Result<()> {
+    let workspace = Workspace::read(root)?;
     let files = generate(&workspace)?;
     if !check {
         return tree::write(&workspace.root, &files);
@@ -56,6 +68,9 @@ fn generate(workspace: &Workspace) -> Result<Files> {
         }
         add(format!("tasks/{}/task.json", task::name(guard)), task::definition(guard, workspace)?)?;
         add(format!("docs/reference/{}.md", guard.name), reference::page(guard, workspace))?;
+        for (path, script) in completions::for_guard(guard) {
+            add(path, script)?;
+        }
     }
     add("docs/reference/ci-guards.schema.json".to_owned(), schema::settings(&workspace.guards)?)?;
     add("action.yml".to_owned(), action::root(&workspace.guards))?;

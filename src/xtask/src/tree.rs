@@ -42,6 +42,9 @@ fn generated_on_disk(root: &Path) -> Result<BTreeSet<PathBuf>> {
         ("actions", "action.yml"),
         ("tasks", "task.json"),
         ("docs/reference", ""),
+        ("completions/bash", ""),
+        ("completions/fish", ""),
+        ("completions/zsh", ""),
     ];
     for (folder, file) in places {
         if !root.join(folder).is_dir() {

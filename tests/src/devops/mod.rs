@@ -5,11 +5,11 @@ mod routes;
 
 use std::collections::BTreeMap;
 use std::process::Command;
-use std::sync::{Arc, Mutex, MutexGuard};
 
 use serde_json::{Value, json};
 
-use crate::http::{Reply, Request, Server};
+use crate::http::Reply;
+use crate::stand_in::StandIn;
 use crate::tls::Authority;
 
 pub const TOKEN: &str = "personal-token-0123456789";
@@ -20,8 +20,6 @@ pub const MERGE: &str = "bbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbb2222";
 /// The job's queue, its pool, and the definition's default queue all have different ids.
 pub const QUEUE: u64 = 31;
 pub const POOL: u64 = 12;
-
-type Hook = dyn FnMut(&Request, &mut World) -> Option<Reply> + Send;
 
 #[derive(Default)]
 pub struct World {
@@ -37,11 +35,7 @@ pub struct World {
     pub is_old_server: bool,
 }
 
-pub struct DevOps {
-    pub server: Server,
-    world: Arc<Mutex<World>>,
-    hook: Arc<Mutex<Option<Box<Hook>>>>,
-}
+pub type DevOps = StandIn<World>;
 
 pub fn record(id: &str, parent: &str, kind: &str, state: &str) -> Value {
     json!({
@@ -157,20 +151,7 @@ impl DevOps {
 
     pub fn start_with(tls: Option<&Authority>) -> Self {
         let pool = json!({ "id": POOL, "name": "gpus", "isHosted": false });
-        let world = Arc::new(Mutex::new(World { pool, ..World::default() }));
-        let hook = Arc::<Mutex<Option<Box<Hook>>>>::default();
-        let (shared, shared_hook) = (world.clone(), hook.clone());
-        let server = Server::start_with(tls, move |request| {
-            let mut world = shared.lock().unwrap();
-            let hooked =
-                shared_hook.lock().unwrap().as_mut().and_then(|hook| hook(request, &mut world));
-            hooked.unwrap_or_else(|| world.answer(request))
-        });
-        Self { server, world, hook }
-    }
-
-    pub fn world(&self) -> MutexGuard<'_, World> {
-        self.world.lock().unwrap()
+        Self::serve(World { pool, ..World::default() }, World::answer, tls)
     }
 
     /// Adds a build that waits for an approval.
@@ -178,14 +159,6 @@ impl DevOps {
         self.world().add_build(build);
         self.world().add_gate(build);
         self
-    }
-
-    /// `hook` sees each request first, and may change the world or answer in its place.
-    pub fn intercept(
-        &self,
-        hook: impl FnMut(&Request, &mut World) -> Option<Reply> + Send + 'static,
-    ) {
-        *self.hook.lock().unwrap() = Some(Box::new(hook));
     }
 
     /// Gives `reply` to each request whose path ends in `ending`.

@@ -1,5 +1,7 @@
 //! What holds for every guard.
 
+use std::collections::BTreeMap;
+
 use ci_guards_tests::cluster::with_cluster;
 use ci_guards_tests::{Start, bin_dir, github, guard, guards};
 use serde_json::json;
@@ -54,4 +56,33 @@ fn a_result_that_reaches_nobody_is_not_a_success() {
         run.expect_exit(0).expect_text("::warning::could not write the job summary");
         script("2>/dev/full").run().expect_result(0, "no-match");
     });
+}
+
+#[test]
+fn a_flag_takes_the_same_kind_of_value_in_every_guard() {
+    let mut seen = BTreeMap::new();
+    for name in guards() {
+        let interface = guard(&name).arg("--describe").run().json();
+        for flag in
+            interface["parameters"].as_array().unwrap().iter().filter(|p| p["positional"] == false)
+        {
+            let (long, form) = (
+                flag["flag"].as_str().unwrap(),
+                [&flag["kind"], &flag["value_name"]].map(Clone::clone),
+            );
+            // run-phase's also take `none`, and a reason.
+            if name != "run-phase" || !["gpus", "pattern"].contains(&long) {
+                assert_eq!(
+                    form,
+                    *seen.entry(long.to_owned()).or_insert(form.clone()),
+                    "{name} --{long}"
+                );
+            }
+        }
+    }
+    for (name, before) in [("gate-tier", "require"), ("inspect-jobs", "jobs")] {
+        for flag in ["--import=torch", "--python-import=torch"] {
+            guard(name).args(["--describe", before, flag]).run().expect_exit(0);
+        }
+    }
 }

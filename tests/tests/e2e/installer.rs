@@ -151,6 +151,8 @@ fn a_bad_download_is_an_error_and_nothing_is_built_instead() {
     runner.expect_refusal(&runner.exec().env("CI_GUARDS_MIRROR", "http://[").run(), "(exit 3)");
     runner.sandbox.write("action/SHA256SUMS", "");
     runner.expect_refusal(&runner.exec().run(), "this release has no demo");
+    let on_macos = runner.exec().envs([("OSTYPE", "darwin24"), ("CI_GUARDS_NO_BUILD", "1")]).run();
+    runner.expect_refusal(&on_macos, "for Linux only, and CI_GUARDS_NO_BUILD forbids");
 }
 
 #[test]

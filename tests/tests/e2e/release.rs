@@ -8,7 +8,7 @@ use ci_guards_tests::cluster::with_cluster;
 use ci_guards_tests::devops::DevOps;
 use ci_guards_tests::server::FileServer;
 use ci_guards_tests::tls::Authority;
-use ci_guards_tests::{Sandbox, Start, command, github, guards, isolated, repo};
+use ci_guards_tests::{Sandbox, Start, command, github, guards, isolated, read, repo};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
@@ -100,4 +100,32 @@ fn the_task_runs_from_the_packed_extension() {
         assert_eq!(Log::of(run.expect_exit(0)).outputs["state"], "ok");
         assert_eq!(cluster.queue(), [0; 0]);
     });
+}
+
+#[test]
+fn the_archive_unpacks_over_a_prefix_with_working_completions() {
+    let prefix = Sandbox::default();
+    let archive = dist(&format!("ci-guards-{VERSION}-{}-linux.tar.gz", std::env::consts::ARCH));
+    command("tar").arg("xf").arg(archive).current_dir(prefix.root()).run().expect_exit(0);
+    command(prefix.path("ci-guards/bin/approve-gate")).arg("--version").run().expect_exit(0);
+    assert!(read(prefix.path("ci-guards/share/doc/ci-guards/NOTICES")).contains("rustls "));
+
+    let complete = r#"source ci-guards/share/bash-completion/completions/approve-gate
+        read -r _ _ function _ <<<"$(complete -p approve-gate | sed 's/-o [a-z]* //g')"
+        COMP_WORDS=(approve-gate "$@") COMP_CWORD=$#
+        "$function" approve-gate "${COMP_WORDS[-1]}" "${COMP_WORDS[-2]}"
+        echo "${COMPREPLY[@]}""#;
+    for (words, offered) in [
+        ("tr", "triage"),
+        ("approve --comm", "--commit --comment"),
+        ("list --comm", ""),
+        ("list --ci az", "azure"),
+    ] {
+        let run = command("bash")
+            .args(["-c", complete, "-"])
+            .args(words.split(' '))
+            .current_dir(prefix.root())
+            .run();
+        assert_eq!(run.expect_exit(0).stdout.trim(), offered);
+    }
 }

@@ -39,3 +39,12 @@ fn a_task_on_a_read_only_mount_still_starts() {
         task.apply(&mut node, &[]).run().expect_exit(2).expect_text("no prefix");
     });
 }
+
+#[test]
+fn a_task_of_the_arm64_extension_starts_the_same_guard() {
+    let task = task();
+    let rename = ["-i", r#"s/"ReclaimSlurmJobs"/"ReclaimSlurmJobsArm64"/"#, "task.json"];
+    command("sed").args(rename).current_dir(&task.folder).run().expect_exit(0);
+    assert_eq!(task.definition()["name"], "ReclaimSlurmJobsArm64");
+    task.apply(&mut command("node"), &[]).run().expect_exit(2).expect_text("no prefix");
+}

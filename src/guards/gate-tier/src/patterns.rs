@@ -92,7 +92,10 @@ impl Pattern {
     pub(crate) fn submodule_among<'a>(&self, paths: &[&'a str]) -> Option<&'a str> {
         let mut folders = self.prefix.match_indices('/').map(|(end, _)| &self.prefix[..end]);
         folders.find_map(|folder| {
-            paths.binary_search(&folder).map_or(None, |index| Some(paths[index]))
+            paths
+                .get(paths.partition_point(|path| *path < folder))
+                .copied()
+                .filter(|path| *path == folder)
         })
     }
 }

@@ -31,7 +31,7 @@ pub struct Args {
     pub(crate) python: String,
 
     /// A module that each virtual environment should be able to import
-    #[arg(long, value_name = "MODULE")]
+    #[arg(long, visible_alias = "python-import", value_name = "MODULE")]
     pub(crate) import: Vec<String>,
 
     /// Also report the live Python, torch and CUDA

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Contract, EmptyIs, Spec};
 
-/// Makes a guard print its [`Interface`] as JSON.
+/// Makes a guard print its [`Interface`] as JSON. Arguments after it are checked, and not run.
 pub const DESCRIBE_FLAG: &str = "--describe";
 /// With `github` or `azure` after it, makes a guard take its arguments from the input variables.
 pub const INPUTS_FLAG: &str = "--from-inputs";

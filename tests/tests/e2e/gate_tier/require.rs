@@ -124,7 +124,7 @@ fn a_probe_that_does_not_answer_is_never_a_skip() {
 #[test]
 fn too_few_gpus_can_be_a_skip_and_a_dead_driver_cannot() {
     isolated(|| {
-        for interface in [Interface::Nvml, Interface::NvidiaSmi] {
+        for interface in Interface::usable() {
             let host = GpuHost::new(interface);
             host.plug_in_card();
             for (description, gpus, code) in [

@@ -8,9 +8,7 @@ use super::{GUARD, run_script};
 
 fn with_both(test: impl Fn(&GpuHost)) {
     isolated(|| {
-        [Interface::Nvml, Interface::NvidiaSmi]
-            .into_iter()
-            .for_each(|interface| test(&GpuHost::new(interface)))
+        Interface::usable().into_iter().for_each(|interface| test(&GpuHost::new(interface)))
     });
 }
 

@@ -12,8 +12,13 @@ pub(super) fn read() -> Result<Event, QueryError> {
             let target = required("SYSTEM_PULLREQUEST_TARGETBRANCH")?;
             Event {
                 draft: None,
-                fork: variable("SYSTEM_PULLREQUEST_ISFORK")
-                    .and_then(|word| word.to_lowercase().parse().into_iter().next()),
+                fork: variable("SYSTEM_PULLREQUEST_ISFORK").and_then(|word| {
+                    match word.to_lowercase().as_str() {
+                        "true" => Some(true),
+                        "false" => Some(false),
+                        _ => None,
+                    }
+                }),
                 base: Base::Target(format!(
                     "refs/remotes/origin/{}",
                     target.trim_start_matches("refs/heads/")

@@ -10,7 +10,7 @@ jobs:
     steps:
       # A shallow checkout is deepened, which needs the credentials.
       - checkout: self
-        persistCredentials: true
+        persistCredentials: "true"
       - task: GateTier@1
         name: plan
         inputs:

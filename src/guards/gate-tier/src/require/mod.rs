@@ -31,7 +31,7 @@ pub(crate) struct Requirements {
     commands: Vec<String>,
 
     /// A module that Python must be able to import
-    #[arg(long = "python-import", value_name = "MODULE")]
+    #[arg(long = "python-import", visible_alias = "import", value_name = "MODULE")]
     #[serde(deserialize_with = "one_or_many")]
     #[schemars(with = "OneOrMany<String>")]
     python: Vec<String>,

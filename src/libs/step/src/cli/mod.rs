@@ -16,23 +16,23 @@ use crate::{EmptyIs, Halt, Report, Spec, State, Step, render};
 /// Parses the arguments, runs `guard`, and delivers its report.
 pub fn main<A: FromArgMatches>(spec: Spec, guard: impl FnOnce(A, &Step) -> Report) -> ExitCode {
     let given: Vec<OsString> = std::env::args_os().skip(1).collect();
-    let (mut step, arguments) = match given.as_slice() {
-        [flag] if flag == DESCRIBE_FLAG => {
-            return printed(
-                serde_json::to_writer(std::io::stdout(), &Interface::of(&spec)).is_ok(),
-            );
-        }
+    let describe =
+        || printed(serde_json::to_writer(std::io::stdout(), &Interface::of(&spec)).is_ok());
+    let describes = given.first().is_some_and(|flag| flag == DESCRIBE_FLAG);
+    let (mut step, arguments) = match &given[usize::from(describes)..] {
+        [] if describes => return describe(),
         [flag, ci] if flag == INPUTS_FLAG => {
             let step = Step::new(Ci::choose(&ci.to_string_lossy()), false);
             (step, inputs::arguments(&spec, std::env::vars_os()))
         }
-        _ => (step_for(&given), Ok(given)),
+        words => (step_for(words), Ok(words.to_vec())),
     };
     let parsed = arguments.map_err(Refusal::Value).and_then(|words| parse(&spec, words));
     if spec.command.get_arguments().any(clap::Arg::is_last_set) {
         step.reserve_stdout();
     }
     let report = match parsed {
+        Ok(_) if describes => return describe(),
         Ok((arguments, empty_ok)) => {
             step.empty_ok = empty_ok;
             run(&step, |step| guard(arguments, step))

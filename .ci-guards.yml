@@ -1,0 +1,16 @@
+version: 1
+
+# The tests read the manual too, so only the licences start nothing.
+ignore: ["LICENSE-*"]
+
+tiers:
+  test: {}
+  portable:
+    paths: [src, Cargo.*, scripts/install, scripts/portable, actions]
+    jobs: [portable, cross-check]
+  release:
+    paths: [src, Cargo.*, deny.toml, package*.json, scripts, tasks, completions]
+    drafts: false
+  slow:
+    events: [schedule, manual]
+    jobs: [mutants, fuzz]

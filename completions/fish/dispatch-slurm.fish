@@ -1,0 +1,121 @@
+# Print an optspec for argparse to handle cmd's options that are independent of any subcommand.
+function __fish_dispatch_slurm_global_optspecs
+    string join \n timeout= empty-ok json ci= name= time= reservation= partition= nodes= gpus= spill-cap= spill-partition= queue-timeout= interval= shared-dir= node-check= cleanup= sbatch-arg= export= h/help V/version
+end
+
+function __fish_dispatch_slurm_needs_command
+    # Figure out if the current invocation already has a command.
+    set -l cmd (commandline -opc)
+    set -e cmd[1]
+    argparse -s (__fish_dispatch_slurm_global_optspecs) -- $cmd 2>/dev/null
+    or return
+    if set -q argv[1]
+        # Also print the command, so this can be used to figure out what it is.
+        echo $argv[1]
+        return 1
+    end
+    return 0
+end
+
+function __fish_dispatch_slurm_using_subcommand
+    set -l cmd (__fish_dispatch_slurm_needs_command)
+    test -z "$cmd"
+    and return 1
+    contains -- $cmd[1] $argv
+end
+
+complete -c dispatch-slurm -n "__fish_dispatch_slurm_needs_command" -l timeout -d 'How long to wait for an answer that is needed: from the scheduler, the shared folder or the CI system' -r -f
+complete -c dispatch-slurm -n "__fish_dispatch_slurm_needs_command" -l ci -d 'The CI system to write outputs, annotations and a summary for' -r -f -a "auto\t''
+github\t''
+azure\t''
+none\t''"
+complete -c dispatch-slurm -n "__fish_dispatch_slurm_needs_command" -l name -d 'The start of the job\'s name' -r -f
+complete -c dispatch-slurm -n "__fish_dispatch_slurm_needs_command" -l time -d 'The job\'s time limit, as 1h50m or 01:50:00' -r -f
+complete -c dispatch-slurm -n "__fish_dispatch_slurm_needs_command" -l reservation -d 'The reservation to run in' -r -f
+complete -c dispatch-slurm -n "__fish_dispatch_slurm_needs_command" -l partition -d 'The partition to run in' -r -f
+complete -c dispatch-slurm -n "__fish_dispatch_slurm_needs_command" -l nodes -d 'The number of nodes' -r -f
+complete -c dispatch-slurm -n "__fish_dispatch_slurm_needs_command" -l gpus -d 'The number of GPUs in all, as for sbatch' -r -f
+complete -c dispatch-slurm -n "__fish_dispatch_slurm_needs_command" -l spill-cap -d 'While the reservation is full, let up to this many jobs run outside it' -r -f
+complete -c dispatch-slurm -n "__fish_dispatch_slurm_needs_command" -l spill-partition -d 'The partition to borrow from, in place of --partition' -r -f
+complete -c dispatch-slurm -n "__fish_dispatch_slurm_needs_command" -l queue-timeout -d 'Give up if the job has not started after this long' -r -f
+complete -c dispatch-slurm -n "__fish_dispatch_slurm_needs_command" -l interval -d 'The longest pause between two looks at the queue' -r -f
+complete -c dispatch-slurm -n "__fish_dispatch_slurm_needs_command" -l shared-dir -d 'A folder that this host and the nodes can write to. The default is the working folder' -r -f -a "(__fish_complete_directories)"
+complete -c dispatch-slurm -n "__fish_dispatch_slurm_needs_command" -l node-check -d 'Run this on each node first. A node where it fails is excluded, and the job is placed again' -r -f
+complete -c dispatch-slurm -n "__fish_dispatch_slurm_needs_command" -l cleanup -d 'Run this on each node before it is released, also after a cancel' -r -f
+complete -c dispatch-slurm -n "__fish_dispatch_slurm_needs_command" -l sbatch-arg -d 'Pass this on to sbatch, as one word such as --mem=64G' -r -f
+complete -c dispatch-slurm -n "__fish_dispatch_slurm_needs_command" -l export -d 'Store this variable with the job, although it is a token of the CI system' -r -f
+complete -c dispatch-slurm -n "__fish_dispatch_slurm_needs_command" -l empty-ok -d 'Exit 0 in place of 3. The state stays confirmed-empty'
+complete -c dispatch-slurm -n "__fish_dispatch_slurm_needs_command" -l json -d 'Print the result as one JSON object, and all else on stderr'
+complete -c dispatch-slurm -n "__fish_dispatch_slurm_needs_command" -s h -l help -d 'Print help'
+complete -c dispatch-slurm -n "__fish_dispatch_slurm_needs_command" -s V -l version -d 'Print version'
+complete -c dispatch-slurm -n "__fish_dispatch_slurm_needs_command" -f -a "run"
+complete -c dispatch-slurm -n "__fish_dispatch_slurm_needs_command" -f -a "hold"
+complete -c dispatch-slurm -n "__fish_dispatch_slurm_needs_command" -f -a "reservation"
+complete -c dispatch-slurm -n "__fish_dispatch_slurm_needs_command" -f -a "sweep"
+complete -c dispatch-slurm -n "__fish_dispatch_slurm_using_subcommand run" -l timeout -d 'How long to wait for an answer that is needed: from the scheduler, the shared folder or the CI system' -r -f
+complete -c dispatch-slurm -n "__fish_dispatch_slurm_using_subcommand run" -l ci -d 'The CI system to write outputs, annotations and a summary for' -r -f -a "auto\t''
+github\t''
+azure\t''
+none\t''"
+complete -c dispatch-slurm -n "__fish_dispatch_slurm_using_subcommand run" -l name -d 'The start of the job\'s name' -r -f
+complete -c dispatch-slurm -n "__fish_dispatch_slurm_using_subcommand run" -l time -d 'The job\'s time limit, as 1h50m or 01:50:00' -r -f
+complete -c dispatch-slurm -n "__fish_dispatch_slurm_using_subcommand run" -l reservation -d 'The reservation to run in' -r -f
+complete -c dispatch-slurm -n "__fish_dispatch_slurm_using_subcommand run" -l partition -d 'The partition to run in' -r -f
+complete -c dispatch-slurm -n "__fish_dispatch_slurm_using_subcommand run" -l nodes -d 'The number of nodes' -r -f
+complete -c dispatch-slurm -n "__fish_dispatch_slurm_using_subcommand run" -l gpus -d 'The number of GPUs in all, as for sbatch' -r -f
+complete -c dispatch-slurm -n "__fish_dispatch_slurm_using_subcommand run" -l spill-cap -d 'While the reservation is full, let up to this many jobs run outside it' -r -f
+complete -c dispatch-slurm -n "__fish_dispatch_slurm_using_subcommand run" -l spill-partition -d 'The partition to borrow from, in place of --partition' -r -f
+complete -c dispatch-slurm -n "__fish_dispatch_slurm_using_subcommand run" -l queue-timeout -d 'Give up if the job has not started after this long' -r -f
+complete -c dispatch-slurm -n "__fish_dispatch_slurm_using_subcommand run" -l interval -d 'The longest pause between two looks at the queue' -r -f
+complete -c dispatch-slurm -n "__fish_dispatch_slurm_using_subcommand run" -l shared-dir -d 'A folder that this host and the nodes can write to. The default is the working folder' -r -f -a "(__fish_complete_directories)"
+complete -c dispatch-slurm -n "__fish_dispatch_slurm_using_subcommand run" -l node-check -d 'Run this on each node first. A node where it fails is excluded, and the job is placed again' -r -f
+complete -c dispatch-slurm -n "__fish_dispatch_slurm_using_subcommand run" -l cleanup -d 'Run this on each node before it is released, also after a cancel' -r -f
+complete -c dispatch-slurm -n "__fish_dispatch_slurm_using_subcommand run" -l sbatch-arg -d 'Pass this on to sbatch, as one word such as --mem=64G' -r -f
+complete -c dispatch-slurm -n "__fish_dispatch_slurm_using_subcommand run" -l export -d 'Store this variable with the job, although it is a token of the CI system' -r -f
+complete -c dispatch-slurm -n "__fish_dispatch_slurm_using_subcommand run" -l empty-ok -d 'Exit 0 in place of 3. The state stays confirmed-empty'
+complete -c dispatch-slurm -n "__fish_dispatch_slurm_using_subcommand run" -l json -d 'Print the result as one JSON object, and all else on stderr'
+complete -c dispatch-slurm -n "__fish_dispatch_slurm_using_subcommand run" -s h -l help -d 'Print help'
+complete -c dispatch-slurm -n "__fish_dispatch_slurm_using_subcommand hold" -l timeout -d 'How long to wait for an answer that is needed: from the scheduler, the shared folder or the CI system' -r -f
+complete -c dispatch-slurm -n "__fish_dispatch_slurm_using_subcommand hold" -l ci -d 'The CI system to write outputs, annotations and a summary for' -r -f -a "auto\t''
+github\t''
+azure\t''
+none\t''"
+complete -c dispatch-slurm -n "__fish_dispatch_slurm_using_subcommand hold" -l name -d 'The start of the job\'s name' -r -f
+complete -c dispatch-slurm -n "__fish_dispatch_slurm_using_subcommand hold" -l time -d 'The job\'s time limit, as 1h50m or 01:50:00' -r -f
+complete -c dispatch-slurm -n "__fish_dispatch_slurm_using_subcommand hold" -l reservation -d 'The reservation to run in' -r -f
+complete -c dispatch-slurm -n "__fish_dispatch_slurm_using_subcommand hold" -l partition -d 'The partition to run in' -r -f
+complete -c dispatch-slurm -n "__fish_dispatch_slurm_using_subcommand hold" -l nodes -d 'The number of nodes' -r -f
+complete -c dispatch-slurm -n "__fish_dispatch_slurm_using_subcommand hold" -l gpus -d 'The number of GPUs in all, as for sbatch' -r -f
+complete -c dispatch-slurm -n "__fish_dispatch_slurm_using_subcommand hold" -l spill-cap -d 'While the reservation is full, let up to this many jobs run outside it' -r -f
+complete -c dispatch-slurm -n "__fish_dispatch_slurm_using_subcommand hold" -l spill-partition -d 'The partition to borrow from, in place of --partition' -r -f
+complete -c dispatch-slurm -n "__fish_dispatch_slurm_using_subcommand hold" -l queue-timeout -d 'Give up if the job has not started after this long' -r -f
+complete -c dispatch-slurm -n "__fish_dispatch_slurm_using_subcommand hold" -l interval -d 'The longest pause between two looks at the queue' -r -f
+complete -c dispatch-slurm -n "__fish_dispatch_slurm_using_subcommand hold" -l shared-dir -d 'A folder that this host and the nodes can write to. The default is the working folder' -r -f -a "(__fish_complete_directories)"
+complete -c dispatch-slurm -n "__fish_dispatch_slurm_using_subcommand hold" -l node-check -d 'Run this on each node first. A node where it fails is excluded, and the job is placed again' -r -f
+complete -c dispatch-slurm -n "__fish_dispatch_slurm_using_subcommand hold" -l cleanup -d 'Run this on each node before it is released, also after a cancel' -r -f
+complete -c dispatch-slurm -n "__fish_dispatch_slurm_using_subcommand hold" -l sbatch-arg -d 'Pass this on to sbatch, as one word such as --mem=64G' -r -f
+complete -c dispatch-slurm -n "__fish_dispatch_slurm_using_subcommand hold" -l export -d 'Store this variable with the job, although it is a token of the CI system' -r -f
+complete -c dispatch-slurm -n "__fish_dispatch_slurm_using_subcommand hold" -l empty-ok -d 'Exit 0 in place of 3. The state stays confirmed-empty'
+complete -c dispatch-slurm -n "__fish_dispatch_slurm_using_subcommand hold" -l json -d 'Print the result as one JSON object, and all else on stderr'
+complete -c dispatch-slurm -n "__fish_dispatch_slurm_using_subcommand hold" -s h -l help -d 'Print help'
+complete -c dispatch-slurm -n "__fish_dispatch_slurm_using_subcommand reservation" -l timeout -d 'How long to wait for an answer that is needed: from the scheduler, the shared folder or the CI system' -r -f
+complete -c dispatch-slurm -n "__fish_dispatch_slurm_using_subcommand reservation" -l ci -d 'The CI system to write outputs, annotations and a summary for' -r -f -a "auto\t''
+github\t''
+azure\t''
+none\t''"
+complete -c dispatch-slurm -n "__fish_dispatch_slurm_using_subcommand reservation" -l reservation -d 'The reservation to run in' -r -f
+complete -c dispatch-slurm -n "__fish_dispatch_slurm_using_subcommand reservation" -l empty-ok -d 'Exit 0 in place of 3. The state stays confirmed-empty'
+complete -c dispatch-slurm -n "__fish_dispatch_slurm_using_subcommand reservation" -l json -d 'Print the result as one JSON object, and all else on stderr'
+complete -c dispatch-slurm -n "__fish_dispatch_slurm_using_subcommand reservation" -s h -l help -d 'Print help'
+complete -c dispatch-slurm -n "__fish_dispatch_slurm_using_subcommand sweep" -l timeout -d 'How long to wait for an answer that is needed: from the scheduler, the shared folder or the CI system' -r -f
+complete -c dispatch-slurm -n "__fish_dispatch_slurm_using_subcommand sweep" -l ci -d 'The CI system to write outputs, annotations and a summary for' -r -f -a "auto\t''
+github\t''
+azure\t''
+none\t''"
+complete -c dispatch-slurm -n "__fish_dispatch_slurm_using_subcommand sweep" -l pattern -d 'Also take other tools\' jobs whose whole name fits this regular expression. Its first group is the run\'s id' -r -f
+complete -c dispatch-slurm -n "__fish_dispatch_slurm_using_subcommand sweep" -l ca-file -d 'Trust this CA\'s certificate for the CI system, beside the system\'s' -r -F
+complete -c dispatch-slurm -n "__fish_dispatch_slurm_using_subcommand sweep" -l empty-ok -d 'Exit 0 in place of 3. The state stays confirmed-empty'
+complete -c dispatch-slurm -n "__fish_dispatch_slurm_using_subcommand sweep" -l json -d 'Print the result as one JSON object, and all else on stderr'
+complete -c dispatch-slurm -n "__fish_dispatch_slurm_using_subcommand sweep" -l dry-run -d 'List the jobs that would be cancelled, and cancel nothing'
+complete -c dispatch-slurm -n "__fish_dispatch_slurm_using_subcommand sweep" -s h -l help -d 'Print help'
+# Written by `cargo xtask generate`. Do not edit.

@@ -1,0 +1,32 @@
+complete -c run-phase -l name -d 'The phase\'s name in the log and the summary' -r -f
+complete -c run-phase -l phase -d 'Run this phase of .ci-guards.yml. Other flags override its settings' -r -f
+complete -c run-phase -l config -d 'The settings file, if it is not the nearest .ci-guards.yml' -r -F
+complete -c run-phase -l junit -d 'Take the evidence from these JUnit files, not from the runner\'s closing lines' -r -f
+complete -c run-phase -l min-passed -d 'Fail if fewer tests pass' -r -f
+complete -c run-phase -l max-skipped -d 'Fail if more tests are skipped' -r -f
+complete -c run-phase -l pattern -d 'Give a failure this reason if the log matches: infrastructure, gpu-oom or collection-error' -r -f
+complete -c run-phase -l each -d 'Run one process for each matching file, put in place of {}' -r -f
+complete -c run-phase -l each-from -d 'Run one process for each line that this script prints, put in place of {}' -r -f
+complete -c run-phase -l timeout -d 'End a process that runs for longer than this' -r -f
+complete -c run-phase -l idle-timeout -d 'End a process that prints nothing for this long' -r -f
+complete -c run-phase -l retries -d 'Run a failed process again, up to this many times' -r -f
+complete -c run-phase -l retry-on -d 'The reasons that are retried, such as infrastructure,hang' -r -f
+complete -c run-phase -l log -d 'Also write the command\'s output to this file' -r -F
+complete -c run-phase -l heartbeat -d 'Print the memory in use after this much silence; 25s unless given' -r -f
+complete -c run-phase -l working-directory -d 'Work in this folder. Relative paths start there' -r -f -a "(__fish_complete_directories)"
+complete -c run-phase -l gpus -d 'Hide all GPUs (none), or fail before the start if fewer than N are usable' -r -f
+complete -c run-phase -l lease -d 'Hold a host-wide lock on this file while the phase runs' -r -F
+complete -c run-phase -l lease-timeout -d 'Give up waiting for the lease after this long; 1h unless given' -r -f
+complete -c run-phase -l ci -d 'The CI system to write outputs, annotations and a summary for' -r -f -a "auto\t''
+github\t''
+azure\t''
+none\t''"
+complete -c run-phase -l all -d 'Run every phase of .ci-guards.yml, in order'
+complete -c run-phase -l report-only -d 'Run nothing, and judge the JUnit files that another step wrote'
+complete -c run-phase -l no-tests -d 'The command is no test run, such as a build: ask for no evidence'
+complete -c run-phase -l keep-lease -d 'Keep the lease until the CI job ends'
+complete -c run-phase -l empty-ok -d 'Exit 0 in place of 3. The state stays confirmed-empty'
+complete -c run-phase -l json -d 'Print the result as one JSON object, and all else on stderr'
+complete -c run-phase -s h -l help -d 'Print help'
+complete -c run-phase -s V -l version -d 'Print version'
+# Written by `cargo xtask generate`. Do not edit.

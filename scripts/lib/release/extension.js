@@ -1,0 +1,69 @@
+// extension.js ARCH STAGE REPOSITORY VERSION TASK-IDS: lays out one architecture's extension for tfx.
+'use strict';
+
+const { createHash } = require('node:crypto');
+const fs = require('node:fs');
+const path = require('node:path');
+
+const [architecture, stage, repository, version, taskIds] = process.argv.slice(2);
+const publisher = repository.replace(/\/$/, '').split('/').slice(-2)[0];
+// An organisation with both kinds of agent installs both extensions, so their names differ.
+const suffix = architecture === 'x86_64' ? '' : 'Arm64';
+
+/** @type {(file: string) => any} */
+const readJson = (file) => JSON.parse(fs.readFileSync(file, 'utf8'));
+/** @type {(file: string, value: unknown) => void} */
+const writeJson = (file, value) => fs.writeFileSync(file, `${JSON.stringify(value, null, 2)}\n`);
+
+/**
+ * The Marketplace refuses a task id that another extension has. This is a UUID of version 5.
+ * @param {string} id
+ * @returns {string}
+ */
+function ownId(id) {
+  if (!suffix && (publisher === 'org' || taskIds === 'as-committed')) return id;
+  const namespace = Buffer.from(id.replace(/-/g, ''), 'hex');
+  const bytes = createHash('sha1').update(namespace).update(`${publisher.toLowerCase()}/${architecture}`).digest();
+  bytes[6] = (bytes[6] & 0x0f) | 0x50;
+  bytes[8] = (bytes[8] & 0x3f) | 0x80;
+  return bytes.toString('hex').replace(/(.{8})(.{4})(.{4})(.{4})(.{12}).*/, '$1-$2-$3-$4-$5');
+}
+
+/**
+ * Each task is downloaded alone, so each carries the handler and its own binaries.
+ * @param {string} guard
+ * @param {string} name
+ * @returns {void}
+ */
+function stageTask(guard, name) {
+  const folder = path.join(stage, name + suffix);
+  const task = readJson(`tasks/${name}/task.json`);
+  const [Major, Minor, Patch] = version.split('.').map(Number);
+  fs.mkdirSync(folder, { recursive: true });
+  writeJson(path.join(folder, 'task.json'), {
+    ...task,
+    id: ownId(task.id),
+    name: name + suffix,
+    friendlyName: task.friendlyName + (suffix && ` (${suffix})`),
+    helpUrl: `${repository}/blob/main/docs/${guard}.md`,
+    version: { Major, Minor, Patch },
+  });
+  fs.copyFileSync('tasks/handler.js', path.join(folder, 'handler.js'));
+  // dispatch-slurm carries run-phase to the node.
+  for (const carried of guard === 'dispatch-slurm' ? [guard, 'run-phase'] : [guard]) {
+    const file = `${carried}-${architecture}-linux`;
+    if (fs.existsSync(`dist/${file}`)) fs.copyFileSync(`dist/${file}`, path.join(folder, file));
+  }
+}
+
+const manifest = readJson('tasks/vss-extension.json');
+for (const { id, properties } of manifest.contributions) {
+  stageTask(id, properties.name);
+  properties.name += suffix;
+}
+for (const file of manifest.files) file.path += suffix;
+manifest.files.push({ path: 'NOTICES', contentType: 'text/plain' });
+manifest.id += suffix && `-${suffix.toLowerCase()}`;
+manifest.name += suffix && ` (${suffix})`;
+manifest.repository.uri = repository;
+writeJson(path.join(stage, 'vss-extension.json'), { ...manifest, publisher, version });

@@ -1,0 +1,73 @@
+# shellcheck shell=bash disable=SC2154 # `scratch` is scripts/release's.
+# Checks that what ships works, by each way of getting it.
+
+# Under qemu a guard cannot start itself again, and is too slow for the tests of deadlines.
+UNDER_QEMU=(contract:: approve_gate::{deciding,finished,listing} gate_tier::{changes,plan,verdict}
+  pin_check::{audit,pins,shell} reclaim::finding reclaim_gpu_quota::{protection,trigger}
+  run_phase::{pytest,reports} dispatch_slurm::placement wait_ssh::a_reboot inspect_jobs::each_recent)
+
+# The binaries under test are those in the archive, unpacked outside the checkout.
+test_binaries() {
+  local architecture top guard
+  scripts/setup rust slurm node checks ssh pytest
+  [[ -n $(architectures) ]] || die "dist/ holds no binary"
+  chmod 755 "$scratch"
+  for architecture in $(architectures); do
+    heading "the $architecture binaries"
+    top=$scratch/$architecture
+    mkdir "$top"
+    tar --extract --strip-components 1 --directory "$top" --file dist/*-"$architecture"-linux.tar.gz
+    local -a filters=(--skip generator::)
+    for guard in $(guards); do cmp "$top/bin/$guard" "dist/$guard-$architecture-linux"; done
+    if [[ $architecture != "$HOSTTYPE" ]]; then
+      scripts/setup cross
+      mv "$top/bin" "$top/foreign"
+      mkdir "$top/bin"
+      for guard in $(guards); do
+        printf '#!/bin/sh\nexec %s %s "$@"\n' "$(type -P "qemu-$architecture")" "$top/foreign/$guard" >"$top/bin/$guard"
+        chmod 755 "$top/bin/$guard"
+      done
+      filters=("${UNDER_QEMU[@]}")
+    fi
+    CI_GUARDS_TEST_BIN_DIR=$top/bin cargo test --locked --quiet --package ci-guards-tests --test e2e -- \
+      --test-threads 4 "${filters[@]}"
+  done
+}
+
+# Every guard must start, and one must do its work.
+try_installed() (
+  local guard
+  for guard in $(guards); do
+    [[ $("$1/bin/$guard" --version) == "$guard $(setting version)" ]] || die "$1/bin/$guard does not work"
+  done
+  "$1/bin/pin-check" --audit --ci none examples
+)
+
+# The debug profile, because this asks only whether the sources are complete.
+check() {
+  local guard crate source=$PWD
+  scripts/setup rust deny
+  heading "cargo deny"
+  cargo deny --locked check licenses sources bans
+
+  heading "cargo install --git"
+  # shellcheck disable=SC2046 # One word for each guard.
+  (cd "$scratch" && cargo install --locked --quiet --debug --target-dir build --root from-git \
+    --git "file://$source" --rev "$(git -C "$source" rev-parse HEAD)" $(cd "$source" && guards))
+  try_installed "$scratch/from-git"
+
+  heading "cargo package"
+  cargo package --locked --quiet --workspace --exclude xtask --exclude ci-guards-tests --no-verify --target-dir "$scratch/packed"
+  mkdir "$scratch/crates"
+  for crate in "$scratch"/packed/package/*.crate; do tar --extract --directory "$scratch/crates" --file "$crate"; done
+  # The libs are on no registry, so their packages stand in for it.
+  for crate in "$scratch"/crates/ci-guards-*; do
+    crate=${crate##*/}
+    echo "patch.crates-io.${crate%-*}.path = '$scratch/crates/$crate'"
+  done >"$scratch/crates/libs.toml"
+  for guard in $(guards); do
+    cargo install --locked --quiet --debug --target-dir "$scratch/build" --root "$scratch/from-crates" \
+      --config "$scratch/crates/libs.toml" --path "$scratch/crates/$guard-$(setting version)"
+  done
+  try_installed "$scratch/from-crates"
+}
