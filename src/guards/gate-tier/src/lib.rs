@@ -5,6 +5,8 @@ mod changes;
 mod compare;
 mod decide;
 mod event;
+#[cfg(fuzzing)]
+pub mod fuzz;
 mod git;
 mod init;
 mod patterns;

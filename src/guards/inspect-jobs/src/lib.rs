@@ -1,6 +1,8 @@
 //! Shows the most recent job folders, here or over one ssh connection, and why each job failed.
 
 mod args;
+#[cfg(fuzzing)]
+pub mod fuzz;
 mod records;
 mod report;
 mod save;

@@ -76,7 +76,7 @@ impl<'a> Checker<'a> {
         Ok(outcome)
     }
 
-    fn check_file(&self, entry: &Entry) -> Result<Option<Outcome>, Box<Failure>> {
+    pub(crate) fn check_file(&self, entry: &Entry) -> Result<Option<Outcome>, Box<Failure>> {
         let path = &entry.absolute;
         let source = match source::read_start(path) {
             Ok(bytes) => Source::new(entry.name(), bytes),

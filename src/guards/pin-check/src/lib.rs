@@ -5,6 +5,8 @@ mod audit;
 mod check;
 mod finding;
 mod fix;
+#[cfg(fuzzing)]
+pub mod fuzz;
 mod ignore;
 mod lookup;
 mod pins;

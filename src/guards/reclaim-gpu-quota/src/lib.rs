@@ -5,6 +5,8 @@ mod arm;
 mod create;
 mod delete;
 mod errors;
+#[cfg(fuzzing)]
+pub mod fuzz;
 mod inventory;
 mod ledger;
 mod list;

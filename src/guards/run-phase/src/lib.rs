@@ -4,6 +4,8 @@ mod args;
 mod attempt;
 mod each;
 mod evidence;
+#[cfg(fuzzing)]
+pub mod fuzz;
 mod glob;
 mod judge;
 mod lease;

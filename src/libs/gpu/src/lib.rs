@@ -2,6 +2,8 @@
 //! error.
 
 mod amd;
+#[cfg(fuzzing)]
+pub mod fuzz;
 mod nvidia;
 #[cfg(not(target_feature = "crt-static"))]
 mod nvml;

@@ -71,7 +71,7 @@ fn unreadable(problem: &str, reply: &str) -> Halt {
     QueryError::new("nvidia-smi", Fault::Unreadable(problem.to_owned()), reply).into()
 }
 
-fn card(row: &str) -> Option<Gpu> {
+pub(crate) fn card(row: &str) -> Option<Gpu> {
     let cells: Vec<_> = row.split(',').map(str::trim).collect();
     let [index, uuid, name @ .., total, used, mig] = cells.as_slice() else { return None };
     let index = number(index)?;
@@ -89,7 +89,7 @@ fn card(row: &str) -> Option<Gpu> {
 }
 
 /// `nvidia-smi -L` lists each card's instances below it.
-fn add_instances(cards: &mut [Gpu], listing: &str) {
+pub(crate) fn add_instances(cards: &mut [Gpu], listing: &str) {
     let mut parent = None;
     for uuid in listing
         .lines()

@@ -1,6 +1,8 @@
 //! Talks to Slurm and Spur through the user's own commands, using only what both accept.
 
 mod client;
+#[cfg(fuzzing)]
+pub mod fuzz;
 pub mod hostlist;
 mod job;
 mod listing;

@@ -41,7 +41,7 @@ fn list(user: &User, details: &[&str], flags: &[&str], call: Call) -> Result<Ans
     Ok(Answer::from_complete(jobs))
 }
 
-fn parse(reply: &str, mark: &str, details: usize) -> Result<Vec<Job>, &'static str> {
+pub(crate) fn parse(reply: &str, mark: &str, details: usize) -> Result<Vec<Job>, &'static str> {
     let (before, table) = reply.split_once(mark).ok_or("it has no header line")?;
     // With SLURM_CLUSTERS, squeue names the cluster first.
     if !before.lines().all(|line| line.trim().is_empty() || line.starts_with("CLUSTER: ")) {

@@ -51,7 +51,7 @@ fn unreadable(problem: &str, reply: &str) -> Halt {
     QueryError::new("scontrol", Fault::Unreadable(problem.to_owned()), reply).into()
 }
 
-fn parse_reservations(reply: &str) -> Result<Vec<Reservation>, &'static str> {
+pub(crate) fn parse_reservations(reply: &str) -> Result<Vec<Reservation>, &'static str> {
     if reply.trim() == NONE_AT_ALL {
         return Ok(Vec::new());
     }
@@ -117,7 +117,7 @@ pub fn nodes(expected: &[String], call: Call) -> Result<Vec<Node>, Halt> {
     }
 }
 
-fn parse_nodes(reply: &str) -> Result<Vec<Node>, &'static str> {
+pub(crate) fn parse_nodes(reply: &str) -> Result<Vec<Node>, &'static str> {
     let node = |record: &Vec<(&str, &str)>| {
         // An idle node in a reservation shows as PLANNED or RESERVED, so its CPUs tell.
         let in_use =

@@ -36,7 +36,7 @@ struct Builder<'s> {
 }
 
 /// `text` starts at the offset `base` of its file.
-pub(super) fn parse(text: &str, base: usize) -> Result<Vec<Node<'_>>, Error> {
+pub(crate) fn parse(text: &str, base: usize) -> Result<Vec<Node<'_>>, Error> {
     let mut builder = Builder::default();
     let options = granit_parser::options! { emit_comments: false };
     for event in Parser::new_from_str_with_options(text, options) {

@@ -1,7 +1,7 @@
 //! YAML as a plain tree with positions. No schema is applied, so new keys and odd types pass.
 
-mod full;
-mod quick;
+pub(crate) mod full;
+pub(crate) mod quick;
 
 use std::borrow::Cow;
 use std::ops::Range;

@@ -11,7 +11,7 @@ use super::{Node, Scalar, full};
 const MOST_BYTES: usize = 1 << 19;
 const MOST_INDENT: usize = 60;
 
-pub(super) fn parse(text: &str) -> Option<Node<'_>> {
+pub(crate) fn parse(text: &str) -> Option<Node<'_>> {
     let is_odd = |byte: u8| byte < b' ' && byte != b'\n' && byte != b'\t' || byte == 0x7f;
     let is_odd_letter =
         |c: char| matches!(c, '\u{80}'..='\u{9f}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}');

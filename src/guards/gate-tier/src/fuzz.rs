@@ -1,0 +1,21 @@
+//! The entry point for `scripts/fuzz`.
+
+use crate::args::VerdictArgs;
+use crate::patterns::Pattern;
+
+/// The first line is a pattern or a plan, and the rest are paths or results.
+pub fn inputs(text: &str) {
+    let (first, rest) = text.split_once('\n').unwrap_or((text, ""));
+    if let Ok(pattern) = first.parse::<Pattern>() {
+        let mut paths: Vec<_> = rest.lines().collect();
+        paths.sort_unstable();
+        // The search in sorted paths must lose none.
+        let plainly = paths.iter().copied().filter(|path| pattern.matches(path));
+        assert!(pattern.among(&paths).eq(plainly));
+        pattern.submodule_among(&paths);
+    }
+    let _ = crate::verdict::run(&VerdictArgs {
+        plan: first.to_owned().into(),
+        needs: rest.to_owned().into(),
+    });
+}
