@@ -4,7 +4,7 @@ use ci_guards_tests::act::Act;
 use ci_guards_tests::azure::{Log, Task};
 use ci_guards_tests::sshd::Hosts;
 use ci_guards_tests::sweep::{require, sweep};
-use ci_guards_tests::{Run, Start, command, isolated, read};
+use ci_guards_tests::{Run, Sandbox, Start, command, guard, isolated, read};
 
 const GUARD: &str = "wait-ssh";
 
@@ -120,7 +120,7 @@ fn a_reboot_is_sent_once_and_needs_a_new_boot_id() {
                 &["one", "--boot-id-file=boot", timeout, &format!("--reboot={script}")],
             )
         };
-        reboot("true", "--timeout=3").run().expect_result(1, "not-rebooted");
+        reboot("true", "--timeout=6").run().expect_result(1, "not-rebooted");
         reboot("echo no sudo; exit 7", "--timeout=1m")
             .run()
             .expect_result(1, "reboot-failed")
@@ -255,5 +255,48 @@ fn both_guards_run_as_actions_and_tasks() {
             outputs("InspectJobs", "inspect-jobs", ("folder", "one:jobs"), 1)["failed"],
             "1"
         );
+    });
+}
+
+/// An `ssh` that runs its script here, after `before`. It needs no sshd, and so takes a moment.
+fn without_a_server(before: &str, words: &[&str]) -> Run {
+    let sandbox = Sandbox::default();
+    let ssh = format!(
+        r#"[[ " $* " != *" -G "* ]] || PATH=${{PATH#*:}} exec ssh "$@"; {before}; LOGIN=$$ exec sh -s"#
+    );
+    sandbox.script("bin/ssh", &ssh);
+    sandbox.write("boot", "old\n");
+    let mut command = guard(GUARD);
+    command.args(["--json", "--boot-id-file=boot", "--timeout=2"]).args(words);
+    command.current_dir(sandbox.root()).env("PATH", sandbox.path_variable()).run()
+}
+
+#[test]
+fn each_way_of_not_being_ready_is_red() {
+    let refused = "echo 'ssh: connect to host a port 22: Connection refused' >&2; exit 255";
+    let only_b = format!(r#"[[ " $* " != *" b "* ]] || {{ {refused}; }}"#);
+    let table: [(&str, &[&str], i32, &str); 15] = [
+        (":", &["a", "--gpus=0"], 0, "ready"),
+        (":", &["a", "--reboot=echo new >boot"], 0, "ready"),
+        (":", &["a", "--reboot=echo new >boot; kill -KILL $LOGIN"], 0, "ready"),
+        (":", &["a", "--", "false"], 1, "command-failed"),
+        (":", &["a", "--check=false", "--", "true"], 1, "check-failed"),
+        (":", &["a", "--stable=1m"], 1, "not-stable"),
+        ("echo $RANDOM$$ >boot", &["a", "--stable=0.2"], 1, "not-stable"),
+        (":", &["a", "--reboot=true"], 1, "not-rebooted"),
+        (":", &["a", "--reboot=rm boot"], 1, "not-rebooted"),
+        (":", &["a", "--reboot=echo new >boot; exit 7"], 1, "reboot-failed"),
+        ("rm -f boot", &["a", "--reboot=true"], 1, "no-boot-id"),
+        (":", &["a", "--check=kill -KILL $LOGIN"], 4, "unreachable"),
+        (refused, &["a", "--", "true"], 4, "unreachable"),
+        (&only_b, &["a", "b"], 4, "unreachable"),
+        (&only_b, &["b", "a", "--check=false"], 4, "unreachable"),
+    ];
+    std::thread::scope(|scope| {
+        for (before, words, code, reason) in table {
+            scope.spawn(move || {
+                without_a_server(before, words).expect_result(code, reason);
+            });
+        }
     });
 }

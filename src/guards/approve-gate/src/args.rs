@@ -143,7 +143,7 @@ pub fn spec() -> Spec {
         )
         .example(
             "Release the commit that you reviewed",
-            "approve-gate approve --build 512 --commit SHA --wait 5m",
+            "approve-gate approve --build 512 --commit 3f2a9c1 --wait 5m",
         )
         .example(
             "Why does it not start?",

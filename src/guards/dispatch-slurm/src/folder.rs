@@ -107,7 +107,7 @@ impl Folder {
 }
 
 /// The files of one submit.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub(crate) struct Attempt(PathBuf);
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]

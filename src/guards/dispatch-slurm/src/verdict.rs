@@ -234,3 +234,6 @@ pub(crate) fn of_command(code: i32, inner: &[InnerResult]) -> Verdict {
     };
     Verdict { exit_code: Some(code), ..verdict }
 }
+
+#[cfg(test)]
+mod tests;

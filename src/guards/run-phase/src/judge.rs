@@ -224,43 +224,4 @@ fn who_kills(oom: Oom) -> &'static str {
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::evidence::Tally;
-
-    #[test]
-    fn only_exit_0_with_whole_evidence_of_a_pass_is_ok_and_only_agreement_is_empty() {
-        for case in 0..1 << 6 {
-            let [passed, failed, found, has_gap, timed_out, misused] =
-                std::array::from_fn(|bit| case >> bit & 1 == 1);
-            for exit in [Exit::Code(0), Exit::Code(1), Exit::Code(5), Exit::Signal(9)] {
-                let counts =
-                    Counts { passed: passed.into(), failed: failed.into(), skipped: 1, flaky: 0 };
-                let evidence = Evidence {
-                    tally: Tally { counts, ..Tally::default() },
-                    found,
-                    gap: has_gap.then(|| Gap::broke_off("")),
-                    no_tests_code: Some(5),
-                    misuse: misused.then(String::new),
-                };
-                let mut observed = Observed { console: evidence.clone(), ..Observed::default() };
-                observed.ended.exit = Some(exit);
-                observed.ended.stopped = timed_out.then_some(Stopped::Timeout(Default::default()));
-
-                let state = judge(&observed, Some(&evidence)).state;
-                let sound = found && !has_gap && !failed && !timed_out;
-                assert_eq!(
-                    state == State::Ok,
-                    sound && passed && exit == Exit::Code(0),
-                    "{observed:?}"
-                );
-                let may_be_empty = matches!(exit, Exit::Code(0 | 5)) && !misused;
-                assert_eq!(
-                    state == State::ConfirmedEmpty,
-                    sound && !passed && may_be_empty,
-                    "{observed:?}"
-                );
-            }
-        }
-    }
-}
+mod tests;

@@ -135,3 +135,88 @@ pub(crate) fn of_run(phases: &[PhaseOutcome]) -> Option<(&PhaseOutcome, Verdict)
     }
     Some((deciding, verdict))
 }
+
+#[cfg(test)]
+mod tests {
+    use ci_guards_step::Signal;
+
+    use super::*;
+
+    const EMPTY: State = State::ConfirmedEmpty;
+
+    fn process(state: State, item: Option<&str>) -> ProcessOutcome {
+        let counts =
+            Counts { passed: (state == State::Ok).into(), skipped: 1, ..Counts::default() };
+        let tally = Some(Tally { counts, ..Tally::default() });
+        ProcessOutcome {
+            item: item.map(str::to_owned),
+            tally,
+            ..ProcessOutcome::new(Verdict::worded(state, "", ""))
+        }
+    }
+
+    #[test]
+    fn the_worst_process_and_the_limits_decide_a_phase() {
+        let table: [(&[State], _, _, _); 10] = [
+            (&[State::Ok, State::Ok], Some(2), Some(2), 0),
+            (&[State::Ok, State::Ok], Some(3), None, 1),
+            (&[State::Ok, State::Ok], None, Some(1), 1),
+            (&[State::Ok, EMPTY], None, None, 1),
+            (&[State::Failed, State::Ok], None, None, 1),
+            (&[State::Failed, State::QueryFailed, EMPTY], Some(9), None, 4),
+            (&[State::QueryFailed, State::Interrupted(Signal::Interrupt)], None, None, 130),
+            (&[EMPTY], None, None, 3),
+            (&[EMPTY], Some(1), None, 1),
+            (&[], None, None, 4),
+        ];
+        for (states, min_passed, max_skipped, expected) in table {
+            let item = (states.len() > 1).then_some("a file");
+            let processes: Vec<_> = states.iter().map(|state| process(*state, item)).collect();
+            let verdict =
+                of_phase(&processes, &Settings { min_passed, max_skipped, ..Settings::default() });
+            assert_eq!(verdict.state.exit_code(false), expected, "{states:?}");
+        }
+        let files = [State::Ok, EMPTY, State::Ok].map(|state| process(state, Some("a")));
+        assert_eq!(of_phase(&files, &Settings::default()).message, "1 of 3 did not pass. a: ");
+        assert_eq!(of_phase(&files[..1], &Settings::default()).message, "1 passed, 1 skipped");
+    }
+
+    #[test]
+    fn empty_ok_forgives_one_phase_its_emptiness_and_nothing_else() {
+        let table: [(&[(State, bool)], _, _); 10] = [
+            (&[(State::Ok, false)], 0, "0: "),
+            (&[(State::Ok, false), (State::Ok, false)], 0, "2 phases: "),
+            (&[(EMPTY, true), (State::Ok, false)], 0, "2 phases: "),
+            (&[(State::Ok, false), (EMPTY, false)], 1, "1: "),
+            (&[(State::Ok, false), (State::Failed, true)], 1, "1: "),
+            (&[(EMPTY, true), (EMPTY, false)], 3, "1: "),
+            (&[(EMPTY, false), (State::QueryFailed, false)], 4, "1: "),
+            (&[(State::Failed, false), (State::Failed, false)], 1, "0: "),
+            (&[(State::Ok, false), (State::Usage, false)], 1, "1: "),
+            (&[(State::Usage, false)], 2, "0: "),
+        ];
+        for (phases, expected, speaker) in table {
+            let outcome = |(number, &(state, empty_ok)): (usize, &(State, bool))| PhaseOutcome {
+                name: number.to_string(),
+                verdict: Verdict::worded(state, "", ""),
+                processes: (state != State::Usage)
+                    .then(|| process(state, None))
+                    .into_iter()
+                    .collect(),
+                meters: Meters {
+                    kernel: ci_guards_memory::Kernel::new("".as_ref()),
+                    usage: Default::default(),
+                    gpus: crate::memory::gpu::GpuPeaks::new(true, false),
+                },
+                empty_ok,
+                took: Duration::ZERO,
+            };
+            let (_, verdict) =
+                of_run(&phases.iter().enumerate().map(outcome).collect::<Vec<_>>()).unwrap();
+            assert!(
+                verdict.state.exit_code(false) == expected && verdict.message.starts_with(speaker),
+                "{phases:?}: {verdict:?}"
+            );
+        }
+    }
+}

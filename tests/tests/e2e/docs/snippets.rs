@@ -60,7 +60,7 @@ fn check_steps(page: &Path, node: &Value) -> usize {
         let value =
             filled_in(input, &value.as_str().map_or_else(|| value.to_string(), str::to_owned));
         match input.as_str() {
-            "run" => drop(check_shell(page, &value)),
+            "run" => _ = check_shell(page, &value),
             "guards" => assert!(
                 value.split_whitespace().all(|name| guards().contains(&name.into())),
                 "{value}"
@@ -98,7 +98,9 @@ fn check_shell(page: &Path, script: &str) -> usize {
             let mut bash = command("bash");
             bash.args(["-uc", &format!(r#""$0" --describe {arguments}"#)])
                 .arg(bin_dir().join(program));
-            bash.envs(["RUN_ID", "GITHUB_RUN_ID", "BUILD_URL"].map(|name| (name, "7")));
+            bash.envs(
+                ["RUN_ID", "GITHUB_RUN_ID", "BUILD_BUILDID", "BUILD_URL"].map(|name| (name, "7")),
+            );
             let sandbox = Sandbox::default();
             let run = bash.env("REVIEWED_COMMIT", "a".repeat(40)).current_dir(sandbox.root()).run();
             assert!(run.code == 0, "{}: {line}: {run}", page.display());

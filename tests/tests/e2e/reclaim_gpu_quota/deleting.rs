@@ -210,3 +210,39 @@ fn a_cancel_names_the_deletion_under_way_and_starts_no_other() {
     running.finish().expect_result(130, "cancelled").expect_text("/older is under way");
     assert_eq!(arm.deletes(), ["older"]);
 }
+
+#[test]
+fn the_reply_to_a_delete_counts_only_with_what_a_read_then_shows() {
+    // The status, the resource's state afterwards, the exit code, and how many we deleted.
+    let table = [
+        (200, "gone", 0, 1),
+        (200, "Succeeded", 4, 0),
+        (204, "gone", 0, 0),
+        (204, "Succeeded", 4, 0),
+        (404, "gone", 0, 0),
+        (404, "Succeeded", 1, 0),
+        (409, "gone", 1, 0),
+        (500, "gone", 0, 1),
+        (500, "Deleting", 4, 0),
+    ];
+    let check = |(status, afterwards, code, deleted): (u16, &'static str, i32, usize)| {
+        let arm = full();
+        arm.intercept(move |request, world| {
+            (request.method == "DELETE").then(|| {
+                world.named("older")["properties"]["provisioningState"] = json!(afterwards);
+                world.resources.retain(|vm| vm["properties"]["provisioningState"] != "gone");
+                Reply::new(status, "")
+            })
+        });
+        let run = create(&arm, "--timeout=2");
+        let counted = run.expect_exit(code).json()["deleted"].as_array().unwrap().len();
+        let has_waited = run.log().contains("still exists");
+        assert!(
+            counted == deleted && has_waited == (code == 4 && status != 204),
+            "{status} {afterwards}: {run}"
+        );
+    };
+    std::thread::scope(|scope| {
+        table.into_iter().for_each(|row| _ = scope.spawn(move || check(row)))
+    });
+}
