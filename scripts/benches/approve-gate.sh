@@ -4,17 +4,17 @@ source "$(dirname "$0")/../lib/bench.sh"
 
 # Build 7 is queued behind another, which takes triage all three of its rounds.
 # In the project `gated` it waits for an approval, and in `idle` nothing does.
-python3 - "$work" <<'PYTHON' &
-import json, sys, time
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+PYTHONPATH=scripts/lib python3 -B - "$work" <<'PYTHON' &
+import json, sys
+from slow_service import serve
 
 BUILD = {"id": 7, "status": "notStarted", "orchestrationPlan": {"planId": "plan"}}
 HOLDER = {"requestId": 1, "planId": "other", "assignTime": "2026-01-01T10:00:00Z"}
 
 
-def reply(path: str) -> object:
+def reply(path: str, name: str) -> str:
     approval = {"id": "a", "status": "pending", "pipeline": {"owner": {"id": 7}}}
-    return {
+    return json.dumps({
         "7": BUILD,
         "builds": {"value": [BUILD] if "notStarted" in path or "buildIds" in path else []},
         "timeline": {"records": [{"id": "j", "type": "Job", "state": "pending", "queueId": 31}]},
@@ -22,21 +22,10 @@ def reply(path: str) -> object:
         "31": {"pool": {"id": 12, "name": "gpus"}},
         "agents": {"value": [{"id": 1, "name": "a", "status": "online", "enabled": True, "assignedRequest": HOLDER}]},
         "jobrequests": {"value": [HOLDER, {"requestId": 2, "planId": "plan"}]},
-    }[path.split("?")[0].rsplit("/", 1)[1]]
+    }[name])
 
 
-class Handler(BaseHTTPRequestHandler):
-    protocol_version = "HTTP/1.1"
-
-    def do_GET(self) -> None:
-        with open(f"{sys.argv[1]}/requests", "a") as log:
-            print(f"http://127.0.0.1:8080{self.path}", file=log)
-        time.sleep(0.1)
-        body = json.dumps(reply(self.path))
-        self.wfile.write(f"HTTP/1.1 200 OK\r\nContent-Length: {len(body)}\r\n\r\n{body}".encode())
-
-
-ThreadingHTTPServer(("127.0.0.1", 8080), Handler).serve_forever()
+serve(reply, f"{sys.argv[1]}/requests")
 PYTHON
 
 export AZURE_DEVOPS_EXT_PAT=for-the-benchmark

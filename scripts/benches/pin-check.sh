@@ -53,6 +53,18 @@ judge "ten times the files (ms)" 'ours / peer' x '<=' 11
 ours=$(peak_mib sh -c 'pin-check; [ $? -lt 2 ]') peer=-
 judge "peak memory" ours MiB '<=' 16
 
+# The two kinds of input on which it does worst.
+compare 5 5 pin-check 'find .' --ignore-failure --warmup 1
+report "the workflows alone, against find (ms)" 'ours / peer' x
+mkdir -p "$work/dense/.github/workflows"
+cd "$work/dense" || exit
+for n in {1..400}; do
+  printf 'on: push\njobs:\n  test:\n    runs-on: ubuntu-24.04\n    steps:\n' >".github/workflows/$n.yml"
+  printf '      - name: Tool\n        uses: example/tool@v%s\n        with:\n          cache: true\n          level: 2\n' {1..30} >>".github/workflows/$n.yml"
+done
+compare 5 3 pin-check "actionlint -shellcheck= -pyflakes= $(echo .github/workflows/*)" --ignore-failure --warmup 1
+report "a reference in 5 lines, against actionlint" 'peer / ours' x
+
 cd "$checkouts" || exit
 compare 5 5 pin-check 'find .' --ignore-failure --warmup 1
 judge "$(find . -type f | wc -l) checked-out files, against find (ms)" 'ours / peer' x '<=' 1.5

@@ -4,9 +4,9 @@ source "$(dirname "$0")/../lib/bench.sh"
 
 # 5,000 VMs of 1.5 kB in pages of 1,000, in 500 groups, and 1,200 sizes with 60 capabilities each.
 # Each request takes 100 ms, which is less than Resource Manager does.
-python3 - "$work" <<'PYTHON' &
-import json, sys, time
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+PYTHONPATH=scripts/lib python3 -B - "$work" <<'PYTHON' &
+import json, sys
+from slow_service import serve
 
 
 def machine(n: int) -> object:
@@ -39,18 +39,7 @@ for page in range(5):
     PAGES[f"page{page}" if page else "virtualMachines"] = json.dumps({"value": [machine(page * 1000 + n) for n in range(1000)], "nextLink": link})
 
 
-class Handler(BaseHTTPRequestHandler):
-    protocol_version = "HTTP/1.1"
-
-    def do_GET(self) -> None:
-        with open(f"{sys.argv[1]}/requests", "a") as log:
-            print(f"http://127.0.0.1:8080{self.path}", file=log)
-        time.sleep(0.1)
-        body = PAGES[self.path.split("?")[0].rsplit("/", 1)[1]]
-        self.wfile.write(f"HTTP/1.1 200 OK\r\nContent-Length: {len(body)}\r\n\r\n{body}".encode())
-
-
-ThreadingHTTPServer(("127.0.0.1", 8080), Handler).serve_forever()
+serve(lambda _, name: PAGES[name], f"{sys.argv[1]}/requests")
 PYTHON
 
 export AZURE_ACCESS_TOKEN=for-the-benchmark

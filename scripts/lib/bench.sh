@@ -40,12 +40,18 @@ peak_mib() {
   command time --format %M --output "$work/peak" "$@" >/dev/null 2>&1 && calculate "$(cat "$work/peak") / 1024"
 }
 
-# judge WHAT FORMULA UNIT '<='|'>=' TARGET: FORMULA may use `ours` and `peer`.
-judge() {
-  local value verdict=met
+# report WHAT FORMULA UNIT [REMARK]: sets `value`. FORMULA may use `ours` and `peer`.
+report() {
   value=$(calculate "$(sed "s/ours/$ours/; s/peer/$peer/" <<<"$2")")
+  printf '%-44s %9s %9s %9s  %b' "$1" "$ours" "$peer" "$value$3" "${4-none\n}"
+}
+
+# judge WHAT FORMULA UNIT '<='|'>=' TARGET
+judge() {
+  local verdict=met
+  report "$1" "$2" "$3" ''
   awk "BEGIN { exit !($value $4 $5) }" || verdict=MISSED missed=1
-  printf '%-44s %9s %9s %9s  %-14s %s\n' "$1" "$ours" "$peer" "$value$3" "$4 $5$3" "$verdict"
+  printf '%-14s %s\n' "$4 $5$3" "$verdict"
 }
 
 printf '%-44s %9s %9s %9s  %s\n' case ours peer result target

@@ -15,6 +15,8 @@ rehearse() {
   scripts/setup rust slurm node checks ssh pytest cross deny
   chmod 755 "$scratch"
   unset CI_GUARDS_ONLY GITHUB_REPOSITORY
+  # They take most of an hour to build again.
+  trap 'if (($?)); then echo "The clones are kept in $scratch" >&2; else rm -rf "$scratch"; fi' EXIT
 
   heading "two builds"
   build_in_clone "$first"

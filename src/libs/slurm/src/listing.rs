@@ -107,6 +107,14 @@ mod tests {
     }
 
     #[test]
+    fn details_come_before_the_name() {
+        let reply =
+            "~A~A~USER~STATE~NODES~REASON~COMMENT~START~NAME~\n~1~1~u~RUNNING~n1~None~ci~now~a~\n";
+        let job = parse(&reply.replace('~', MARK), MARK, 2).unwrap().remove(0);
+        assert_eq!([job.user, job.comment, job.start, job.name], ["u", "ci", "now", "a"]);
+    }
+
+    #[test]
     fn anything_else_is_unreadable() {
         let row = "~1~1~u~RUNNING~n1~None~a~\n";
         let replies = [

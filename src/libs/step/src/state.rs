@@ -64,6 +64,7 @@ mod tests {
         ];
         for (state, plain, with_empty_ok) in table {
             assert_eq!((state.exit_code(false), state.exit_code(true)), (plain, with_empty_ok));
+            assert_eq!(state.reassures(), matches!(plain, 0 | 3));
         }
     }
 }

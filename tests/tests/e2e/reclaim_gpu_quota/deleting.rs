@@ -6,7 +6,7 @@ use ci_guards_tests::{Sandbox, Start, eventually, github, read};
 use rustix::process::Signal;
 use serde_json::json;
 
-use super::{create, create_on, creating, full};
+use super::{command, create, create_on, creating, full};
 
 #[test]
 fn the_oldest_goes_after_its_record_and_then_the_cleanup_and_the_create_run() {
@@ -182,6 +182,39 @@ fn three_deletions_are_shared_by_every_call_of_an_attempt() {
             .to_string(),
     );
     call(4, 4, "deletion-unconfirmed", 3);
+}
+
+#[test]
+fn a_state_file_that_cannot_be_read_is_no_unspent_budget() {
+    let (arm, runner) = (full(), Sandbox::default());
+    // A save would replace this link, so only the read can fail.
+    let path = runner.path("reclaim-gpu-quota.json");
+    std::os::unix::fs::symlink(&path, &path).unwrap();
+    create_on(&arm, &runner, "--delete --any-group").expect_result(4, "query-error");
+    assert!(arm.deletes().is_empty());
+}
+
+#[test]
+fn state_dir_shares_the_budget_between_runners() {
+    let (arm, shared) = (full(), Sandbox::default());
+    let spent = vec![json!({ "id": "/vm", "settled": true }); 3];
+    shared.write("reclaim-gpu-quota.json", json!({ "version": 1, "deletions": spent }).to_string());
+    let (_server, script) = arm.create_script();
+    let runner = Sandbox::default();
+    let mut call = command(&arm, &runner, "--delete --any-group --pause=0");
+    call.arg("--state-dir").arg(shared.root()).args(["--", "bash", "-c", &script]);
+    call.run().expect_result(1, "budget-spent");
+    assert!(arm.deletes().is_empty());
+}
+
+#[test]
+fn a_recovery_whose_turn_never_comes_deletes_nothing() {
+    let (arm, runner) = (full(), Sandbox::default());
+    let lock = std::fs::File::create(runner.path("reclaim-gpu-quota.lock")).unwrap();
+    lock.lock().unwrap();
+    let run = create_on(&arm, &runner, "--delete --any-group --timeout=1");
+    run.expect_exit(4).expect_text("another recovery on this runner");
+    assert!(arm.deletes().is_empty());
 }
 
 #[test]

@@ -15,6 +15,8 @@ const MOST_DEPTH: usize = 1000;
 
 /// `ran_pytest` is for a report whose suite has been given another name.
 pub(crate) fn read(xml: &str, ran_pytest: bool) -> Result<Evidence, String> {
+    // The reader would pass over a second byte-order mark without counting it in its positions.
+    let xml = xml.trim_start_matches('\u{feff}');
     let mut reader = Reader::from_str(xml);
     reader.config_mut().allow_dangling_amp = true;
     let mut report = Report { pytest_throughout: ran_pytest, ..Report::default() };
@@ -74,13 +76,13 @@ impl<'a> Tag<'a> {
         Self(markup.trim_start_matches('<').trim_end_matches('>').trim_end_matches('/'))
     }
 
+    /// Read as HTML, so that a script's missing or stray quote does not hide a later `status`.
+    #[expect(clippy::disallowed_methods, reason = "only a tag's last, cut-off value fails")]
     fn attributes(self) -> impl Iterator<Item = (&'a str, Cow<'a, str>)> {
         let name_length = self.0.find(|c: char| c.is_ascii_whitespace()).unwrap_or(self.0.len());
-        let mut attributes = quick_xml::events::attributes::Attributes::new(self.0, name_length);
+        let mut attributes = quick_xml::events::attributes::Attributes::html(self.0, name_length);
         attributes.with_checks(false);
-        attributes.map_while(|attribute| {
-            attribute.map_or(None, |attribute| Some((attribute.key.0, attribute.value)))
-        })
+        attributes.map_while(Result::ok).map(|attribute| (attribute.key.0, attribute.value))
     }
 
     fn get(self, name: &str) -> Option<Cow<'a, str>> {

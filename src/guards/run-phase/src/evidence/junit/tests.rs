@@ -114,3 +114,20 @@ fn a_report_that_is_not_whole_is_refused_wherever_it_is_cut() {
         assert!(read(xml, false).unwrap_err().contains(problem), "{problem}");
     }
 }
+
+#[test]
+fn byte_order_marks_that_decoding_left_do_not_shift_the_reading() {
+    for marks in 1..4 {
+        let xml = "\u{feff}".repeat(marks) + "<testsuite failures='1'><testcase/></testsuite>";
+        assert_eq!(counts(&read(&xml, false).unwrap()), [1, 1, 0, 0]);
+    }
+}
+
+#[test]
+fn a_badly_quoted_attribute_hides_no_later_one() {
+    for name in ["name=a", "name", r#"name="a "b" c""#] {
+        let case = format!("<testcase {name} status='notrun'/>");
+        assert_eq!(counts(&suite("", &case)), [0, 0, 1, 0], "{name}");
+    }
+    assert_eq!(counts(&suite("failures=1", "<testcase/>")), [1, 1, 0, 0]);
+}
