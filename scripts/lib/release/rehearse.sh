@@ -11,7 +11,7 @@ build_in_clone() (
 )
 
 rehearse() {
-  local first=$scratch/first second="$scratch/the second/clone" tag
+  local first=$scratch/first second="$scratch/the second/clone" tag status=0
   scripts/setup rust slurm node checks ssh pytest cross deny
   chmod 755 "$scratch"
   unset CI_GUARDS_ONLY GITHUB_REPOSITORY
@@ -19,8 +19,11 @@ rehearse() {
   trap 'if (($?)); then echo "The clones are kept in $scratch" >&2; else rm -rf "$scratch"; fi' EXIT
 
   heading "two builds"
-  build_in_clone "$first"
-  (umask 077 && TZ=Asia/Tokyo build_in_clone "$second") >/dev/null
+  # Side by side, because the final link of each guard uses one core.
+  (umask 077 && TZ=Asia/Tokyo build_in_clone "$second") >/dev/null &
+  build_in_clone "$first" || status=$?
+  wait $! || status=$?
+  ((status == 0)) || die "a build failed"
   diff {"$first","$second"}/dist/SHA256SUMS || die "two builds gave different bytes"
   echo "The two builds have the same bytes."
 
