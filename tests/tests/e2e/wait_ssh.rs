@@ -300,3 +300,11 @@ fn each_way_of_not_being_ready_is_red() {
         }
     });
 }
+
+#[test]
+fn the_commands_exit_code_is_reported_and_not_passed_on() {
+    for (script, ours, its) in [("true", 0, 0), ("[ {} = a ] || exit 3", 1, 3)] {
+        let run = without_a_server(":", &["a", "b", "--", "sh", "-c", script]);
+        assert_eq!(run.expect_exit(ours).json()["exit_code"], its);
+    }
+}

@@ -52,26 +52,27 @@ pub(crate) fn run(args: &Create, step: &Step) -> Result<Report, String> {
         deleted: Vec::new(),
         under_way: None,
     };
-    let mut errors = Vec::new();
-    let report = match (until_created(&mut recovery, &mut errors), &recovery.under_way) {
-        (Ok(report), _) => report,
-        (Err(halt), None) => {
-            Report::halted(&halt, "nothing was created, and no deletion is under way")
-        }
-        (Err(Halt::Query(error)), Some(id)) => Report::new(
-            State::QueryFailed,
-            "deletion-unconfirmed",
-            format!("the deletion of {id} is unconfirmed: {error}"),
-        )
-        .quote("what came back", &error.said)
-        .advise_command(
-            "it may still be under way. Look at it with",
-            format!("az resource show --ids {}", ci_guards_step::text::shell_word(id)),
-        ),
-        (Err(halt), Some(id)) => {
-            Report::halted(&halt, &format!("the deletion of {id} is under way"))
-        }
-    };
+    let (mut errors, mut exit_code) = (Vec::new(), None);
+    let report =
+        match (until_created(&mut recovery, &mut errors, &mut exit_code), &recovery.under_way) {
+            (Ok(report), _) => report,
+            (Err(halt), None) => {
+                Report::halted(&halt, "nothing was created, and no deletion is under way")
+            }
+            (Err(Halt::Query(error)), Some(id)) => Report::new(
+                State::QueryFailed,
+                "deletion-unconfirmed",
+                format!("the deletion of {id} is unconfirmed: {error}"),
+            )
+            .quote("what came back", &error.said)
+            .advise_command(
+                "it may still be under way. Look at it with",
+                format!("az resource show --ids {}", ci_guards_step::text::shell_word(id)),
+            ),
+            (Err(halt), Some(id)) => {
+                Report::halted(&halt, &format!("the deletion of {id} is under way"))
+            }
+        };
     errors.dedup_by(|a, b| a.code == b.code);
     let shown: Vec<_> =
         errors.iter().take(5).map(|Leaf { code, message }| format!("{code}: {message}")).collect();
@@ -79,39 +80,44 @@ pub(crate) fn run(args: &Create, step: &Step) -> Result<Report, String> {
         .quote("the command's own error", &shown.join("\n"))
         .output("deleted", recovery.deleted.join("\n"))
         .field("deleted", recovery.deleted)
+        .field("exit_code", exit_code)
         .field("under_way", recovery.under_way))
 }
 
-/// The output of a command that failed. `None` if it succeeded.
-fn failure_of(program: Program, step: &Step) -> Result<Option<[Vec<u8>; 2]>, Halt> {
+/// A command's exit code, unless it was killed, and its output.
+fn run_once(program: Program, step: &Step) -> Result<(Option<i32>, [Vec<u8>; 2]), Halt> {
     let (output, mut limits) = (Output::default(), Limits::default());
     limits.allow_daemons = true;
     let ended =
         program.without_env(|name| name == arm::CONNECTION).supervise(step, limits, &output)?;
     match (ended.stopped, ended.exit) {
         (Some(Stopped::Cancelled(signal)), _) => Err(signal.into()),
-        (_, Some(Exit::Code(0))) => Ok(None),
-        // One that was killed may not have printed all its errors.
-        (_, Some(Exit::Code(_))) => {
-            Ok(Some(output.0.into_inner().unwrap_or_else(PoisonError::into_inner)))
+        (_, Some(Exit::Code(code))) => {
+            Ok((Some(code), output.0.into_inner().unwrap_or_else(PoisonError::into_inner)))
         }
-        _ => Ok(Some(Default::default())),
+        // One that was killed may not have printed all its errors.
+        _ => Ok((None, Default::default())),
     }
 }
 
-/// `errors` is kept as those of the latest try.
-fn until_created(recovery: &mut Recovery, errors: &mut Vec<Leaf>) -> Result<Report, Halt> {
+/// `errors` and `exit_code` are kept as those of the latest try.
+fn until_created(
+    recovery: &mut Recovery,
+    errors: &mut Vec<Leaf>,
+    exit_code: &mut Option<i32>,
+) -> Result<Report, Halt> {
     let (args, step, mut free_tries) = (recovery.args, recovery.step, 0);
     loop {
-        let Some(output) = failure_of(Program::new(&args.words[0]).args(&args.words[1..]), step)?
-        else {
+        let (code, output) = run_once(Program::new(&args.words[0]).args(&args.words[1..]), step)?;
+        *exit_code = code;
+        if code == Some(0) {
             let deletions = ci_guards_step::text::count(recovery.deleted.len(), "deletion");
             return Ok(Report::new(
                 State::Ok,
                 "created",
                 format!("the command succeeded, after {deletions}"),
             ));
-        };
+        }
         if output.iter().any(|pipe| pipe.len() > MOST_OUTPUT) {
             return Ok(Report::new(
                 State::Failed,
@@ -145,7 +151,7 @@ fn until_created(recovery: &mut Recovery, errors: &mut Vec<Leaf>) -> Result<Repo
         step.waiting_for("Azure to settle");
         step.sleep(args.pause)?;
         if let Some(script) = &args.cleanup
-            && failure_of(Program::script(script), step)?.is_some()
+            && run_once(Program::script(script), step)?.0 != Some(0)
         {
             return Ok(Report::new(
                 State::Failed,

@@ -82,7 +82,8 @@ pub(crate) fn run(args: &Args, client: &Client, hosts: &[String], step: &Step) -
             return Report::halted(&halt, "the hosts are ready, but the command has no result");
         }
     };
-    match failures.is_empty() {
+    let (codes, failures): (Vec<_>, Vec<_>) = failures.into_iter().unzip();
+    let report = match failures.is_empty() {
         true => Report::new(
             State::Ok,
             "ready",
@@ -93,7 +94,8 @@ pub(crate) fn run(args: &Args, client: &Client, hosts: &[String], step: &Step) -
             "command-failed",
             format!("the hosts are ready, but the command {}", failures.join(", and ")),
         ),
-    }
+    };
+    report.field("exit_code", codes.first().copied().unwrap_or(0))
 }
 
 struct Runner<'a> {
@@ -103,15 +105,15 @@ struct Runner<'a> {
 }
 
 impl Runner<'_> {
-    /// How it failed, if it did.
-    fn with_retries(&self, host: Option<&str>) -> Result<Option<String>, Halt> {
+    /// If it failed, its exit code and that in words.
+    fn with_retries(&self, host: Option<&str>) -> Result<Option<(i32, String)>, Halt> {
         let label: String = host.iter().map(|host| format!(" for {host}")).collect();
         let mut tries = 0;
         loop {
             let (code, said) = self.once(host)?;
             tries += 1;
             if code == 0 || tries == MOST_TRIES || !self.may_repeat(code, &said) {
-                return Ok((code != 0).then(|| format!("exited with code {code}{label}")));
+                return Ok((code != 0).then(|| (code, format!("exited with code {code}{label}"))));
             }
             self.step.say(&format!("the command lost its connection{label}; trying again"));
             self.step.sleep(Duration::from_secs(1 << (tries - 1)))?;

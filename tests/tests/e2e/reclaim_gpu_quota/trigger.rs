@@ -157,3 +157,12 @@ fn a_provisioning_time_out_reports_the_vms_state() {
         "Succeeded"
     );
 }
+
+#[test]
+fn the_commands_exit_code_is_reported_and_not_passed_on() {
+    let table = [("true", 0, json!(0)), ("exit 3", 1, json!(3)), ("kill -9 $$", 1, json!(null))];
+    for (script, ours, its) in table {
+        let run = creating(&full(), &Sandbox::default(), "", script).run();
+        assert_eq!(run.expect_exit(ours).json()["exit_code"], its);
+    }
+}
