@@ -227,8 +227,9 @@ fn a_recovery_that_had_to_wait_tries_its_create_first() {
     running.await_text("goes first");
     arm.world().resources.pop();
     lock.unlock().unwrap();
-    running.finish().expect_result(0, "created");
-    assert!(arm.deletes().is_empty());
+    let run = running.finish();
+    run.expect_result(0, "created").expect_text("another recovery has just ended");
+    assert!(arm.deletes().is_empty() && run.log().matches("goes first").count() == 1);
 }
 
 #[test]
