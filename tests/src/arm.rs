@@ -152,6 +152,7 @@ impl World {
                     (FAMILY, false, Some(FAMILY), self.limit),
                     ("lowPriorityCores", true, None, self.limit),
                     ("cores", false, None, 100),
+                    (SIZES[2].1, false, Some(SIZES[2].1), 100),
                 ];
                 let usages = usages.map(|(name, is_spot, family, limit)| {
                     usage(name, self.used(is_spot, family), limit)

@@ -5,18 +5,22 @@
 build_in_clone() (
   local -a targets=("$(default_target)")
   [[ $HOSTTYPE == aarch64 ]] || targets+=(aarch64-unknown-linux-gnu)
-  git clone --quiet --no-tags . "$1"
-  ln -s "$PWD/.tools" "$PWD/node_modules" "$1"
+  git init --quiet "$1"
+  git -C "$1" fetch --quiet --no-tags "$PWD" HEAD
+  git -C "$1" checkout --quiet -B main FETCH_HEAD
+  git -C "$1" update-ref -d "refs/tags/v$(setting version)"
+  ln -sf "$PWD/.tools" "$PWD/node_modules" "$1"
   CARGO_TARGET_DIR=$1/target "$1/scripts/release" "${targets[@]}"
 )
 
+# rehearse [FOLDER]: the clones stay in FOLDER, so that another try builds only what changed.
 rehearse() {
-  local first=$scratch/first second="$scratch/the second/clone" tag status=0
+  local clones=${1:-$scratch} tag status=0
+  local first=$clones/first second="$clones/the second/clone"
+  [[ $clones == /* ]] || die "give the folder's whole path"
   scripts/setup rust slurm node checks ssh pytest cross deny
   chmod 755 "$scratch"
   unset CI_GUARDS_ONLY GITHUB_REPOSITORY
-  # They take most of an hour to build again.
-  trap 'if (($?)); then echo "The clones are kept in $scratch" >&2; else rm -rf "$scratch"; fi' EXIT
 
   heading "two builds"
   # Side by side, because the final link of each guard uses one core.

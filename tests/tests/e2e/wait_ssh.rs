@@ -275,7 +275,12 @@ fn without_a_server(before: &str, words: &[&str]) -> Run {
 fn each_way_of_not_being_ready_is_red() {
     let refused = "echo 'ssh: connect to host a port 22: Connection refused' >&2; exit 255";
     let only_b = format!(r#"[[ " $* " != *" b "* ]] || {{ {refused}; }}"#);
-    let table: [(&str, &[&str], i32, &str); 15] = [
+    let unknown = "{ echo 'Host key verification failed.' >&2; exit 255; }";
+    let unknown_later = format!("mkdir once 2>&- || {unknown}");
+    let unknown_and_b = format!("{only_b}; {unknown}");
+    let table: [(&str, &[&str], i32, &str); 17] = [
+        (&unknown_later, &["a", "--reboot=true"], 1, "host-key-unknown"),
+        (&unknown_and_b, &["a", "b"], 1, "host-key-unknown"),
         (":", &["a", "--gpus=0"], 0, "ready"),
         (":", &["a", "--reboot=echo new >boot"], 0, "ready"),
         (":", &["a", "--reboot=echo new >boot; kill -KILL $LOGIN"], 0, "ready"),

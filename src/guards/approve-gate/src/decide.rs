@@ -128,6 +128,15 @@ fn permit(
     })
 }
 
+/// Whether sending it again would change nothing.
+fn shows(decision: Decision, now: &Approval, before: &Approval, was_accepted: bool) -> bool {
+    // An approver who has approved before adds nothing. Without steps, only the minimum tells.
+    let is_counted = now.given() > before.given()
+        || was_accepted && (now.given() > 0 || now.details.steps.is_empty());
+    !now.is_open()
+        || decision == Decision::Approve && is_counted && now.given().max(1) < now.required()
+}
+
 /// Sends the decision until each approval shows it. `approvals` is kept as last read.
 /// Returns the service's refusal, if there was one.
 fn send(
@@ -137,12 +146,8 @@ fn send(
     how: &Deciding,
 ) -> Result<Option<QueryError>, Halt> {
     let (before, mut wait) = (approvals.clone(), api.wait.clone());
-    let has_landed = |now: &Approval, before: &Approval, was_accepted: bool| {
-        // An approver who has approved before adds nothing. Without steps, only the minimum tells.
-        let is_counted = now.given() > before.given()
-            || was_accepted && (now.given() > 0 || now.details.steps.is_empty());
-        !now.is_open()
-            || decision == Decision::Approve && is_counted && now.given().max(1) < now.required()
+    let has_landed = |now: &Approval, before: &Approval, was_accepted| {
+        shows(decision, now, before, was_accepted)
     };
     loop {
         let open =
@@ -208,5 +213,40 @@ fn conclude(
                 .advise("ask those whom the table lists")
         }
         _ => Report::new(State::Ok, wanted, format!("build {id} is {wanted}, and a later read shows it")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// It is still open, and needs two of its three approvers.
+    fn approved_by(given: usize) -> Approval {
+        let steps =
+            (0..3).map(|n| json!({ "status": if n < given { "approved" } else { "pending" } }));
+        let steps: Value = steps.collect();
+        serde_json::from_value(
+            json!({ "id": "a", "status": "pending", "minRequiredApprovers": 2, "steps": steps }),
+        )
+        .unwrap()
+    }
+
+    #[test]
+    fn an_open_approval_shows_ours_only_if_it_counted_and_more_are_needed() {
+        // Approvers before and now, and the answer after a lost reply and after an accepted one.
+        let table = [
+            (0, 0, [false, false]),
+            (0, 1, [true, true]),
+            (1, 1, [false, true]),
+            (1, 2, [false, false]),
+        ];
+        for (before, now, expected) in table {
+            let (before, now) = (approved_by(before), approved_by(now));
+            assert_eq!(
+                [false, true].map(|accepted| shows(Decision::Approve, &now, &before, accepted)),
+                expected
+            );
+            assert!(!shows(Decision::Reject, &now, &before, true));
+        }
     }
 }

@@ -1,5 +1,7 @@
 //! What a job's files say about it.
 
+use std::borrow::Cow;
+
 use ci_guards_diagnose::{Facts, Signs};
 use ci_guards_step::text;
 use serde_json::Value;
@@ -97,8 +99,7 @@ fn outcome(file: &File) -> Option<bool> {
 }
 
 pub(crate) fn of(job: &Job) -> Verdict {
-    let logs = || job.files.iter().filter(|file| file.kind == Kind::Log).map(|file| file.text());
-    let fault = logs().filter_map(|log| fault_in(&log)).next_back();
+    let fault = logs(job).filter_map(|log| fault_in(&log)).next_back();
     let bad_result = job
         .files
         .iter()
@@ -116,15 +117,79 @@ pub(crate) fn of(job: &Job) -> Verdict {
     else {
         return Verdict::NoResult;
     };
+    Verdict::Failed(diagnose(job, bad_state), line)
+}
 
+fn logs(job: &Job) -> impl DoubleEndedIterator<Item = Cow<'_, str>> {
+    job.files.iter().filter(|file| file.kind == Kind::Log).map(File::text)
+}
+
+fn diagnose(job: &Job, bad_state: Option<&str>) -> &'static str {
     let (mut signs, mut facts) = (Signs::default(), Facts::default());
     job.files.iter().for_each(|file| signs.search(&file.content, 0));
-    let has = |words: &[&str]| logs().any(|log| words.iter().any(|word| log.contains(word)));
+    let has = |words: &[&str]| logs(job).any(|log| words.iter().any(|word| log.contains(word)));
     facts.sign = signs.strongest().map(|sign| sign.reason);
     facts.oom_killed = bad_state == Some("OUT_OF_MEMORY") || has(&["oom-kill", "oom_kill"]);
     facts.timed_out = bad_state == Some("TIMEOUT") || has(&["DUE TO TIME LIMIT"]);
     facts.cancelled =
         !facts.timed_out && (bad_state == Some("CANCELLED") || has(&["CANCELLED AT"]));
     facts.signal = has(&["Segmentation fault", "core dumped"]).then_some(11);
-    Verdict::Failed(facts.reason().name(), line)
+    facts.reason().name()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Each file is a name and its content. An empty `slurm` is no state.
+    fn judged(files: &[(&str, &str)], slurm: &str) -> &'static str {
+        let file = |(path, content): &(&str, &str)| File {
+            path: format!("error/{path}"),
+            kind: match path.rsplit('.').next() {
+                Some("json") => Kind::Json,
+                Some("pkl") => Kind::Pickle,
+                _ => Kind::Log,
+            },
+            bytes: Some(content.len() as u64),
+            content: content.as_bytes().to_vec(),
+        };
+        let slurm = (!slurm.is_empty()).then(|| slurm.to_owned());
+        of(&Job { files: files.iter().map(file).collect(), slurm, ..Job::default() }).name()
+    }
+
+    #[test]
+    fn a_result_file_speaks_for_its_job() {
+        let table = [
+            ("r.json", "{}", "succeeded"),
+            ("r.json", r#"{"status": "OK", "error": "a retry"}"#, "succeeded"),
+            ("r.json", r#"{"error": null}"#, "succeeded"),
+            ("r.json", r#"{"error": "no GPU"}"#, "failed"),
+            ("r.json", r#"{"success": false, "status": "done"}"#, "failed"),
+            ("r.json", r#"{"status": "running"}"#, "no-result"),
+            ("r.json", "{", "no-result"),
+            ("result.pkl", "x", "succeeded"),
+            ("result.pkl", "", "no-result"),
+            ("error.pkl", "x", "failed"),
+        ];
+        for (name, content, expected) in table {
+            assert_eq!(judged(&[(name, content)], ""), expected, "{name} {content}");
+        }
+    }
+
+    #[test]
+    fn a_sign_of_failure_beats_one_of_success() {
+        let (good, crash) = (("r.json", "{}"), ("a.log", "Segmentation fault"));
+        assert_eq!(judged(&[], "COMPLETED"), "succeeded");
+        assert_eq!(judged(&[], "RUNNING"), "no-result");
+        assert_eq!(judged(&[crash], "COMPLETED"), "failed");
+        assert_eq!(judged(&[good], "TIMEOUT"), "failed");
+        assert_eq!(judged(&[good, ("error.pkl", "x")], ""), "failed");
+    }
+
+    #[test]
+    fn a_traceback_ends_with_its_exception() {
+        let log =
+            format!("[r0]: {TRACEBACK}:\n[r0]:   a\n[r0]:   b\n[r0]:   c\n[r0]: KeyError\nbye\n");
+        assert_eq!(fault_in(&log), Some(format!("{TRACEBACK}:\n  a\n  b\n  c\nKeyError")));
+    }
 }

@@ -64,7 +64,8 @@ fn checked(outcome: &Outcome, rule: Option<Rule>) -> usize {
     judged.filter(|reference| rule.is_none_or(|rule| rule == reference.rule)).count()
 }
 
-fn verdict(args: &Args, outcome: &Outcome) -> Report {
+/// The counts, after the first failure if there is one.
+fn in_words(args: &Args, outcome: &Outcome) -> String {
     let changed = if args.dry_run { "would be pinned" } else { "pinned" };
     let asides = [
         (outcome.changes.len(), changed),
@@ -79,10 +80,15 @@ fn verdict(args: &Args, outcome: &Outcome) -> Report {
         count(checked(outcome, None), "reference"),
         asides.collect::<String>(),
     );
+    let Some((first, others)) = outcome.failures.split_first() else { return tally };
+    let more =
+        if others.is_empty() { String::new() } else { format!(", and {} more", others.len()) };
+    format!("{}: {}{more}; otherwise {tally}", first.place, first.message)
+}
+
+fn verdict(args: &Args, outcome: &Outcome) -> Report {
+    let message = in_words(args, outcome);
     if let Some(first) = outcome.failures.first() {
-        let more = outcome.failures.len() - 1;
-        let more = if more > 0 { format!(", and {more} more") } else { String::new() };
-        let message = format!("{}: {}{more}; otherwise {tally}", first.place, first.message);
         let advice = match first.reason {
             Failure::UNREADABLE => "mend the file, or list it under `exclude` if it is no pipeline",
             Failure::LOOKUP => {
@@ -92,7 +98,7 @@ fn verdict(args: &Args, outcome: &Outcome) -> Report {
         };
         Report::new(State::QueryFailed, first.reason, message).advise(advice)
     } else if !outcome.findings.is_empty() {
-        Report::new(State::Failed, "findings", tally)
+        Report::new(State::Failed, "findings", message)
             .advise("to accept a finding, end its line with `# pin-check: ignore[RULE] REASON`")
     } else if outcome.files.is_empty() {
         let paths: Vec<_> = args.paths.iter().take(5).map(|path| path.to_string_lossy()).collect();
@@ -100,7 +106,7 @@ fn verdict(args: &Args, outcome: &Outcome) -> Report {
         Report::new(State::ConfirmedEmpty, "no-pipeline", message)
             .advise("in CI, check the repository out before this step")
     } else {
-        Report::new(State::Ok, if outcome.changes.is_empty() { "clean" } else { "fixed" }, tally)
+        Report::new(State::Ok, if outcome.changes.is_empty() { "clean" } else { "fixed" }, message)
     }
 }
 

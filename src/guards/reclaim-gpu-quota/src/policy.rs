@@ -189,6 +189,17 @@ mod tests {
     use super::*;
 
     #[test]
+    fn a_machine_draws_on_its_family_and_its_region_or_else_on_spot() {
+        let size = Size { family: "t4".to_owned(), cores: 4, gpus: 1 };
+        let pools =
+            [Pool::Family("t4".into()), Pool::Family("a10".into()), Pool::Region, Pool::Spot];
+        let drawn = |priority| pools.each_ref().map(|pool| pool.is_drawn_on_by(&size, priority));
+        assert_eq!(drawn(Some(Priority::Regular)), [true, false, true, false]);
+        assert_eq!(drawn(Some(Priority::Spot)), [false, false, false, true]);
+        assert_eq!(drawn(None), [false; 4]);
+    }
+
+    #[test]
     fn the_oldest_goes_first_unless_that_wastes_the_budget() {
         let table = [
             (6, 3, Some(0)),

@@ -130,6 +130,13 @@ mod tests {
     }
 
     #[test]
+    fn gone_are_those_that_the_latest_listing_lacks() {
+        let mut ledger = after(&[running(1, "ci-a-1"), running(2, "ci-b-1")]);
+        look(&mut ledger, &[running(2, "ci-b-1")]);
+        assert_eq!(ledger.gone(), [&running(1, "ci-a-1")]);
+    }
+
+    #[test]
     fn nothing_is_concluded_before_a_listing() {
         assert_eq!(Ledger::default().decide(false, Time::Spent), Next::Cancel(vec![]));
     }

@@ -57,7 +57,8 @@ fn reclaim(
         step.waiting_for("the cancelled jobs to leave the queue");
         if !ids.is_empty() {
             // Accepted or refused, only the next listing settles it.
-            let refusal = match wait.act(|call| slurm::cancel(&ids, call)) {
+            let listed = ledger.remaining().into_iter().flatten();
+            let refusal = match wait.act(|call| slurm::cancel_listed(&ids, listed, call)) {
                 Ok(()) => None,
                 Err(Halt::Query(error)) if !error.fault.is_permanent() => Some(error),
                 Err(halt) => return Err(halt),

@@ -81,7 +81,9 @@ fn survivors(mut report: Report, jobs: &[&Job], ledger: &Ledger) -> Report {
         );
     }
     let ids: BTreeSet<_> = jobs.iter().map(|job| job.cancel_id()).collect();
-    report.advise_command("finish by hand:", format!("scancel {}", joined(ids)))
+    let labels = jobs.iter().filter_map(|job| job.task_label_beside(|id| ids.contains(&id)));
+    let labels: String = labels.map(|label| format!(" {label}")).collect();
+    report.advise_command("finish by hand:", format!("scancel {}{labels}", joined(ids)))
 }
 
 fn with_remedy(report: Report, halt: &Halt) -> Report {

@@ -96,3 +96,19 @@ pub(crate) fn in_words(counts: Counts) -> String {
         unless_zero(skipped, format!(", {skipped} skipped"))
     )
 }
+
+#[cfg(test)]
+mod tests {
+    use ci_guards_step::Signal;
+
+    use super::*;
+
+    #[test]
+    fn advice_replaces_the_reasons_own_except_after_a_cancel() {
+        let failed = Verdict::red(State::QueryFailed, Reason::NoEvidence, "");
+        assert!(!failed.advice.is_empty());
+        assert_eq!(failed.advise("this").advice, ["this"]);
+        let cancelled = Verdict::red(State::Interrupted(Signal::Terminate), Reason::Cancelled, "");
+        assert_ne!(cancelled.advise("this").advice, ["this"]);
+    }
+}

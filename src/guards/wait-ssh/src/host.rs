@@ -64,6 +64,11 @@ fn boot_and_words(output: &[u8]) -> (String, String) {
     )
 }
 
+/// A lock-out hides a refused key, and the deadline cuts the last try short. Otherwise the latest is true.
+fn hides(latest: Stage, furthest: Stage, is_over: bool) -> bool {
+    latest == Stage::Handshake && furthest == Stage::Login || is_over && furthest > latest
+}
+
 impl Watch<'_> {
     pub(crate) fn until_ready(&self) -> Result<(), Miss> {
         let boot_id =
@@ -224,10 +229,13 @@ impl Watch<'_> {
                     Reading::Wait | Reading::Booting => Miss::silent(stage, error.in_full()),
                 },
                 Err(Halt::Query(error)) => {
-                    return Err(self.fatal(Miss {
-                        reason: error.fault.reason(),
-                        ..Miss::silent(Stage::Local, error.in_full())
-                    }));
+                    let (reason, said) = (error.fault.reason(), error.in_full());
+                    return Err(self.fatal(Miss::new(
+                        State::QueryFailed,
+                        reason,
+                        Stage::Local,
+                        said,
+                    )));
                 }
                 Err(Halt::Signal(_)) => continue,
             };
@@ -235,10 +243,7 @@ impl Watch<'_> {
                 drop(judge(None));
             }
             let pause = PAUSES[usize::from(miss.stage >= Stage::Handshake)];
-            // A lock-out hides a refused key, and the deadline cuts the last try short. Otherwise the latest is true.
-            let is_hidden = miss.stage == Stage::Handshake && furthest.stage == Stage::Login
-                || self.wait.is_over() && furthest.stage > miss.stage;
-            if !is_hidden {
+            if !hides(miss.stage, furthest.stage, self.wait.is_over()) {
                 if (miss.stage, miss.reason) != (furthest.stage, furthest.reason) {
                     step.say(&format!(
                         "{}: {}: {}",
@@ -251,6 +256,25 @@ impl Watch<'_> {
             }
             // The next round sees a signal.
             let _ = step.sleep(pause.min(self.wait.left()));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_lock_out_and_the_deadline_hide_how_far_a_host_got() {
+        let table = [
+            (Stage::Handshake, Stage::Login, [true, true]),
+            (Stage::Tcp, Stage::Login, [false, true]),
+            (Stage::Handshake, Stage::Check, [false, true]),
+            (Stage::Check, Stage::Check, [false, false]),
+            (Stage::Check, Stage::Tcp, [false, false]),
+        ];
+        for (latest, furthest, expected) in table {
+            assert_eq!([false, true].map(|is_over| hides(latest, furthest, is_over)), expected);
         }
     }
 }

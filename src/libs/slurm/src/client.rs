@@ -1,8 +1,10 @@
 //! Runs the scheduler's commands, shielded from the caller's settings for them.
 
+use std::collections::HashSet;
+
 use ci_guards_step::{Call, Fault, Halt, Program, QueryError};
 
-use crate::JobId;
+use crate::{Job, JobId};
 
 /// Well inside Linux's usual 2 MiB for a command line.
 const MOST_IDS_A_CALL: usize = 50_000;
@@ -13,6 +15,24 @@ pub fn cancel(ids: &[JobId], call: Call) -> Result<(), Halt> {
         ask("scancel", ids.iter().map(ToString::to_string), call)?;
     }
     Ok(())
+}
+
+/// Like [`cancel`], for ids among `listed`, and reaches array tasks whose array's own row has gone.
+pub fn cancel_listed<'a>(
+    ids: &[JobId],
+    listed: impl IntoIterator<Item = &'a Job>,
+    call: Call,
+) -> Result<(), Halt> {
+    let wanted: HashSet<_> = ids.iter().collect();
+    let is_wanted = |id| wanted.contains(&id);
+    let tasks = listed.into_iter().filter(|job| is_wanted(job.id));
+    let labels: Vec<_> = tasks.filter_map(|job| job.task_label_beside(is_wanted)).collect();
+    // Apart, because a `scancel` that rejects one word cancels nothing.
+    let by_number = cancel(ids, call);
+    for labels in labels.chunks(MOST_IDS_A_CALL) {
+        ask("scancel", labels, call)?;
+    }
+    by_number
 }
 
 /// Lets a held job start. Only a later listing shows whether it may.

@@ -14,6 +14,9 @@ pub struct Job {
     pub id: JobId,
     #[serde(skip)]
     pub part_of: Option<PartOf>,
+    /// Its index in its array, unless the row stands for several tasks.
+    #[serde(skip)]
+    pub task: Option<u64>,
     pub name: String,
     pub user: String,
     pub state: String,
@@ -39,6 +42,7 @@ impl Job {
         Self {
             id,
             part_of: None,
+            task: None,
             name,
             user,
             state,
@@ -54,6 +58,15 @@ impl Job {
         match self.part_of {
             Some(PartOf::Heterogeneous(leader)) => leader,
             _ => self.id,
+        }
+    }
+
+    /// `ARRAY_INDEX`, if it is a task that no cancel of these ids takes along. Slurm's `scancel`
+    /// passes over a task's own number in silence.
+    pub fn task_label_beside(&self, is_cancelled: impl Fn(JobId) -> bool) -> Option<String> {
+        match self.part_of? {
+            PartOf::Array(array) if !is_cancelled(array) => Some(format!("{array}_{}", self.task?)),
+            _ => None,
         }
     }
 

@@ -11,7 +11,7 @@ mod owner;
 mod submit;
 mod user;
 
-pub use client::{cancel, check_one_cluster, release};
+pub use client::{cancel, cancel_listed, check_one_cluster, release};
 pub use job::{Job, JobId, Jobs, PartOf};
 pub use listing::{Show, jobs, jobs_in_detail};
 pub use nodes::{Node, Reservation, nodes, reservation, reservations};

@@ -1,6 +1,6 @@
 //! Lists a user's jobs in a form that no job name can forge and no silence can pass for.
 
-use ci_guards_step::{Answer, Call, Fault, Halt, QueryError};
+use ci_guards_step::{Answer, Call, Fault, Halt, QueryError, text};
 
 use crate::{Job, JobId, Jobs, PartOf, User, client};
 
@@ -70,7 +70,17 @@ fn job(row: &[&str]) -> Result<Job, &'static str> {
         _ => None,
     };
     let [user, nodes, reason] = [user, nodes, reason].map(ToString::to_string);
-    Ok(Job { part_of, user, nodes, reason, comment, start, ..Job::new(number(id)?, name, state) })
+    let task = label.split_once('_').and_then(|(_, index)| text::number(index));
+    Ok(Job {
+        part_of,
+        task,
+        user,
+        nodes,
+        reason,
+        comment,
+        start,
+        ..Job::new(number(id)?, name, state)
+    })
 }
 
 fn number(text: &str) -> Result<JobId, &'static str> {

@@ -3,7 +3,7 @@
 use ci_guards_tests::devops::{DevOps, HEAD, MERGE};
 use ci_guards_tests::http::Reply;
 use ci_guards_tests::{Run, Start, guard};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::{GUARD, empty_list, gated, run, ungated};
 
@@ -31,7 +31,13 @@ fn commit_must_be_the_head_and_a_fork_needs_all_of_it() {
     let manual = json!({ "reason": "manual", "triggerInfo": {}, "parameters": null });
     let repos = json!({ "triggerInfo": { "pr.number": "42" }, "parameters": null, "repository": { "id": "guid", "type": "TfsGit" } });
     let push = json!({ "reason": "individualCI", "sourceBranch": "refs/heads/main", "triggerInfo": {}, "parameters": null });
-    let table: [(&Value, &str, &str); 15] = [
+    // Each of these alone makes a pull request.
+    let (mut by_reason, mut by_number) = (push.clone(), push.clone());
+    by_reason["reason"] = json!("pullRequest");
+    by_number["triggerInfo"] = json!({ "pr.number": "42" });
+    let table = [
+        (&by_reason, "", "commit-required"),
+        (&by_number, "", "commit-required"),
         (&json!({}), &HEAD.to_uppercase(), "approved"),
         (&json!({}), &HEAD[..7], "approved"),
         (&json!({}), MERGE, "commit-mismatch"),
@@ -162,4 +168,18 @@ fn the_timeline_finds_what_the_list_hides_but_never_another_builds() {
     devops.world().add_check(7, "approval-8-1", "Checkpoint.Approval");
     approve(&devops, &[]).expect_exit(4).expect_text("an approval of build 8");
     assert_eq!(devops.patches(), 0);
+}
+
+#[test]
+fn the_list_finds_what_the_timeline_lacks() {
+    let devops = gated();
+    devops.world().add_build(7);
+    approve(&devops, &[]).expect_result(0, "approved");
+}
+
+#[test]
+fn a_write_that_is_always_lost_is_given_up_at_the_deadline() {
+    let devops = gated();
+    devops.intercept(|request, _| (request.method == "PATCH").then(|| Reply::new(502, "")));
+    approve(&devops, &["--timeout=1"]).expect_result(4, "query-error").expect_text("502");
 }

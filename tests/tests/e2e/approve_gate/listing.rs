@@ -88,3 +88,33 @@ fn the_list_stands_if_only_the_builds_cannot_be_read() {
         (&json!(null), 1)
     );
 }
+
+#[test]
+fn an_approval_that_no_build_claims_is_still_listed() {
+    let devops = gated();
+    devops.gated(8).world().approvals[1]["pipeline"] = json!(null);
+    devops.world().add_build(8);
+    let result = run(&devops, &["list"]).expect_exit(0).json();
+    let builds: Vec<_> =
+        result["approvals"].as_array().unwrap().iter().map(|a| &a["build"]).collect();
+    assert_eq!(builds, [&json!(7), &json!(null)]);
+}
+
+#[test]
+fn a_list_that_shows_one_approval_and_hides_another_is_partial() {
+    let devops = gated();
+    devops.world().approvals[0]["pipeline"] = json!(null);
+    let first = json!({ "count": 1, "value": devops.world().approvals });
+    devops.gated(8).answer("/approvals", Reply::json(200, &first));
+    run(&devops, &["list"]).expect_result(4, "partial-reply").expect_text("build 8");
+}
+
+#[test]
+fn a_timeline_that_comes_late_is_waited_for() {
+    let (devops, mut is_first) = (ungated(), true);
+    devops.intercept(move |request, _| {
+        (request.path.ends_with("/timeline") && std::mem::take(&mut is_first))
+            .then(|| Reply::new(204, ""))
+    });
+    run(&devops, &["list"]).expect_result(3, "none-pending");
+}

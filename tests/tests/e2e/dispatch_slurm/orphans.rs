@@ -6,7 +6,7 @@ use ci_guards_tests::azure::SECRET;
 use ci_guards_tests::cluster::Cluster;
 use ci_guards_tests::devops::{DevOps, PROJECT};
 use ci_guards_tests::http::{Reply, Request, Server};
-use ci_guards_tests::{Start, read};
+use ci_guards_tests::{Start, eventually, read};
 use rustix::process::Signal;
 use serde_json::json;
 
@@ -121,6 +121,37 @@ fn sweep_cancels_only_what_is_confirmed_finished() {
 }
 
 #[test]
+fn sweep_calls_cancelled_only_what_it_saw_gone() {
+    on_cluster("", |cluster| {
+        let api = Server::start(github);
+        let sweep = |flags, code, outcome| {
+            let run = sweeper(cluster, &api, &format!(r"--pattern=old-(\d+) {flags}")).run();
+            let result = run.expect_exit(code).json();
+            let is_named = result["cancelled"] != json!([]);
+            assert!(
+                result["jobs"][0]["outcome"] == outcome && is_named == (outcome == "cancelled"),
+                "{run}"
+            );
+        };
+        // The task that has the array's own id goes, and the other runs on.
+        let array = cluster.submit("old-1", &["--array=0-1"]);
+        cluster.await_state(array, "RUNNING");
+        shell(cluster, &format!("scancel {array}_1"));
+        eventually("one task is left", || cluster.queue() == [array + 1]);
+
+        sweep("--dry-run", 0, "would be cancelled");
+        cluster.wrap("scancel", "true");
+        sweep("--timeout=1", 1, "not seen gone");
+        cluster.wrap("scancel", "touch down");
+        cluster.wrap("squeue", r#"[ ! -e down ] && real "$@""#);
+        sweep("--timeout=1", 4, "not seen gone");
+        shell(cluster, "rm down");
+        cluster.wrap("scancel", r#"! mkdir once 2>&- && real "$@""#);
+        sweep("", 0, "cancelled");
+    });
+}
+
+#[test]
 fn sweep_asks_azure_about_the_build_and_the_jobs_attempt() {
     on_cluster("", |cluster| {
         let devops = DevOps::start();
@@ -143,6 +174,7 @@ fn sweep_asks_azure_about_the_build_and_the_jobs_attempt() {
             orphan(&mut in_azure(dispatch(cluster, "run", UNTIL_GO), &build.to_string()));
         }
         devops.world().finish(1, "canceled", "abandoned");
+        devops.world().timelines.remove(&1);
         devops.world().record(2, "job")["attempt"] = json!(2);
         in_azure(guard(cluster, "sweep"), "9").run().expect_result(0, "swept");
         assert_eq!(cluster.queue(), [3]);

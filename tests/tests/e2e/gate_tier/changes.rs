@@ -2,7 +2,7 @@
 
 use ci_guards_tests::git::{Remote, in_repository};
 use ci_guards_tests::server::FileServer;
-use ci_guards_tests::{Start, read};
+use ci_guards_tests::{Start, github, read};
 use serde_json::{Value, json};
 
 use super::{BOTH, Job, SETTINGS, System, expect_tiers, pull_request_payload};
@@ -167,6 +167,23 @@ fn a_push_is_compared_from_before_and_a_merge_queue_from_its_base() {
         files(&Job::github(remote.shallow_checkout("main"), "merge_group", &group)),
         json!(["src/first.py"])
     );
+}
+
+#[test]
+fn the_output_changed_has_three_values() {
+    let remote = Remote::new(SETTINGS);
+    let first = remote.id("main");
+    remote.run("change src/first.py; change README.md");
+    for (before, changed) in
+        [(first, "true"), (remote.id("main~1"), "false"), ("0".repeat(40), "unknown")]
+    {
+        let (job, step) = (
+            Job::push(System::GitHub, &remote, "refs/heads/main", &before),
+            github::Step::default(),
+        );
+        step.apply(&mut job.command(&["changes"])).run();
+        assert_eq!(step.outputs()["changed"], changed);
+    }
 }
 
 #[test]

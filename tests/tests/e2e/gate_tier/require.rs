@@ -83,7 +83,8 @@ fn a_skip_must_be_asked_for_and_is_never_silent() {
             .ends_with("\nRESULT: PASS (SKIPPED: e2e)\n")
     );
     assert_eq!(step.outputs()["run"], "false");
-    step.apply(&mut require(&sandbox, &["e2e"])).run().expect_exit(1);
+    let run = step.apply(&mut require(&sandbox, &["e2e"])).run();
+    assert!(!run.expect_exit(1).log().contains("ignored in CI"));
     assert!(!step.outputs().contains_key("run"));
 
     let by_variable = |ci: &[(&str, &str)]| {
@@ -96,6 +97,13 @@ fn a_skip_must_be_asked_for_and_is_never_silent() {
     for ci in ["GITHUB_ACTIONS", "TF_BUILD", "CI"] {
         by_variable(&[(ci, "true")]).expect_exit(1).expect_text("ignored in CI");
     }
+}
+
+#[test]
+fn without_settings_a_tiers_name_labels_the_flags_and_is_no_check_itself() {
+    let sandbox = Sandbox::default();
+    require(&sandbox, &["e2e", "--command=sh"]).run().expect_exit(0);
+    require(&sandbox, &["e2e"]).run().expect_exit(2);
 }
 
 #[test]

@@ -77,6 +77,8 @@ fn only_planned_and_allowed_skips_pass() {
                 .last()
                 .unwrap()
                 .to_owned();
+            let is_skip = words.contains("(skipped)") || words.contains("(missing");
+            assert_eq!(run.log().contains("check that job's condition"), is_skip);
             assert_eq!(last, if code == 1 { "RESULT: FAIL" } else { words });
         }
     }
@@ -123,4 +125,15 @@ fn a_job_that_two_tiers_share_must_run_if_either_does() {
     };
     verdict(plan, &needs("Succeeded")).expect_exit(0);
     verdict(plan, &needs("Skipped")).expect_exit(1);
+}
+
+#[test]
+fn a_job_is_known_by_its_stage_too_and_only_the_output_run_opts_out() {
+    let plan = r#"{"tiers":{"a":{"run":true,"jobs":["Test.unit"]},"b-c":{"run":true}}}"#;
+    let job = json!({ "result": "Succeeded", "outputs": { "cached": "false", "run": "true" } });
+    let needs = json!({ "Test": { "unit": job, "b-c": job } }).to_string();
+    assert!(verdict(plan, &needs).expect_exit(0).log().trim_end().ends_with("RESULT: PASS"));
+    for variable in ["$(needs)", "$[ convertToJson(dependencies) ]"] {
+        verdict(plan, variable).expect_exit(4).expect_text("an unexpanded variable");
+    }
 }

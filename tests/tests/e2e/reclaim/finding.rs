@@ -103,6 +103,21 @@ fn a_stepped_throttled_array_goes_with_its_neighbours() {
 }
 
 #[test]
+fn a_task_goes_after_the_one_with_the_arrays_own_id_has_ended() {
+    with_cluster("", |cluster| {
+        let array = cluster.submit("ci-array-1", &["--array=0-1"]);
+        cluster.await_state(array, "RUNNING");
+        cluster.command("scancel").arg(format!("{array}_1")).run().expect_exit(0);
+        eventually("one task is left", || cluster.queue() == [array + 1]);
+        cluster.wrap("scancel", "true");
+        reclaim(cluster).arg("--timeout=0").run().expect_exit(1).expect_text("scancel 2 1_0");
+        cluster.wrap("scancel", r#"real "$@""#);
+        reclaim(cluster).run().expect_exit(0);
+        assert_eq!(cluster.queue(), [0; 0]);
+    });
+}
+
+#[test]
 fn heterogeneous_jobs_go_whole() {
     with_cluster("", |cluster| {
         let running = cluster.submit("ci-het-1", &["-n1", ":", "-n1"]);

@@ -1,6 +1,6 @@
 //! The order of a recovery, its confirmation and its bounds.
 
-use ci_guards_tests::arm::{Arm, World, error, machine, scale_set};
+use ci_guards_tests::arm::{Arm, FAMILY, World, error, machine, quota_message, scale_set};
 use ci_guards_tests::http::{Reply, Server};
 use ci_guards_tests::{Sandbox, Start, eventually, github, read};
 use rustix::process::Signal;
@@ -82,6 +82,32 @@ fn a_candidate_that_changed_is_passed_over_and_one_that_vanished_ends_the_search
     let arm = full();
     arm.world().named("newer")["properties"]["provisioningState"] = json!("Deleting");
     create(&arm, "").expect_text("already being deleted");
+    assert!(arm.deletes().is_empty());
+}
+
+#[test]
+fn nothing_goes_unless_the_usage_shows_the_errors_own_shortfall() {
+    // The limit in the error, and the one in the usage API. 8 cores are in use, and 4 are wanted.
+    for (claimed, limit) in [(8, 10), (12, 12)] {
+        let (arm, runner) = (full(), Sandbox::default());
+        arm.world().limit = limit;
+        let message = quota_message(&format!("{FAMILY} Cores"), claimed, claimed, 4);
+        let error = json!({ "error": { "code": "OperationNotAllowed", "message": message } });
+        runner.write("error", error.to_string());
+        let run = creating(&arm, &runner, "--delete --any-group", "cat error; exit 1").run();
+        run.expect_result(4, "quota-unconfirmed");
+        assert!(arm.deletes().is_empty());
+    }
+}
+
+#[test]
+fn quota_that_comes_free_after_the_inventory_saves_the_candidate() {
+    let (arm, mut reads) = (full(), 0);
+    arm.intercept(move |request, world| {
+        reads += u32::from(request.path.ends_with("/usages"));
+        (reads == 2).then(|| world.resources.retain(|vm| vm["name"] != "newer")).and(None)
+    });
+    create(&arm, "").expect_result(0, "created").expect_text("has come free");
     assert!(arm.deletes().is_empty());
 }
 

@@ -3,6 +3,7 @@
 use std::time::{Duration, SystemTime};
 
 use ci_guards_tests::arm::{Arm, SUBSCRIPTION, World, group_id, machine, scale_set};
+use ci_guards_tests::http::Reply;
 use ci_guards_tests::{Sandbox, Start};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
@@ -183,6 +184,26 @@ fn nothing_eligible_needs_the_usage_explained() {
     command(&arm, &Sandbox::default(), "list --protect-name=*")
         .run()
         .expect_result(4, "inventory-incomplete");
+}
+
+#[test]
+fn cores_of_another_quota_explain_nothing() {
+    let [mut spot, mut plain] = [machine("spot", 2020), machine("plain", 2020)];
+    spot["properties"]["priority"] = json!("Spot");
+    plain["properties"]["hardwareProfile"]["vmSize"] = json!("Standard_D4s_v5");
+    let (arm, runner) = (Arm::full_of(&[spot, plain]), Sandbox::default());
+    let list = |words| command(&arm, &runner, words).run();
+    list("list --size=Standard_D4s_v5").expect_result(3, "nothing-eligible");
+    arm.world().hidden_cores = 4;
+    list("list").expect_result(4, "inventory-incomplete");
+}
+
+#[test]
+fn a_scale_set_with_an_instance_out_of_sight_stays() {
+    let arm = Arm::full_of(&[scale_set("set", 2020, 2)]);
+    let one = json!({ "value": [{ "properties": {} }] });
+    arm.answer("/set/virtualMachines", Reply::json(200, &one));
+    create(&arm, "").expect_result(3, "nothing-eligible").expect_text("cannot be read");
 }
 
 #[test]

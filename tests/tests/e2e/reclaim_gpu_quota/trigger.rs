@@ -98,7 +98,11 @@ fn no_other_error_starts_one() {
         (quota_message("standardNCSv3Family Cores", 8, 8, 4), "", "other-quota"),
         (quota_message("LowPriorityCores", 8, 8, 4), "", "other-quota"),
         (quota_message("Total Regional Virtual Machines", 8, 8, 4), "", "other-quota"),
+        (quota_message("Total Regional Virtual Machines", 1, 1, 4), "", "other-quota"),
+        (quota_message("LowPriorityCores", 8, 8, 4), "--priority=spot", "quota-unconfirmed"),
         (quota_message(&family, 8, 8, 6), "", "other-quota"),
+        (quota_message(&family, 8, 8, 0), "", "other-quota"),
+        (quota_message(&family, 0, 0, 0), "", "request-exceeds-limit"),
         (quota_message(&family, 8, 8, 12), "", "request-exceeds-limit"),
         (quota_message(&family, 0, 0, 4), "", "request-exceeds-limit"),
         (quota_message(&family, 9, 8, 4), "", "quota-unconfirmed"),
@@ -140,6 +144,11 @@ fn every_error_in_the_output_must_be_one() {
     for other in forms("SkuNotAvailable", "No.") {
         judge(&format!("{}\n{other}", all[0]), "").expect_result(1, "capacity");
     }
+    let late = [
+        forms("SkuNotAvailable", "No.").remove(0),
+        forms("OSProvisioningTimedOut", "No.").remove(0),
+    ];
+    judge(&late.join("\n"), "").expect_result(1, "provisioning-timeout");
     judge(&format!("{}\n│ Error: Invalid index", all[7]), "").expect_result(1, "command-failed");
 }
 

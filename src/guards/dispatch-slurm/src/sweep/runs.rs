@@ -45,6 +45,15 @@ struct Record {
     attempt: Option<u64>,
 }
 
+/// Another server's token must not go to github.com.
+fn github_api(server: &str) -> String {
+    if server == "https://github.com" {
+        "https://api.github.com".to_owned()
+    } else {
+        format!("{server}/api/v3")
+    }
+}
+
 impl Runs {
     pub(super) fn of_this_repository(ca_file: Option<&Path>) -> Result<Self, String> {
         let (system, server, repository) = System::here()
@@ -58,18 +67,10 @@ impl Runs {
                 .map_err(|problem| format!("{name}: {problem}"))
         };
         let url = match system {
-            System::GitHub => {
-                // Another server's token must not go to github.com.
-                let default = if server == "https://github.com" {
-                    "https://api.github.com".to_owned()
-                } else {
-                    format!("{server}/api/v3")
-                };
-                address("GITHUB_API_URL", &default)?
-                    .segment("repos")
-                    .join(&get("GITHUB_REPOSITORY"))
-                    .join("actions/runs")
-            }
+            System::GitHub => address("GITHUB_API_URL", &github_api(&server))?
+                .segment("repos")
+                .join(&get("GITHUB_REPOSITORY"))
+                .join("actions/runs"),
             System::Azure => address("SYSTEM_COLLECTIONURI", "")?
                 .segment(get("SYSTEM_TEAMPROJECT"))
                 .join("_apis/build/builds"),
@@ -143,5 +144,14 @@ impl Runs {
                 "HTTP {status}, which a token that may not read the run gets too"
             )))),
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn each_github_server_has_its_own_api() {
+        assert_eq!(super::github_api("https://github.com"), "https://api.github.com");
+        assert_eq!(super::github_api("https://ghe.test"), "https://ghe.test/api/v3");
     }
 }

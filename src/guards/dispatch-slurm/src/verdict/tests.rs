@@ -1,3 +1,4 @@
+use ci_guards_step::Fault;
 use serde_json::json;
 
 use super::*;
@@ -107,4 +108,15 @@ fn an_inner_guard_speaks_for_its_own_exit_code_and_a_red_run_phase_always() {
         assert_eq!(verdict.exit_code, Some(code));
         assert_eq!(in_words(Next::Over(verdict)), expected, "{code} {guard} {state:?}");
     }
+}
+
+#[test]
+fn a_verdict_keeps_its_evidence() {
+    let job = submitted("TIMEOUT", Some(End { exit_code: 143, ..PASSED }));
+    assert!(matches!(judge(&job, &[]), Next::Over(Verdict { exit_code: Some(143), .. })));
+    let refusal = QueryError::new("sbatch", Fault::Exit(1), "no such node");
+    assert_eq!(Verdict::refused(&refusal).said, "no such node");
+    let last =
+        Verdict::new(State::Failed, "launch-failed", String::new()).with_no_node_left(&refusal);
+    assert!(last.said == "no such node" && last.message.contains("excluded nodes"));
 }

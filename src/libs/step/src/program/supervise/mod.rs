@@ -101,7 +101,7 @@ impl Program {
             self.command.process_group(0);
         }
         let pipes = pump::connect(&mut self.command, step.json).map_err(no_start)?;
-        let mut tree = Tree::adopt_orphans().map_err(no_start)?;
+        let mut tree = Tree::adopt_orphans(step);
         tree.set_root(self.spawn()?.id());
         // The command holds the pipes' write ends.
         drop(self);

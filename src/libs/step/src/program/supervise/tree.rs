@@ -4,14 +4,14 @@
 use std::collections::HashMap;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
-use std::{fmt, fs, io};
+use std::{fmt, fs};
 
 use rustix::io::Errno;
 use rustix::process::{self, Pid, Signal, WaitId, WaitIdOptions};
 
 use super::Exit;
 use crate::program::queries;
-use crate::text;
+use crate::{Step, text};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
@@ -74,13 +74,16 @@ pub struct Tree {
 }
 
 impl Tree {
-    pub(super) fn adopt_orphans() -> io::Result<Self> {
-        process::set_child_subreaper(Some(process::getpid()))?;
+    pub(super) fn adopt_orphans(step: &Step) -> Self {
+        // qemu's user mode refuses this, as in a container for another architecture.
+        if let Err(error) = process::set_child_subreaper(Some(process::getpid())) {
+            step.warn(&format!("this system lets the guard adopt no orphans ({error}), so a process that outlives its parent is not ended"));
+        }
         let mut tree = Self::default();
         if has_children() {
             tree.earlier = tree.members();
         }
-        Ok(tree)
+        tree
     }
 
     pub(super) fn set_root(&mut self, pid: u32) {
