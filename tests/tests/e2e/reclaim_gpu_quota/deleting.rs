@@ -95,7 +95,7 @@ fn nothing_goes_unless_the_usage_shows_the_errors_own_shortfall() {
         let error = json!({ "error": { "code": "OperationNotAllowed", "message": message } });
         runner.write("error", error.to_string());
         let run = creating(&arm, &runner, "--delete --any-group", "cat error; exit 1").run();
-        run.expect_result(4, "quota-unconfirmed");
+        run.expect_result(4, "quota-unconfirmed").expect_text("does not show the shortfall");
         assert!(arm.deletes().is_empty());
     }
 }
