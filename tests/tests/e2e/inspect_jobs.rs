@@ -86,6 +86,9 @@ fn empty_is_not_missing_unreadable_or_cut_off() {
         for words in [&["one:missing"][..], &["one:jobs", "--job=missing"], &["two:jobs"]] {
             inspect(hosts, words).expect_exit(4);
         }
+        for words in [&["one:jobs", "--job=a/b"][..], &["one:jobs", "--job=.."], &[""]] {
+            inspect(hosts, words).expect_exit(2);
+        }
         hosts.shell("mkdir -m700 jobs/closed; mkdir -m711 unlisted");
         std::fs::copy(ci_guards_tests::bin_dir().join(GUARD), hosts.path(GUARD)).unwrap();
         assert_eq!(hosts.shell("for d in jobs unlisted; do setpriv --reuid 65534 ./inspect-jobs $d || echo $?; done"), "4\n4");

@@ -40,7 +40,22 @@ impl FromStr for Url {
             }
             _ => return Err("a URL starts with https:// and a host".to_owned()),
         };
-        let port = uri.port_u16().unwrap_or(if is_secure { 443 } else { 80 });
+        // `Uri` lets odd hosts through, and has no port for one that is out of range.
+        let address = uri.authority().and_then(|all| all.as_str().rsplit('@').next()).unwrap_or("");
+        let is_bare = |name: &str| !name.contains(['[', ']']);
+        let is_host = is_bare(&host)
+            || host.starts_with('[') && host[1..].strip_suffix(']').is_some_and(is_bare);
+        let port = match (address.get(host.len()..), uri.port_u16()) {
+            (Some("" | ":"), _) if is_host => {
+                if is_secure {
+                    443
+                } else {
+                    80
+                }
+            }
+            (Some(rest), Some(port)) if is_host && rest.rfind(':') == Some(0) => port,
+            _ => return Err("this is no URL: its host or port is not valid".to_owned()),
+        };
         let (path, query) = (uri.path().to_owned(), uri.query().unwrap_or("").to_owned());
         Ok(Self { origin: Origin { is_secure, host, port }, path, query })
     }
@@ -158,6 +173,14 @@ mod tests {
         let pasted = url("http://h:8080/My%20Café/_build?view=x&BuildID=7#top");
         assert_eq!(pasted.segments(), ["My Café", "_build"]);
         assert_eq!(pasted.parameter("buildId").unwrap(), "7");
+    }
+
+    #[test]
+    fn an_odd_host_or_port_is_refused_and_not_replaced() {
+        for text in ["https://e[%00@h]e", "https://h:99999", "https://h:x", "https://[::1]x:1"] {
+            assert!(text.parse::<Url>().is_err(), "{text}");
+        }
+        assert_eq!(url("https://u:p@[::1]:/a").to_string(), "https://[::1]/a");
     }
 
     #[test]

@@ -169,12 +169,13 @@ fn sweep_asks_azure_about_the_build_and_the_jobs_attempt() {
             ]);
             command
         };
-        for build in 1..=3 {
+        for build in 1..=4 {
             devops.world().add_build(build);
             orphan(&mut in_azure(dispatch(cluster, "run", UNTIL_GO), &build.to_string()));
         }
         devops.world().finish(1, "canceled", "abandoned");
         devops.world().timelines.remove(&1);
+        devops.world().record(4, "job")["state"] = json!("completed");
         devops.world().record(2, "job")["attempt"] = json!(2);
         in_azure(guard(cluster, "sweep"), "9").run().expect_result(0, "swept");
         assert_eq!(cluster.queue(), [3]);
