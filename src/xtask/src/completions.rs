@@ -17,11 +17,16 @@ pub fn for_guard(guard: &Interface) -> [(String, String); 3] {
     files.map(|(shell, file)| {
         let mut script = Vec::new();
         clap_complete::generate(shell, &mut command(guard), name, &mut script);
+        // For a name with a dash, bash's script would look for its subcommands under other labels.
+        let labels = ["__subcmd__", "__"].map(|dash| name.replace('-', dash));
+        let script = String::from_utf8_lossy(&script);
+        let script = if shell == Shell::Bash {
+            script.replace(&labels[0], &labels[1])
+        } else {
+            script.into_owned()
+        };
         // zsh wants its own comment on the first line.
-        (
-            format!("completions/{shell}/{file}"),
-            format!("{}# {NOTICE}\n", String::from_utf8_lossy(&script)),
-        )
+        (format!("completions/{shell}/{file}"), format!("{script}# {NOTICE}\n"))
     })
 }
 
