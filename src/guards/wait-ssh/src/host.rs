@@ -71,8 +71,13 @@ fn hides(latest: Stage, furthest: Stage, is_over: bool) -> bool {
 
 impl Watch<'_> {
     pub(crate) fn until_ready(&self) -> Result<(), Miss> {
-        let boot_id =
-            format!("echo \"$(cat {} 2>/dev/null)\"\n", shell_word(&self.args.boot_id_file));
+        // Reading it costs the host two processes, so it is read only to be compared.
+        let boot_id = match self.args.reboot.is_none() && self.args.stable.is_zero() {
+            true => "echo\n".to_owned(),
+            false => {
+                format!("echo \"$(cat {} 2>/dev/null)\"\n", shell_word(&self.args.boot_id_file))
+            }
+        };
         let old_boot =
             self.args.reboot.as_ref().map(|script| self.reboot(&boot_id, script)).transpose()?;
 
