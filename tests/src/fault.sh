@@ -3,11 +3,11 @@
 folder=${0%/bin/*}
 real() { PATH=${PATH#*:} "${0##*/}" "$@"; }
 
-exec 9>>"$folder/calls"
-flock 9
-echo "${0##*/}" >&9
-call=$(wc -l <"$folder/calls")
-exec 9>&-
+# Calls may overlap, so each finds its own line. Builtins only, because this runs thousands of times.
+line="${0##*/} $$ $EPOCHREALTIME"
+echo "$line" >>"$folder/calls"
+mapfile -t -O 1 calls <"$folder/calls"
+for ((call = ${#calls[@]}; call > 1; call--)); do [[ ${calls[call]} != "$line" ]] || break; done
 
 read -r fault first last <"$folder/plan"
 if ((call < first || call > last)); then

@@ -44,8 +44,9 @@ impl Workspace {
         packages.sort_by(|a, b| a.name.cmp(&b.name));
         let first = packages.first().context("src/guards holds no package")?;
 
-        let mut build = vec!["build", "--quiet", "--message-format=json-render-diagnostics"];
-        build.extend(packages.iter().flat_map(|package| ["--package", &package.name]));
+        // The whole workspace, as the tests build it, so that one build serves both.
+        let build =
+            ["build", "-q", "--workspace", "--bins", "--message-format=json-render-diagnostics"];
         let mut built = Vec::new();
         for line in run(&cargo, &build, &root)?.lines() {
             built.extend(serde_json::from_str::<BuildMessage>(line)?.executable);

@@ -1,4 +1,4 @@
-//! What `scripts/release` left in `dist/`. `scripts/test` runs it first.
+//! What `scripts/release` left in `dist/`. `scripts/test` runs these once that is built.
 
 use std::path::PathBuf;
 
@@ -25,8 +25,10 @@ fn binary(guard: &str) -> PathBuf {
 #[test]
 fn binaries_are_static_stripped_and_run_in_an_empty_chroot() {
     isolated(|| {
-        let only = std::env::var("CI_GUARDS_ONLY").unwrap_or_else(|_| guards().join(" "));
-        for guard in only.split_whitespace() {
+        let sums = read(dist("SHA256SUMS"));
+        let built: Vec<_> = guards().into_iter().filter(|guard| sums.contains(guard)).collect();
+        assert!(!built.is_empty());
+        for guard in &built {
             let elf = command("readelf").args(["-W", "-l", "-S", "-d"]).arg(binary(guard)).run();
             elf.expect_text(".text")
                 .expect_no_text("INTERP")

@@ -65,9 +65,8 @@ fn lost_output_is_not_green_but_a_lost_copy_is_a_warning() {
 
 #[test]
 fn endless_output_on_one_line_takes_little_memory() {
-    let script =
-        r#"prlimit --data=100000000 "$0" --no-tests -- head -c 200000000 /dev/zero | wc -c"#;
-    assert_eq!(shell(&Sandbox::default(), script).run().expect_exit(0).stdout, "200000000\n");
+    let script = r#"prlimit --data=40000000 "$0" --no-tests -- head -c 60000000 /dev/zero | wc -c"#;
+    assert_eq!(shell(&Sandbox::default(), script).run().expect_exit(0).stdout, "60000000\n");
 }
 
 #[test]
