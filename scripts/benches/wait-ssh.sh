@@ -22,5 +22,5 @@ judge "after a refusing port opens, worst of 5 (ms)" ours ms '<=' 1500
 
 start_sshd
 printf 'host%s\n' {1..50} >hosts
-compare 5 1 'wait-ssh --ssh-config config --hosts-file hosts' 'xargs -a hosts -P 8 -I {} ssh -F config {} true'
+compare 15 1 'wait-ssh --ssh-config config --hosts-file hosts' 'xargs -a hosts -P 8 -I {} ssh -F config {} true'
 judge "50 ready hosts, against xargs -P 8 (ms)" 'ours / peer' x '<=' 1.1

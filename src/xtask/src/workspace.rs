@@ -90,6 +90,13 @@ fn run(program: &OsStr, args: &[&str], dir: &Path) -> Result<String> {
     #[expect(clippy::disallowed_methods, reason = "a developer's build needs no deadline")]
     let mut command = Command::new(program);
     command.args(args).current_dir(dir).stderr(Stdio::inherit());
+    // `cargo run` sets these. ring's build script watches them, and would build again.
+    for (name, _) in std::env::vars_os() {
+        let is_set = |start| name.to_string_lossy().starts_with(start);
+        if is_set("CARGO_PKG_") || is_set("CARGO_MANIFEST_") {
+            command.env_remove(name);
+        }
+    }
     let output = command.output().with_context(|| format!("could not start {command:?}"))?;
     ensure!(output.status.success(), "{command:?} ended with {}", output.status);
     Ok(String::from_utf8(output.stdout)?)

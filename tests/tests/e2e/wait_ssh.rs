@@ -313,3 +313,19 @@ fn the_commands_exit_code_is_reported_and_not_passed_on() {
         assert_eq!(run.expect_exit(ours).json()["exit_code"], its);
     }
 }
+
+#[test]
+fn a_host_whose_settings_cannot_be_read_stops_the_others_and_no_host_is_rebooted() {
+    let sandbox = Sandbox::default();
+    let ssh = r#"[[ " $* " != *" -G -- b "* ]] || { sleep 0.5; echo 'no settings' >&2; exit 1; }
+        [[ " $* " != *" -G "* ]] || PATH=${PATH#*:} exec ssh "$@"
+        exec sh -s"#;
+    sandbox.script("bin/ssh", ssh);
+    for flag in ["--check=true", "--check=false", "--reboot=touch rebooted"] {
+        let mut command = guard(GUARD);
+        command.args(["a", "b", "--timeout=1h", flag, "--", "touch", "ran"]);
+        command.current_dir(sandbox.root()).env("PATH", sandbox.path_variable());
+        command.run().expect_exit(4).expect_text("no settings");
+    }
+    assert!(!sandbox.path("rebooted").exists() && !sandbox.path("ran").exists());
+}

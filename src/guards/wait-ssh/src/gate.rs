@@ -19,6 +19,7 @@ struct Gate {
     closed_until: Option<Instant>,
 }
 
+#[derive(Default)]
 pub(crate) struct Gates {
     gates: Mutex<HashMap<String, Gate>>,
     changed: Condvar,
@@ -31,14 +32,6 @@ pub(crate) enum Login {
 }
 
 impl Gates {
-    pub(crate) fn of(routes: &[Route]) -> Self {
-        let servers = routes.iter().flat_map(|route| route.jump.iter().chain([&route.server]));
-        Self {
-            gates: Mutex::new(servers.map(|server| (server.clone(), Gate::default())).collect()),
-            changed: Condvar::new(),
-        }
-    }
-
     fn lock(&self) -> MutexGuard<'_, HashMap<String, Gate>> {
         self.gates.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -46,10 +39,11 @@ impl Gates {
     /// Waits briefly for a turn. `false` if there was none.
     pub(crate) fn enter(&self, route: &Route) -> bool {
         let is_shut = |gates: &mut HashMap<String, Gate>| {
-            let (own, jump) = (&gates[&route.server], route.jump.as_ref().map(|jump| &gates[jump]));
-            own.inside >= if own.is_proven { AT_ONCE } else { 1 }
-                || own.closed_until.is_some_and(|until| Instant::now() < until)
-                || jump.is_some_and(|jump| jump.inside >= AT_ONCE)
+            let jump = route.jump.as_ref().and_then(|jump| gates.get(jump));
+            gates.get(&route.server).is_some_and(|own| {
+                own.inside >= if own.is_proven { AT_ONCE } else { 1 }
+                    || own.closed_until.is_some_and(|until| Instant::now() < until)
+            }) || jump.is_some_and(|jump| jump.inside >= AT_ONCE)
         };
         let waited =
             self.changed.wait_timeout_while(self.lock(), Duration::from_millis(100), is_shut);

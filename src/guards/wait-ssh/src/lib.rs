@@ -34,42 +34,16 @@ pub fn run(args: Args, step: &Step) -> Report {
             .advise("check the step that was to name them");
     }
     let wait = Wait::new(step, args.timeout, Duration::from_secs(1));
-    let routes = routes(&client, &hosts, &wait)
-        .and_then(|routes| Ok(client.tighten(&routes).map(|()| routes)?));
-    let routes = match routes {
-        Ok(routes) => routes,
+    let watched = watch_all(&args, &client, &hosts, &wait)
+        .and_then(|(routes, misses)| Ok(client.tighten(&routes).map(|()| misses)?));
+    step.done_waiting();
+    let misses = match watched {
+        Ok(misses) => misses,
         Err(Halt::Query(error)) if error.fault == Fault::Exit(255) => {
             return Report::usage("ssh refuses its settings").quote("ssh says", &error.said);
         }
-        Err(halt) => return Report::halted(&halt, "no host was tried"),
+        Err(halt) => return Report::halted(&halt, "could not read ssh's settings"),
     };
-
-    let (gates, is_hopeless, ready) =
-        (Gates::of(&routes), AtomicBool::new(false), AtomicUsize::new(0));
-    step.waiting_for(&text::count(hosts.len(), "host"));
-    let misses = side_by_side(
-        &hosts.iter().zip(&routes).collect::<Vec<_>>(),
-        usize::MAX,
-        |(host, route)| {
-            let watch = Watch {
-                args: &args,
-                client: &client,
-                host,
-                route,
-                gates: &gates,
-                wait: &wait,
-                is_hopeless: &is_hopeless,
-            };
-            let miss = watch.until_ready().err();
-            if miss.is_none() {
-                let count = format!("{} of {}", ready.fetch_add(1, Relaxed) + 1, hosts.len());
-                step.say(&format!("{host} is ready ({count})"));
-                step.waiting_for(&format!("the other hosts, with {count} ready"));
-            }
-            miss
-        },
-    );
-    step.done_waiting();
     let report = verdict(&hosts, &misses);
     let report = if report.state() == State::Ok && !args.words.is_empty() {
         command::run(&args, &client, &hosts, step)
@@ -77,6 +51,45 @@ pub fn run(args: Args, step: &Step) -> Report {
         report
     };
     describe(report, &hosts, &misses)
+}
+
+/// Each host's route, and why it is not ready, in the order of `hosts`.
+fn watch_all(
+    args: &Args,
+    client: &Client,
+    hosts: &[String],
+    wait: &Wait,
+) -> Result<(Vec<Route>, Vec<Option<Miss>>), Halt> {
+    let step = wait.step();
+    let (gates, is_hopeless, ready) =
+        (&Gates::default(), &AtomicBool::new(false), AtomicUsize::new(0));
+    let watch = |client: &Client, host: &str, route: &Route| {
+        let miss =
+            Watch { args, client, host, route, gates, wait, is_hopeless }.until_ready().err();
+        if miss.is_none() {
+            let count = format!("{} of {}", ready.fetch_add(1, Relaxed) + 1, hosts.len());
+            step.say(&format!("{host} is ready ({count})"));
+            step.waiting_for(&format!("the other hosts, with {count} ready"));
+        }
+        miss
+    };
+    let watch_group = |group: &&[String]| {
+        let prepared =
+            routes(client, group, wait).and_then(|routes| Ok((client.tightened(&routes)?, routes)));
+        let (client, routes) = prepared.inspect_err(|_| is_hopeless.store(true, Relaxed))?;
+        Ok::<_, Halt>(side_by_side(
+            &group.iter().zip(&routes).collect::<Vec<_>>(),
+            usize::MAX,
+            |&(host, route)| (route.clone(), watch(&client, host, route)),
+        ))
+    };
+
+    step.waiting_for(&text::count(hosts.len(), "host"));
+    // An sshd's first login goes alone, which leaves time to ask ssh about the other hosts. No host
+    // is rebooted before the settings of all are known.
+    let groups: [_; 2] = hosts.split_at(usize::from(args.reboot.is_none())).into();
+    let groups: Result<Vec<_>, _> = side_by_side(&groups, 2, watch_group).into_iter().collect();
+    Ok(groups?.into_iter().flatten().unzip())
 }
 
 /// Calls `work` for each item on up to `threads` threads, and keeps their order.
@@ -101,9 +114,13 @@ fn side_by_side<I: Sync, T: Send>(
 }
 
 fn routes(client: &Client, hosts: &[String], wait: &Wait) -> Result<Vec<Route>, Halt> {
-    side_by_side(hosts, 8, |host| wait.clone().tries(2).retry(|call| client.route(host, call)))
-        .into_iter()
-        .collect()
+    // `ssh -G` only computes, so more threads than cores would starve the first login.
+    let threads = thread::available_parallelism().map_or(2, usize::from).clamp(2, 8);
+    side_by_side(hosts, threads, |host| {
+        wait.clone().tries(2).retry(|call| client.route(host, call))
+    })
+    .into_iter()
+    .collect()
 }
 
 fn verdict(hosts: &[String], misses: &[Option<Miss>]) -> Report {

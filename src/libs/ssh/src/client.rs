@@ -6,6 +6,7 @@ use std::io::{self, Write};
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use ci_guards_step::{Call, Fault, Halt, Program, QueryError, text};
 
@@ -43,7 +44,7 @@ pub struct Route {
 pub struct Client {
     settings: String,
     file: File,
-    _secrets: Vec<File>,
+    secrets: Arc<[File]>,
 }
 
 /// A host goes into a command line and a settings file.
@@ -106,7 +107,11 @@ impl Client {
             }
         });
         settings.push_str(DEFAULTS);
-        Ok(Self { file: unnamed(&settings).map_err(unwritable)?, settings, _secrets: secrets })
+        Ok(Self {
+            file: unnamed(&settings).map_err(unwritable)?,
+            settings,
+            secrets: secrets.into(),
+        })
     }
 
     /// The value for `ssh -F`.
@@ -160,16 +165,22 @@ impl Client {
 
     /// Makes these routes accept a new host and refuse a changed key, where the user's settings do not.
     pub fn tighten(&mut self, routes: &[Route]) -> Result<(), QueryError> {
+        *self = self.tightened(routes)?;
+        Ok(())
+    }
+
+    /// As [`Self::tighten`], in a second client.
+    pub fn tightened(&self, routes: &[Route]) -> Result<Self, QueryError> {
         let lax: Vec<_> = routes
             .iter()
             .flat_map(|route| &route.lax)
             .map(|name| format!("Host {name}\nStrictHostKeyChecking accept-new\n"))
             .collect();
         let file = unnamed(&format!("{}Match all\n{}", lax.concat(), self.settings));
-        self.file = file.map_err(|error| {
+        let file = file.map_err(|error| {
             QueryError::new("a temporary file", Fault::Inaccessible, error.to_string())
         })?;
-        Ok(())
+        Ok(Self { settings: self.settings.clone(), file, secrets: self.secrets.clone() })
     }
 
     /// Runs a POSIX shell script. The login shell sees only `sh -s`, which every shell reads alike.
