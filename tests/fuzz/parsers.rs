@@ -5,7 +5,7 @@
 use std::sync::LazyLock;
 
 use ci_guards_http::Url;
-use ci_guards_step::{duration, text};
+use ci_guards_core::{duration, text};
 
 static TARGET: LazyLock<String> = LazyLock::new(|| std::env::var("FUZZ_TARGET").unwrap());
 

@@ -1,6 +1,6 @@
 //! Which commit a build runs, and whether it comes from a fork.
 
-use ci_guards_step::{Halt, text};
+use ci_guards_core::{Halt, text};
 use serde_json::Value;
 
 use crate::api::Api;

@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
-use ci_guards_step::parallel::both;
-use ci_guards_step::{Fault, Halt, QueryError, Report, State, Wait, text};
+use ci_guards_core::parallel::both;
+use ci_guards_core::{Fault, Halt, QueryError, State, text};
+use ci_guards_step::{Report, Wait};
 use serde_json::{Value, json};
 
 use crate::api::{Api, Sent, Service, each};

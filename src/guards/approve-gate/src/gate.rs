@@ -1,6 +1,6 @@
 //! One build's open approvals, from the list and the timeline together.
 
-use ci_guards_step::{Fault, Halt, QueryError};
+use ci_guards_core::{Fault, Halt, QueryError};
 
 use crate::api::{Api, each};
 use crate::model::Approval;

@@ -13,7 +13,8 @@ mod triage;
 mod watch;
 
 pub use args::{Args, spec};
-use ci_guards_step::{Report, Step, files};
+use ci_guards_core::files;
+use ci_guards_step::{Report, Step};
 
 use crate::api::Service;
 use crate::args::Command;

@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
-use ci_guards_step::parallel::both;
-use ci_guards_step::{Answer, Fault, Halt, NonEmpty, QueryError, Report, State, Table, Wait, text};
+use ci_guards_core::parallel::both;
+use ci_guards_core::{Answer, Fault, Halt, NonEmpty, QueryError, State, text};
+use ci_guards_step::{Report, Table, Wait};
 use serde_json::{Value, json};
 
 use crate::api::{Api, each};

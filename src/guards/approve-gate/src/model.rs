@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use ci_guards_step::{duration, text};
+use ci_guards_core::{duration, text};
 use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::Value;

@@ -3,9 +3,10 @@
 use std::time::Duration;
 
 use ci_guards_ci::azure::{ACCESS_TOKEN, CLI_TOKEN, COLLECTION_URI, PROJECT};
+use ci_guards_core::{Halt, QueryError, text};
 use ci_guards_git::Git;
 use ci_guards_http::{Token, Url};
-use ci_guards_step::{Call, Halt, QueryError, Step, text};
+use ci_guards_step::{Call, Step};
 
 use crate::args::Args;
 

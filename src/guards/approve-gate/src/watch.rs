@@ -2,7 +2,8 @@
 
 use std::time::{Duration, Instant};
 
-use ci_guards_step::{Halt, Report, State, Wait, duration};
+use ci_guards_core::{Halt, State, duration};
+use ci_guards_step::{Report, Wait};
 
 use crate::api::Service;
 use crate::args::Pace;

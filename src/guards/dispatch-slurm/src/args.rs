@@ -4,8 +4,8 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use ci_guards_core::{duration, text};
 use ci_guards_slurm::{Access, JobNumber};
-use ci_guards_step::{duration, text};
 use clap::parser::ValueSource;
 use clap::{Arg, ArgMatches, FromArgMatches, Parser, Subcommand, value_parser};
 

@@ -1,7 +1,8 @@
 //! The family of a failure, from the job's state or else from the end of the log.
 
+use ci_guards_core::State;
 use ci_guards_diagnose::{Cause, diagnose};
-use ci_guards_step::{Report, State};
+use ci_guards_step::Report;
 
 use crate::machine::JobVerdict;
 

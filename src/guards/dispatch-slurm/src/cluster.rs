@@ -2,9 +2,10 @@
 
 use std::time::{Duration, Instant};
 
+use ci_guards_core::{Halt, QueryError, Signal};
 use ci_guards_host::{Host, is_outage};
 use ci_guards_slurm::{Access, SetupError, Slurm, User};
-use ci_guards_step::{Call, Halt, QueryError, Signal, Step, Wait};
+use ci_guards_step::{Call, Step, Wait};
 
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 /// Slurm's clients explain their own failure after 10 s.
@@ -51,8 +52,7 @@ pub(crate) fn unless_signalled<T>(
 ) -> Result<Result<T, QueryError>, Signal> {
     match result {
         Ok(answer) => Ok(Ok(answer)),
-        Err(Halt::Query(error)) => Ok(Err(error)),
-        Err(Halt::Signal(signal)) => Err(signal),
+        Err(halt) => halt.into_failure().map(Err),
     }
 }
 
@@ -161,7 +161,7 @@ impl Limit {
         ask: impl FnOnce(Call<'a>) -> Result<T, Halt>,
     ) -> Result<Result<T, QueryError>, Signal> {
         let result = unless_signalled(ask(Call::within(cluster.step, self.0)))?;
-        if let Err(QueryError { fault: ci_guards_step::Fault::TimedOut(_), .. }) = result {
+        if let Err(QueryError { fault: ci_guards_core::Fault::TimedOut(_), .. }) = result {
             self.0 = (self.0 * 2).min(cluster.timeout).max(self.0);
         }
         Ok(result)

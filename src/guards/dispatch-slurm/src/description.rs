@@ -4,9 +4,10 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use ci_guards_core::text;
 use ci_guards_host::Variables;
 use ci_guards_slurm::{Slurm, hostlist};
-use ci_guards_step::{BASH, text};
+use ci_guards_step::BASH;
 
 use crate::args::{self, JobArgs, RunArgs};
 use crate::policy::{Interruption, JobKind, Policy};

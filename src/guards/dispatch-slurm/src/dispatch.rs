@@ -4,9 +4,10 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use ci_guards_core::{Answer, Halt, State};
 use ci_guards_host::{Here, Host};
 use ci_guards_slurm::{Access, Owner, SetupError, Tag};
-use ci_guards_step::{Answer, Call, Halt, Report, State, Step};
+use ci_guards_step::{Call, Report, Step};
 
 use crate::args::{JobArgs, RunArgs};
 use crate::cluster::{Cluster, Connection, as_usage};

@@ -2,9 +2,9 @@
 
 use std::time::{Duration, Instant};
 
+use ci_guards_core::{Halt, Signal};
 use ci_guards_host::Command;
 use ci_guards_slurm::Show;
-use ci_guards_step::{Halt, Signal};
 
 use crate::cluster::{Cluster, Limit, unless_signalled};
 use crate::machine::{self, Action, Effect, JobVerdict, Observation, Poll, State, Submission};

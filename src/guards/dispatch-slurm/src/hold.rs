@@ -5,9 +5,10 @@ use std::sync::{Mutex, OnceLock, PoisonError};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use ci_guards_core::{Halt, QueryError};
+use ci_guards_process::Program;
+use ci_guards_process::supervise::{Ended, Exit, Limits, Tree, Watcher};
 use ci_guards_slurm::Show;
-use ci_guards_step::supervise::{Ended, Exit, Limits, Tree, Watcher};
-use ci_guards_step::{Halt, Program, QueryError};
 
 use crate::cause::TAIL_BYTES;
 use crate::cluster::Cluster;
@@ -93,7 +94,7 @@ fn command_end(ran: Result<Ended, QueryError>) -> CommandEnd {
             Some(Exit::Signal(number)) => 128 + number,
             None => 137,
         },
-        inner: ended.inner_unknown.map_or(Ok(ended.inner), Err),
+        inner: ended.inner,
         was_stopped: ended.stopped.is_some(),
     })
 }

@@ -8,7 +8,8 @@ use std::os::fd::AsFd;
 use std::os::unix::fs::{FileExt, FileTypeExt};
 use std::time::{Duration, Instant};
 
-use ci_guards_step::{Call, Halt, QueryError, Step, files};
+use ci_guards_core::{Halt, QueryError, files};
+use ci_guards_step::{Call, Step};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::ioctl_fionread;
 use rustix::pipe::{self, SpliceFlags};

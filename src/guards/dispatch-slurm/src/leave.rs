@@ -3,9 +3,10 @@
 
 use std::time::{Duration, Instant};
 
+use ci_guards_core::{Halt, QueryError, Signal};
 use ci_guards_host::is_outage;
 use ci_guards_slurm::{Job, JobId, Ledger, Target};
-use ci_guards_step::{Halt, QueryError, Signal, Wait};
+use ci_guards_step::Wait;
 
 use crate::cluster::{Cluster, unless_signalled};
 use crate::machine::State;
@@ -82,7 +83,7 @@ pub(crate) fn dispatch(
 
 /// No wait inside `Step::clean_up` sees a signal, so this only satisfies the types.
 pub(crate) fn interrupted(signal: Signal) -> QueryError {
-    QueryError::new("the clean-up", ci_guards_step::Fault::Killed(signal.number().into()), "")
+    QueryError::new("the clean-up", ci_guards_core::Fault::Killed(signal.number().into()), "")
 }
 
 fn release(

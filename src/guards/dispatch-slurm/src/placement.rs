@@ -2,8 +2,9 @@
 
 use std::collections::BTreeSet;
 
+use ci_guards_core::{Answer, Halt, Signal};
 use ci_guards_slurm::{Node, Partition, Show};
-use ci_guards_step::{Answer, Call, Halt, Signal};
+use ci_guards_step::Call;
 
 use crate::cluster::Cluster;
 use crate::description::Description;

@@ -1,7 +1,8 @@
 //! What `job.sh` has recorded about one submit.
 
+use ci_guards_core::{QueryError, text};
 use ci_guards_slurm::{JobId, hostlist};
-use ci_guards_step::{InnerResult, QueryError, text};
+use ci_guards_step::InnerResult;
 
 /// The results of the guards inside a command, or why some may be missing.
 pub(crate) type Inner = Result<Vec<InnerResult>, QueryError>;

@@ -1,7 +1,8 @@
 //! Builds the report of `run`, `hold` or `follow`.
 
+use ci_guards_core::{Halt, State};
 use ci_guards_slurm::JobId;
-use ci_guards_step::{Halt, Report, State};
+use ci_guards_step::Report;
 
 use crate::cause;
 use crate::cluster::Cluster;

@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
+use ci_guards_core::{Answer, Halt, State, text};
 use ci_guards_slurm::{Reservation, SetupError, Slurm};
-use ci_guards_step::{Answer, Call, Halt, Report, State, Step, Wait, text};
+use ci_guards_step::{Call, Report, Step, Wait};
 
 use crate::args::ReservationArgs;
 

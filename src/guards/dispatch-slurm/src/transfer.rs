@@ -8,9 +8,11 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Component, Path, PathBuf};
 use std::time::Duration;
 
+use ci_guards_core::{Answer, Fault, Halt, QueryError, files, text};
 use ci_guards_host::Command;
+use ci_guards_process::Program;
 use ci_guards_slurm::SetupError;
-use ci_guards_step::{Answer, Call, Fault, Halt, Program, QueryError, files, text};
+use ci_guards_step::Call;
 
 use crate::cluster::Cluster;
 use crate::folder::Folder;

@@ -3,9 +3,9 @@
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
+use ci_guards_core::Signal;
 use ci_guards_host::Command;
 use ci_guards_slurm::{Owner, Tag};
-use ci_guards_step::Signal;
 
 use crate::cluster::{Cluster, unless_signalled};
 use crate::description::Description;

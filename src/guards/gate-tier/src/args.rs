@@ -3,7 +3,8 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use ci_guards_step::{Contract, EmptyIs, Spec, duration};
+use ci_guards_core::duration;
+use ci_guards_step::{Contract, EmptyIs, Spec};
 use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::event_kind::EventKind;

@@ -1,8 +1,9 @@
 //! `gate-tier changes`: the strict query behind the plan.
 
+use ci_guards_core::text::count;
+use ci_guards_core::{Halt, State};
 use ci_guards_git::Git;
-use ci_guards_step::text::count;
-use ci_guards_step::{Call, Halt, Report, State, Step, Table};
+use ci_guards_step::{Call, Report, Step, Table};
 use serde_json::Value;
 
 use crate::args::ChangesArgs;

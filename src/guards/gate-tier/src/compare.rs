@@ -1,7 +1,7 @@
 //! Finds the files that an event changed, fetching as much history as that takes.
 
+use ci_guards_core::{Answer, Fault, Halt, NonEmpty, QueryError, parallel};
 use ci_guards_git::{Ancestry, Git, Paths, is_commit_id, needs_credentials};
-use ci_guards_step::{Answer, Fault, Halt, NonEmpty, QueryError, parallel};
 
 use crate::event::{Base, Event};
 use crate::event_kind::EventKind;

@@ -1,8 +1,9 @@
 //! `gate-tier plan`: asks for the event and the diff, and reports each tier's decision.
 
+use ci_guards_core::text::{count, excerpt};
+use ci_guards_core::{Fault, Halt, QueryError, State, parallel};
 use ci_guards_git::Git;
-use ci_guards_step::text::{count, excerpt};
-use ci_guards_step::{Call, Ci, Fault, Halt, QueryError, Report, State, Step, Table, parallel};
+use ci_guards_step::{Call, Ci, Report, Step, Table};
 use serde_json::{Map, Value, json};
 
 use crate::args::PlanArgs;
@@ -144,7 +145,7 @@ fn warn_of_dead_patterns(settings: &Settings, git: Git) {
                 "no decision depends on it",
             );
         }
-        Err(Halt::Signal(_)) => return,
+        Err(Halt::Signal(_) | Halt::Usage(_)) => return,
     };
     let (tracked, mut dead) = (tracked.sorted(), Vec::new());
     for (tier, pattern) in patterns {

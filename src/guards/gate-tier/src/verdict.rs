@@ -1,7 +1,8 @@
 //! `gate-tier verdict`: checks the jobs' results against the plan.
 
-use ci_guards_step::text::count;
-use ci_guards_step::{Report, State, Table};
+use ci_guards_core::State;
+use ci_guards_core::text::count;
+use ci_guards_step::{Report, Table};
 use indexmap::{IndexMap, IndexSet};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};

@@ -3,7 +3,8 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use ci_guards_step::{Contract, EmptyIs, Spec, duration};
+use ci_guards_core::duration;
+use ci_guards_step::{Contract, EmptyIs, Spec};
 use clap::{CommandFactory, Parser};
 
 /// Show the most recent job folders, and why each job failed

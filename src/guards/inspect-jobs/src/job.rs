@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use ci_guards_step::{QueryError, encoding};
+use ci_guards_core::{QueryError, encoding};
 
 use crate::slurm::SlurmJob;
 

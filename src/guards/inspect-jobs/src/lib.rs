@@ -16,8 +16,9 @@ mod verdict;
 use std::time::Duration;
 
 pub use args::{Args, spec};
+use ci_guards_core::{Answer, Fault, Halt, QueryError};
 use ci_guards_ssh::{Client, Destination, Outcome, check_host};
-use ci_guards_step::{Answer, Call, Fault, Halt, QueryError, Report, Step, Wait};
+use ci_guards_step::{Call, Report, Step, Wait};
 
 use crate::records::Collected;
 use crate::verdict::Judged;

@@ -1,6 +1,6 @@
 //! Reads the records that `collect.sh` prints. A stream that is cut off gives what it has.
 
-use ci_guards_step::{Fault, QueryError, text};
+use ci_guards_core::{Fault, QueryError, text};
 
 use crate::job::{Check, File, FileKind, Job};
 use crate::slurm::SlurmJob;

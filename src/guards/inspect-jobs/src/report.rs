@@ -1,7 +1,8 @@
 //! Shows each job, and turns them into a state.
 
+use ci_guards_core::{Answer, Halt, NonEmpty, QueryError, State, text};
 use ci_guards_diagnose::Cause;
-use ci_guards_step::{Answer, Halt, NonEmpty, QueryError, Report, State, Table, text};
+use ci_guards_step::{Report, Table};
 use serde_json::{Value, json};
 
 use crate::job::{Check, File, FileKind, Job};

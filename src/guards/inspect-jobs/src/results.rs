@@ -1,6 +1,6 @@
 //! What a job's result files say.
 
-use ci_guards_step::{Answer, Fault, QueryError, text};
+use ci_guards_core::{Answer, Fault, QueryError, text};
 use serde_json::{Map, Value};
 
 use crate::job::{File, FileKind};

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::path::{Component, Path, PathBuf};
 
-use ci_guards_step::{Answer, Fault, QueryError, files};
+use ci_guards_core::{Answer, Fault, QueryError, files};
 
 use crate::job::{File, FileKind};
 use crate::verdict::Judged;

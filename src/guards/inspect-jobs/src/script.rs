@@ -1,6 +1,6 @@
 //! Puts together the script that collects the jobs.
 
-use ci_guards_step::text::shell_word;
+use ci_guards_core::text::shell_word;
 
 use crate::Args;
 use crate::job::FileKind;

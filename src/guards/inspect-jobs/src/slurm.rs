@@ -1,6 +1,6 @@
 //! What `squeue` and `sacct` say about the job that a `slurm-ID.out` names.
 
-use ci_guards_step::{Answer, Fault, QueryError, text};
+use ci_guards_core::{Answer, Fault, QueryError, text};
 
 const BAD_STATES: [&str; 10] = [
     "FAILED",

@@ -1,7 +1,7 @@
 //! What a job's results, logs and Slurm state say together.
 
+use ci_guards_core::{Answer, Fault, QueryError, text};
 use ci_guards_diagnose::{Cause, Diagnosis, Facts, diagnose};
-use ci_guards_step::{Answer, Fault, QueryError, text};
 
 use crate::job::{File, FileKind, Job};
 use crate::results::{self, Claim};
@@ -145,9 +145,11 @@ fn explain(diagnosis: Option<&Diagnosis>, bad_state: Option<&str>, line: String)
         }
         _ => "",
     });
-    let mut facts = Facts::default();
-    facts.sign = by_slurm.and_then(Cause::reason).or(diagnosis.and_then(|found| found.reason));
-    facts.tests_failed = diagnosis.is_some_and(|found| found.tests_failed);
+    let facts = Facts {
+        sign: by_slurm.and_then(Cause::reason).or(diagnosis.and_then(|found| found.reason)),
+        tests_failed: diagnosis.is_some_and(|found| found.tests_failed),
+        ..Facts::default()
+    };
     let cause = by_slurm.or(diagnosis.and_then(|found| found.cause));
     Failure { reason: facts.reason().name(), cause, line }
 }

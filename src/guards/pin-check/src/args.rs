@@ -4,8 +4,9 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use ci_guards_ci::{azure, github};
+use ci_guards_core::duration;
 use ci_guards_http::Url;
-use ci_guards_step::{Contract, EmptyIs, Spec, duration};
+use ci_guards_step::{Contract, EmptyIs, Spec};
 use clap::{CommandFactory, Parser, ValueEnum};
 
 /// Find unpinned actions, images and templates, and shell code that hides failures

@@ -3,7 +3,8 @@
 use std::collections::HashSet;
 use std::path::PathBuf;
 
-use ci_guards_step::{Answer, Signal, Step, files, parallel};
+use ci_guards_core::{Answer, Signal, files, parallel};
+use ci_guards_step::Step;
 
 use crate::args::Args;
 use crate::audit::{Auditor, Subject};

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::ops::Range;
 
-use ci_guards_step::{QueryError, files};
+use ci_guards_core::{QueryError, files};
 
 use crate::finding::{Failure, Spot};
 use crate::lookup::{Answers, Question};

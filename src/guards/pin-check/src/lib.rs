@@ -23,7 +23,8 @@ mod walk;
 mod yaml;
 
 pub use args::{Args, spec};
-use ci_guards_step::{Halt, Report, Step};
+use ci_guards_core::Halt;
+use ci_guards_step::{Report, Step};
 
 use crate::args::Format;
 use crate::check::Checker;

@@ -2,8 +2,9 @@
 
 use std::io;
 
-use ci_guards_step::text::count;
-use ci_guards_step::{Ci, Diagnostic, Halt, Report, State, Step, Table, Tone, files};
+use ci_guards_core::text::count;
+use ci_guards_core::{Halt, State, files};
+use ci_guards_step::{Ci, Diagnostic, Report, Step, Table, Tone};
 use serde_json::{Value, json};
 
 use crate::args::{Args, Format};

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use ci_guards_config::{OneOrMany, SettingsFile, one_or_many};
-use ci_guards_step::{Answer, files};
+use ci_guards_core::{Answer, files};
 use serde::Deserialize;
 
 use crate::finding::Rule;

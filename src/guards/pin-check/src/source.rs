@@ -6,7 +6,8 @@ use std::io::Read;
 use std::ops::Range;
 use std::path::Path;
 
-use ci_guards_step::{Excerpt, QueryError, encoding, files};
+use ci_guards_core::{QueryError, encoding, files};
+use ci_guards_step::Excerpt;
 use encoding_rs::{UTF_8, UTF_16BE};
 
 use crate::finding::{Rule, Spot};

@@ -9,8 +9,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use ci_guards_core::{Answer, Halt, QueryError, Signal, files, parallel};
 use ci_guards_git::Git;
-use ci_guards_step::{Answer, Call, Halt, QueryError, Signal, Step, files, parallel};
+use ci_guards_step::{Call, Step};
 
 use crate::entry::Entry;
 use crate::finding::Failure;
@@ -59,8 +60,8 @@ pub(crate) fn walk(
         let git = Git::new(Call::within(step, timeout)).in_folder(&checkout);
         let found = match committed_yaml(&checkout, git) {
             Ok(committed) => committed_among(&hidden, &committed, settings),
-            Err(Halt::Signal(signal)) => return Err(signal),
-            Err(Halt::Query(error)) => {
+            Err(halt) => {
+                let error = halt.into_failure()?;
                 step.degrade("which ignored files are committed", &error, "checking all of them");
                 let unhide = |(entry, is_folder)| match is_folder {
                     true => Found::Folder(entry, None),

@@ -4,8 +4,9 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use ci_guards_core::duration;
 use ci_guards_http::Url;
-use ci_guards_step::{Contract, EmptyIs, Spec, duration};
+use ci_guards_step::{Contract, EmptyIs, Spec};
 use clap::{CommandFactory, Parser, Subcommand, ValueEnum};
 
 /// Free Azure GPU quota for a test VM, deleting only what is proven eligible

@@ -4,8 +4,10 @@ use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use ci_guards_ci::azure::PROXY_PASSWORD;
-use ci_guards_step::supervise::{Exit, Limits, Stopped, Tree, Watcher};
-use ci_guards_step::{Halt, Program, Report, State, Step, Wait};
+use ci_guards_core::{Halt, State};
+use ci_guards_process::Program;
+use ci_guards_process::supervise::{Exit, Limits, Stopped, Tree, Watcher};
+use ci_guards_step::{Report, Step, Wait};
 
 use crate::args::Create;
 use crate::arm::{self, Arm};
@@ -68,7 +70,7 @@ pub(crate) fn run(args: &Create, step: &Step) -> Result<Report, String> {
             .quote("error output", &error.said)
             .advise_command(
                 "it may still be under way. Check it with",
-                format!("az resource show --ids {}", ci_guards_step::text::shell_word(id)),
+                format!("az resource show --ids {}", ci_guards_core::text::shell_word(id)),
             ),
             (Err(halt), Some(id)) => {
                 Report::halted(&halt, &format!("the deletion of {id} is under way"))
@@ -112,7 +114,7 @@ fn until_created(
         let (code, output) = run_once(Program::new(&args.words[0]).args(&args.words[1..]), step)?;
         *exit_code = code;
         if code == Some(0) {
-            let deletions = ci_guards_step::text::count(recovery.deleted.len(), "deletion");
+            let deletions = ci_guards_core::text::count(recovery.deleted.len(), "deletion");
             return Ok(Report::new(
                 State::Ok,
                 "created",

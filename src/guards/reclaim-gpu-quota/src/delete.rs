@@ -1,7 +1,7 @@
 //! Deletes one resource, and confirms it with a later read.
 
+use ci_guards_core::{Answer, Fault, Halt, QueryError};
 use ci_guards_http::Response;
-use ci_guards_step::{Answer, Fault, Halt, QueryError};
 use serde::Deserialize;
 
 use crate::arm::{self, Arm, Resource};

@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use ci_guards_step::text;
+use ci_guards_core::text;
 use regex::bytes::{Captures, Regex, RegexBuilder};
 use serde_json::Value;
 

@@ -3,9 +3,8 @@
 use std::collections::{HashMap, HashSet};
 use std::time::{Duration, SystemTime};
 
-use ci_guards_step::{
-    Answer, Fault, Halt, QueryError, Report, State, Table, Wait, duration, parallel,
-};
+use ci_guards_core::{Answer, Fault, Halt, QueryError, State, duration, parallel};
+use ci_guards_step::{Report, Table, Wait};
 use serde_json::{Value, json};
 
 use crate::arm::{Arm, Instance, Resource, Size, Usage};

@@ -6,8 +6,9 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use ci_guards_ci::{Job, System};
+use ci_guards_core::{Answer, Fault, Halt, QueryError, files};
+use ci_guards_step::Step;
 use ci_guards_step::lock::{self, Locked};
-use ci_guards_step::{Answer, Fault, Halt, QueryError, Step, files};
 use serde::{Deserialize, Serialize};
 
 pub(crate) const BUDGET: usize = 3;

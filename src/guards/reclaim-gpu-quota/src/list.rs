@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use ci_guards_step::{Halt, Report, State, Step, Table, Wait, text};
+use ci_guards_core::{Halt, State, text};
+use ci_guards_step::{Report, Step, Table, Wait};
 use serde_json::{Value, json};
 
 use crate::args::Scope;

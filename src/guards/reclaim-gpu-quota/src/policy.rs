@@ -2,7 +2,7 @@
 
 use std::time::{Duration, SystemTime};
 
-use ci_guards_step::QueryError;
+use ci_guards_core::QueryError;
 use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 
 use crate::args::Scope;

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use ci_guards_step::{Halt, Step, Wait};
+use ci_guards_core::Halt;
+use ci_guards_step::{Step, Wait};
 
 use crate::args::Create;
 

@@ -1,6 +1,6 @@
 //! The quotas of cores, and which machines count against each.
 
-use ci_guards_step::{Fault, QueryError};
+use ci_guards_core::{Fault, QueryError};
 
 use crate::args::Priority;
 use crate::arm::{Size, Usage};

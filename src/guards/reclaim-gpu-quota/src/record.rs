@@ -2,7 +2,7 @@
 
 use std::time::SystemTime;
 
-use ci_guards_step::{duration, text};
+use ci_guards_core::{duration, text};
 
 use crate::arm::Resource;
 use crate::policy;

@@ -3,7 +3,8 @@
 use std::fs::File;
 use std::time::{Duration, SystemTime};
 
-use ci_guards_step::{Answer, Fault, Halt, QueryError, Report, State, Step, Wait, duration, text};
+use ci_guards_core::{Answer, Fault, Halt, QueryError, State, duration, text};
+use ci_guards_step::{Report, Step, Wait};
 
 use crate::args::Create;
 use crate::arm::{Arm, Resource};

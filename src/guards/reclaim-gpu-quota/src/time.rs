@@ -3,7 +3,7 @@
 use std::time::SystemTime;
 
 use ci_guards_ci::{azure, github};
-use ci_guards_step::{Fault, QueryError};
+use ci_guards_core::{Fault, QueryError};
 use jiff::Timestamp;
 
 /// A stamp without an offset is an error.

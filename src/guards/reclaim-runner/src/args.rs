@@ -3,9 +3,10 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use ci_guards_core::duration;
+use ci_guards_core::text::{number, shell_word};
 use ci_guards_machine::disk::Size;
-use ci_guards_step::text::{number, shell_word};
-use ci_guards_step::{Contract, EmptyIs, Spec, duration};
+use ci_guards_step::{Contract, EmptyIs, Spec};
 use clap::parser::ValueSource;
 use clap::{ArgMatches, Command, CommandFactory, FromArgMatches, Parser, Subcommand};
 use glob::Pattern;

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use ci_guards_step::{Call, Halt, QueryError, Step, Wait};
+use ci_guards_core::{Halt, QueryError};
+use ci_guards_step::{Call, Step, Wait};
 use serde::Serialize;
 use serde_json::Value;
 

@@ -1,7 +1,8 @@
 //! Prints the set-up that runs `clean` before and after every job of a GitHub runner.
 
-use ci_guards_step::text::shell_word;
-use ci_guards_step::{Report, State, files};
+use ci_guards_core::text::shell_word;
+use ci_guards_core::{State, files};
+use ci_guards_step::Report;
 use serde_json::{Map, Value};
 
 use crate::args::HookArgs;

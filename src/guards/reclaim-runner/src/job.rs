@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use ci_guards_ci::{self as ci, System, Variable, azure, github};
+use ci_guards_core::{Answer, Fault, QueryError, files};
 use ci_guards_machine::process;
-use ci_guards_step::supervise::Process;
-use ci_guards_step::{Answer, Fault, QueryError, files};
+use ci_guards_process::supervise::Process;
 
 /// What a runner puts into the environment of each process of a job.
 #[derive(Debug, Clone, PartialEq, Eq)]

@@ -2,9 +2,9 @@
 
 use std::path::Path;
 
+use ci_guards_core::{Answer, QueryError, files};
 use ci_guards_machine::{mounts, process};
-use ci_guards_step::supervise::Process;
-use ci_guards_step::{Answer, QueryError, files};
+use ci_guards_process::supervise::Process;
 
 use crate::processes::{Group, container_id};
 

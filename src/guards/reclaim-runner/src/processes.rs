@@ -2,9 +2,9 @@
 
 use std::path::Path;
 
+use ci_guards_core::{QueryError, files};
 use ci_guards_machine::process::{self, Sight};
-use ci_guards_step::supervise::Process;
-use ci_guards_step::{QueryError, files};
+use ci_guards_process::supervise::Process;
 
 use crate::job::Stamp;
 

@@ -1,7 +1,8 @@
 //! From the findings to the report.
 
-use ci_guards_step::text::count;
-use ci_guards_step::{Halt, Report, State, Table};
+use ci_guards_core::text::count;
+use ci_guards_core::{Halt, State};
+use ci_guards_step::{Report, Table};
 use serde_json::json;
 
 use crate::findings::{Findings, Item, Reason};

@@ -5,9 +5,9 @@ use std::thread;
 use std::time::{Duration, SystemTime};
 
 use ci_guards_ci::{self as ci, azure, github};
-use ci_guards_step::supervise::Process;
-use ci_guards_step::text::number;
-use ci_guards_step::{Fault, QueryError, files};
+use ci_guards_core::text::number;
+use ci_guards_core::{Fault, QueryError, files};
+use ci_guards_process::supervise::Process;
 
 /// `None` if nothing tells it. A runner starts one `worker` for each job.
 pub(crate) fn of_job(worker: Option<&Process>) -> Result<Option<SystemTime>, QueryError> {

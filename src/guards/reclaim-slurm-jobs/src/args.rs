@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
+use ci_guards_core::duration;
 use ci_guards_slurm::{Access, JobNumber, Owner};
-use ci_guards_step::{Contract, EmptyIs, Spec, duration};
+use ci_guards_step::{Contract, EmptyIs, Spec};
 use clap::{CommandFactory, Parser};
 
 use crate::pattern::{NamePattern, Selection};

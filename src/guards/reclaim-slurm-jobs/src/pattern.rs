@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 use std::fmt;
 
+use ci_guards_core::text;
 use ci_guards_slurm::{Job, JobId, Owner};
-use ci_guards_step::text;
 
 #[derive(Debug, Clone)]
 pub(crate) enum Selection {

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeSet;
 
+use ci_guards_core::text::{count, shell_word};
+use ci_guards_core::{Fault, Halt, State, duration};
 use ci_guards_slurm::{Cancelled, Job, JobId, Ledger};
-use ci_guards_step::text::{count, shell_word};
-use ci_guards_step::{Fault, Halt, Report, State, Table, duration};
+use ci_guards_step::{Report, Table};
 use serde_json::json;
 
 use crate::args::Args;

@@ -66,6 +66,7 @@ pub fn spec() -> Spec {
         "the run failed, was killed or timed out",
     ];
     Spec::new(Args::command(), "Run a test phase", "a3f1c7d9-52be-4e06-8d7a-1c94b6e2f580")
+        .judges_tests()
         .contract(Contract::new(EmptyIs::Red, meanings))
         .narrowing(&[
             "phase",

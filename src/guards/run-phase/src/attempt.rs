@@ -7,9 +7,11 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
+use ci_guards_core::{QueryError, duration, text};
 use ci_guards_memory::{Kernel, Oom};
-use ci_guards_step::supervise::{Ended, Exit, Limits, Tree, Watcher};
-use ci_guards_step::{Program, QueryError, Step, duration, text};
+use ci_guards_process::Program;
+use ci_guards_process::supervise::{Ended, Exit, Limits, Tree, Watcher};
+use ci_guards_step::Step;
 
 use crate::args::Phase;
 use crate::evidence::Evidence;
@@ -76,12 +78,12 @@ pub(crate) fn run(
     step: &Step,
 ) -> Result<Observed, QueryError> {
     let settings = &phase.settings;
-    let mut limits = Limits::default();
-    limits.timeout =
-        settings.timeout.map(|limit| phase.within_deadline(limit.0)).or(phase.time_left());
-    limits.kill_after = settings.kill_after.map(|limit| limit.0);
-    limits.idle_timeout = settings.idle_timeout.map(|limit| limit.0);
-    limits.allow_daemons = settings.no_tests;
+    let limits = Limits {
+        timeout: settings.timeout.map(|limit| phase.within_deadline(limit.0)).or(phase.time_left()),
+        kill_after: settings.kill_after.map(|limit| limit.0),
+        idle_timeout: settings.idle_timeout.map(|limit| limit.0),
+        allow_daemons: settings.no_tests,
+    };
 
     meters.reports.before_start(&settings.junit);
     let kills = meters.kernel.kills();

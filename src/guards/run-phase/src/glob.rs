@@ -6,7 +6,7 @@ use std::fs::Metadata;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
-use ci_guards_step::{Answer, QueryError, files};
+use ci_guards_core::{Answer, QueryError, files};
 use globset::GlobMatcher;
 
 #[derive(Debug, Clone)]

@@ -1,8 +1,9 @@
 //! Finds the GPUs that a phase's commands could use.
 
+use ci_guards_core::{Halt, State, text};
 use ci_guards_diagnose::Reason;
 use ci_guards_gpu::{Device, Usable};
-use ci_guards_step::{Call, Halt, State, Step, text};
+use ci_guards_step::{Call, Step};
 
 use crate::memory::gpu::PROBE_TIME;
 use crate::settings::{Gpus, Settings};

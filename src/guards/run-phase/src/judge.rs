@@ -2,10 +2,11 @@
 
 mod failure;
 
+use ci_guards_core::State;
 use ci_guards_diagnose::Reason;
 use ci_guards_memory::Oom;
-use ci_guards_step::supervise::Exit;
-use ci_guards_step::{InnerResult, State};
+use ci_guards_process::supervise::Exit;
+use ci_guards_step::InnerResult;
 
 use crate::attempt::Observed;
 use crate::evidence::combine::combine;
@@ -28,7 +29,8 @@ pub(crate) fn evidence(observed: &Observed, settings: &Settings) -> Option<Evide
     }
     // An inner run-phase may have read a report, where the log shows nothing.
     let mut relayed = Evidence::default();
-    let inner = observed.ended.inner.iter().filter(|inner| inner.counts.contains_key("passed"));
+    let inner =
+        observed.ended.inner_results().iter().filter(|inner| inner.counts.contains_key("passed"));
     inner.for_each(|inner| relayed.add_run(counts_of(inner), None));
     relayed.misuse.clone_from(&own.misuse);
     let relayed = combine(&relayed, None, settings.ranks);
@@ -86,8 +88,8 @@ pub(crate) fn judge_reports(evidence: &Evidence) -> Verdict {
 /// The verdict of a failed guard inside the command, which then becomes the command's verdict.
 fn from_inner_guard(observed: &Observed, evidence: Option<&Evidence>) -> Option<Verdict> {
     let Some(Exit::Code(code)) = observed.ended.exit else { return None };
-    let inner =
-        InnerResult::deciding(&observed.ended.inner, code).filter(|inner| inner.exit_code != 0)?;
+    let inner = InnerResult::deciding(observed.ended.inner_results(), code)
+        .filter(|inner| inner.exit_code != 0)?;
     let nothing_ran = evidence.is_none_or(|evidence| {
         inner.guard == SELF && evidence.tally.counts.passed + evidence.tally.counts.failed == 0
     });
@@ -95,11 +97,17 @@ fn from_inner_guard(observed: &Observed, evidence: Option<&Evidence>) -> Option<
         State::ConfirmedEmpty if !nothing_ran => State::Failed,
         state => state,
     };
-    let verdict =
-        Verdict::worded(state, &inner.reason, format!("{}: {}", inner.guard, inner.message));
+    let verdict = Verdict::worded(
+        state,
+        &inner.verdict.reason,
+        format!("{}: {}", inner.guard, inner.verdict.message),
+    );
     // An inner guard passes on no cause, but its command's output is in this log too.
     let cause = failure::diagnosis(observed, None).and_then(|found| found.cause);
-    Some(Verdict { cause: cause.filter(|cause| inner.message.contains(cause.what())), ..verdict })
+    Some(Verdict {
+        cause: cause.filter(|cause| inner.verdict.message.contains(cause.what())),
+        ..verdict
+    })
 }
 
 fn after_exit_0(observed: &Observed, evidence: Option<&Evidence>) -> Verdict {

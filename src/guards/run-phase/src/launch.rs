@@ -5,8 +5,9 @@ use std::fs::File;
 use std::path::Path;
 use std::sync::Arc;
 
+use ci_guards_core::files;
 use ci_guards_machine::lease::{self, Lease};
-use ci_guards_step::{Program, files};
+use ci_guards_process::Program;
 
 use crate::args::Phase;
 use crate::logs::Logs;

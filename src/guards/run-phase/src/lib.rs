@@ -52,6 +52,6 @@ pub fn run(args: Args, step: &Step) -> Report {
 /// `main` calls this first.
 pub fn serve_as_helper() -> Option<ExitCode> {
     ci_guards_gpu::serve_probe()
-        .or_else(ci_guards_step::supervise::serve_worker)
+        .or_else(ci_guards_process::supervise::serve_worker)
         .or_else(ci_guards_machine::lease::serve)
 }

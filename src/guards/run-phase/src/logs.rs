@@ -6,7 +6,8 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use ci_guards_step::{Fault, QueryError, Step};
+use ci_guards_core::{Fault, QueryError};
+use ci_guards_step::Step;
 use rustix::fs::{Mode, OFlags};
 
 /// Phases and items that name the same log add to it. A pipe is kept open, since closing ends it.

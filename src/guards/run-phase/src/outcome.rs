@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
+use ci_guards_core::{State, text};
 use ci_guards_diagnose::Reason;
-use ci_guards_step::supervise::Exit;
-use ci_guards_step::{State, text};
+use ci_guards_process::supervise::Exit;
 
 use crate::attempt::Meters;
 use crate::evidence::{Counts, Tally};
@@ -192,7 +192,7 @@ pub(crate) fn of_run(phases: &[PhaseOutcome]) -> Option<(&PhaseOutcome, Verdict)
 
 #[cfg(test)]
 mod tests {
-    use ci_guards_step::Signal;
+    use ci_guards_core::Signal;
 
     use super::*;
 

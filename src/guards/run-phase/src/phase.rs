@@ -3,9 +3,11 @@
 use std::env;
 use std::time::{Duration, Instant};
 
+use ci_guards_core::{QueryError, State, duration};
 use ci_guards_diagnose::Reason;
 use ci_guards_machine::lease::{self, Lease, Turn};
-use ci_guards_step::{Program, QueryError, State, Step, duration};
+use ci_guards_process::Program;
+use ci_guards_step::Step;
 
 use crate::args::Phase;
 use crate::attempt::Meters;

@@ -5,10 +5,12 @@ use std::ffi::OsStr;
 use std::fs::File;
 use std::time::{Duration, Instant};
 
+use ci_guards_core::{Fault, QueryError, State};
 use ci_guards_diagnose::Reason;
 use ci_guards_memory::Oom;
-use ci_guards_step::supervise::{self, Exit};
-use ci_guards_step::{Fault, Program, QueryError, State, Step};
+use ci_guards_process::Program;
+use ci_guards_process::supervise::{self, Exit};
+use ci_guards_step::Step;
 
 use crate::args::Phase;
 use crate::attempt::{self, Meters, Observed};
@@ -86,14 +88,14 @@ impl Process<'_> {
                 step.warn(&format!("{label}: {}", judge::killed(observed.oom)));
             }
             let was_ignored = |code: u8| code != 0 && ended.exit != Some(Exit::Code(code.into()));
-            for inner in ended.inner.iter().filter(|inner| was_ignored(inner.exit_code)) {
+            for inner in ended.inner_results().iter().filter(|inner| was_ignored(inner.exit_code)) {
                 step.warn(&format!(
                     "{label}: the command ignored that {} ended as {}",
                     inner.guard,
-                    inner.state.name()
+                    inner.verdict.state.name()
                 ));
             }
-            if let Some(error) = &ended.inner_unknown {
+            if let Err(error) = &ended.inner {
                 let unknown = "could not tell whether a guard inside the command failed";
                 verdict = Verdict::halted(&error.clone().into(), Reason::NoEvidence, unknown)
                     .advise("mount /proc, or set TMPDIR to a folder that has room and that the command leaves alone");
@@ -203,7 +205,7 @@ fn not_started(error: &QueryError) -> Verdict {
 }
 
 fn listed(processes: &[supervise::Process]) -> String {
-    ci_guards_step::text::excerpt(
+    ci_guards_core::text::excerpt(
         &processes.iter().map(ToString::to_string).collect::<Vec<_>>().join(", "),
         500,
     )

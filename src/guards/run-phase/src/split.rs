@@ -6,7 +6,7 @@ use std::collections::BinaryHeap;
 use std::fmt;
 use std::str::FromStr;
 
-use ci_guards_step::text;
+use ci_guards_core::text;
 use serde::{Deserialize, Serialize};
 
 const MOST_SHARDS: usize = 10_000;

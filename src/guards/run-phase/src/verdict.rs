@@ -3,8 +3,8 @@
 use std::io;
 use std::path::Path;
 
+use ci_guards_core::{Halt, State};
 use ci_guards_diagnose::{Cause, Reason};
-use ci_guards_step::{Halt, State};
 
 use crate::evidence::Counts;
 
@@ -48,6 +48,7 @@ impl Verdict {
     pub(crate) fn halted(halt: &Halt, reason: Reason, unknown: &str) -> Self {
         let message = format!("{unknown}: {halt}");
         match halt {
+            Halt::Usage(problem) => Self::worded(State::Usage, "usage", problem),
             Halt::Signal(signal) => {
                 Self::red(State::Interrupted(*signal), Reason::Cancelled, message)
             }
@@ -130,7 +131,7 @@ pub(crate) fn in_words(counts: Counts) -> String {
 
 #[cfg(test)]
 mod tests {
-    use ci_guards_step::Signal;
+    use ci_guards_core::Signal;
 
     use super::*;
 

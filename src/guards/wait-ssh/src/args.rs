@@ -4,7 +4,8 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use ci_guards_step::{Contract, EmptyIs, Spec, duration};
+use ci_guards_core::duration;
+use ci_guards_step::{Contract, EmptyIs, Spec};
 use clap::{CommandFactory, Parser};
 
 /// Wait until each host accepts an SSH login and runs a command

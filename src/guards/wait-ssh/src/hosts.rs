@@ -2,9 +2,9 @@
 
 use std::collections::HashSet;
 
+use ci_guards_core::{Answer, NonEmpty};
 use ci_guards_slurm::hostlist;
 use ci_guards_ssh::check_host;
-use ci_guards_step::{Answer, NonEmpty};
 
 const MOST_HOSTS: usize = 2000;
 

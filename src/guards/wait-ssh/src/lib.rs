@@ -14,8 +14,9 @@ mod watch;
 use std::time::Duration;
 
 pub use args::{Args, spec};
+use ci_guards_core::{Answer, Fault, Halt, State};
 use ci_guards_ssh::{Client, read_file_or_pipe};
-use ci_guards_step::{Answer, Call, Fault, Halt, Report, State, Step, Wait};
+use ci_guards_step::{Call, Report, Step, Wait};
 
 /// Runs the guard.
 pub fn run(args: Args, step: &Step) -> Report {

@@ -3,9 +3,9 @@
 use std::collections::HashMap;
 use std::sync::LazyLock;
 
+use ci_guards_core::text::{self, shell_word};
+use ci_guards_core::{Answer, Fault, QueryError};
 use ci_guards_gpu::{Usable, remote};
-use ci_guards_step::text::{self, shell_word};
-use ci_guards_step::{Answer, Fault, QueryError};
 
 pub(crate) static MARK: LazyLock<String> = LazyLock::new(|| format!("{:032x}", fastrand::u128(..)));
 

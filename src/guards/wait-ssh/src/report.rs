@@ -1,7 +1,8 @@
 //! Turns the hosts' results into a report.
 
+use ci_guards_core::{State, text};
 use ci_guards_ssh::Stage;
-use ci_guards_step::{Report, State, Table, text};
+use ci_guards_step::{Report, Table};
 use serde_json::{Value, json};
 
 use crate::watch::Miss;

@@ -6,8 +6,9 @@ use std::sync::mpsc::{self, Sender};
 use std::thread::{self, Scope};
 use std::time::{Duration, Instant};
 
+use ci_guards_core::{Fault, Halt, QueryError, parallel, text};
 use ci_guards_ssh::{Client, Outcome, Route};
-use ci_guards_step::{Call, Fault, Halt, QueryError, Wait, parallel, text};
+use ci_guards_step::{Call, Wait};
 use rustix::process::{Resource, getrlimit};
 
 use crate::Args;
@@ -203,10 +204,10 @@ impl<'a> Schedule<'a> {
         let (step, now, total) = (self.wait.step(), Instant::now(), self.hosts.len());
         let host = &mut self.hosts[index];
         self.running -= 1;
-        let login = match login {
+        let login = match login.map_err(Halt::into_failure) {
             Ok(outcome) => Ok(outcome),
-            Err(Halt::Query(error)) => Err(error),
-            Err(Halt::Signal(_)) => return,
+            Err(Ok(error)) => Err(error),
+            Err(Err(_cancelled)) => return,
         };
         if let (Some(way), Ok(outcome)) = (&host.way, &login) {
             self.gates.leave(way, outcome, now);

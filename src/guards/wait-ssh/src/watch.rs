@@ -2,8 +2,8 @@
 
 use std::time::{Duration, Instant};
 
+use ci_guards_core::{Answer, QueryError, State};
 use ci_guards_ssh::{Outcome, Reading, Stage, Trouble};
-use ci_guards_step::{Answer, QueryError, State};
 
 use crate::Args;
 use crate::probe::{Probe, Reply};
@@ -237,7 +237,7 @@ impl<'a> Watch<'a> {
 
 #[cfg(test)]
 mod tests {
-    use ci_guards_step::Fault;
+    use ci_guards_core::Fault;
     use clap::Parser;
 
     use super::*;

@@ -26,7 +26,6 @@ impl System {
 
 /// The repository that the variables name. They may have been set by hand, outside any job.
 #[derive(Debug, Clone, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Repository {
     /// The CI system whose variables name it.
     pub system: System,
@@ -59,7 +58,6 @@ impl Repository {
 
 /// The variables that tell one job of a system from another.
 #[derive(Debug, Clone, Copy)]
-#[non_exhaustive]
 pub struct Job {
     /// The run's id.
     pub run: Variable,

@@ -45,7 +45,6 @@ impl fmt::Debug for Cause {
 
 /// The error that made a run fail.
 #[derive(Debug, Clone, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Diagnosis {
     /// `None` for an error of the program's own that belongs to no family.
     pub cause: Option<Cause>,

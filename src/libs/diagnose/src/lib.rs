@@ -24,7 +24,6 @@ pub use signs::{Sign, Signs};
 
 /// What is known about a run that did not pass.
 #[derive(Debug, Clone, Default)]
-#[non_exhaustive]
 pub struct Facts {
     /// The guard received a signal that cancels the run.
     pub cancelled: bool,

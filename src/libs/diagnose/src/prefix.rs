@@ -2,7 +2,6 @@
 
 /// A line, split from its prefixes.
 #[derive(Debug, Clone, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Prefixed<'a> {
     /// The line's rank tags, joined. It is empty if there are none.
     pub rank: String,

@@ -4,7 +4,6 @@ use std::str::FromStr;
 
 /// Why a run did not pass.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Reason {
     /// At least one test failed.
     TestsFailed,

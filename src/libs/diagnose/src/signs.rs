@@ -5,7 +5,6 @@ use crate::{Lines, Reason, diagnose};
 
 /// A log line that suggests a reason. It can explain a failure, but never fails a run by itself.
 #[derive(Debug, Clone, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Sign {
     /// The reason that the line suggests.
     pub reason: Reason,

@@ -2,7 +2,9 @@
 
 use std::path::Path;
 
-use ci_guards_step::{Answer, Call, Fault, Halt, Program, QueryError, Step};
+use ci_guards_core::{Answer, Fault, Halt, QueryError};
+use ci_guards_process::Program;
+use ci_guards_step::{Call, Step};
 
 const SETTINGS: [&str; 4] = ["-c", "gc.auto=0", "-c", "maintenance.auto=false"];
 const VARIABLES: [(&str, &str); 4] = [

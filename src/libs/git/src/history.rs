@@ -1,6 +1,6 @@
 //! Commits and branches.
 
-use ci_guards_step::{Answer, Halt, NonEmpty};
+use ci_guards_core::{Answer, Halt, NonEmpty};
 
 use crate::client::{Git, empty_if_exit_1, is_commit_id, unreadable};
 
@@ -15,7 +15,6 @@ const DEFAULT_BRANCHES: [&str; 6] = [
 
 /// How two commits are related, as far as this checkout can tell.
 #[derive(Debug)]
-#[non_exhaustive]
 pub struct Ancestry {
     /// Whether history is missing, so that the merge bases may be wrong.
     pub is_shallow: bool,

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use ci_guards_step::Halt;
+use ci_guards_core::Halt;
 
 use crate::client::{Git, name_of, unreadable};
 

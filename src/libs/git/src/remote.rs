@@ -1,6 +1,6 @@
 //! Other repositories.
 
-use ci_guards_step::{Answer, Fault, Halt, NonEmpty, QueryError};
+use ci_guards_core::{Answer, Fault, Halt, NonEmpty, QueryError};
 
 use crate::client::{Git, empty_if_exit_1, is_commit_id, malformed, unreadable, whole_lines};
 
@@ -22,7 +22,6 @@ const PERMANENT: [&str; 5] = [
 
 /// One line of `git ls-remote`.
 #[derive(Debug, Clone, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct RemoteRef {
     /// The full name. With `^{}` at its end, `id` is the commit of an annotated tag.
     pub name: String,

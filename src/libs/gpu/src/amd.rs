@@ -3,8 +3,8 @@
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-use ci_guards_step::text::number;
-use ci_guards_step::{Fault, QueryError, files};
+use ci_guards_core::text::number;
+use ci_guards_core::{Fault, QueryError, files};
 
 use crate::model::{Ailment, Depth, Gpu, Holder, Vendor};
 use crate::sysfs;

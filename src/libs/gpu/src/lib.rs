@@ -13,7 +13,8 @@ mod visibility;
 use std::path::Path;
 use std::process::ExitCode;
 
-use ci_guards_step::{Answer, Call, Halt, NonEmpty, QueryError};
+use ci_guards_core::{Answer, Halt, NonEmpty, QueryError};
+use ci_guards_step::Call;
 
 use model::Depth;
 pub use model::{Ailment, Device, Gpu, Holder, Usable, Vendor};

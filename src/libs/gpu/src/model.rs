@@ -16,7 +16,6 @@ pub enum Vendor {
 /// A GPU. Its memory is the whole GPU's, other jobs' included; `None` is unknown, not zero.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
-#[non_exhaustive]
 pub struct Gpu {
     /// The driver's index for it.
     pub index: u32,
@@ -57,7 +56,6 @@ impl Gpu {
 
 /// Something that is wrong with a GPU. It displays as the end of "GPU 0 …".
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
-#[non_exhaustive]
 pub enum Ailment {
     /// The driver can no longer reach it.
     #[error("is lost: the driver cannot reach it")]
@@ -103,7 +101,6 @@ impl Ailment {
 
 /// A process that the driver lists on a GPU.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Holder {
     /// The GPU's `index`.
     pub card: u32,
@@ -114,7 +111,6 @@ pub struct Holder {
 
 /// A GPU or a MIG instance that a child process can be given.
 #[derive(Debug, Clone, Eq)]
-#[non_exhaustive]
 pub struct Device {
     /// The GPU's maker.
     pub vendor: Vendor,
@@ -144,7 +140,6 @@ impl fmt::Display for Device {
 
 /// How many GPUs a child could use, and what limits that.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Usable {
     /// The number of healthy GPUs and MIG instances that a child could use.
     pub count: usize,

@@ -1,7 +1,7 @@
 //! The GPUs of another host, which has only a shell.
 
-use ci_guards_step::text::number;
-use ci_guards_step::{Fault, QueryError};
+use ci_guards_core::text::number;
+use ci_guards_core::{Fault, QueryError};
 
 use crate::model::{Depth, Gpu, Usable, Vendor};
 use crate::nvidia::rows::{self, Reply};
@@ -55,7 +55,8 @@ pub fn usable(output: &str) -> Result<Usable, QueryError> {
 mod tests {
     use std::time::Duration;
 
-    use ci_guards_step::{Call, Program, Step};
+    use ci_guards_process::Program;
+    use ci_guards_step::{Call, Step};
 
     use super::*;
 

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use ci_guards_step::{QueryError, files};
+use ci_guards_core::{QueryError, files};
 
 use crate::model::Vendor;
 

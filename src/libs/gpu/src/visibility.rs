@@ -97,7 +97,7 @@ fn select<'a>(devices: &[Candidate<'a>], list: &str) -> Vec<Candidate<'a>> {
             let first = matching.next().filter(|_| entry.len() > "GPU-".len())?;
             matching.all(|other| devices[other].1.uuid == devices[first].1.uuid).then_some(first)
         };
-        match ci_guards_step::text::number(entry).or_else(by_uuid) {
+        match ci_guards_core::text::number(entry).or_else(by_uuid) {
             Some(index) if index < devices.len() && !chosen.contains(&index) => chosen.push(index),
             _ => break,
         }

@@ -6,7 +6,6 @@ use std::path::{Path, PathBuf};
 /// A program, its arguments, and changes to the host's environment.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 #[must_use]
-#[non_exhaustive]
 pub struct Command {
     /// Looked for on the host's PATH.
     pub program: String,

@@ -5,7 +5,9 @@ use std::io::{self, ErrorKind, Read, Seek, SeekFrom, Write};
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
-use ci_guards_step::{Answer, Call, Fault, Halt, Program, QueryError, files};
+use ci_guards_core::{Answer, Fault, Halt, QueryError, files};
+use ci_guards_process::Program;
+use ci_guards_step::Call;
 
 use crate::{Command, Host, Output, Part, Variables};
 

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::fmt::Debug;
 use std::path::{Path, PathBuf};
 
-use ci_guards_step::{Answer, Call, Fault, Halt, QueryError, files};
+use ci_guards_core::{Answer, Fault, Halt, QueryError, files};
+use ci_guards_step::Call;
 
 use crate::{Command, Output};
 

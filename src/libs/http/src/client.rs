@@ -7,7 +7,8 @@ use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::{Duration, Instant, SystemTime};
 
 use ci_guards_ci::azure;
-use ci_guards_step::{Call, Fault, Halt, QueryError, Step, Wait, duration, text};
+use ci_guards_core::{Fault, Halt, QueryError, duration, text};
+use ci_guards_step::{Call, Step, Wait};
 use ureq::tls::TlsConfig;
 use ureq::{Agent, http};
 

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use ci_guards_step::{Fault, QueryError, text};
+use ci_guards_core::{Fault, QueryError, text};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use ureq::http::Method;
 

@@ -3,8 +3,9 @@
 use std::net::IpAddr;
 
 use ci_guards_ci::azure;
-use ci_guards_step::{Step, text};
-use regex_lite::RegexBuilder;
+use ci_guards_core::text;
+use ci_guards_step::Step;
+use regex::RegexBuilder;
 use ureq::{Proxy, ProxyProtocol};
 
 use crate::url::{Origin, Url};

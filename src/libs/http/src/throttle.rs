@@ -5,7 +5,8 @@
 
 use std::time::{Duration, SystemTime};
 
-use ci_guards_step::text;
+use ci_guards_core::text;
+use jiff::fmt::rfc2822::DateTimeParser;
 
 use crate::message::Response;
 
@@ -26,9 +27,9 @@ pub(crate) fn pause(response: &Response, now: SystemTime) -> Option<Duration> {
     let until = |time: SystemTime| time.duration_since(now).unwrap_or(Duration::ZERO);
     let seconds = |text| text::number::<u32>(text).map(|count| Duration::from_secs(count.into()));
     if let Some(value) = response.header("Retry-After") {
-        match (seconds(value), httpdate::parse_http_date(value)) {
+        match (seconds(value), DateTimeParser::new().parse_timestamp(value)) {
             (Some(pause), _) => return Some(pause),
-            (None, Ok(date)) => return Some(until(date)),
+            (None, Ok(date)) => return Some(until(date.into())),
             // The caller's own backoff stands in for a value that cannot be read.
             (None, Err(_)) => {}
         }

@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use ci_guards_ci::azure;
-use ci_guards_step::{Fault, QueryError, Step, encoding, files, text};
+use ci_guards_core::{Fault, QueryError, encoding, files, text};
+use ci_guards_step::Step;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use ureq::tls::{Certificate, RootCerts, TlsConfig};

@@ -23,14 +23,13 @@ impl FromStr for Size {
             "b" => 1000.0,
             _ => return Err(FORMS),
         };
-        let number = ci_guards_step::text::number::<f64>(number).filter(|number| *number >= 0.0);
+        let number = ci_guards_core::text::number::<f64>(number).filter(|number| *number >= 0.0);
         Ok(Self((number.ok_or(FORMS)? * base.powi(power)) as u64))
     }
 }
 
 /// What an unprivileged user can still use of a file system.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Space {
     /// The free bytes.
     pub free_bytes: u64,

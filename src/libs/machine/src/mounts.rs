@@ -2,11 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use ci_guards_step::{Answer, QueryError, files};
+use ci_guards_core::{Answer, QueryError, files};
 
 /// One mounted file system, or one folder of it.
 #[derive(Debug, Clone, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Mount {
     /// The folder of the file system that is mounted.
     pub root: PathBuf,

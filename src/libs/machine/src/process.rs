@@ -7,8 +7,9 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 use std::{fs, io};
 
-use ci_guards_step::supervise::Process;
-use ci_guards_step::{Halt, QueryError, Step, files};
+use ci_guards_core::{Halt, QueryError, files};
+use ci_guards_process::supervise::Process;
+use ci_guards_step::Step;
 use rustix::io::Errno;
 use rustix::process::{Pid, PidfdFlags, Signal, kill_process, pidfd_open, pidfd_send_signal};
 

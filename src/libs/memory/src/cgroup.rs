@@ -2,8 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
+use ci_guards_core::{Answer, QueryError, files};
 use ci_guards_machine::mounts;
-use ci_guards_step::{Answer, QueryError, files};
 
 use crate::counters::{Reading, limit, value};
 

@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
-use ci_guards_step::text::number;
-use ci_guards_step::{QueryError, files};
+use ci_guards_core::text::number;
+use ci_guards_core::{QueryError, files};
 
 /// `None` if this kernel has no such number.
 pub(crate) type Reading = Result<Option<u64>, QueryError>;

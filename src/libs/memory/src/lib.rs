@@ -7,7 +7,7 @@ mod counters;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use ci_guards_step::QueryError;
+use ci_guards_core::QueryError;
 
 use cgroup::Cgroup;
 use counters::{Reading, value};

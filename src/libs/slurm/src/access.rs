@@ -1,9 +1,10 @@
 //! The flags that say how to reach the scheduler.
 
+use ci_guards_core::{Halt, QueryError};
 use ci_guards_host::{Here, Host, Login};
 use ci_guards_ssh::Client;
-use ci_guards_step::{Halt, QueryError, Report, Wait};
-use regex_lite::Regex;
+use ci_guards_step::{Report, Wait};
+use regex::Regex;
 
 use crate::Slurm;
 

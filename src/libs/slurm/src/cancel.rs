@@ -2,7 +2,8 @@
 
 use std::collections::HashSet;
 
-use ci_guards_step::{Call, Halt, Wait, text};
+use ci_guards_core::{Halt, text};
+use ci_guards_step::{Call, Wait};
 
 use crate::ledger::{Next, Time};
 use crate::{Cancelled, Job, JobId, Ledger, Show, Slurm, User};

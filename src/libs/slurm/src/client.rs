@@ -3,9 +3,10 @@
 use std::ffi::OsString;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use ci_guards_core::{Fault, Halt, QueryError, text};
 use ci_guards_host::{Command, Here, Host, Variables};
-use ci_guards_step::{Call, Fault, Halt, QueryError, text};
-use regex_lite::Regex;
+use ci_guards_step::Call;
+use regex::Regex;
 
 /// Under `PrivateData=partitions`, squeue says this and still lists every job.
 const NO_PARTITIONS: &str = "slurm_load_partitions: Access/permission denied";

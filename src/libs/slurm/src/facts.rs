@@ -2,14 +2,14 @@
 
 use std::time::Duration;
 
+use ci_guards_core::{Fault, Halt, QueryError, text};
 use ci_guards_host::Command;
-use ci_guards_step::{Call, Fault, Halt, QueryError, text};
+use ci_guards_step::Call;
 
 use crate::{Job, JobId, Slurm, User, client};
 
 /// The controller's record of a job, or of one task of an array.
 #[derive(Debug, Clone, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct JobFacts {
     /// The job's or task's own id.
     pub id: JobId,

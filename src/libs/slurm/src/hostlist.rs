@@ -1,6 +1,6 @@
 //! Compact lists of nodes, such as `n[01-03,7],gpu2`. Spur has no `scontrol show hostnames`.
 
-use ci_guards_step::text;
+use ci_guards_core::text;
 
 const MOST_NODES: usize = 200_000;
 

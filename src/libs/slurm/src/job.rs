@@ -2,7 +2,7 @@
 
 use std::str::FromStr;
 
-use ci_guards_step::{NonEmpty, text};
+use ci_guards_core::{NonEmpty, text};
 use serde::Serialize;
 
 /// The plain number of a job, an array task or a heterogeneous job's component.
@@ -13,7 +13,6 @@ pub type Jobs = NonEmpty<Job>;
 
 /// A job, as one row of `squeue` shows it.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
 pub struct Job {
     /// Its own id, even if it is part of an array.
     pub id: JobId,

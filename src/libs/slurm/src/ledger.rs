@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use ci_guards_step::{Answer, QueryError};
+use ci_guards_core::{Answer, QueryError};
 
 use crate::{Job, JobId, Jobs};
 

@@ -1,6 +1,7 @@
 //! Lists a user's jobs. No job name can forge a row, and empty output is not an empty queue.
 
-use ci_guards_step::{Answer, Call, Fault, Halt, QueryError, text};
+use ci_guards_core::{Answer, Fault, Halt, QueryError, text};
+use ci_guards_step::Call;
 
 use crate::{Job, JobId, Jobs, PartOf, Slurm, User};
 

@@ -1,6 +1,8 @@
 //! Shorthands for the scheduler of this machine. Each calls the [`Slurm`] method of its name.
 
-use ci_guards_step::{Answer, Call, Halt, Program};
+use ci_guards_core::{Answer, Halt};
+use ci_guards_process::Program;
+use ci_guards_step::Call;
 
 use crate::{Job, JobId, Jobs, Node, Reservation, Show, Slurm, User};
 

@@ -1,6 +1,7 @@
 //! Reservations and nodes, from `scontrol show`.
 
-use ci_guards_step::{Answer, Call, Fault, Halt, QueryError, text};
+use ci_guards_core::{Answer, Fault, Halt, QueryError, text};
+use ci_guards_step::Call;
 
 use crate::{Slurm, User, client, hostlist};
 
@@ -8,7 +9,6 @@ const NONE_AT_ALL: &str = "No reservations in the system";
 
 /// A reservation, as `scontrol show reservation` describes it.
 #[derive(Debug, Clone, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Reservation {
     /// Its name.
     pub name: String,
@@ -20,7 +20,6 @@ pub struct Reservation {
 
 /// A node, as `scontrol show node` describes it.
 #[derive(Debug, Clone, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Node {
     /// Its name.
     pub name: String,

@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 
 use ci_guards_ci::{self as ci, azure};
-use ci_guards_step::text;
+use ci_guards_core::text;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 
 use crate::Job;
@@ -27,7 +27,6 @@ pub enum System {
 
 /// The CI job that submitted a Slurm job.
 #[derive(Debug, Clone, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Owner {
     /// Its CI system.
     pub system: System,
@@ -130,7 +129,6 @@ fn job_path() -> Option<String> {
 
 /// What dispatch-slurm writes on a job.
 #[derive(Debug, Clone, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Tag {
     /// Unique to one submit.
     pub token: String,

@@ -1,13 +1,13 @@
 //! The limits of partitions, from `scontrol show partition`.
 
-use ci_guards_step::{Call, Halt, text};
+use ci_guards_core::{Halt, text};
+use ci_guards_step::Call;
 
 use crate::Slurm;
 use crate::nodes::{records, unreadable, value};
 
 /// What a partition lets one job have.
 #[derive(Debug, Clone, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Partition {
     /// The partition's name.
     pub name: String,

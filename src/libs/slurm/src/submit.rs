@@ -1,7 +1,8 @@
 //! `sbatch`. A failed call may still have queued the job.
 
+use ci_guards_core::{Fault, Halt, QueryError, text};
 use ci_guards_host::Command;
-use ci_guards_step::{Call, Fault, Halt, QueryError, Step, text};
+use ci_guards_step::{Call, Step};
 
 use crate::{JobId, JobNumber, Slurm, client};
 

@@ -2,8 +2,9 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use ci_guards_core::{Answer, Fault, Halt, QueryError, files};
 use ci_guards_host::Command;
-use ci_guards_step::{Answer, Call, Fault, Halt, QueryError, files};
+use ci_guards_step::Call;
 
 use crate::{Job, Slurm, client};
 

@@ -3,7 +3,9 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use ci_guards_step::{Call, Fault, Halt, Program, QueryError};
+use ci_guards_core::{Fault, Halt, QueryError};
+use ci_guards_process::Program;
+use ci_guards_step::Call;
 
 use crate::frame::{self, Outcome};
 use crate::route::{Hop, Route};

@@ -2,7 +2,7 @@
 
 use std::net::{Ipv4Addr, Ipv6Addr};
 
-use ci_guards_step::text;
+use ci_guards_core::text;
 
 const SCHEME: &str = "ssh://";
 

@@ -1,7 +1,9 @@
 //! Runs a script between two marks. Without the first it never ran, and without the second its
 //! answer is not whole. Banners and chatty profiles fall outside them.
 
-use ci_guards_step::{Call, Fault, Halt, Program, QueryError, text};
+use ci_guards_core::{Fault, Halt, QueryError, text};
+use ci_guards_process::Program;
+use ci_guards_step::Call;
 
 use crate::settings::without_keys;
 use crate::{Reading, Stage, Trouble};

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
-use ci_guards_step::{QueryError, encoding, files};
+use ci_guards_core::{QueryError, encoding, files};
 
 const MOST_MIB: u64 = 16;
 

@@ -1,6 +1,6 @@
 //! What ssh's settings make of a host, as `ssh -G` prints it.
 
-use ci_guards_step::{Fault, Halt, QueryError};
+use ci_guards_core::{Fault, Halt, QueryError};
 
 use crate::Destination;
 
@@ -18,7 +18,6 @@ const CORRECTIONS: [(&str, &[&str], &str); 4] = [
 
 /// The servers that a login passes through, each as `host:port`.
 #[derive(Debug, Clone, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Route {
     /// The host's own sshd.
     pub server: String,

@@ -7,7 +7,8 @@ use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use ci_guards_step::{Answer, Program, QueryError, files, text};
+use ci_guards_core::{Answer, QueryError, files, text};
+use ci_guards_process::Program;
 use rustix::fs::MemfdFlags;
 use rustix::io::DupFlags;
 

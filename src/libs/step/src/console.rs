@@ -9,7 +9,7 @@ use anstream::{AutoStream, ColorChoice};
 
 use crate::outlet::{Outlet, Sent, Stream};
 use crate::signal::Signals;
-use crate::{duration, values};
+use ci_guards_core::{duration, text};
 
 /// A line of progress is waited for only so that it keeps its place among other output.
 const FOR_PROGRESS: Duration = Duration::from_millis(100);
@@ -24,14 +24,14 @@ const MOST_BACKLOG: u64 = 8 << 20;
 
 /// What is being written, which decides how long a reader may take nothing.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Content {
+pub enum Content {
     Progress,
     Result,
     CommandOutput,
 }
 
 #[derive(Debug)]
-pub(crate) struct Console {
+pub struct Console {
     out: Outlet,
     err: Outlet,
     signals: Signals,
@@ -41,14 +41,14 @@ pub(crate) struct Console {
     /// The guard's own deadline, if it has one.
     deadline: Mutex<Option<Instant>>,
     /// The command that ran last has timed out.
-    pub(crate) is_late: AtomicBool,
+    pub is_late: AtomicBool,
 }
 
 impl Console {
     pub(crate) fn new(signals: Signals) -> Self {
         #[expect(clippy::disallowed_methods, reason = "only the tests set it")]
         let test_limit =
-            values::variable(LIMIT_VARIABLE).and_then(|text| duration::parse(&text).ok());
+            text::variable(LIMIT_VARIABLE).and_then(|text| duration::parse(&text).ok());
         Self {
             out: Outlet::new(Stream::Out),
             err: Outlet::new(Stream::Err),
@@ -60,7 +60,7 @@ impl Console {
         }
     }
 
-    pub(crate) fn outlet(&self, stream: Stream) -> &Outlet {
+    pub fn outlet(&self, stream: Stream) -> &Outlet {
         if stream == Stream::Out { &self.out } else { &self.err }
     }
 
@@ -95,7 +95,7 @@ impl Console {
     }
 
     /// Waits for as long as the reader keeps taking bytes, unless the guard has been cancelled.
-    pub(crate) fn wait(&self, sent: Sent, content: Content) -> io::Result<()> {
+    pub fn wait(&self, sent: Sent, content: Content) -> io::Result<()> {
         let started = Instant::now();
         sent.wait(|stalled| {
             let longest = stalled.max(started.elapsed());

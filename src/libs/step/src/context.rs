@@ -14,7 +14,8 @@ use crate::console::{Console, Content};
 use crate::outlet::Stream;
 use crate::render::{self, Level, terminal};
 use crate::signal::{Signals, TICK};
-use crate::{Degraded, Diagnostic, Notes, QueryError, Signal, duration, mask, text};
+use crate::{Degraded, Diagnostic, Notes, mask};
+use ci_guards_core::{QueryError, Signal, duration, text};
 
 /// The longest silence in a log while a guard waits.
 const HEARTBEAT: Duration = Duration::from_secs(25);
@@ -43,11 +44,10 @@ pub struct Step {
     pub(crate) empty_ok: bool,
     /// A wrapped command's stdout or stderr has stopped inside a line, where no workflow command counts.
     mid_line: [AtomicBool; 2],
-    /// A worker keeps its notes for the guard, and prints nothing of its own.
-    pub(crate) is_silent: bool,
+    is_silent: bool,
     pub(crate) is_verbose: bool,
-    pub(crate) signals: Signals,
-    pub(crate) console: Console,
+    pub signals: Signals,
+    pub console: Console,
     pub(crate) is_cleaning_up: AtomicBool,
     started: Instant,
     log: Mutex<Log>,
@@ -85,6 +85,12 @@ impl Step {
             started,
             log: Mutex::new(log),
         }
+    }
+
+    /// The step of a worker, which keeps its notes for the guard and prints nothing of its own.
+    /// As under `--json`, both of a command's streams go to stderr.
+    pub fn for_worker() -> Self {
+        Self { is_silent: true, ..Self::new(Ci::None, true) }
     }
 
     /// A step for a unit test in any crate. It knows no CI system, and no signal reaches it.
@@ -284,14 +290,13 @@ impl Step {
     }
 
     /// Takes over a worker's notes.
-    #[cfg(target_os = "linux")]
-    pub(crate) fn adopt(&self, notes: Notes) {
+    pub fn adopt(&self, notes: Notes) {
         notes.warnings.iter().for_each(|warning| self.warn(warning));
         notes.degraded.into_iter().for_each(|entry| self.add_degraded(entry));
     }
 
     /// Notes whether a command's output has stopped inside a line.
-    pub(crate) fn note_output(&self, stream: Stream, bytes: &[u8]) {
+    pub fn note_output(&self, stream: Stream, bytes: &[u8]) {
         if let Some(last) = bytes.last() {
             self.mid_line[stream as usize].store(*last != b'\n', Ordering::Relaxed);
         }

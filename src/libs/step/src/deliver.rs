@@ -6,14 +6,16 @@ use crate::ci::Ci;
 use crate::console::Content;
 use crate::outlet::Stream;
 use crate::render::{Level, annotation, azure, github, json, markdown, terminal};
-use crate::{Report, State, Step, nested};
+use crate::{Report, Spec, Step, nested};
+use ci_guards_core::State;
 
 /// Returns the exit code. A result that did not reach its readers is never 0 or 3: whoever waits
 /// for it would read an empty one.
-pub(crate) fn deliver(step: &Step, guard: &str, mut report: Report) -> u8 {
+pub(crate) fn deliver(step: &Step, spec: &Spec, mut report: Report) -> u8 {
+    let guard = spec.name();
     let empty_ok = step.empty_ok || report.empty_ok;
     let set_outputs = |report: &Report| match nested::outer() {
-        Some(outer) => outer.tell(guard, report, report.state.exit_code(empty_ok)),
+        Some(outer) => outer.tell(spec, report, report.state.exit_code(empty_ok)),
         None => set_outputs(step, report),
     };
     if let Err(error) = set_outputs(&report) {

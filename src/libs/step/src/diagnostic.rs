@@ -6,8 +6,9 @@ use std::ops::Range;
 use anstyle::AnsiColor;
 use unicode_width::UnicodeWidthStr;
 
+use crate::Place;
 use crate::render::terminal::bold;
-use crate::{Place, text};
+use ci_guards_core::text;
 
 /// How serious a diagnostic is, which decides its colour.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

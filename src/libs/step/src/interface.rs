@@ -11,6 +11,8 @@ use crate::{Contract, EmptyIs, Spec};
 pub const DESCRIBE_FLAG: &str = "--describe";
 /// With `github` or `azure` after it, makes a guard take its arguments from the input variables.
 pub const INPUTS_FLAG: &str = "--from-inputs";
+/// What a user's script is run with, as in a GitHub step.
+pub const BASH: [&str; 4] = ["bash", "-eo", "pipefail", "-c"];
 /// The prefix of the environment variables that carry a wrapper's inputs.
 pub const INPUT_PREFIX: &str = "CI_GUARDS_INPUT_";
 /// The wrappers' default for an input that narrows, which tells "left out" from "came out empty".
@@ -18,7 +20,6 @@ pub const NOT_SET: &str = "(not set)";
 
 /// All that the generator needs to know about a guard.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Interface {
     /// The binary's name.
     pub name: String,
@@ -47,7 +48,6 @@ pub struct Interface {
 
 /// A flag, a positional argument, the subcommand or the trailing command.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Parameter {
     /// The action's input.
     pub name: String,

@@ -6,8 +6,9 @@ use std::ops::ControlFlow;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use crate::files::{unreadable, without_blocking};
-use crate::{Halt, Step};
+use crate::Step;
+use ci_guards_core::Halt;
+use ci_guards_core::files::{unreadable, without_blocking};
 
 const POLL: Duration = Duration::from_millis(100);
 
@@ -70,16 +71,16 @@ fn open_or_make(path: &Path) -> io::Result<File> {
 
 /// The last holder may have removed the file, and a lock on that excludes nobody.
 #[cfg(unix)]
-fn is_still_at(file: &File, path: &Path) -> Result<bool, crate::QueryError> {
+fn is_still_at(file: &File, path: &Path) -> Result<bool, ci_guards_core::QueryError> {
     use std::os::unix::fs::MetadataExt;
     let held = file.metadata().map_err(|error| unreadable(path, error))?;
-    let now = crate::files::metadata(path)?.found();
+    let now = ci_guards_core::files::metadata(path)?.found();
     Ok(now.is_some_and(|now| (now.dev(), now.ino()) == (held.dev(), held.ino())))
 }
 
 /// Windows removes no file that is open.
 #[cfg(not(unix))]
-fn is_still_at(_: &File, _: &Path) -> Result<bool, crate::QueryError> {
+fn is_still_at(_: &File, _: &Path) -> Result<bool, ci_guards_core::QueryError> {
     Ok(true)
 }
 

@@ -6,60 +6,49 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::{Answer, QueryError, Report, State, files};
+use crate::{Report, Spec};
+use ci_guards_core::{Answer, State, Verdict, files};
 
 /// Names a second file, in the outer guard's memory, which no full or emptied disk can lose.
-pub(crate) const MEMORY_VARIABLE: &str = "CI_GUARDS_OUTER_MEMORY";
-pub(crate) const MOST_MIB: u64 = 16;
+pub const MEMORY_VARIABLE: &str = "CI_GUARDS_OUTER_MEMORY";
+/// The most that is read of either file.
+pub const MOST_MIB: u64 = 16;
 
 /// The result of a guard that ran inside a wrapped command.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct InnerResult {
     /// The inner guard's name.
     pub guard: String,
-    /// The state that it ended in.
-    pub state: State,
-    /// Its report's reason.
-    pub reason: String,
-    /// Its report's message.
-    pub message: String,
+    /// How it ended.
+    #[serde(flatten)]
+    pub verdict: Verdict,
     /// Its exit code.
     pub exit_code: u8,
     /// Its JSON fields that are numbers.
     pub counts: Map<String, Value>,
+    /// It judges tests, so its failure stands even if the command swallows its exit code.
+    #[serde(default)]
+    pub judges_tests: bool,
 }
 
 impl InnerResult {
     /// Set for a command, this names the file that its guards append their results to.
     pub const VARIABLE: &str = "CI_GUARDS_OUTER";
 
-    /// The results in a file that the outer guard made before the command. If that is gone or cut
-    /// off, a red result may have been lost, and the outer guard must not be green.
-    pub fn collect(file: &Path) -> Result<Vec<Self>, QueryError> {
-        let bytes = files::read(file, MOST_MIB)?.or_missing(file)?;
-        Self::parse(&bytes).map_err(|error| files::unreadable(file, error))
-    }
-
-    /// The same as [`Self::collect`].
-    pub fn read_all(file: &Path) -> io::Result<Vec<Self>> {
-        Self::parse(&files::read_regular(file, MOST_MIB)?)
-    }
-
-    /// The inner guard that decides for a command with this exit code: a red run-phase whose exit
+    /// The inner guard that decides for a command with this exit code: a red test run whose exit
     /// code the command swallowed, or else the last guard whose exit code became the command's.
     pub fn deciding(results: &[Self], exit_code: i32) -> Option<&Self> {
         let is_swallowed =
-            |inner: &&Self| exit_code == 0 && inner.exit_code != 0 && inner.guard == "run-phase";
+            |inner: &&Self| exit_code == 0 && inner.exit_code != 0 && inner.judges_tests;
         let same_code = || results.iter().rfind(|inner| i32::from(inner.exit_code) == exit_code);
         results.iter().rfind(is_swallowed).or_else(same_code)
     }
 
     /// The state that this result gives the outer guard.
     pub fn outer_state(&self) -> State {
-        match self.state {
+        match self.verdict.state {
             _ if self.exit_code == 0 => State::Ok,
-            State::ConfirmedEmpty | State::QueryFailed => self.state,
+            State::ConfirmedEmpty | State::QueryFailed => self.verdict.state,
             _ => State::Failed,
         }
     }
@@ -79,19 +68,18 @@ pub(crate) fn outer() -> Option<Outer> {
 
 /// Whether `link`, in /proc, leads to the memory file that goes with `file`. In another container
 /// or on another node, the same path leads to something else.
-pub(crate) fn is_memory_of(link: &Path, file: &Path) -> bool {
+pub fn is_memory_of(link: &Path, file: &Path) -> bool {
     let expected = format!("/memfd:{} (deleted)", file.file_name().unwrap_or_default().display());
     files::link_target(link) == Ok(Answer::Found(expected.into()))
 }
 
 impl Outer {
-    pub(crate) fn tell(&self, guard: &str, report: &Report, exit_code: u8) -> io::Result<()> {
+    pub(crate) fn tell(&self, guard: &Spec, report: &Report, exit_code: u8) -> io::Result<()> {
         let numbers = report.fields.iter().filter(|(_, value)| value.is_number());
         let result = InnerResult {
-            guard: guard.to_owned(),
-            state: report.state,
-            reason: report.reason.clone(),
-            message: report.message.clone(),
+            guard: guard.name().to_owned(),
+            verdict: report.verdict(),
+            judges_tests: guard.judges_tests,
             exit_code,
             counts: numbers.map(|(name, value)| (name.clone(), value.clone())).collect(),
         };
@@ -114,19 +102,18 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_swallowed_red_run_phase_outranks_a_later_green_guard() {
+    fn a_swallowed_red_test_run_outranks_a_later_green_guard() {
         let result = |guard: &str, state: State| InnerResult {
             guard: guard.to_owned(),
-            state,
-            reason: String::new(),
-            message: String::new(),
+            verdict: Verdict::new(state, "", ""),
+            judges_tests: guard == "tests",
             exit_code: state.exit_code(false),
             counts: Map::new(),
         };
         let results = [
-            result("run-phase", State::Failed),
-            result("gate-tier", State::QueryFailed),
-            result("run-phase", State::Ok),
+            result("tests", State::Failed),
+            result("other", State::QueryFailed),
+            result("tests", State::Ok),
         ];
         let state =
             |results, code| InnerResult::deciding(results, code).map(InnerResult::outer_state);

@@ -4,7 +4,6 @@ use serde::{Deserialize, Serialize};
 
 /// The warnings and the failed optional queries of a run so far.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Notes {
     /// The optional queries that failed.
     pub degraded: Vec<Degraded>,
@@ -14,7 +13,6 @@ pub struct Notes {
 
 /// An optional query that failed, and what the guard assumed instead.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Degraded {
     /// What the guard wanted to know.
     pub question: String,

@@ -6,20 +6,20 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError, mpsc};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use crate::duration;
 use crate::signal::TICK;
+use ci_guards_core::duration;
 
 /// Progress shows only between writes, so a slow reader needs small ones.
 const PIECE: usize = 64 << 10;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Stream {
+pub enum Stream {
     Out,
     Err,
 }
 
 #[derive(Debug)]
-pub(crate) struct Outlet {
+pub struct Outlet {
     stream: Stream,
     shared: Arc<Shared>,
 }
@@ -27,7 +27,7 @@ pub(crate) struct Outlet {
 /// Bytes that were sent, and may not have been written yet.
 #[derive(Debug)]
 #[must_use]
-pub(crate) struct Sent<'a> {
+pub struct Sent<'a> {
     outlet: &'a Outlet,
     /// The count of bytes at which these are through.
     end: u64,
@@ -59,7 +59,7 @@ impl Outlet {
     }
 
     /// Queues the bytes, and returns at once. The writer drops its `Arc` before they count as written.
-    pub(crate) fn send(&self, bytes: Arc<Vec<u8>>) -> Sent<'_> {
+    pub fn send(&self, bytes: Arc<Vec<u8>>) -> Sent<'_> {
         let mut state = self.shared.state();
         let (start, end) = (state.sent, state.sent + bytes.len() as u64);
         if state.finished == start {

@@ -5,7 +5,7 @@ use std::fmt;
 use ci_guards_ci::Variable;
 use serde_json::{Map, Value};
 
-use crate::{Halt, State, files};
+use ci_guards_core::{Advice, Halt, Quote, State, Verdict, files};
 
 /// A guard's result: its state, reason and message, with details, advice and outputs.
 #[derive(Debug, Clone)]
@@ -13,6 +13,7 @@ use crate::{Halt, State, files};
 pub struct Report {
     pub(crate) state: State,
     pub(crate) reason: String,
+    pub(crate) cause: Option<String>,
     pub(crate) message: String,
     pub(crate) blocks: Vec<Block>,
     pub(crate) advice: Vec<Advice>,
@@ -33,7 +34,6 @@ pub(crate) struct Finding {
 
 /// A place in a source file. A relative path starts at the working folder.
 #[derive(Debug, Clone, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
-#[non_exhaustive]
 pub struct Place {
     /// The file's path.
     pub file: String,
@@ -62,7 +62,10 @@ impl Place {
             let file = real(self.file.as_ref())?;
             Some(file.strip_prefix(real(&checkout)?).ok()?.to_string_lossy().into_owned())
         });
-        Self { file: crate::text::line(relative.as_ref().unwrap_or(&self.file)), ..self.clone() }
+        Self {
+            file: ci_guards_core::text::line(relative.as_ref().unwrap_or(&self.file)),
+            ..self.clone()
+        }
     }
 }
 
@@ -75,17 +78,11 @@ impl fmt::Display for Place {
 
 #[derive(Debug, Clone)]
 pub(crate) enum Block {
-    Quote { title: String, words: String },
+    Quote(Quote),
     Table(Table),
     SummaryTable(Table),
     Snippet { title: String, text: String },
     SummarySnippet { title: String, text: String },
-}
-
-#[derive(Debug, Clone)]
-pub(crate) struct Advice {
-    pub(crate) text: String,
-    pub(crate) command: Option<String>,
 }
 
 /// A table in a report.
@@ -111,15 +108,16 @@ impl Table {
     }
 }
 
-impl Report {
-    /// `reason` is a stable kebab-case word for programs; `message` is one sentence for people.
-    pub fn new(state: State, reason: &str, message: impl Into<String>) -> Self {
+impl From<Verdict> for Report {
+    fn from(verdict: Verdict) -> Self {
+        let Verdict { state, reason, cause, message, quotes, advice } = verdict;
         Self {
             state,
-            reason: reason.to_owned(),
-            message: message.into(),
-            blocks: Vec::new(),
-            advice: Vec::new(),
+            reason,
+            cause,
+            message,
+            blocks: quotes.into_iter().map(Block::Quote).collect(),
+            advice,
             fields: Map::new(),
             outputs: Vec::new(),
             findings: Vec::new(),
@@ -127,20 +125,41 @@ impl Report {
             last_line: None,
         }
     }
+}
+
+impl Report {
+    /// `reason` is a stable kebab-case word for programs; `message` is one sentence for people.
+    pub fn new(state: State, reason: &str, message: impl Into<String>) -> Self {
+        Verdict::new(state, reason, message).into()
+    }
 
     /// The report for bad flags or settings.
     pub fn usage(message: impl Into<String>) -> Self {
-        Self::new(State::Usage, "usage", message)
+        Verdict::usage(message).into()
     }
 
     /// The report of a guard that stopped before it had a result. `unknown` says what is not known.
     pub fn halted(halt: &Halt, unknown: &str) -> Self {
-        let message = format!("{unknown}: {halt}");
-        match halt {
-            Halt::Signal(signal) => Self::new(State::Interrupted(*signal), "cancelled", message),
-            Halt::Query(error) => Self::new(State::QueryFailed, error.fault.reason(), message)
-                .quote("error output", &error.said),
+        Verdict::halted(halt, unknown).into()
+    }
+
+    /// What an outer guard learns of this report.
+    pub(crate) fn verdict(&self) -> Verdict {
+        let quotes = self.blocks.iter().filter_map(|block| match block {
+            Block::Quote(quote) => Some(quote.clone()),
+            _ => None,
+        });
+        Verdict {
+            cause: self.cause.clone(),
+            quotes: quotes.collect(),
+            advice: self.advice.clone(),
+            ..Verdict::new(self.state, &self.reason, &self.message)
         }
+    }
+
+    /// Names the family of the failure to an outer guard.
+    pub fn caused_by(self, cause: Option<String>) -> Self {
+        Self { cause, ..self }
     }
 
     /// The state that the guard ends in.
@@ -151,7 +170,8 @@ impl Report {
     /// Quotes another program's output, unless it is empty.
     pub fn quote(mut self, title: &str, words: &str) -> Self {
         if !words.trim().is_empty() {
-            self.blocks.push(Block::Quote { title: title.to_owned(), words: words.to_owned() });
+            self.blocks
+                .push(Block::Quote(Quote { title: title.to_owned(), words: words.to_owned() }));
         }
         self
     }
@@ -192,7 +212,7 @@ impl Report {
 
     /// Says what to do next.
     pub fn advise(mut self, text: impl Into<String>) -> Self {
-        self.advice.push(Advice { text: text.into(), command: None });
+        self.advice.push(text.into().into());
         self
     }
 

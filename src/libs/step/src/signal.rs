@@ -1,50 +1,22 @@
 //! Notes the signals with which runners and terminals cancel a step.
 
+use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
-use std::{fmt, io};
+
+use ci_guards_core::Signal;
 
 /// How often a wait checks for a signal.
-pub(crate) const TICK: Duration = Duration::from_millis(20);
-
-/// A signal that cancels a step.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
-#[non_exhaustive]
-pub enum Signal {
-    /// SIGHUP.
-    Hangup = 1,
-    /// SIGINT.
-    Interrupt = 2,
-    /// SIGTERM.
-    Terminate = 15,
-}
-
-impl Signal {
-    const ALL: [Self; 3] = [Self::Hangup, Self::Interrupt, Self::Terminate];
-
-    /// The signal's number.
-    pub fn number(self) -> u8 {
-        self as u8
-    }
-}
-
-impl fmt::Display for Signal {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Hangup => "SIGHUP",
-            Self::Interrupt => "SIGINT",
-            Self::Terminate => "SIGTERM",
-        })
-    }
-}
+pub const TICK: Duration = Duration::from_millis(20);
 
 /// The signal that has arrived, if any. Every wait checks this a few dozen times a second.
 #[derive(Debug, Clone, Default)]
-pub(crate) struct Signals(Arc<AtomicUsize>);
+pub struct Signals(Arc<AtomicUsize>);
 
 impl Signals {
-    pub(crate) fn listen(&self) -> io::Result<()> {
+    /// Starts to note them.
+    pub fn listen(&self) -> io::Result<()> {
         // While this one is ignored, the kernel throws away each child's exit status.
         #[cfg(unix)]
         if is_ignored(signal_hook::consts::SIGCHLD) {
@@ -61,12 +33,12 @@ impl Signals {
     }
 
     /// Acts as if this signal had arrived.
-    #[cfg(target_os = "linux")]
-    pub(crate) fn raise(&self, signal: Signal) {
+    pub fn raise(&self, signal: Signal) {
         self.0.store(signal.number().into(), Ordering::SeqCst);
     }
 
-    pub(crate) fn received(&self) -> Option<Signal> {
+    /// The signal that has cancelled the step.
+    pub fn received(&self) -> Option<Signal> {
         let number = self.0.load(Ordering::SeqCst);
         Signal::ALL.into_iter().find(|signal| usize::from(signal.number()) == number)
     }

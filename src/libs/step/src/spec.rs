@@ -19,12 +19,12 @@ pub struct Spec {
     pub(crate) scripts: Vec<&'static str>,
     pub(crate) settings_schema: Option<fn() -> serde_json::Value>,
     pub(crate) cleans_up: bool,
+    pub(crate) judges_tests: bool,
     examples: Vec<(&'static str, &'static str)>,
 }
 
 /// A step output.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Output {
     /// The output's name.
     pub name: String,
@@ -45,7 +45,6 @@ pub enum EmptyIs {
 
 /// What each exit code means for a guard, or for one of its subcommands.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
 #[must_use]
 pub struct Contract {
     /// The subcommand that it applies to. `None` for a guard without subcommands.
@@ -99,6 +98,7 @@ impl Spec {
             scripts: Vec::new(),
             settings_schema: None,
             cleans_up: false,
+            judges_tests: false,
             examples: Vec::new(),
         };
         let states = "ok, confirmed-empty, query-failed, failed, usage or interrupted";
@@ -115,6 +115,11 @@ impl Spec {
     /// Marks a guard that releases what a job holds. Its action runs on when the job is cancelled.
     pub fn cleans_up(self) -> Self {
         Self { cleans_up: true, ..self }
+    }
+
+    /// Marks a guard whose failure an outer guard keeps, even if a script swallows its exit code.
+    pub fn judges_tests(self) -> Self {
+        Self { judges_tests: true, ..self }
     }
 
     /// The first contract also serves a command line that names no subcommand.

@@ -6,9 +6,10 @@ use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
+use ci_guards_core::parallel::{self, both};
+use ci_guards_core::{Fault, Halt, QueryError};
 use ci_guards_http::{Client, Request, Response, Url};
-use ci_guards_step::parallel::{self, both};
-use ci_guards_step::{Fault, Halt, QueryError, Step, Wait};
+use ci_guards_step::{Step, Wait};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -259,7 +260,7 @@ impl Api<'_> {
             self.approvals().query("state", "pending").query("$expand", "steps").query("top", TOP);
         let listed = self.list::<Approval>(&url, Scope::BUILD);
         match listed {
-            Err(Halt::Signal(signal)) => Err(signal.into()),
+            Err(halt @ (Halt::Signal(_) | Halt::Usage(_))) => Err(halt),
             _ if self.service.version.load(Ordering::Relaxed) > 0 => Ok(None),
             Ok(all) if all.len() >= TOP => {
                 let fault =

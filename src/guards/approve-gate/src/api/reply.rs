@@ -1,7 +1,7 @@
 //! Tells a real response from the failures that this service sends with an HTTP success status.
 
+use ci_guards_core::{Fault, QueryError};
 use ci_guards_http::Response;
-use ci_guards_step::{Fault, QueryError};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -84,7 +84,7 @@ pub(super) fn json<T: DeserializeOwned>(response: &Response) -> Result<T, QueryE
     });
     // The body is not quoted: an agent's capabilities hold its environment.
     parsed.map_err(|error| {
-        let problem = ci_guards_step::text::excerpt(&error.to_string(), 120);
+        let problem = ci_guards_core::text::excerpt(&error.to_string(), 120);
         let words = format!(
             "HTTP {} with {} bytes. Check --org, and that the response is not from a proxy",
             response.status(),

@@ -1,7 +1,8 @@
 //! What `triage` found, before it becomes a report.
 
+use ci_guards_core::State;
 use ci_guards_diagnose::Cause;
-use ci_guards_step::{Report, State};
+use ci_guards_step::Report;
 use serde_json::{Map, Value};
 
 #[derive(Debug)]

@@ -1,7 +1,7 @@
 //! Why a job failed or was stopped, in run-phase's reasons.
 
+use ci_guards_core::{Halt, text};
 use ci_guards_diagnose::{Cause, Facts, Reason, diagnose};
-use ci_guards_step::{Halt, text};
 
 use super::diagnosis::Diagnosis;
 use crate::api::Api;

@@ -1,6 +1,6 @@
 //! How a finished build ended.
 
-use ci_guards_step::Halt;
+use ci_guards_core::Halt;
 
 use super::diagnosis::Diagnosis;
 use super::failure;

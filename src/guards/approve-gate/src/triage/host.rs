@@ -5,7 +5,9 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use ci_guards_ci::azure;
-use ci_guards_step::{Answer, Call, Fault, Halt, Program, QueryError, encoding, files, text};
+use ci_guards_core::{Answer, Fault, Halt, QueryError, encoding, files, text};
+use ci_guards_process::Program;
+use ci_guards_step::Call;
 use serde_json::json;
 
 use super::diagnosis::Diagnosis;

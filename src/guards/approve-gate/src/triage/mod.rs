@@ -9,8 +9,9 @@ mod queue;
 
 use std::path::Path;
 
-use ci_guards_step::parallel::both;
-use ci_guards_step::{Halt, Report, State};
+use ci_guards_core::parallel::both;
+use ci_guards_core::{Halt, State};
+use ci_guards_step::Report;
 
 pub(crate) use self::diagnosis::Diagnosis;
 use crate::api::Api;

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use ci_guards_step::parallel::both;
-use ci_guards_step::{Fault, Halt, QueryError};
+use ci_guards_core::parallel::both;
+use ci_guards_core::{Fault, Halt, QueryError};
 
 use crate::api::{Api, each};
 use crate::model::{Agent, Build, JobRequest, Pool};

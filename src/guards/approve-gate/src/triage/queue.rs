@@ -1,6 +1,6 @@
 //! Why a build that is not held by a check has no agent. Nothing here asks the service.
 
-use ci_guards_step::QueryError;
+use ci_guards_core::QueryError;
 
 use super::diagnosis::Diagnosis;
 use super::pools::{PoolState, is_of, withheld};

@@ -2,8 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
+use ci_guards_core::{Halt, files};
 use ci_guards_host::Host;
-use ci_guards_step::{Call, Halt, InnerResult, files};
+use ci_guards_step::{Call, InnerResult};
 
 use crate::cluster::Cluster;
 use crate::records::{self, Inner, Records};

@@ -3,7 +3,7 @@
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
-use ci_guards_step::{Answer, QueryError, files};
+use ci_guards_core::{Answer, QueryError, files};
 
 const OWN_NAME: &str = "dispatch-slurm";
 /// The installer and the packer of the Azure task read this list too.

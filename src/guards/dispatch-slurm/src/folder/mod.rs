@@ -7,9 +7,9 @@ pub(crate) mod place;
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
+use ci_guards_core::Halt;
 use ci_guards_host::quoted;
 use ci_guards_slurm::{SetupError, Tag};
-use ci_guards_step::Halt;
 
 pub(crate) use self::attempt::Attempt;
 use crate::cluster::{Cluster, as_usage};

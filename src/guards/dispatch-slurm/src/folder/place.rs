@@ -3,7 +3,7 @@
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use ci_guards_step::{Answer, Halt, QueryError, files};
+use ci_guards_core::{Answer, Halt, QueryError, files};
 
 use crate::cluster::Cluster;
 

@@ -6,8 +6,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::time::{Duration, Instant, SystemTime};
 
+use ci_guards_core::{Halt, Signal};
 use ci_guards_slurm::{Job, JobId, PartOf, SetupError, Show, hostlist};
-use ci_guards_step::{Halt, Report, Signal, Step};
+use ci_guards_step::{Report, Step};
 
 use self::tasks::Tasks;
 use crate::args::FollowArgs;

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use ci_guards_core::State;
 use ci_guards_slurm::{Job, JobId, PartOf};
-use ci_guards_step::State;
 
 use crate::machine::{JobVerdict, verdict};
 

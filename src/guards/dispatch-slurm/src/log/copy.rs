@@ -7,7 +7,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use ci_guards_step::{Answer, Fault, Halt, QueryError, files};
+use ci_guards_core::{Answer, Fault, Halt, QueryError, files};
 
 use crate::cluster::Cluster;
 

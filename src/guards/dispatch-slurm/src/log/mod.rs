@@ -6,8 +6,8 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+use ci_guards_core::{Answer, Halt, Signal, files};
 use ci_guards_host::Part;
-use ci_guards_step::{Answer, Halt, Signal, files};
 
 use self::copy::{LogCopy, PART_BYTES};
 use crate::cause::TAIL_BYTES;

@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use ci_guards_step::{Fault, QueryError};
+use ci_guards_core::{Fault, QueryError};
 
 use super::messages::{Action, Effect, Fate, Listing};
 use super::state::{FIRST_PAUSE, Phase, Running, State};

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
+use ci_guards_core::{QueryError, State};
 use ci_guards_slurm::{Job, JobId, JobNumber};
-use ci_guards_step::{QueryError, State};
 
 use crate::mode::Mode;
 use crate::records::{Inner, Records};

@@ -14,7 +14,7 @@ pub(crate) mod verdict;
 
 use std::time::Duration;
 
-use ci_guards_step::{Fault, QueryError};
+use ci_guards_core::{Fault, QueryError};
 
 pub(crate) use self::messages::{
     Action, CommandEnd, Effect, JobVerdict, Observation, Poll, Submission, Submitted,

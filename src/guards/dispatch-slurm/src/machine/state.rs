@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use ci_guards_core::QueryError;
 use ci_guards_slurm::{Job, JobId, JobNumber, Tag, hostlist};
-use ci_guards_step::QueryError;
 
 use super::messages::{Action, CommandEnd, Effect, Fate, JobVerdict, Listing, Poll, Submitted};
 use crate::mode::Mode;
@@ -151,7 +151,7 @@ impl State {
     pub(super) fn submit_of(&self, row: &Job) -> Option<usize> {
         let number = |text: &str| {
             let (_, rest) = text.split_once(&format!("{}-", self.id))?;
-            ci_guards_step::text::number(rest.split(|c: char| !c.is_ascii_digit()).next()?)
+            ci_guards_core::text::number(rest.split(|c: char| !c.is_ascii_digit()).next()?)
         };
         number(&row.name).or_else(|| number(&Tag::of(row)?.token))
     }

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
+use ci_guards_core::{Fault, QueryError, duration};
 use ci_guards_slurm::{JobNumber, is_refusal, is_submit_limit};
-use ci_guards_step::{Fault, QueryError, duration};
 
 use super::messages::{Action, Effect, JobVerdict, Poll, Submission, Submitted};
 use super::state::{FIRST_PAUSE, Phase, Queued, Sending, State};

@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
+use ci_guards_core::{QueryError, State, duration};
 use ci_guards_slurm::Job;
-use ci_guards_step::{InnerResult, QueryError, State, duration};
+use ci_guards_step::InnerResult;
 
 use super::messages::{CommandEnd, Fate, JobVerdict, Submitted};
 use crate::policy::Interruption;
@@ -210,8 +211,8 @@ pub(crate) fn of_command(code: i32, inner: &Inner) -> JobVerdict {
     {
         (Ok(Some(inner)), _) => JobVerdict::new(
             inner.outer_state(),
-            &inner.reason,
-            format!("{}: {}", inner.guard, inner.message),
+            &inner.verdict.reason,
+            format!("{}: {}", inner.guard, inner.verdict.message),
         ),
         (Ok(None), 0) => JobVerdict::new(State::Ok, "completed", "the command exited 0".to_owned()),
         (Err(error), 0) => {

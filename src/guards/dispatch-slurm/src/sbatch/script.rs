@@ -16,7 +16,7 @@ impl Script {
     pub(crate) fn parse(bytes: &[u8]) -> Result<Self, String> {
         // Only a script that is not saved as on Unix is rewritten: another may hold any bytes.
         let decoded =
-            ci_guards_step::encoding::text(bytes).replace("\r\n", "\n").replace('\r', "\n");
+            ci_guards_core::encoding::text(bytes).replace("\r\n", "\n").replace('\r', "\n");
         let first_break = bytes.iter().find(|byte| b"\r\n".contains(byte));
         let is_as_on_unix = bytes.starts_with(b"#!") && first_break != Some(&b'\r');
         let content = if is_as_on_unix { bytes } else { decoded.as_bytes() }.to_vec();

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
+use ci_guards_core::text;
 use ci_guards_slurm::JobId;
-use ci_guards_step::text;
 
 /// A `--time` in one of Slurm's six forms. `None` for any other text, and for no limit.
 pub(crate) fn time(given: &str) -> Option<Duration> {

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
+use ci_guards_core::{Answer, Halt, Signal};
 use ci_guards_slurm::{Job, Tag};
-use ci_guards_step::{Answer, Halt, Signal};
 
 use crate::cluster::{Cluster, unless_signalled};
 use crate::folder::{OWNER, PREFIX, place};

@@ -7,8 +7,9 @@ mod runs;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use ci_guards_core::{Fault, Halt, Signal, parallel, text};
 use ci_guards_slurm::{Job, Ledger, SetupError, Show, Tag, Target};
-use ci_guards_step::{Fault, Halt, Report, Signal, Step, Wait, parallel, text};
+use ci_guards_step::{Report, Step, Wait};
 use regex::bytes::{Regex, RegexBuilder};
 
 use self::report::{Finished, Swept};

@@ -1,7 +1,8 @@
 //! Builds the report of `sweep`.
 
+use ci_guards_core::{Halt, QueryError, State, text};
 use ci_guards_slurm::{Job, JobId};
-use ci_guards_step::{Halt, QueryError, Report, State, Table, text};
+use ci_guards_step::{Report, Table};
 use serde_json::{Value, json};
 
 /// Whether a run has finished.

@@ -3,9 +3,10 @@
 use std::path::Path;
 
 use ci_guards_ci::{self as ci, Variable, azure, github};
+use ci_guards_core::{Fault, Halt, text};
 use ci_guards_http::{Client, Request, Token, Url};
 use ci_guards_slurm::{Owner, System};
-use ci_guards_step::{Fault, Halt, Wait, text};
+use ci_guards_step::Wait;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 

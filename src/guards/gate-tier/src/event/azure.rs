@@ -1,8 +1,8 @@
 //! The event, from Azure's variables. None of them tells a draft, a label or a push's base.
 
 use ci_guards_ci::azure;
+use ci_guards_core::QueryError;
 use ci_guards_git::is_commit_id;
-use ci_guards_step::QueryError;
 
 use super::model::{Base, Event, on_origin, short_name};
 use super::variables::required;

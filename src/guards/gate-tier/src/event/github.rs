@@ -1,8 +1,8 @@
 //! The event, from GitHub's payload.
 
 use ci_guards_ci::github;
+use ci_guards_core::{QueryError, files};
 use ci_guards_git::is_commit_id;
-use ci_guards_step::{QueryError, files};
 use serde_json::Value;
 
 use super::model::{Base, Event, on_origin, short_name};

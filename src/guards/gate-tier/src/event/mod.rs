@@ -5,8 +5,9 @@ mod github;
 mod model;
 mod variables;
 
+use ci_guards_core::{Halt, QueryError};
 use ci_guards_git::Git;
-use ci_guards_step::{Ci, Halt, QueryError};
+use ci_guards_step::Ci;
 use model::on_origin;
 pub(crate) use model::{Base, Event};
 

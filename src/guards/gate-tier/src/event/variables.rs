@@ -1,7 +1,7 @@
 //! The errors for an event that a CI system does not describe in full.
 
 use ci_guards_ci::Variable;
-use ci_guards_step::{Fault, QueryError};
+use ci_guards_core::{Fault, QueryError};
 
 pub(super) fn required(variable: Variable) -> Result<String, QueryError> {
     variable.text().ok_or_else(|| not_set(variable))

@@ -6,8 +6,9 @@ use std::path::Path;
 use std::time::Duration;
 
 use ci_guards_config::FILE_NAME;
+use ci_guards_core::{Halt, State, files};
 use ci_guards_git::Git;
-use ci_guards_step::{Call, Ci, Halt, Report, State, Step, files};
+use ci_guards_step::{Call, Ci, Report, Step};
 
 use crate::patterns::Pattern;
 use crate::settings::{DOCS, Settings};

@@ -3,9 +3,10 @@
 mod probes;
 mod python;
 
+use ci_guards_core::text::{excerpt, size, variable};
+use ci_guards_core::{Halt, State, parallel};
 use ci_guards_machine::disk::Size;
-use ci_guards_step::text::{excerpt, size, variable};
-use ci_guards_step::{Call, Ci, Halt, Report, State, Step, Table, parallel};
+use ci_guards_step::{Call, Ci, Report, Step, Table};
 use probes::Finding;
 use serde_json::{Value, json};
 

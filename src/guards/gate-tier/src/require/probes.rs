@@ -4,10 +4,11 @@ use std::env;
 use std::io::{self, ErrorKind, Write};
 use std::path::Path;
 
+use ci_guards_core::text::{count, size};
+use ci_guards_core::{Fault, Halt, QueryError, files};
 use ci_guards_machine::disk;
 use ci_guards_memory::Kernel;
-use ci_guards_step::text::{count, size};
-use ci_guards_step::{Call, Fault, Halt, QueryError, files};
+use ci_guards_step::Call;
 
 /// A probe's answer, with what it saw.
 pub(super) enum Finding {

@@ -1,6 +1,8 @@
 //! Imports a module in a real interpreter, which also reports its path and version.
 
-use ci_guards_step::{Call, Fault, Halt, Program, QueryError};
+use ci_guards_core::{Fault, Halt, QueryError};
+use ci_guards_process::Program;
+use ci_guards_step::Call;
 use serde::Deserialize;
 
 use super::probes::{self, Finding};

@@ -1,6 +1,6 @@
 //! GitHub's expressions, evaluated as far as a few known values allow.
 
-use ci_guards_step::text::number;
+use ci_guards_core::text::number;
 
 use crate::yaml::Node;
 

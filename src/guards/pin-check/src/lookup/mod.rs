@@ -6,8 +6,9 @@ mod registry;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use ci_guards_core::{Fault, Halt, QueryError, parallel, text};
 use ci_guards_http::{Client, Url};
-use ci_guards_step::{Fault, Halt, QueryError, Step, Wait, parallel, text};
+use ci_guards_step::{Step, Wait};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 pub(crate) use refs::{Refs, is_in_family};
 

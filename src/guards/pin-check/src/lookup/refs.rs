@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use ci_guards_core::{Fault, Halt, QueryError};
 use ci_guards_git::{Git, RemoteRef};
-use ci_guards_step::{Fault, Halt, QueryError, Wait};
+use ci_guards_step::Wait;
 
 /// The commit of each name.
 #[derive(Debug, Default)]
@@ -62,7 +63,7 @@ impl Refs {
         tags.map(|(tag, _)| tag.as_str()).max_by_key(|tag| {
             let numbers: Vec<_> = tag
                 .split(|c: char| !c.is_ascii_digit())
-                .filter_map(ci_guards_step::text::number::<u64>)
+                .filter_map(ci_guards_core::text::number::<u64>)
                 .collect();
             let is_release =
                 tag.trim_start_matches('v').chars().all(|c| c.is_ascii_digit() || c == '.');

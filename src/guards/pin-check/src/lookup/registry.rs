@@ -1,7 +1,8 @@
 //! An image's digest, from the OCI distribution API.
 
+use ci_guards_core::{Fault, Halt, QueryError};
 use ci_guards_http::{Client, Request, Response, Token, Url};
-use ci_guards_step::{Fault, Halt, QueryError, Wait};
+use ci_guards_step::Wait;
 
 use crate::pins::{Image, is_hex};
 

@@ -77,7 +77,7 @@ impl Reference {
     /// Adds its finding or remark. A pinned reference has none.
     pub(crate) fn judge(&self, remarks: &mut Remarks) {
         let (text, spot) =
-            (|| ci_guards_step::text::excerpt(&self.text, 300), || self.spot.clone());
+            (|| ci_guards_core::text::excerpt(&self.text, 300), || self.spot.clone());
         let why = match &self.pin {
             Pin::Pinned => return,
             Pin::Unchecked(why) => why,

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::sync::{Mutex, PoisonError};
 
-use ci_guards_step::{QueryError, files, text};
+use ci_guards_core::{QueryError, files, text};
 
 use super::context::{Context, Shell};
 use super::lower;

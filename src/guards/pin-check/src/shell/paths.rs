@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use ci_guards_step::{Answer, QueryError, files};
+use ci_guards_core::{Answer, QueryError, files};
 
 use super::syntax::{Command, Form, Part, Word};
 use crate::entry::Entry;

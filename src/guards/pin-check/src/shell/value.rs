@@ -26,7 +26,7 @@ impl Value {
     }
 
     pub(super) fn number(&self) -> Option<i64> {
-        ci_guards_step::text::number(self.text.as_deref()?)
+        ci_guards_core::text::number(self.text.as_deref()?)
     }
 }
 

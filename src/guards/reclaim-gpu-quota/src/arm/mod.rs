@@ -8,8 +8,9 @@ mod sign_in;
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, SystemTime};
 
+use ci_guards_core::{Answer, Fault, Halt, QueryError};
 use ci_guards_http::{Client, Request, Response, Url};
-use ci_guards_step::{Answer, Fault, Halt, QueryError, Wait};
+use ci_guards_step::Wait;
 pub(crate) use locks::Locks;
 pub(crate) use model::{Catalogue, Group, Instance, Resource, Size, Tags, Usage};
 pub(crate) use reply::{error_in, parsed, refusal};

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::time::SystemTime;
 
-use ci_guards_step::text;
+use ci_guards_core::text;
 use serde::Deserialize;
 use serde_json::Value;
 

@@ -1,7 +1,7 @@
 //! Parses Azure's replies, and turns its refusals into errors.
 
+use ci_guards_core::{Fault, QueryError};
 use ci_guards_http::Response;
-use ci_guards_step::{Fault, QueryError};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 

@@ -3,8 +3,10 @@
 use std::time::{Duration, SystemTime};
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+use ci_guards_core::{Fault, Halt, QueryError, text};
 use ci_guards_http::{Client, Request, Token, Url};
-use ci_guards_step::{Fault, Halt, Program, QueryError, Wait, text};
+use ci_guards_process::Program;
+use ci_guards_step::Wait;
 use serde::Deserialize;
 
 use super::reply::fields;

@@ -3,9 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use ci_guards_ci::{azure, github};
+use ci_guards_core::text::size;
+use ci_guards_core::{Fault, QueryError, files};
 use ci_guards_machine::disk::{self, Size, Space};
-use ci_guards_step::text::size;
-use ci_guards_step::{Fault, QueryError, files};
 use serde_json::json;
 
 use crate::engine::{Engine, Engines};

@@ -3,9 +3,10 @@
 use std::env;
 use std::time::{Duration, Instant};
 
+use ci_guards_core::text::{count, size};
+use ci_guards_core::{Answer, Fault, Halt, QueryError};
 use ci_guards_gpu::{Ailment, Gpu, Usable, Vendor};
-use ci_guards_step::text::{count, size};
-use ci_guards_step::{Answer, Call, Fault, Halt, QueryError};
+use ci_guards_step::Call;
 use serde_json::json;
 
 use crate::args::CheckArgs;

@@ -3,11 +3,11 @@
 use std::collections::HashMap;
 use std::path::Path;
 
+use ci_guards_core::text::size;
+use ci_guards_core::{QueryError, files};
 use ci_guards_gpu::{Gpu, Vendor};
 use ci_guards_machine::process;
-use ci_guards_step::supervise::Process;
-use ci_guards_step::text::size;
-use ci_guards_step::{QueryError, files};
+use ci_guards_process::supervise::Process;
 
 use crate::engine::Engines;
 use crate::findings::{Findings, Holder, Reason};

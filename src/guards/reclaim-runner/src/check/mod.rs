@@ -4,7 +4,7 @@ pub(crate) mod disks;
 mod gpus;
 mod holders;
 
-use ci_guards_step::text::count;
+use ci_guards_core::text::count;
 
 use crate::args::CheckArgs;
 use crate::engine::Engines;

@@ -4,8 +4,9 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use ci_guards_ci::System;
-use ci_guards_step::text::count;
-use ci_guards_step::{Answer, Call, Fault, Halt, QueryError, Wait, files};
+use ci_guards_core::text::count;
+use ci_guards_core::{Answer, Fault, Halt, QueryError, files};
+use ci_guards_step::{Call, Wait};
 
 use super::choose::{Rules, View};
 use crate::args::CleanArgs;

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use ci_guards_step::{Answer, QueryError, files, text};
+use ci_guards_core::{Answer, QueryError, files, text};
 
 /// Folders of the system. Those above them are refused too.
 const SYSTEM: [&str; 12] = [

@@ -4,9 +4,9 @@ use std::collections::HashSet;
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
+use ci_guards_core::{Answer, QueryError, files};
 use ci_guards_machine::process::{self, Sight};
-use ci_guards_step::supervise::Process;
-use ci_guards_step::{Answer, QueryError, files};
+use ci_guards_process::supervise::Process;
 
 /// By device and inode, because a container has its own paths.
 #[derive(Debug, Default)]
@@ -53,7 +53,7 @@ fn mapped_inode(line: &str) -> Option<(u64, u64)> {
     let (major, minor) = fields.next()?.split_once(':')?;
     match (u32::from_str_radix(major, 16), u32::from_str_radix(minor, 16)) {
         (Ok(major), Ok(minor)) => {
-            Some((rustix::fs::makedev(major, minor), ci_guards_step::text::number(fields.next()?)?))
+            Some((rustix::fs::makedev(major, minor), ci_guards_core::text::number(fields.next()?)?))
         }
         _ => None,
     }

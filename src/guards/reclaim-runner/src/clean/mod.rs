@@ -11,10 +11,12 @@ pub(crate) mod workspace;
 use std::time::{Duration, SystemTime};
 
 use ci_guards_ci::{System, Variable};
+use ci_guards_core::text::count;
+use ci_guards_core::{Fault, QueryError};
 use ci_guards_machine::process;
-use ci_guards_step::supervise::Process;
-use ci_guards_step::text::count;
-use ci_guards_step::{Fault, Program, QueryError, Report, Step};
+use ci_guards_process::Program;
+use ci_guards_process::supervise::Process;
+use ci_guards_step::{Report, Step};
 
 use crate::args::CleanArgs;
 use crate::engine::{self, Engines};
@@ -211,7 +213,7 @@ fn on_unfit(script: &str, findings: &Findings) {
             "ran the --on-unfit script",
             &format!("{}{}", String::from_utf8_lossy(&reply.stdout), reply.stderr),
         ),
-        Err(ci_guards_step::Halt::Query(error)) => findings.step.degrade(
+        Err(ci_guards_core::Halt::Query(error)) => findings.step.degrade(
             "whether the runner was taken out of service",
             &error,
             "it may take further jobs",

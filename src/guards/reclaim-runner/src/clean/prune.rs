@@ -6,9 +6,9 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 use std::{fs, io};
 
+use ci_guards_core::text::size;
+use ci_guards_core::{Fault, QueryError, files};
 use ci_guards_machine::disk::Size;
-use ci_guards_step::text::size;
-use ci_guards_step::{Fault, QueryError, files};
 use rustix::fs::{AtFlags, FileType, Mode, chmodat};
 
 use super::choose::{Rules, Stored};

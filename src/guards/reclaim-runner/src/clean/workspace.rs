@@ -7,8 +7,9 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use ci_guards_step::text::count;
-use ci_guards_step::{Halt, Program, QueryError, files};
+use ci_guards_core::text::count;
+use ci_guards_core::{Halt, QueryError, files};
+use ci_guards_process::Program;
 use rustix::fs::{AtFlags, FileType, Gid, Stat, Uid, chownat};
 
 use super::containers::{host_path, shares_paths};
@@ -204,7 +205,7 @@ fn is_to_give_back(stat: &Stat) -> bool {
 pub(crate) fn serve() -> Option<ExitCode> {
     let arguments: Vec<_> = env::args_os().skip(1).collect();
     let [flag, uid, gid, folder] = &arguments[..] else { return None };
-    let id = |word: &OsString| ci_guards_step::text::number(word.to_str()?);
+    let id = |word: &OsString| ci_guards_core::text::number(word.to_str()?);
     let workspace = (flag == FLAG)
         .then(|| Some(Workspace { folder: folder.into(), uid: id(uid)?, gid: id(gid)? }))??;
     Some(match workspace.visit_roots(true) {

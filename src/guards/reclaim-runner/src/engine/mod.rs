@@ -8,7 +8,9 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::SystemTime;
 
-use ci_guards_step::{Attempt, Call, Fault, Halt, Program, QueryError, files, text};
+use ci_guards_core::{Fault, Halt, QueryError, files, text};
+use ci_guards_process::{Attempt, Program};
+use ci_guards_step::Call;
 use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 

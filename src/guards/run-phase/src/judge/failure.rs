@@ -1,9 +1,9 @@
 //! Why a process failed, from how it ended and from its log.
 
+use ci_guards_core::{State, duration};
 use ci_guards_diagnose::{Diagnosis, Facts, Reason, diagnose_with_tests};
 use ci_guards_memory::Oom;
-use ci_guards_step::supervise::Stopped;
-use ci_guards_step::{State, duration};
+use ci_guards_process::supervise::Stopped;
 
 use crate::attempt::Observed;
 use crate::evidence::{Evidence, Tally};
@@ -12,14 +12,18 @@ use crate::verdict::{Verdict, in_words};
 pub(super) fn explain(observed: &Observed, evidence: Option<&Evidence>) -> Verdict {
     let tally = evidence.map(|evidence| &evidence.tally).filter(|tally| tally.counts.failed > 0);
     let stopped = observed.ended.stopped;
-    let mut facts = Facts::default();
-    facts.cancelled = matches!(stopped, Some(Stopped::Cancelled(_)));
-    facts.timed_out = matches!(stopped, Some(Stopped::Timeout(_)));
-    facts.fell_silent = matches!(stopped, Some(Stopped::Idle(_)));
-    facts.oom_killed = matches!(observed.oom, Oom::Killed(_));
-    (facts.exit_code, facts.signal) = crate::outcome::code_and_signal(observed.ended.exit);
-    facts.tests_failed = tally.is_some();
-    facts.collection_failed = tally.is_some_and(|tally| tally.collection_failed);
+    let (exit_code, signal) = crate::outcome::code_and_signal(observed.ended.exit);
+    let mut facts = Facts {
+        cancelled: matches!(stopped, Some(Stopped::Cancelled(_))),
+        timed_out: matches!(stopped, Some(Stopped::Timeout(_))),
+        fell_silent: matches!(stopped, Some(Stopped::Idle(_))),
+        oom_killed: matches!(observed.oom, Oom::Killed(_)),
+        exit_code,
+        signal,
+        tests_failed: tally.is_some(),
+        collection_failed: tally.is_some_and(|tally| tally.collection_failed),
+        ..Facts::default()
+    };
 
     // After a cancel or a kill for memory, the log's errors are only their effects.
     let found =

@@ -1,4 +1,4 @@
-use ci_guards_step::supervise::Stopped;
+use ci_guards_process::supervise::Stopped;
 use serde_json::json;
 
 use super::*;
@@ -63,13 +63,13 @@ fn of_unknown_runner() -> Evidence {
 fn inner(guard: &str, state: State, passed: u64) -> InnerResult {
     let counts = if guard == SELF { json!({ "passed": passed }) } else { json!({}) };
     let result = json!({ "guard": guard, "state": state, "reason": "inner", "message": "",
-        "exit_code": state.exit_code(false), "counts": counts });
+        "exit_code": state.exit_code(false), "counts": counts, "judges_tests": guard == SELF });
     serde_json::from_value(result).unwrap()
 }
 
 fn observed(code: i32, console: Evidence, inner: &[InnerResult]) -> Observed {
     let mut observed = Observed { console, ..Observed::default() };
-    (observed.ended.exit, observed.ended.inner) = (Some(Exit::Code(code)), inner.to_vec());
+    (observed.ended.exit, observed.ended.inner) = (Some(Exit::Code(code)), Ok(inner.to_vec()));
     observed
 }
 

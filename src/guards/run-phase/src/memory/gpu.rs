@@ -4,8 +4,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use ci_guards_core::{Answer, Fault, Halt};
 use ci_guards_gpu::{Gpu, Vendor};
-use ci_guards_step::{Answer, Call, Fault, Halt, Step};
+use ci_guards_step::{Call, Step};
 
 const FIRST_SAMPLE: Duration = Duration::from_millis(250);
 const INTERVAL: Duration = Duration::from_secs(1);
@@ -63,7 +64,7 @@ impl GpuPeaks {
         for vendor in self.vendors.clone() {
             match vendor.cards(Call::within(step, PROBE_TIME).unless(done)) {
                 Ok(Answer::Found(cards)) => cards.iter().for_each(|card| self.add(vendor, card)),
-                Err(Halt::Signal(_)) => {}
+                Err(Halt::Signal(_) | Halt::Usage(_)) => {}
                 Err(_) if done.load(Ordering::Relaxed) => {}
                 Ok(Answer::Empty) => self.vendors.retain(|other| *other != vendor),
                 Err(Halt::Query(error)) => {

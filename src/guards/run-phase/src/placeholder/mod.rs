@@ -6,7 +6,7 @@ pub(crate) mod shell;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 
-use ci_guards_step::text;
+use ci_guards_core::text;
 
 use crate::item::Item;
 use shell::Reader;

@@ -166,7 +166,8 @@ fn fill_document(
 mod tests {
     use std::time::Duration;
 
-    use ci_guards_step::{Call, Program, Step};
+    use ci_guards_process::Program;
+    use ci_guards_step::{Call, Step};
 
     use super::*;
 

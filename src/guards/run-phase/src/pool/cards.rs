@@ -3,8 +3,9 @@
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
+use ci_guards_core::Halt;
 use ci_guards_gpu::Device;
-use ci_guards_step::{Halt, Step};
+use ci_guards_step::Step;
 
 use crate::gpus;
 use crate::settings::Settings;
@@ -58,7 +59,7 @@ impl Cards {
             Err(Halt::Query(error)) => {
                 step.degrade("whether the GPUs still work", &error, "items keep running on them")
             }
-            Err(Halt::Signal(_)) => {}
+            Err(Halt::Signal(_) | Halt::Usage(_)) => {}
         }
     }
 

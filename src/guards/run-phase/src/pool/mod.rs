@@ -13,9 +13,10 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::thread;
 use std::time::Instant;
 
+use ci_guards_core::{parallel, text};
 use ci_guards_gpu::Device;
 use ci_guards_memory::Oom;
-use ci_guards_step::{Step, parallel, text};
+use ci_guards_step::Step;
 
 use crate::attempt::Meters;
 use crate::item::Item;

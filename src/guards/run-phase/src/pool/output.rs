@@ -5,7 +5,8 @@ use std::io::{self, Write};
 use std::os::unix::fs::FileExt;
 use std::sync::{Mutex, PoisonError};
 
-use ci_guards_step::{Ci, QueryError, Step, files, text};
+use ci_guards_core::{QueryError, files, text};
+use ci_guards_step::{Ci, Step};
 
 use crate::logs;
 

@@ -4,7 +4,9 @@ use std::ffi::OsString;
 use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
 
-use ci_guards_step::{Program, QueryError, Step, files};
+use ci_guards_core::{QueryError, files};
+use ci_guards_process::Program;
+use ci_guards_step::Step;
 
 use crate::placeholder::shell;
 use crate::scope::pytest;

@@ -6,8 +6,9 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use ci_guards_step::supervise::Process;
-use ci_guards_step::{Step, duration, text};
+use ci_guards_core::{duration, text};
+use ci_guards_process::supervise::Process;
+use ci_guards_step::Step;
 
 use crate::memory::{SAMPLE_INTERVAL, Usage, sample_interval};
 use crate::settings::Settings;

@@ -4,8 +4,9 @@ use std::collections::VecDeque;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
+use ci_guards_core::State;
 use ci_guards_diagnose::Reason;
-use ci_guards_step::{State, Step};
+use ci_guards_step::Step;
 
 use crate::item::Item;
 use crate::verdict::Verdict;

@@ -5,10 +5,12 @@ use std::fs::File;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use ci_guards_core::{QueryError, State, duration};
 use ci_guards_diagnose::Reason;
 use ci_guards_gpu::Device;
-use ci_guards_step::supervise::Worker;
-use ci_guards_step::{Program, QueryError, State, Step, duration};
+use ci_guards_process::Program;
+use ci_guards_process::supervise::Worker;
+use ci_guards_step::Step;
 
 use super::cards::Cards;
 use super::output::{self, Printer};
@@ -239,7 +241,7 @@ impl Slot {
         common.ports.take().map(Some).or_else(|error| {
             let error = QueryError::new(
                 "the ports",
-                ci_guards_step::Fault::Unavailable(error.to_string()),
+                ci_guards_core::Fault::Unavailable(error.to_string()),
                 "",
             );
             if common.launch.phase.settings.names_port() {

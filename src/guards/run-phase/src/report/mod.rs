@@ -3,8 +3,9 @@
 mod fields;
 mod timeline;
 
-use ci_guards_step::text::{excerpt, size};
-use ci_guards_step::{Report, State, Table, duration};
+use ci_guards_core::text::{excerpt, size};
+use ci_guards_core::{State, duration};
+use ci_guards_step::{Report, Table};
 
 use crate::evidence::Tally;
 use crate::outcome::{self, PhaseOutcome, ProcessOutcome};

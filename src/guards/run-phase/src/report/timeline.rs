@@ -3,7 +3,8 @@
 use std::cmp::Reverse;
 use std::time::Duration;
 
-use ci_guards_step::{Report, State, Table, duration};
+use ci_guards_core::{State, duration};
+use ci_guards_step::{Report, Table};
 
 use crate::outcome::{ProcessOutcome, Ran};
 

@@ -5,8 +5,10 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::time::Duration;
 
+use ci_guards_core::{Fault, Halt, QueryError, State, encoding, text};
 use ci_guards_diagnose::Reason;
-use ci_guards_step::{Call, Fault, Halt, Program, QueryError, State, Step, encoding, text};
+use ci_guards_process::Program;
+use ci_guards_step::{Call, Step};
 use indexmap::IndexSet;
 
 use crate::glob::Glob;

@@ -7,7 +7,9 @@ use std::cmp::Reverse;
 use std::ffi::OsString;
 use std::time::Duration;
 
-use ci_guards_step::{Program, Step, text};
+use ci_guards_core::text;
+use ci_guards_process::Program;
+use ci_guards_step::Step;
 
 use crate::item::Item;
 use crate::launch::Launch;

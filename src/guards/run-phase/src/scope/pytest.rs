@@ -5,8 +5,10 @@ use std::ffi::{OsStr, OsString};
 use std::path::Path;
 use std::time::Duration;
 
+use ci_guards_core::{Fault, Halt, QueryError, State, files, text};
 use ci_guards_diagnose::Reason;
-use ci_guards_step::{Attempt, Call, Fault, Halt, Program, QueryError, State, Step, files, text};
+use ci_guards_process::{Attempt, Program};
+use ci_guards_step::{Call, Step};
 use serde::Deserialize;
 
 use super::listing::unlisted;

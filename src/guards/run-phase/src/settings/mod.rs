@@ -10,8 +10,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use ci_guards_config::{OneOrMany, TextOrNumber, one_or_many, parsed};
+use ci_guards_core::duration;
 use ci_guards_diagnose::Reason;
-use ci_guards_step::duration;
 use serde::{Deserialize, Deserializer};
 
 use crate::glob::Glob;

@@ -3,8 +3,8 @@
 use std::str::FromStr;
 use std::time::Duration;
 
+use ci_guards_core::duration;
 use ci_guards_diagnose::Reason;
-use ci_guards_step::duration;
 use regex::bytes::{Regex, RegexBuilder};
 
 /// A duration above zero.

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use ci_guards_step::{Fault, QueryError, files};
+use ci_guards_core::{Fault, QueryError, files};
 use serde::{Deserialize, Serialize};
 
 /// Reads a document that has `"version": version`.

@@ -4,8 +4,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
+use ci_guards_core::{State, text};
 use ci_guards_diagnose::Reason;
-use ci_guards_step::{State, Step, text};
+use ci_guards_step::Step;
 
 use super::record::{self, Record, Share};
 use crate::glob::Glob;
@@ -32,7 +33,7 @@ pub(crate) fn run(settings: &Settings, ran: &mut Ran, step: &Step) -> Result<Ver
 
 fn read(globs: &[Glob]) -> Result<Vec<(PathBuf, Record)>, Verdict> {
     let unreadable =
-        |error: ci_guards_step::QueryError| unproven("record-unreadable", error.in_full());
+        |error: ci_guards_core::QueryError| unproven("record-unreadable", error.in_full());
     let mut paths = BTreeSet::new();
     for glob in globs {
         match glob.files().map_err(unreadable)? {

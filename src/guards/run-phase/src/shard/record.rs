@@ -5,8 +5,9 @@ use std::path::Path;
 use std::time::Duration;
 
 use ci_guards_ci::{Job, System};
+use ci_guards_core::{QueryError, State, files};
 use ci_guards_diagnose::Cause;
-use ci_guards_step::{Place, QueryError, State, files};
+use ci_guards_step::Place;
 use serde::{Deserialize, Serialize};
 
 use super::document;

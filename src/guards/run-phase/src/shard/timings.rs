@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use ci_guards_step::{QueryError, State, Step, files};
+use ci_guards_core::{QueryError, State, files};
+use ci_guards_step::Step;
 use serde::{Deserialize, Serialize};
 
 use super::document;

@@ -3,9 +3,11 @@
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
+use ci_guards_core::{Fault, Halt, QueryError};
+use ci_guards_process::Program;
+use ci_guards_process::supervise::{Exit, Limits, Tree, Watcher};
 use ci_guards_ssh::Client;
-use ci_guards_step::supervise::{Exit, Limits, Tree, Watcher};
-use ci_guards_step::{Fault, Halt, Program, QueryError, Step};
+use ci_guards_step::Step;
 
 use super::task::Task;
 

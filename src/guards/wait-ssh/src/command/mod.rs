@@ -7,8 +7,9 @@ mod task;
 
 use std::time::Duration;
 
+use ci_guards_core::{Halt, State, text};
 use ci_guards_ssh::Client;
-use ci_guards_step::{Halt, Report, State, Step, text};
+use ci_guards_step::{Report, Step};
 
 use crate::Args;
 use task::{Task, Workspace};

@@ -9,7 +9,9 @@ use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::Duration;
 
-use ci_guards_step::{Fault, Halt, Program, QueryError, Step, files, parallel, text};
+use ci_guards_core::{Fault, Halt, QueryError, files, parallel, text};
+use ci_guards_process::Program;
+use ci_guards_step::Step;
 
 use super::launch::{self, End, Tail, lost_output};
 use super::task::{Task, unwritable};

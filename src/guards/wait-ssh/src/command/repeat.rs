@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
+use ci_guards_core::Answer;
 use ci_guards_ssh::{failed_to_connect, was_cut_off};
-use ci_guards_step::Answer;
 
 use super::launch::End;
 use super::task::Login;

@@ -8,9 +8,9 @@ use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
+use ci_guards_core::text::shell_word;
+use ci_guards_core::{Answer, Fault, QueryError, files};
 use ci_guards_ssh::{Client, Destination};
-use ci_guards_step::text::shell_word;
-use ci_guards_step::{Answer, Fault, QueryError, files};
 use rustix::fs::{Mode, OFlags};
 use tempfile::TempDir;
 

@@ -8,7 +8,8 @@ pub(crate) mod smi;
 
 use std::path::Path;
 
-use ci_guards_step::{Call, Fault, Halt, QueryError, files};
+use ci_guards_core::{Fault, Halt, QueryError, files};
+use ci_guards_step::Call;
 
 use crate::model::{Depth, Gpu, Holder, Vendor};
 use crate::sysfs;

@@ -3,7 +3,9 @@
 use std::io::Write;
 use std::process::ExitCode;
 
-use ci_guards_step::{Call, Fault, Halt, Program, QueryError};
+use ci_guards_core::{Fault, Halt, QueryError};
+use ci_guards_process::Program;
+use ci_guards_step::Call;
 use nvml_wrapper::enum_wrappers::device::{ComputeMode, EccCounter, MemoryError};
 use nvml_wrapper::enums::device::{SampleValue, UsedGpuMemory};
 use nvml_wrapper::error::NvmlError;

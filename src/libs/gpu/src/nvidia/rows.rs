@@ -1,7 +1,7 @@
 //! Reads the replies of `nvidia-smi`.
 
-use ci_guards_step::text::number;
-use ci_guards_step::{Fault, QueryError};
+use ci_guards_core::text::number;
+use ci_guards_core::{Fault, QueryError};
 
 use super::exit::{CARD_LOST, CORRUPT_INFOROM, OTHER_ERROR};
 use crate::model::{Ailment, Depth, Gpu, Holder};

@@ -2,7 +2,9 @@
 
 use std::sync::{Mutex, PoisonError};
 
-use ci_guards_step::{Attempt, Call, Fault, Halt, Program, QueryError, files};
+use ci_guards_core::{Fault, Halt, QueryError, files};
+use ci_guards_process::{Attempt, Program};
+use ci_guards_step::Call;
 
 use super::exit::{BAD_ARGUMENT, UNSUPPORTED};
 use super::rows::{self, NAME, REMAP_FIELDS, Reply};

@@ -12,8 +12,9 @@ use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
+use ci_guards_core::{Answer, Fault, Halt, QueryError, files, text};
 use ci_guards_ssh::{Client, Destination, Reading, Trouble};
-use ci_guards_step::{Answer, Call, Fault, Halt, QueryError, Wait, files, text};
+use ci_guards_step::{Call, Wait};
 
 use self::session::{NoReply, Reply, Session};
 use crate::{Command, Host, Output, Part, Variables, quoted};

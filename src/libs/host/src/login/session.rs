@@ -7,7 +7,8 @@ use std::sync::mpsc::{self, Receiver, Sender, SyncSender};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use ci_guards_step::{Call, Fault, Signal, text};
+use ci_guards_core::{Fault, Signal, text};
+use ci_guards_step::Call;
 use memchr::memmem;
 
 const MOST_REPLY_BYTES: usize = 64 << 20;

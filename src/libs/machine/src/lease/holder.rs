@@ -6,8 +6,8 @@ use std::fs::File;
 use std::os::unix::fs::{FileExt, MetadataExt};
 
 use ci_guards_ci::{Variable, azure, github};
-use ci_guards_step::supervise::Process;
-use ci_guards_step::text::number;
+use ci_guards_core::text::number;
+use ci_guards_process::supervise::Process;
 
 const MARK: &str = "ci-guards lease: ";
 const JOB_VARIABLES: [Variable; 8] = [

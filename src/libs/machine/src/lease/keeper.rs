@@ -12,9 +12,10 @@ use std::time::Duration;
 use std::{env, io, iter, thread};
 
 use ci_guards_ci::{Variable, azure, github};
-use ci_guards_step::supervise::Process;
-use ci_guards_step::text::number;
-use ci_guards_step::{Program, QueryError, files};
+use ci_guards_core::text::number;
+use ci_guards_core::{QueryError, files};
+use ci_guards_process::Program;
+use ci_guards_process::supervise::Process;
 
 const FLAG: &str = "--serve-lease";
 

@@ -12,8 +12,10 @@ use std::path::Path;
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
+use ci_guards_core::{Halt, QueryError, duration, files, text};
+use ci_guards_process::Program;
+use ci_guards_step::Step;
 use ci_guards_step::lock::{self, Locked};
-use ci_guards_step::{Halt, Program, QueryError, Step, duration, files, text};
 use rustix::io::{FdFlags, fcntl_setfd};
 use warden::Warden;
 

@@ -10,8 +10,9 @@ use std::sync::Arc;
 use std::time::Duration;
 use std::{env, thread};
 
-use ci_guards_step::supervise::Process;
-use ci_guards_step::{Answer, Program, QueryError, files, text};
+use ci_guards_core::{Answer, QueryError, files, text};
+use ci_guards_process::Program;
+use ci_guards_process::supervise::Process;
 use rustix::fs::{FlockOperation, flock};
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 

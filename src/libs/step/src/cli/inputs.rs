@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 
-use crate::interface::{INPUT_PREFIX, Interface, Kind, NOT_SET, Parameter};
-use crate::{BASH, EmptyIs, Spec};
+use crate::interface::{BASH, INPUT_PREFIX, Interface, Kind, NOT_SET, Parameter};
+use crate::{EmptyIs, Spec};
 
 pub(super) fn arguments(
     spec: &Spec,

@@ -13,7 +13,8 @@ use clap::{Command, FromArgMatches};
 use crate::ci::Ci;
 use crate::deliver::deliver;
 use crate::interface::{DESCRIBE_FLAG, INPUTS_FLAG, Interface};
-use crate::{EmptyIs, Report, Spec, State, Step};
+use crate::{EmptyIs, Report, Spec, Step};
+use ci_guards_core::State;
 
 /// Parses the arguments, runs `guard`, and delivers its report.
 pub fn main<A: FromArgMatches>(spec: Spec, guard: impl FnOnce(A, &Step) -> Report) -> ExitCode {
@@ -38,14 +39,12 @@ pub fn main<A: FromArgMatches>(spec: Spec, guard: impl FnOnce(A, &Step) -> Repor
         Ok((arguments, common)) => {
             step.empty_ok = common.empty_ok;
             step.is_verbose = common.verbose || ci_guards_ci::is_debugging();
-            return ExitCode::from(run::to_the_end(&step, spec.name(), |step| {
-                guard(arguments, step)
-            }));
+            return ExitCode::from(run::to_the_end(&step, &spec, |step| guard(arguments, step)));
         }
         Err(Refusal::Clap(help)) if !help.use_stderr() => return printed(help.print().is_ok()),
         Err(refusal) => refusal.into_report(spec.name()),
     };
-    ExitCode::from(deliver(&step, spec.name(), report))
+    ExitCode::from(deliver(&step, &spec, report))
 }
 
 fn printed(whole: bool) -> ExitCode {

@@ -7,7 +7,8 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use crate::deliver::deliver;
-use crate::{Halt, Report, State, Step};
+use crate::{Report, Spec, Step};
+use ci_guards_core::{Halt, State};
 
 /// Longer than ending a command takes, and shorter than the 10 s after which runners send SIGKILL.
 const STUCK_AFTER: Duration = Duration::from_secs(8);
@@ -17,19 +18,19 @@ const WATCH_INTERVAL: Duration = Duration::from_millis(200);
 static PANIC: OnceLock<String> = OnceLock::new();
 
 /// Returns the exit code.
-pub(super) fn to_the_end(step: &Step, name: &str, guard: impl FnOnce(&Step) -> Report) -> u8 {
+pub(super) fn to_the_end(step: &Step, spec: &Spec, guard: impl FnOnce(&Step) -> Report) -> u8 {
     panic::set_hook(Box::new(|panic| drop(PANIC.set(panic.to_string()))));
     if let Err(error) = step.signals.listen() {
         step.warn(&format!("if this step is cancelled, it will end without a report: {error}"));
     }
     let is_reported = AtomicBool::new(false);
     thread::scope(|scope| {
-        let watch = || watch_for_stuck(step, name, &is_reported);
+        let watch = || watch_for_stuck(step, spec, &is_reported);
         let watchdog = thread::Builder::new().spawn_scoped(scope, watch);
         let report = report_of(step, guard);
         // If the watchdog has reported, it is about to end the process.
         let delivered = (!is_reported.swap(true, SeqCst))
-            .then(|| panic::catch_unwind(AssertUnwindSafe(|| deliver(step, name, report))));
+            .then(|| panic::catch_unwind(AssertUnwindSafe(|| deliver(step, spec, report))));
         if let Ok(watchdog) = watchdog {
             watchdog.thread().unpark();
         }
@@ -63,7 +64,7 @@ fn report_of(step: &Step, guard: impl FnOnce(&Step) -> Report) -> Report {
 }
 
 /// A system call on a dead mount does not return, and sees no signal.
-fn watch_for_stuck(step: &Step, name: &str, is_reported: &AtomicBool) {
+fn watch_for_stuck(step: &Step, spec: &Spec, is_reported: &AtomicBool) {
     let mut last_excused = Instant::now();
     while !is_reported.load(SeqCst) {
         thread::park_timeout(WATCH_INTERVAL);
@@ -73,7 +74,7 @@ fn watch_for_stuck(step: &Step, name: &str, is_reported: &AtomicBool) {
                 if last_excused.elapsed() >= STUCK_AFTER && !is_reported.swap(true, SeqCst) =>
             {
                 let unknown = "the guard is stuck in a system call, such as a read of a dead mount";
-                let code = deliver(step, name, Report::halted(&signal.into(), unknown));
+                let code = deliver(step, spec, Report::halted(&signal.into(), unknown));
                 #[expect(clippy::disallowed_methods, reason = "the main thread cannot return")]
                 std::process::exit(code.into());
             }
@@ -84,26 +85,29 @@ fn watch_for_stuck(step: &Step, name: &str, is_reported: &AtomicBool) {
 
 #[cfg(test)]
 #[cfg(target_os = "linux")]
+#[expect(clippy::disallowed_methods, reason = "a copy of the test stands for a guard's process")]
 mod tests {
+    use std::process::{Command, Output};
+
+    use ci_guards_core::{Signal, files};
+
     use super::*;
-    use crate::{Attempt, Call, Ci, Fault, Program, Signal, files};
+    use crate::Ci;
 
     /// Runs the calling test again as a guard's process, and returns how it ended and its step outputs.
-    fn as_process(guard: impl FnOnce(&Step) -> Report) -> (Attempt, String) {
-        if ci_guards_ci::github::OUTPUT.path().is_some_and(|path| path.ends_with("test-outputs")) {
-            let code = to_the_end(&Step::new(Ci::GitHub, true), "sample", guard);
-            #[expect(clippy::disallowed_methods, reason = "this process stands for a guard")]
-            std::process::exit(code.into());
+    fn as_process(guard: impl FnOnce(&Step) -> Report) -> (Output, String) {
+        if std::env::var_os("AS_GUARD").is_some() {
+            let spec = Spec::new(clap::Command::new("sample"), "", "");
+            std::process::exit(to_the_end(&Step::new(Ci::GitHub, true), &spec, guard).into());
         }
         let folder = tempfile::tempdir().unwrap();
-        let outputs = folder.path().join("test-outputs");
-        let ended = Program::new(std::env::current_exe().unwrap())
+        let outputs = folder.path().join("outputs");
+        let ended = Command::new(std::env::current_exe().unwrap())
             .args(["--exact", thread::current().name().unwrap()])
-            .without_env(|name| {
-                name.starts_with("CI_GUARDS_") || name == ci_guards_ci::github::STEP_SUMMARY.name()
-            })
+            .env_clear()
+            .env("AS_GUARD", "1")
             .env(ci_guards_ci::github::OUTPUT.name(), &outputs)
-            .attempt(b"", Call::within(&Step::for_test(), Duration::from_secs(60)));
+            .output();
         (ended.unwrap(), files::read_text(&outputs, 1).unwrap().found().unwrap())
     }
 
@@ -114,20 +118,17 @@ mod tests {
             Report::new(State::Ok, "fine", "")
         });
         assert_eq!(
-            (ended.fault, &*outputs),
-            (Some(Fault::Exit(4)), "state=query-failed\nreason=internal-error\n")
+            (ended.status.code(), &*outputs),
+            (Some(4), "state=query-failed\nreason=internal-error\n")
         );
-        assert!(
-            ended.stderr.contains("::error") && ended.stderr.contains("a bug"),
-            "{}",
-            ended.stderr
-        );
+        let stderr = String::from_utf8_lossy(&ended.stderr);
+        assert!(stderr.contains("::error") && stderr.contains("a bug"), "{stderr}");
         assert!(String::from_utf8_lossy(&ended.stdout).contains(r#""reason":"internal-error""#));
     }
 
     #[test]
     fn a_panic_of_the_guard_itself_is_caught() {
-        assert_eq!(as_process(|_| panic!("a bug")).0.fault, Some(Fault::Exit(4)));
+        assert_eq!(as_process(|_| panic!("a bug")).0.status.code(), Some(4));
     }
 
     #[test]
@@ -139,8 +140,8 @@ mod tests {
             }
         });
         assert_eq!(
-            (ended.fault, &*outputs),
-            (Some(Fault::Exit(143)), "state=interrupted\nreason=cancelled\n")
+            (ended.status.code(), &*outputs),
+            (Some(143), "state=interrupted\nreason=cancelled\n")
         );
     }
 }

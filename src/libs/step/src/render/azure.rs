@@ -5,7 +5,8 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use super::level::Level;
-use crate::{Place, files};
+use crate::Place;
+use ci_guards_core::files;
 
 pub(super) fn annotation(
     level: Level,
@@ -43,7 +44,8 @@ pub(crate) fn publish_tests(title: &str, report: &Path) -> io::Result<String> {
         io::copy(&mut files::without_blocking().read(true).open(report)?, copy).map(drop)
     };
     let Some(copy) = new_upload("tests-", ".xml", fill)? else { return Ok(String::new()) };
-    let (title, file) = (property(&crate::text::line(title)), property(&copy.to_string_lossy()));
+    let (title, file) =
+        (property(&ci_guards_core::text::line(title)), property(&copy.to_string_lossy()));
     Ok(format!(
         "##vso[results.publish type=JUnit;mergeResults=true;runTitle={title};resultFiles={file}]\n"
     ))

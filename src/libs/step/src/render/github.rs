@@ -5,7 +5,8 @@ use std::io::{self, Write};
 use ci_guards_ci::Variable;
 
 use super::level::Level;
-use crate::{Place, files};
+use crate::Place;
+use ci_guards_core::files;
 
 pub(super) fn annotation(
     level: Level,

@@ -33,7 +33,7 @@ mod tests {
     use serde_json::Value;
 
     use super::*;
-    use crate::State;
+    use ci_guards_core::State;
 
     #[test]
     fn text_arrives_whole_but_cannot_be_a_command() {

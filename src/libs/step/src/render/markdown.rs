@@ -1,8 +1,9 @@
 //! The job summary, for both CI systems.
 
 use crate::report::Block;
-use crate::text::{self, markdown};
 use crate::{Report, Table};
+use ci_guards_core::Quote;
+use ci_guards_core::text::{self, markdown};
 
 /// GitHub drops a step's whole summary above 1 MiB.
 const MOST_BYTES: usize = 512 * 1024;
@@ -14,7 +15,7 @@ pub(crate) fn report(guard: &str, report: &Report, warnings: &[String]) -> Strin
     ];
     parts.extend(warnings.iter().map(|warning| format!("**Warning:** {}", markdown(warning))));
     parts.extend(report.blocks.iter().map(|block| match block {
-        Block::Quote { title, words }
+        Block::Quote(Quote { title, words })
         | Block::Snippet { title, text: words }
         | Block::SummarySnippet { title, text: words } => quote(title, words),
         Block::Table(rows) | Block::SummaryTable(rows) => table(rows),
@@ -58,7 +59,7 @@ fn table(table: &Table) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::State;
+    use ci_guards_core::State;
 
     #[test]
     fn outside_text_stays_inside_its_table_and_fence() {

@@ -9,8 +9,9 @@ pub(crate) mod terminal;
 
 pub(crate) use level::Level;
 
+use crate::Place;
 use crate::ci::Ci;
-use crate::{Place, text};
+use ci_guards_core::text;
 
 /// The line that makes `message` an annotation, on a system that has them.
 pub(crate) fn annotation(

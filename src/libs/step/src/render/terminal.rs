@@ -4,7 +4,9 @@ use anstyle::{AnsiColor, Style};
 use unicode_width::UnicodeWidthStr;
 
 use crate::report::Block;
-use crate::{Report, State, Table, text};
+use crate::{Report, Table};
+use ci_guards_core::Quote;
+use ci_guards_core::{State, text};
 
 pub(crate) const CLEAR_LINE: &str = "\r\x1b[K";
 
@@ -49,7 +51,7 @@ pub(crate) fn bold(colour: AnsiColor) -> Style {
 
 fn evidence(report: &Report) -> String {
     let block = |block: &Block| match block {
-        Block::Quote { title, words } => format!("{}:\n{}", text::line(title), quote(words)),
+        Block::Quote(Quote { title, words }) => format!("{}:\n{}", text::line(title), quote(words)),
         Block::Table(rows) => table(rows),
         Block::SummaryTable(_) | Block::SummarySnippet { .. } => String::new(),
         Block::Snippet { title, text } => {

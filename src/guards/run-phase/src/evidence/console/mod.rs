@@ -15,8 +15,8 @@ mod unittest;
 
 use std::time::Duration;
 
+use ci_guards_core::text::excerpt;
 use ci_guards_diagnose::{Lines, Sign, Signs};
-use ci_guards_step::text::excerpt;
 
 use super::{Counts, Evidence, no_tests};
 use crate::settings::{LogRegex, Settings};

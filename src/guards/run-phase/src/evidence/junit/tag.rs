@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use ci_guards_step::text::number;
+use ci_guards_core::text::number;
 use quick_xml::escape;
 
 /// A start tag's attributes, still escaped.

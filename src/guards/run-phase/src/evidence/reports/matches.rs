@@ -11,7 +11,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use ci_guards_step::{QueryError, files};
+use ci_guards_core::{QueryError, files};
 use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
 use rustix::io::Errno;
 
@@ -197,7 +197,7 @@ impl Visitor for Search {
 }
 
 fn is_link(path: &Path) -> bool {
-    matches!(files::link_metadata(path), Ok(ci_guards_step::Answer::Found(found)) if found.is_symlink())
+    matches!(files::link_metadata(path), Ok(ci_guards_core::Answer::Found(found)) if found.is_symlink())
 }
 
 /// Whether the last part of `path` that exists is a link that cannot be followed.

@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::thread;
 use std::time::{Duration, SystemTime};
 
-use ci_guards_step::{QueryError, encoding, files};
+use ci_guards_core::{QueryError, encoding, files};
 
 use super::{Evidence, Gap, Hints, junit};
 use crate::glob::Glob;

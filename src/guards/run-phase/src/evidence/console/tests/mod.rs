@@ -1,7 +1,7 @@
 mod interleaved;
 mod nested;
 
-use ci_guards_step::supervise::Exit;
+use ci_guards_process::supervise::Exit;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 

@@ -7,7 +7,6 @@ use crate::{Signal, duration};
 /// A query without a trustworthy answer: what was asked, how it failed, and the error output.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error, serde::Serialize, serde::Deserialize)]
 #[error("{asked} {fault}")]
-#[non_exhaustive]
 pub struct QueryError {
     /// What was queried, such as a program, a URL or a file.
     pub asked: String,
@@ -20,7 +19,7 @@ pub struct QueryError {
 impl QueryError {
     /// An error whose output is trimmed, and cut to 2,000 characters.
     pub fn new(asked: impl Into<String>, fault: Fault, said: impl AsRef<str>) -> Self {
-        let said = crate::wording::excerpt(said.as_ref().trim(), 2000);
+        let said = crate::text::excerpt(said.as_ref().trim(), 2000);
         Self { asked: asked.into(), fault, said }
     }
 
@@ -32,7 +31,6 @@ impl QueryError {
 
 /// How a query failed. It displays as the rest of a sentence that starts with what was queried.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error, serde::Serialize, serde::Deserialize)]
-#[non_exhaustive]
 pub enum Fault {
     /// The program is not on PATH.
     #[error("is not on PATH")]
@@ -113,6 +111,20 @@ pub enum Halt {
     /// A signal cancelled the step.
     #[error("stopped by {0}")]
     Signal(Signal),
+    /// The flags or settings cannot be used, for this reason. Nothing was done.
+    #[error("{0}")]
+    Usage(String),
+}
+
+impl Halt {
+    /// For a caller that carries on after any failure, and that only a signal stops.
+    pub fn into_failure(self) -> Result<QueryError, Signal> {
+        match self {
+            Self::Query(error) => Ok(error),
+            Self::Usage(problem) => Ok(QueryError::new("the request", Fault::Refused(problem), "")),
+            Self::Signal(signal) => Err(signal),
+        }
+    }
 }
 
 impl From<Signal> for Halt {

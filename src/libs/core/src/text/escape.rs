@@ -43,12 +43,12 @@ fn is_invisible(c: char) -> bool {
 }
 
 /// Each line of `text`, made safe by [`line`].
-pub(crate) fn lines(text: &str) -> impl Iterator<Item = String> {
+pub fn lines(text: &str) -> impl Iterator<Item = String> {
     text.lines().map(|one| line(&one.replace('\t', "    ")))
 }
 
 /// One line of Markdown that shows `text` literally, also in a table cell.
-pub(crate) fn markdown(text: &str) -> String {
+pub fn markdown(text: &str) -> String {
     let mut safe = String::with_capacity(text.len());
     for c in line(text).chars() {
         if "\\`*_[]<>|&~$#@".contains(c) {

@@ -11,8 +11,9 @@ use std::process::Command;
 use rustix::fs::{MemfdFlags, memfd_create};
 use tempfile::NamedTempFile;
 
-use crate::nested::{self, MEMORY_VARIABLE, MOST_MIB};
-use crate::{InnerResult, QueryError, files};
+use ci_guards_core::{QueryError, files};
+use ci_guards_step::InnerResult;
+use ci_guards_step::nested::{self, MEMORY_VARIABLE, MOST_MIB};
 
 pub(super) struct Mailbox {
     path: PathBuf,

@@ -11,8 +11,9 @@ use serde::{Deserialize, Serialize};
 
 use super::ended::{Ended, Limits};
 use crate::program::Program;
-use crate::signal::TICK;
-use crate::{Notes, QueryError};
+use ci_guards_core::QueryError;
+use ci_guards_step::Notes;
+use ci_guards_step::TICK;
 
 pub(super) const SERVE_FLAG: &str = "--serve-worker";
 

@@ -14,10 +14,11 @@ use rustix::process::{Pid, Signal as Kill, kill_process};
 use super::ended::{Ended, Limits, Stopped};
 use super::protocol::{self, Invocation, Reply, Request, SERVE_FLAG};
 use super::tree::Tree;
-use crate::program::queries::queries;
 use crate::program::{Delegate, Program};
-use crate::signal::TICK;
-use crate::{Fault, QueryError, Step};
+use crate::queries::queries;
+use ci_guards_core::{Fault, QueryError};
+use ci_guards_step::Step;
+use ci_guards_step::TICK;
 
 /// How long what a dead worker left behind gets to die.
 const UNTIL_GIVING_UP: Duration = Duration::from_secs(2);
@@ -173,7 +174,7 @@ impl Line {
         let status = self.child.wait();
         queries().retain(|pid| *pid != self.child.id());
         match status {
-            Ok(status) => (!status.success()).then(|| crate::program::ask::fault_of(status)),
+            Ok(status) => (!status.success()).then(|| crate::ask::fault_of(status)),
             Err(_) => Some(Fault::Io),
         }
     }

@@ -1,19 +1,18 @@
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::os::unix::fs::{PermissionsExt, symlink};
-use std::time::Duration;
 
 use tempfile::TempDir;
 
 use super::*;
-use crate::{Answer, Call, Fault, Program, Step};
+use crate::{Answer, Fault};
 
 fn folder() -> TempDir {
     let root = tempfile::tempdir().unwrap();
     let script = "mkdir dir; echo text >file; ln -s file link; ln -s gone dead; ln -s loop loop
                   mkfifo fifo; head -c 1048577 /dev/zero >large";
-    let set_up = Program::script(&format!("cd \"$0\"; {script}")).args([root.path()]);
-    set_up.ask(Call::within(&Step::for_test(), Duration::from_secs(30))).unwrap();
+    let mut shell = std::process::Command::new("bash");
+    assert!(shell.args(["-ec", script]).current_dir(&root).status().unwrap().success());
     root
 }
 

@@ -1,46 +1,38 @@
-//! The one place that starts other programs: as a query, or as the user's own wrapped command.
-
-mod ask;
-mod queries;
-#[cfg(target_os = "linux")]
-pub mod supervise;
+//! A program to start.
 
 use std::env;
 use std::ffi::{OsStr, OsString};
 use std::io;
 use std::process::{Child, Command};
 
-pub use ask::{Attempt, Reply};
-
 #[cfg(target_os = "linux")]
-use supervise::ended::{Ended, Limits};
+use crate::supervise::ended::{Ended, Limits};
 
-use crate::interface::INPUT_PREFIX;
-use crate::{Answer, Fault, QueryError, files};
-
-/// What a user's script is run with, as in a GitHub step.
-pub const BASH: [&str; 4] = ["bash", "-eo", "pipefail", "-c"];
+use ci_guards_core::{Answer, Fault, QueryError, files};
+use ci_guards_step::interface::{BASH, INPUT_PREFIX};
 
 /// A program to start, with its arguments and environment.
 #[derive(Debug)]
 #[must_use]
 pub struct Program {
-    command: Command,
-    name: String,
+    pub(crate) command: Command,
+    pub(crate) name: String,
     #[cfg(target_os = "linux")]
-    worker: Option<std::sync::Arc<dyn Delegate>>,
+    pub(crate) worker: Option<std::sync::Arc<dyn Delegate>>,
     #[cfg(target_os = "linux")]
-    listeners: Vec<std::sync::Arc<io::PipeWriter>>,
+    pub(crate) listeners: Vec<std::sync::Arc<io::PipeWriter>>,
 }
 
 /// Supervises a command in this process's place.
 #[cfg(target_os = "linux")]
-trait Delegate: std::fmt::Debug + Send + Sync + std::panic::RefUnwindSafe {
+pub(crate) trait Delegate:
+    std::fmt::Debug + Send + Sync + std::panic::RefUnwindSafe
+{
     /// Runs the command to its end, and then shows its output to `see`.
     fn supervise(
         &self,
         program: &Program,
-        step: &crate::Step,
+        step: &ci_guards_step::Step,
         limits: Limits,
         see: &dyn Fn(&[u8]),
     ) -> Result<Ended, QueryError>;
@@ -112,12 +104,12 @@ impl Program {
     }
 
     /// The command line, for `--verbose`. It is not quoted, so that a secret in it can be found.
-    fn shown(&self) -> String {
+    pub(crate) fn shown(&self) -> String {
         let words = std::iter::once(self.command.get_program()).chain(self.command.get_args());
         words.map(OsStr::to_string_lossy).collect::<Vec<_>>().join(" ")
     }
 
-    fn spawn(&mut self) -> Result<Child, QueryError> {
+    pub(crate) fn spawn(&mut self) -> Result<Child, QueryError> {
         self.command.spawn().map_err(|error| {
             let program = self.command.get_program();
             if error.kind() != io::ErrorKind::NotFound || program.as_encoded_bytes().contains(&b'/')

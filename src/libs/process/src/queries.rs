@@ -3,7 +3,7 @@
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 /// The pids of the queries under way, and of the workers. They are no part of a wrapped command's process tree.
-pub(super) fn queries() -> MutexGuard<'static, Vec<u32>> {
+pub(crate) fn queries() -> MutexGuard<'static, Vec<u32>> {
     static QUERIES: Mutex<Vec<u32>> = Mutex::new(Vec::new());
     QUERIES.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -6,11 +6,10 @@ use std::{fmt, io};
 
 use rustix::io::Errno;
 
-use crate::{Answer, QueryError, files, text};
+use ci_guards_core::{Answer, QueryError, files, text};
 
 /// A snapshot of one process.
 #[derive(Debug, Clone, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
-#[non_exhaustive]
 pub struct Process {
     /// Its process id.
     pub pid: u32,

@@ -22,8 +22,9 @@ pub use serve::serve_worker;
 pub use tree::{Exit, Tree};
 pub use worker::Worker;
 
-use super::Program;
-use crate::{Fault, QueryError, Step};
+use crate::program::Program;
+use ci_guards_core::{Fault, QueryError};
+use ci_guards_step::Step;
 
 impl Program {
     /// Returns an error only if the command did not start, or its worker was lost.

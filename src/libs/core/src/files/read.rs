@@ -9,7 +9,6 @@ use crate::{Answer, Fault, QueryError, encoding};
 
 /// One name in a folder.
 #[derive(Debug, Clone)]
-#[non_exhaustive]
 pub struct Entry {
     /// The name, without its folder.
     pub name: OsString,
@@ -96,7 +95,8 @@ impl<T> Answer<T> {
     }
 }
 
-pub(crate) fn read_regular(path: &Path, most_mib: u64) -> io::Result<Vec<u8>> {
+/// As [`read`], for a caller that tells one error from another.
+pub fn read_regular(path: &Path, most_mib: u64) -> io::Result<Vec<u8>> {
     let (file, metadata) = open_regular(path)?;
     let most = most_mib << 20;
     let mut bytes = Vec::new();
@@ -119,7 +119,7 @@ fn open_regular(path: &Path) -> io::Result<(File, Metadata)> {
 }
 
 /// Opening a FIFO otherwise waits for its other end. Regular files ignore the flag.
-pub(crate) fn without_blocking() -> fs::OpenOptions {
+pub fn without_blocking() -> fs::OpenOptions {
     #[cfg_attr(not(unix), expect(unused_mut))]
     let mut options = File::options();
     #[cfg(unix)]

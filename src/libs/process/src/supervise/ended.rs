@@ -6,11 +6,11 @@ use serde::{Deserialize, Serialize};
 
 use super::process::Process;
 use super::tree::{Exit, Tree};
-use crate::{InnerResult, QueryError, Signal};
+use ci_guards_core::{QueryError, Signal};
+use ci_guards_step::InnerResult;
 
 /// The limits of a supervised command.
 #[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Limits {
     /// The longest that it may run.
     pub timeout: Option<Duration>,
@@ -52,8 +52,7 @@ pub enum Stopped {
 }
 
 /// How a supervised command ended.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
-#[non_exhaustive]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Ended {
     /// `None` if the command could not be ended.
     pub exit: Option<Exit>,
@@ -65,10 +64,32 @@ pub struct Ended {
     pub survivors: Vec<Process>,
     /// The peak memory of its largest single process.
     pub largest_rss_bytes: u64,
-    /// The results of the guards that ran inside it.
-    pub inner: Vec<InnerResult>,
-    /// Why `inner` may lack a result. The guard must then not be green.
-    pub inner_unknown: Option<QueryError>,
+    /// The results of the guards that ran inside it. If one may be lost, the guard must not be green.
+    pub inner: Result<Vec<InnerResult>, QueryError>,
     /// Why some of its output did not get through.
     pub lost_output: Option<String>,
+}
+
+impl Default for Ended {
+    fn default() -> Self {
+        Self {
+            exit: None,
+            stopped: None,
+            leftovers: Vec::new(),
+            survivors: Vec::new(),
+            largest_rss_bytes: 0,
+            inner: Ok(Vec::new()),
+            lost_output: None,
+        }
+    }
+}
+
+impl Ended {
+    /// The inner guards' results, or none where [`Self::inner`] says why they are not known.
+    pub fn inner_results(&self) -> &[InnerResult] {
+        match &self.inner {
+            Ok(results) => results,
+            Err(_) => &[],
+        }
+    }
 }

@@ -9,8 +9,9 @@ use rustix::io::Errno;
 use rustix::process::{self, Pid, Signal, WaitId, WaitIdOptions};
 
 use super::process::Process;
-use crate::program::queries::queries;
-use crate::{QueryError, Step};
+use crate::queries::queries;
+use ci_guards_core::QueryError;
+use ci_guards_step::Step;
 
 /// How a process ended.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]

@@ -14,8 +14,9 @@ use super::process::Process;
 use super::pump::{self, Flow};
 use super::tree::{Exit, Tree};
 use crate::program::Program;
-use crate::signal::TICK;
-use crate::{Fault, QueryError, Signal, Step};
+use ci_guards_core::{Fault, QueryError, Signal};
+use ci_guards_step::Step;
+use ci_guards_step::TICK;
 
 /// How long a finished command's children get to flush and exit by themselves.
 const LINGER: Duration = Duration::from_millis(500);
@@ -40,7 +41,7 @@ pub(super) fn run(
     if !interactive {
         program.command.process_group(0);
     }
-    let (pipes, outputs) = pump::connect(step.json)
+    let (pipes, outputs) = pump::connect(step.prints_json())
         .map_err(|error| QueryError::new(&program.name, Fault::Io, error.to_string()))?;
     let mut tree = Tree::adopt_orphans(step);
     let (pid, started) = (start(&mut program, outputs)?, Instant::now());
@@ -63,10 +64,7 @@ pub(super) fn run(
     });
     announce(0);
     ended.lost_output = flow.lost();
-    match mailbox.collect() {
-        Ok(inner) => ended.inner = inner,
-        Err(error) => ended.inner_unknown = Some(error),
-    }
+    ended.inner = mailbox.collect();
     Ok(ended)
 }
 

@@ -6,12 +6,12 @@ use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 
 /// A file's text: UTF-8, unless a byte-order mark says UTF-16. Bad bytes become U+FFFD.
 pub fn text(bytes: &[u8]) -> Cow<'_, str> {
-    decode(bytes, Encoding::for_bom(bytes).unwrap_or((UTF_8, 0)))
+    UTF_8.decode(bytes).0
 }
 
 /// As [`text`], for a YAML or XML document, which may be UTF-16 without a mark.
 pub fn document(bytes: &[u8]) -> Cow<'_, str> {
-    decode(bytes, of_document(bytes))
+    of_document(bytes).0.decode(bytes).0
 }
 
 /// The encoding of a YAML or XML document, and the length of its byte-order mark.
@@ -24,20 +24,6 @@ pub fn of_document(bytes: &[u8]) -> (&'static Encoding, usize) {
         [0, 1..=255, ..] => (UTF_16BE, 0),
         _ => (UTF_8, 0),
     })
-}
-
-/// `Encoding::decode` would link the tables of every legacy encoding into each guard.
-fn decode<'a>(bytes: &'a [u8], (encoding, mark): (&'static Encoding, usize)) -> Cow<'a, str> {
-    let bytes = &bytes[mark..];
-    if encoding == UTF_8 {
-        // The strict check is several times faster than the lossy one.
-        return str::from_utf8(bytes)
-            .map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed);
-    }
-    let unit = if encoding == UTF_16LE { u16::from_le_bytes } else { u16::from_be_bytes };
-    let (pairs, odd_byte) = bytes.as_chunks();
-    let units = pairs.iter().copied().map(unit).chain(odd_byte.iter().map(|_| 0xfffd));
-    String::from_utf16_lossy(&Vec::from_iter(units)).into()
 }
 
 #[cfg(test)]

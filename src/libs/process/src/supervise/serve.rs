@@ -11,9 +11,9 @@ use super::fork_server::ForkServer;
 use super::protocol::{self, Reply, Request, SERVE_FLAG};
 use super::supervisor;
 use super::tree::Tree;
-use crate::ci::Ci;
 use crate::program::Program;
-use crate::{QueryError, Signal, Step};
+use ci_guards_core::{QueryError, Signal};
+use ci_guards_step::Step;
 
 /// Runs the worker, if this process was started as one. A guard that starts a [`super::Worker`] calls
 /// this first in `main`, and exits with the code if there is one.
@@ -23,9 +23,7 @@ pub fn serve_worker() -> Option<ExitCode> {
 }
 
 fn serve() -> io::Result<()> {
-    // As under `--json`, both of a command's streams go to stderr.
-    let mut step = Step::new(Ci::None, true);
-    step.is_silent = true;
+    let step = Step::for_worker();
     step.signals.listen()?;
     let (sender, requests) = mpsc::channel();
     let signals = step.signals.clone();

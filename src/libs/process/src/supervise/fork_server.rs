@@ -10,7 +10,8 @@ use serde_json::json;
 
 use super::protocol;
 use crate::program::Program;
-use crate::{Fault, QueryError, Step, text};
+use ci_guards_core::{Fault, QueryError, text};
+use ci_guards_step::Step;
 
 const FORK_TIME: Duration = Duration::from_secs(60);
 

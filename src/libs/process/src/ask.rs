@@ -6,10 +6,11 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use super::Program;
-use super::queries::queries;
-use crate::signal::TICK;
-use crate::{Call, Fault, Halt, QueryError, Signal};
+use crate::program::Program;
+use crate::queries::queries;
+use ci_guards_core::{Fault, Halt, QueryError, Signal};
+use ci_guards_step::Call;
+use ci_guards_step::TICK;
 
 const STDOUT_CAP: usize = 64 << 20;
 /// A line for each of tens of thousands of items still fits.
@@ -19,7 +20,6 @@ const STDERR_LINGER: Duration = Duration::from_millis(500);
 
 /// All that a program printed before it exited 0.
 #[derive(Debug, Clone, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Reply {
     /// Its stdout.
     pub stdout: Vec<u8>,
@@ -29,7 +29,6 @@ pub struct Reply {
 
 /// All that a program printed, however it ended. It is an answer only if the output itself proves that.
 #[derive(Debug, Clone, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Attempt {
     /// Its stdout.
     pub stdout: Vec<u8>,
@@ -189,7 +188,7 @@ impl Capture {
                 return Ok(status);
             }
             if call.is_over() {
-                return Err(Stop::Fault(Fault::TimedOut(call.limit)));
+                return Err(Stop::Fault(Fault::TimedOut(call.limit())));
             }
             if self.stdout.closed && self.stderr.closed {
                 thread::sleep(nap);
@@ -245,7 +244,7 @@ fn read_in_thread(
 #[cfg(all(test, unix))]
 mod tests {
     use super::*;
-    use crate::Step;
+    use ci_guards_step::Step;
 
     const AMPLE: Duration = Duration::from_secs(30);
 
@@ -253,7 +252,7 @@ mod tests {
         let step = Step::for_test();
         program.ask(Call::within(&step, limit)).map_err(|halt| match halt {
             Halt::Query(error) => (error.fault, error.said),
-            Halt::Signal(signal) => panic!("{signal}"),
+            other => panic!("{other}"),
         })
     }
 

@@ -46,8 +46,19 @@ impl State {
     }
 
     /// Whether a pipeline may carry on as if all were well.
-    pub(crate) fn reassures(self) -> bool {
+    pub fn reassures(self) -> bool {
         matches!(self, Self::Ok | Self::ConfirmedEmpty)
+    }
+
+    /// Where the parts of a run differ, the one with the highest rank decides.
+    pub fn rank(self) -> u8 {
+        match self {
+            Self::Ok => 0,
+            Self::ConfirmedEmpty => 1,
+            Self::Failed | Self::Usage => 2,
+            Self::QueryFailed => 3,
+            Self::Interrupted(_) => 4,
+        }
     }
 }
 

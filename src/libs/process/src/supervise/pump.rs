@@ -11,9 +11,9 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 use rustix::stdio::{stderr, stdout};
 
-use crate::Step;
-use crate::console::Content;
-use crate::outlet::{Sent, Stream};
+use ci_guards_step::Content;
+use ci_guards_step::Step;
+use ci_guards_step::{Sent, Stream};
 
 /// Four times the default: fewer wake-ups, and still small enough for the processor's cache.
 const PIPE_BYTES: usize = 256 * 1024;

@@ -1,0 +1,10 @@
+//! The one place that starts other programs: as a query, or as the user's own wrapped command.
+
+mod ask;
+mod program;
+mod queries;
+#[cfg(target_os = "linux")]
+pub mod supervise;
+
+pub use ask::{Attempt, Reply};
+pub use program::Program;
