@@ -45,9 +45,9 @@ pub fn run(args: Args, step: &Step) -> Report {
                 return Report::usage(problem);
             }
             match Client::within(&args.ssh, until_deadline()) {
-                Ok(Ok(client)) => (wait.clone().tries(2).retry(|call| client.prepare(host, call)))
+                Ok(client) => (wait.clone().tries(2).retry(|call| client.prepare(host, call)))
                     .and_then(|_| client.run(host, &script, until_deadline())),
-                Ok(Err(problem)) => return Report::usage(problem),
+                Err(Halt::Usage(problem)) => return Report::usage(problem),
                 Err(halt) => Err(halt),
             }
         }

@@ -23,8 +23,7 @@ pub fn run(args: Args, step: &Step) -> Report {
     let wait = Wait::new(step, args.timeout, Duration::from_secs(1));
     let until_deadline = || Call::within(step, wait.left() + Duration::from_secs(1));
     let client = match Client::within(&args.ssh, until_deadline()) {
-        Ok(Ok(client)) => client,
-        Ok(Err(problem)) => return Report::usage(problem),
+        Ok(client) => client,
         Err(halt) => return Report::halted(&halt, "could not read ssh's settings"),
     };
     let hosts =

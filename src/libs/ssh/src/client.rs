@@ -1,7 +1,7 @@
 //! Runs ssh with the guard's settings, and adapts them to each host.
 
 use std::collections::{BTreeSet, HashMap};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use ci_guards_core::{Fault, Halt, QueryError};
 use ci_guards_process::Program;
@@ -15,7 +15,7 @@ use crate::{Destination, Reading, Stage, Trouble, words};
 /// The user's ssh, with the keys and settings of one guard.
 #[derive(Debug)]
 pub struct Client {
-    settings: Arc<Settings>,
+    settings: Settings,
     per_host: Mutex<PerHost>,
 }
 
@@ -62,18 +62,11 @@ fn destination(host: &str) -> Result<Destination, QueryError> {
 }
 
 impl Client {
-    /// The error is a message for the user. This blocks on an `--ssh-config` that is an idle pipe.
-    pub fn new(flags: &Flags) -> Result<Self, String> {
-        Self::with(Settings::new(flags)?.into()).map_err(|error| error.in_full())
-    }
-
-    /// As [`Self::new`], with a deadline.
-    pub fn within(flags: &Flags, call: Call) -> Result<Result<Self, String>, Halt> {
+    /// Reads the flags and variables. `--ssh-config` may be a pipe, so this has a deadline.
+    pub fn within(flags: &Flags, call: Call) -> Result<Self, Halt> {
         let flags = flags.clone();
-        call.in_thread("--ssh-config", move || Self::new(&flags))
-    }
-
-    fn with(settings: Arc<Settings>) -> Result<Self, QueryError> {
+        let settings = call.in_thread("--ssh-config", move || Settings::new(&flags))?;
+        let settings = settings.map_err(Halt::Usage)?;
         let per_host = PerHost {
             file: MemoryFile::new(&settings.text).map_err(unwritable)?,
             routes: HashMap::new(),
@@ -124,24 +117,6 @@ impl Client {
             per_host.write(&self.settings)?;
         }
         Ok(route)
-    }
-
-    /// Makes these routes accept a new host and refuse a changed key, where the user's settings do not.
-    pub fn tighten(&mut self, routes: &[Route]) -> Result<(), QueryError> {
-        *self = self.tightened(routes)?;
-        Ok(())
-    }
-
-    /// As [`Self::tighten`], in a second client.
-    pub fn tightened(&self, routes: &[Route]) -> Result<Self, QueryError> {
-        let client = Self::with(self.settings.clone())?;
-        let mut per_host = client.per_host();
-        for route in routes {
-            per_host.add_corrections(route);
-        }
-        per_host.write(&self.settings)?;
-        drop(per_host);
-        Ok(client)
     }
 
     /// Takes the `stderr` of a failed login to a prepared host, and returns whether to log in again
