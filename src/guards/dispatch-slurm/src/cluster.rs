@@ -57,12 +57,12 @@ pub(crate) fn unless_signalled<T>(
 }
 
 /// Turns an error about an unusable file into a usage error. An outage stays a query error.
-pub(crate) fn as_usage(flag: &str, halt: Halt) -> SetupError {
+pub(crate) fn as_usage(flag: &str, halt: Halt) -> Halt {
     match halt {
         Halt::Query(error) if !is_outage(&error) && !error.fault.is_permanent() => {
-            format!("{flag}: {}", error.in_full()).into()
+            Halt::Usage(format!("{flag}: {}", error.in_full()))
         }
-        halt => halt.into(),
+        halt => halt,
     }
 }
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use ci_guards_core::{Answer, Halt, State};
 use ci_guards_host::{Here, Host};
-use ci_guards_slurm::{Access, Owner, SetupError, Tag};
+use ci_guards_slurm::{Access, Owner, Tag};
 use ci_guards_step::{Call, Report, Step};
 
 use crate::args::{JobArgs, RunArgs};
@@ -31,16 +31,15 @@ pub(crate) fn run(
     access: &Access,
     timeout: Duration,
     step: &Step,
-) -> Result<Report, SetupError> {
+) -> Result<Report, Halt> {
     step.reserve_stdout();
     if kind == JobKind::Hold && access.login().is_some() {
-        return Err(
+        return Err(Halt::Usage(
             "hold runs its command here, which needs Slurm on this machine: use run with --login"
-                .to_owned()
-                .into(),
-        );
+                .to_owned(),
+        ));
     }
-    transfer::check_globs(&run.fetch)?;
+    transfer::check_globs(&run.fetch).map_err(Halt::Usage)?;
     let call = || Call::within(step, timeout.max(Duration::from_secs(1)));
     let sent = run.send.clone();
     let members = call().in_thread("--send", move || transfer::members(&sent))??;
@@ -48,7 +47,7 @@ pub(crate) fn run(
 
     let connection = Connection::open(access, timeout, step)?;
     let cluster = &connection.cluster(timeout, step);
-    cluster.slurm.check_one_cluster("SBATCH_CLUSTERS")?;
+    cluster.slurm.check_one_cluster("SBATCH_CLUSTERS").map_err(Halt::Usage)?;
     let description = Description::new(Sources {
         kind,
         job,
@@ -56,7 +55,8 @@ pub(crate) fn run(
         script,
         variables: cluster.slurm.variables(),
         timeout,
-    })?;
+    })
+    .map_err(Halt::Usage)?;
     description.warnings.iter().for_each(|warning| step.warn(warning));
     description.cluster.iter().for_each(|name| cluster.slurm.use_cluster(name));
     if kind == JobKind::Run && description.script.is_none() {
@@ -82,7 +82,7 @@ pub(crate) fn run(
         step.clean_up(|| {
             folder.remove(&cluster.until(std::time::Instant::now() + Duration::from_secs(2)))
         });
-        return Err(halt.into());
+        return Err(halt);
     }
 
     let mut state = machine::State::new(description.policy.clone(), &id);
@@ -106,12 +106,12 @@ fn send(cluster: &Cluster, folder: &Folder, members: &[OsString]) -> Result<(), 
     cluster.host().login().map_or(Ok(()), |_| transfer::send(cluster, folder, members))
 }
 
-fn read_script(path: &Path, call: Call) -> Result<Script, SetupError> {
+fn read_script(path: &Path, call: Call) -> Result<Script, Halt> {
     let bytes =
         Here.read_whole(path, MOST_SCRIPT_MIB, call).and_then(|bytes| Ok(bytes.or_missing(path)?));
     let bytes = bytes.map_err(|halt| as_usage("--script", halt))?;
-    Ok(Script::parse(&bytes)
-        .map_err(|problem| format!("--script {}: {problem}", path.display()))?)
+    Script::parse(&bytes)
+        .map_err(|problem| Halt::Usage(format!("--script {}: {problem}", path.display())))
 }
 
 /// Looks at the command's first words, and at the files that they name.

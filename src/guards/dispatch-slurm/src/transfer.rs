@@ -11,7 +11,6 @@ use std::time::Duration;
 use ci_guards_core::{Answer, Fault, Halt, QueryError, files, text};
 use ci_guards_host::Command;
 use ci_guards_process::Program;
-use ci_guards_slurm::SetupError;
 use ci_guards_step::Call;
 
 use crate::cluster::Cluster;
@@ -63,19 +62,18 @@ pub(crate) fn check_globs(globs: &[String]) -> Result<(), String> {
 }
 
 /// tar's arguments for these paths. One outside the working folder arrives under its last name.
-pub(crate) fn members(paths: &[PathBuf]) -> Result<Vec<OsString>, SetupError> {
+pub(crate) fn members(paths: &[PathBuf]) -> Result<Vec<OsString>, Halt> {
     let real = |path: &Path| Ok::<_, QueryError>(files::real_path(path)?.found());
     let here = files::real_path(".".as_ref())?.or_missing(".".as_ref())?;
     let mut words = Vec::new();
     for path in paths {
-        let target =
-            real(path)?.ok_or(format!("--send {}: there is no such file", path.display()))?;
+        let target = real(path)?
+            .ok_or(Halt::Usage(format!("--send {}: there is no such file", path.display())))?;
         if target.components().any(is_git) {
-            return Err(format!(
+            return Err(Halt::Usage(format!(
                 "--send {}: .git holds the checkout's token, and is never sent",
                 path.display()
-            )
-            .into());
+            )));
         }
         let (base, name) =
             match (target.strip_prefix(&here), target.parent().zip(target.file_name())) {
@@ -83,7 +81,10 @@ pub(crate) fn members(paths: &[PathBuf]) -> Result<Vec<OsString>, SetupError> {
                 (Ok(inside), _) => (&*here, inside),
                 (_, Some((parent, name))) => (parent, Path::new(name)),
                 _ => {
-                    return Err(format!("--send {}: name a folder below it", path.display()).into());
+                    return Err(Halt::Usage(format!(
+                        "--send {}: name a folder below it",
+                        path.display()
+                    )));
                 }
             };
         // A closing "." makes tar follow a link that the user named.

@@ -94,3 +94,12 @@ impl From<QueryError> for SetupError {
         Self::Halt(error.into())
     }
 }
+
+impl From<SetupError> for Halt {
+    fn from(error: SetupError) -> Self {
+        match error {
+            SetupError::Usage(problem) => Self::Usage(problem),
+            SetupError::Halt(halt) => halt,
+        }
+    }
+}

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use ci_guards_core::Halt;
 use ci_guards_host::quoted;
-use ci_guards_slurm::{SetupError, Tag};
+use ci_guards_slurm::Tag;
 
 pub(crate) use self::attempt::Attempt;
 use crate::cluster::{Cluster, as_usage};
@@ -37,18 +37,17 @@ impl Folder {
         cluster: &Cluster,
         shared_dir: Option<&Path>,
         id: &str,
-    ) -> Result<Self, SetupError> {
+    ) -> Result<Self, Halt> {
         let unusable = |halt| as_usage("could not write to the shared folder", halt);
         let given = place::shared_dir(cluster, shared_dir);
         let shared =
             cluster.on_host(|host, call| host.ensure_folder(given, call)).map_err(unusable)?;
         let parent = place::beyond_git_clean(cluster, &shared)?.unwrap_or(shared);
         if parent.to_str().is_none_or(|path| path.contains(['\\', '\r', '\n'])) {
-            return Err(format!(
+            return Err(Halt::Usage(format!(
                 "Slurm cannot write a log below {}: give another --shared-dir",
                 parent.display()
-            )
-            .into());
+            )));
         }
         let path = parent.join(format!("{PREFIX}{id}"));
         // The name is new, so it is taken only by a try whose reply was lost.
