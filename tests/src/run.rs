@@ -1,14 +1,20 @@
-//! Runs a program with a cap on its output and its time, and asserts on the result.
+//! Runs a program with a cap on its output and its time, and asserts on the result with `assert_cmd`.
+//!
+//! `assert_cmd::Command` does not start it, because that keeps output without a limit and cannot
+//! show it or send a signal before the end.
 
 use std::ffi::{OsStr, OsString};
 use std::io::Read;
 use std::os::unix::process::ExitStatusExt;
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Command, ExitStatus, Output, Stdio};
 use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 use std::{env, fmt};
 
+use assert_cmd::assert::{Assert, OutputAssertExt};
+use predicates::prelude::*;
+use predicates::str::contains;
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 
@@ -92,13 +98,8 @@ pub struct Running {
 impl Running {
     #[track_caller]
     pub fn await_text(&self, text: &str) -> &Self {
-        let printed = || self.stdout.text().contains(text) || self.stderr.text().contains(text);
-        assert!(
-            comes_true(printed),
-            "gave up waiting until {} prints {text:?}\n{}",
-            self.label,
-            quoted(&self.stdout.text(), &self.stderr.text())
-        );
+        comes_true(|| self.so_far(ExitStatus::default()).log().contains(text));
+        self.so_far(ExitStatus::default()).expect_text(text);
         self
     }
 
@@ -126,13 +127,17 @@ impl Running {
         let took = self.started.elapsed();
         let closed = || self.stdout.reader.is_finished() && self.stderr.reader.is_finished();
         eventually(&format!("the children of {} let go of its output", self.label), closed);
-        let code = status.code().unwrap_or_else(|| -status.signal().unwrap());
+        Run { took, ..self.so_far(status) }
+    }
+
+    fn so_far(&self, status: ExitStatus) -> Run {
         Run {
-            code,
+            code: status.code().unwrap_or_else(|| -status.signal().unwrap()),
             stdout: self.stdout.text(),
             stderr: self.stderr.text(),
-            took,
-            label: self.label,
+            took: self.started.elapsed(),
+            status,
+            label: self.label.clone(),
         }
     }
 }
@@ -144,6 +149,7 @@ pub struct Run {
     pub stdout: String,
     pub stderr: String,
     pub took: Duration,
+    status: ExitStatus,
     label: String,
 }
 
@@ -152,21 +158,35 @@ impl Run {
         format!("{}\n{}", self.stdout, self.stderr)
     }
 
+    /// For any other predicate, as in `run.assert().stderr(is_empty())`.
+    pub fn assert(&self) -> Assert {
+        self.assert_on(self.stdout.clone(), self.stderr.clone())
+    }
+
+    fn assert_on(&self, stdout: String, stderr: String) -> Assert {
+        let output = Output { status: self.status, stdout: stdout.into(), stderr: stderr.into() };
+        let context = format!("{}: exit {} after {:.1?}", self.label, self.code, self.took);
+        output.assert().append_context("command", context)
+    }
+
     #[track_caller]
     pub fn expect_exit(&self, code: i32) -> &Self {
-        assert!(self.code == code, "expected exit {code} from {self}");
+        match code {
+            0.. => drop(self.assert().code(code)),
+            _ => assert_eq!(self.status.signal(), Some(-code), "{self}"),
+        }
         self
     }
 
     #[track_caller]
     pub fn expect_text(&self, text: &str) -> &Self {
-        assert!(self.log().contains(text), "expected {text:?} from {self}");
+        self.assert_on(self.log(), String::new()).stdout(contains(text));
         self
     }
 
     #[track_caller]
     pub fn expect_no_text(&self, text: &str) -> &Self {
-        assert!(!self.log().contains(text), "did not expect {text:?} from {self}");
+        self.assert_on(self.log(), String::new()).stdout(contains(text).not());
         self
     }
 
@@ -192,20 +212,6 @@ impl Run {
 
 impl fmt::Display for Run {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { code, stdout, stderr, took, label } = self;
-        write!(f, "{label}: exit {code} after {took:.1?}\n{}", quoted(stdout, stderr))
+        write!(f, "{}", self.assert())
     }
-}
-
-/// Keeps both ends of a long stream, because a guard's verdict comes last.
-fn quoted(stdout: &str, stderr: &str) -> String {
-    const KEPT: usize = 8000;
-    let [stdout, stderr] = [stdout, stderr].map(|text| {
-        if text.len() <= 2 * KEPT {
-            return text.to_owned();
-        }
-        let (start, end) = (&text.as_bytes()[..KEPT], &text.as_bytes()[text.len() - KEPT..]);
-        format!("{}\n[…]\n{}", String::from_utf8_lossy(start), String::from_utf8_lossy(end))
-    });
-    format!("-- stdout\n{stdout}\n-- stderr\n{stderr}")
 }

@@ -177,10 +177,12 @@ fn a_lock_above_protects_all_below_and_this_runs_own_machines_stay() {
 fn a_vm_from_an_earlier_step_of_the_job_stays() {
     let (arm, runner) = (full(), Sandbox::default());
     begin_step(&runner);
-    let created = humantime::format_rfc3339(SystemTime::now()).to_string();
+    let now = SystemTime::now();
+    let created = humantime::format_rfc3339(now).to_string();
     arm.world().named("newer")["properties"]["timeCreated"] = json!(created);
     // A file's times are coarser than the clock.
-    std::thread::sleep(Duration::from_millis(50));
+    let file_time = || runner.write("clock", "x").metadata().unwrap().modified().unwrap();
+    ci_guards_tests::eventually("a new file is younger than the VM", || file_time() > now);
     let run = command(&arm, &runner, "list --min-age=0")
         .env("GITHUB_EVENT_PATH", begin_step(&runner))
         .run();
