@@ -1,6 +1,6 @@
 // The archive in which a task carries its binaries. `scripts/release` packs it, and the handler
 // unpacks it. It is one brotli stream, so that code which the binaries share is stored once: a line
-// of JSON that lists the files, and then their bytes.
+// of JSON that lists the files, and then their filtered bytes.
 'use strict';
 
 const { createHash, randomUUID } = require('node:crypto');
@@ -9,9 +9,11 @@ const path = require('node:path');
 const { promisify } = require('node:util');
 const zlib = require('node:zlib');
 
-/** @typedef {{ version: number, files: { name: string, size: number, sha256: string }[] }} Listing */
+const filters = require('./filters.js');
 
-const VERSION = 1;
+/** @typedef {{ version: number, files: { name: string, size: number, sha256: string, parts: filters.Part[] }[] }} Listing */
+
+const VERSION = 2;
 const MOST_BYTES = 1 << 28;
 
 /** @type {(bytes: Buffer) => string} */
@@ -26,7 +28,11 @@ function pack(files) {
   /** @type {Listing} */
   const listing = {
     version: VERSION,
-    files: contents.map((bytes, n) => ({ name: path.basename(files[n]), size: bytes.length, sha256: sha256(bytes) })),
+    files: contents.map((bytes, n) => {
+      const file = { name: path.basename(files[n]), size: bytes.length, sha256: sha256(bytes), parts: filters.partsOf(bytes) };
+      filters.apply(bytes, file.parts, false);
+      return file;
+    }),
   };
   const { BROTLI_PARAM_LGWIN, BROTLI_MAX_WINDOW_BITS } = zlib.constants;
   return promisify(zlib.brotliCompress)(Buffer.concat([Buffer.from(`${JSON.stringify(listing)}\n`), ...contents]), {
@@ -47,6 +53,7 @@ function read(archive) {
   if (listing.version !== VERSION) throw new Error(`its format is version ${listing.version}, not ${VERSION}`);
   return listing.files.map((file) => {
     const bytes = whole.subarray(end, (end += file.size));
+    filters.apply(bytes, file.parts, true);
     if (sha256(bytes) !== file.sha256) throw new Error(`${file.name} does not match its checksum`);
     return { name: path.basename(file.name), bytes };
   });

@@ -70,7 +70,7 @@ impl Task {
     fn without_binaries(name: &str) -> Self {
         let sandbox = Sandbox::default();
         let folder = sandbox.folder("task");
-        let files = [&format!("{name}/task.json"), "handler.js", "binaries.js"];
+        let files = [&format!("{name}/task.json"), "handler.js", "binaries.js", "filters.js"];
         let mut copy = command("cp");
         copy.current_dir(repo().join("tasks")).args(files).arg(&folder).run().expect_exit(0);
         Self { folder, sandbox }

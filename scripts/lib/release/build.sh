@@ -1,5 +1,7 @@
-# shellcheck shell=bash
+# shellcheck shell=bash disable=SC2154 # `scratch` is scripts/release's.
 # Builds static binaries into dist/, as GUARD-ARCH-linux.
+
+PACK_RELOCATIONS=-Clink-arg=-Wl,-z,pack-relative-relocs
 
 has_target() { [[ -d $(rustc --print target-libdir --target "$1") ]]; }
 
@@ -24,6 +26,13 @@ use_toolchain_for() {
   has_target "$1" || rustup target add "$1"
 }
 
+# Packed, a relocation takes about one bit in place of 24 bytes. An older C library crashes on them.
+can_pack_relocations() {
+  [[ $1 == "$HOSTTYPE"-* ]] &&
+    rustc - --target "$1" -Ctarget-feature=+crt-static "$PACK_RELOCATIONS" -o "$scratch/probe" <<<'fn main() { println!() }' &&
+    "$scratch/probe"
+} &>/dev/null
+
 build_for() (
   local target=$1 guard flags
   use_toolchain_for "$target"
@@ -31,6 +40,7 @@ build_for() (
   printf -v flags '%s\x1f' -Ctarget-feature=+crt-static "--remap-path-prefix=$PWD=." \
     "--remap-path-prefix=${CARGO_HOME:-$HOME/.cargo}=cargo" "--remap-path-prefix=$CARGO_TARGET_DIR=target" \
     "--remap-path-prefix=$(rustc --print sysroot)=rust"
+  ! can_pack_relocations "$target" || flags+=$PACK_RELOCATIONS$'\x1f'
   export CARGO_ENCODED_RUSTFLAGS=${flags%?} CC_SHELL_ESCAPED_FLAGS=1
   export TARGET_CFLAGS="'-ffile-prefix-map=${CARGO_HOME:-$HOME/.cargo}=cargo'"
   export HOST_CFLAGS=$TARGET_CFLAGS

@@ -60,7 +60,7 @@ async function stageTask(guard, name) {
     helpUrl: `${repository}/blob/main/docs/${guard}.md`,
     version: { Major, Minor, Patch },
   });
-  for (const file of ['handler.js', 'binaries.js']) fs.copyFileSync(`tasks/${file}`, path.join(folder, file));
+  for (const file of ['handler.js', 'binaries.js', 'filters.js']) fs.copyFileSync(`tasks/${file}`, path.join(folder, file));
   const files = [guard, ...carriedBy(guard)].map((carried) => `dist/${carried}-${architecture}-linux`);
   fs.writeFileSync(path.join(folder, `binaries-${architecture}-linux.br`), await binaries.pack(files));
 }

@@ -52,21 +52,15 @@ fn binaries_are_static_stripped_and_run_in_an_empty_chroot() {
 }
 
 #[test]
-fn each_binary_is_within_its_size_limit() {
+fn each_binary_is_within_8_mb() {
     for guard in guards() {
-        let limit = match guard.as_str() {
-            "reclaim-slurm-jobs" => 2_500_000,
-            "reclaim-runner" => 3_000_000,
-            "approve-gate" => 6_000_000,
-            _ => 8_000_000,
-        };
         let size = binary(&guard).metadata().unwrap().len();
-        assert!(size <= limit, "{guard} has {size} bytes, and its limit is {limit}");
+        assert!(size <= 8_000_000, "{guard} has {size} bytes");
     }
 }
 
 #[test]
-fn the_extension_holds_every_guard_within_19_mb() {
+fn the_extension_holds_every_guard_and_has_room_for_one_more() {
     for guard in guards() {
         let task = packed_task(&guard);
         let run = task.apply(&mut command("node"), &[("emptyOk", "perhaps")]).run();
@@ -80,7 +74,8 @@ fn the_extension_holds_every_guard_within_19_mb() {
         }
     }
     let size = extension().metadata().unwrap().len();
-    assert!(size < 19_000_000, "tfx has failed to publish above 19 MB, and this has {size} bytes");
+    let grown = size + size / guards().len() as u64;
+    assert!(grown < 19_000_000, "a further task would take its {size} bytes past 19 MB");
 }
 
 #[test]

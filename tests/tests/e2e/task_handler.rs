@@ -69,10 +69,34 @@ fn a_damaged_archive_unpacks_nothing() {
     };
     edit("echo carried", "echo changed");
     refused("does not match its checksum");
-    edit(r#""version":1"#, r#""version":2"#);
-    refused("its format is version 2");
+    edit(r#""version":2"#, r#""version":3"#);
+    refused("its format is version 3");
     fs::write(task.archive(), &archive[..archive.len() - 9]).unwrap();
     refused("unexpected end of file");
+}
+
+#[test]
+fn the_filters_shrink_a_real_program_and_restore_any_bytes() {
+    let script = "
+        const [binaries, filters] = ['./binaries.js', './filters.js'].map((file) => require(file));
+        const [program, archive] = process.argv.slice(1), bytes = fs.readFileSync(program);
+        for (const filter of ['x86', 'arm', 'pairs', 'frames']) {
+          for (const start of [0, 4097, bytes.length >> 1]) {
+            for (const length of [0, 1, 5, 17, 30001]) {
+              const [copy, parts] = [Buffer.from(bytes), [{ filter, start, end: start + length }]];
+              for (const undo of [false, true]) filters.apply(copy, parts, undo);
+              assert(copy.equals(bytes), JSON.stringify(parts));
+            }
+          }
+        }
+        binaries.pack([program]).then((packed) => {
+          fs.writeFileSync(archive, packed);
+          assert(binaries.read(archive)[0].bytes.equals(bytes));
+          assert(packed.length < 0.98 * zlib.brotliCompressSync(bytes).length);
+        });";
+    let (task, mut node) = (task(), command("node"));
+    node.current_dir(&task.folder).args(["-e", script, "/bin/ls"]).arg(task.archive());
+    node.run().expect_exit(0);
 }
 
 #[test]
