@@ -81,9 +81,6 @@ jobs:
     if: fromJSON(needs.plan.outputs.tiers).compat
     runs-on: ubuntu-24.04
     timeout-minutes: 45
-    env:
-      # cargo-semver-checks reads the rustdoc JSON of only a few Rust versions.
-      RUSTUP_TOOLCHAIN: 1.95.0
     steps:
       - uses: actions/checkout@de0fac2e4500dabe0009e67214ff5f5447ce83dd # v6.0.2
         with:

@@ -2,7 +2,7 @@
 # Sourced by the developer scripts: moves to the repository and puts its tools on PATH.
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/../.."
-printf -v tools '%s/bin:' "$PWD"/.tools/{conda,rust,node,nextest,zizmor,deny,semver-checks,mutants,fuzz}
+printf -v tools '%s/bin:' "$PWD"/.tools/{conda,rust,node,nextest,zizmor,deny,mutants,fuzz}
 export PATH=$tools$PWD/node_modules/.bin:$PATH:/usr/sbin:/sbin
 export CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-$PWD/target}
 
