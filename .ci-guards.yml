@@ -11,7 +11,7 @@ tiers:
   compat:
     paths: [src, Cargo.*, scripts]
   release:
-    paths: [src, Cargo.*, deny.toml, package*.json, scripts, tasks, completions]
+    paths: [src, Cargo.*, deny.toml, package*.json, scripts, tasks]
     drafts: false
   slow:
     events: [schedule, manual]

@@ -26,9 +26,7 @@ copy_binaries() {
 pack_archive() {
   local top=$scratch/archive-$1/ci-guards
   copy_binaries "$1" "$top/bin"
-  install -Dm644 -t "$top/share/bash-completion/completions" completions/bash/*
-  install -Dm644 -t "$top/share/zsh/site-functions" completions/zsh/*
-  install -Dm644 -t "$top/share/fish/vendor_completions.d" completions/fish/*
+  cp -R "$scratch/share" "$top"
   install -Dm644 -t "$top/share/doc/ci-guards" README.md LICENSE-* "$scratch/NOTICES"
   tar --create --directory "${top%/*}" --sort name --mtime $FIXED_TIME --owner 0 --group 0 --numeric-owner \
     --mode a+rX,go-w ci-guards | gzip -9 --no-name >"dist/ci-guards-$(setting version)-$1-linux.tar.gz"
@@ -76,6 +74,7 @@ pack() {
   done
   rm -f dist/*.vsix dist/*.tar.gz dist/SHA256SUMS
   node scripts/lib/release/notices.js >"$scratch/NOTICES"
+  cargo xtask completions "$scratch/share"
   for architecture in $(architectures); do
     pack_archive "$architecture"
     pack_extension "$architecture"

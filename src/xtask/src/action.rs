@@ -3,8 +3,7 @@
 use ci_guards_step::interface::Interface;
 use serde_json::Value;
 
-use crate::NOTICE;
-use crate::reference::input_help;
+use crate::wording::{NOTICE, input_help};
 
 pub fn for_guard(guard: &Interface, folder: &str) -> String {
     let (mut inputs, mut env, mut outputs) = (String::new(), String::new(), String::new());

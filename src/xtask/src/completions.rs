@@ -4,15 +4,13 @@ use ci_guards_step::interface::{Interface, Kind, Parameter};
 use clap::{Arg, ArgAction, Command, ValueHint};
 use clap_complete::Shell;
 
-use crate::NOTICE;
-
-/// Each shell's path and script.
+/// Each shell's path below a prefix's `share` folder, and its script.
 pub fn for_guard(guard: &Interface) -> [(String, String); 3] {
     let name = &guard.name;
     let files = [
-        (Shell::Bash, name.clone()),
-        (Shell::Fish, format!("{name}.fish")),
-        (Shell::Zsh, format!("_{name}")),
+        (Shell::Bash, format!("bash-completion/completions/{name}")),
+        (Shell::Fish, format!("fish/vendor_completions.d/{name}.fish")),
+        (Shell::Zsh, format!("zsh/site-functions/_{name}")),
     ];
     files.map(|(shell, file)| {
         let mut script = Vec::new();
@@ -25,8 +23,7 @@ pub fn for_guard(guard: &Interface) -> [(String, String); 3] {
         } else {
             script.into_owned()
         };
-        // zsh wants its own comment on the first line.
-        (format!("completions/{shell}/{file}"), format!("{script}# {NOTICE}\n"))
+        (file, script)
     })
 }
 

@@ -6,36 +6,49 @@ mod reference;
 mod schema;
 mod task;
 mod tree;
+mod wording;
 mod workspace;
 
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
-use clap::Parser;
+use clap::{Parser, Subcommand};
 
 use tree::Files;
 use workspace::Workspace;
 
-const NOTICE: &str = "Written by `cargo xtask generate`. Do not edit.";
-
 #[derive(Parser)]
+struct Args {
+    /// The workspace, if it is not the one around the working folder
+    #[arg(long, global = true, value_name = "DIR", default_value = ".")]
+    root: PathBuf,
+    #[command(subcommand)]
+    task: Task,
+}
+
+#[derive(Subcommand)]
 enum Task {
-    /// Write the actions, the tasks, the shell completions and the flag reference
+    /// Write the actions, the tasks and the flag reference
     Generate {
         /// Change nothing, and fail if a file is not current
         #[arg(long)]
         check: bool,
-        /// The workspace, if it is not the one around the working folder
-        #[arg(long, value_name = "DIR", default_value = ".")]
-        root: PathBuf,
     },
+    /// Write the completions for bash, zsh and fish below a folder such as ~/.local/share
+    Completions { share: PathBuf },
     /// Draw the coloured text on stdin as an SVG file
     Picture { file: PathBuf },
 }
 
 fn main() -> Result<()> {
-    match Task::parse() {
-        Task::Generate { check, root } => update(check, &root),
+    let Args { root, task } = Args::parse();
+    match task {
+        Task::Generate { check } => update(check, &root),
+        Task::Completions { share } => {
+            let guards = Workspace::read(&root)?.guards;
+            let mut scripts = guards.iter().flat_map(completions::for_guard);
+            scripts.try_for_each(|(path, script)| tree::create(&share.join(path), &script))
+        }
         Task::Picture { file } => {
             let text = std::io::read_to_string(std::io::stdin())?;
             Ok(std::fs::write(file, anstyle_svg::Term::new().render_svg(&text))?)
@@ -68,9 +81,6 @@ fn generate(workspace: &Workspace) -> Result<Files> {
         }
         add(format!("tasks/{}/task.json", task::name(guard)), task::definition(guard, workspace)?)?;
         add(format!("docs/reference/{}.md", guard.name), reference::page(guard, workspace))?;
-        for (path, script) in completions::for_guard(guard) {
-            add(path, script)?;
-        }
     }
     add("docs/reference/ci-guards.schema.json".to_owned(), schema::settings(&workspace.guards)?)?;
     add("action.yml".to_owned(), action::root(&workspace.guards))?;

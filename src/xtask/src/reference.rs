@@ -1,10 +1,11 @@
-//! The flag reference, and the help text of the wrappers' inputs.
+//! The flag reference.
 
 use ci_guards_step::EmptyIs;
 use ci_guards_step::interface::{Interface, Kind, Parameter, camel_case};
 
 use crate::workspace::Workspace;
-use crate::{NOTICE, task};
+use crate::task;
+use crate::wording::{NOTICE, help};
 
 pub fn page(guard: &Interface, workspace: &Workspace) -> String {
     let name = &guard.name;
@@ -55,35 +56,6 @@ pub fn page(guard: &Interface, workspace: &Workspace) -> String {
         );
     }
     lines.join("\n") + "\n"
-}
-
-pub fn input_help(input: &Parameter) -> String {
-    match input.kind {
-        Kind::List => format!("{} One item per line.", help(input)),
-        Kind::TrailingCommand => format!("{} A script, run with `bash -eo pipefail`.", help(input)),
-        _ => help(input),
-    }
-}
-
-fn help(parameter: &Parameter) -> String {
-    let listed = |words: &[String]| format!("`{}`", words.join("`, `"));
-    let mut help = format!("{}.", parameter.help.trim_end_matches('.'));
-    if !parameter.choices.is_empty() {
-        help.push_str(&format!(" One of {}.", listed(&parameter.choices)));
-    }
-    match (&parameter.env, &parameter.default) {
-        (Some(env), Some(default)) => {
-            help.push_str(&format!(" Default: `{env}`, or else `{default}`."))
-        }
-        (Some(default), None) | (None, Some(default)) => {
-            help.push_str(&format!(" Default: `{default}`."))
-        }
-        (None, None) => {}
-    }
-    if !parameter.subcommands.is_empty() {
-        help.push_str(&format!(" For {}.", listed(&parameter.subcommands)));
-    }
-    help
 }
 
 fn syntax(parameter: &Parameter) -> String {

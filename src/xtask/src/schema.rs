@@ -4,7 +4,7 @@ use anyhow::Result;
 use ci_guards_step::interface::Interface;
 use serde_json::json;
 
-use crate::NOTICE;
+use crate::wording::NOTICE;
 
 pub fn settings(guards: &[Interface]) -> Result<String> {
     let mut schema = json!({

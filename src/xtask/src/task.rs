@@ -4,8 +4,7 @@ use anyhow::{Context, Result};
 use ci_guards_step::interface::{Interface, Kind, Parameter, camel_case};
 use serde_json::{Value, json};
 
-use crate::NOTICE;
-use crate::reference::input_help;
+use crate::wording::{NOTICE, input_help};
 use crate::workspace::Workspace;
 
 /// `reclaim-slurm-jobs` as `ReclaimSlurmJobs`. The handler turns it back.

@@ -6,6 +6,8 @@ use std::{fs, io};
 
 use anyhow::{Context, Result};
 
+use crate::wording::NOTICE;
+
 /// Contents by path from the workspace's root.
 pub type Files = BTreeMap<PathBuf, String>;
 
@@ -25,14 +27,19 @@ pub fn drift(root: &Path, files: &Files) -> Result<BTreeSet<PathBuf>> {
 pub fn write(root: &Path, files: &Files) -> Result<()> {
     for path in drift(root, files)? {
         let target = root.join(&path);
-        let done = match files.get(&path) {
-            Some(content) => fs::create_dir_all(target.parent().unwrap_or(root))
-                .and_then(|()| fs::write(&target, content)),
-            None => fs::remove_file(&target),
-        };
-        done.with_context(|| format!("could not update {}", path.display()))?;
+        match files.get(&path) {
+            Some(content) => create(&target, content)?,
+            None => fs::remove_file(&target)
+                .with_context(|| format!("could not remove {}", path.display()))?,
+        }
     }
     Ok(())
+}
+
+pub fn create(file: &Path, content: &str) -> Result<()> {
+    let made = file.parent().map_or(Ok(()), fs::create_dir_all);
+    made.and_then(|()| fs::write(file, content))
+        .with_context(|| format!("could not write {}", file.display()))
 }
 
 fn generated_on_disk(root: &Path) -> Result<BTreeSet<PathBuf>> {
@@ -42,9 +49,6 @@ fn generated_on_disk(root: &Path) -> Result<BTreeSet<PathBuf>> {
         ("actions", "action.yml"),
         ("tasks", "task.json"),
         ("docs/reference", ""),
-        ("completions/bash", ""),
-        ("completions/fish", ""),
-        ("completions/zsh", ""),
     ];
     for (folder, file) in places {
         if !root.join(folder).is_dir() {
@@ -54,7 +58,7 @@ fn generated_on_disk(root: &Path) -> Result<BTreeSet<PathBuf>> {
             let mut path = Path::new(folder).join(entry?.file_name());
             path.extend((!file.is_empty()).then_some(file));
             // JSON has no comments to hold the notice.
-            let ours = |content: String| file == "task.json" || content.contains(crate::NOTICE);
+            let ours = |content: String| file == "task.json" || content.contains(NOTICE);
             if root.join(&path).is_file() && read(&root.join(&path))?.is_some_and(ours) {
                 found.insert(path);
             }

@@ -6,13 +6,19 @@ use std::path::{Path, PathBuf};
 use ci_guards_tests::azure::{Task, asset, held_by, task_name};
 use ci_guards_tests::git::in_repository;
 use ci_guards_tests::{Sandbox, Start, cargo_variables, command, github, guards, read, repo};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 fn release(fork: &Path, word: &str) -> std::process::Command {
     let mut release = command(fork.join("scripts/release"));
-    release.arg(word).envs(cargo_variables());
+    // With the settings and the folder of this test's own build, xtask has nothing to compile.
+    let settings = std::env::vars().filter(|(name, _)| {
+        (name.starts_with("CARGO_") || name.starts_with("RUST"))
+            && !["CARGO_PKG_", "CARGO_MANIFEST_"].iter().any(|own| name.starts_with(own))
+    });
+    release.env("CARGO_TARGET_DIR", std::env::current_exe().unwrap().ancestors().nth(3).unwrap());
+    release.arg(word).envs(cargo_variables()).envs(settings);
     release
 }
 
@@ -31,8 +37,11 @@ fn committed_task(name: &str) -> Value {
 /// A copy of this repository that belongs to `lab`, with binaries in `dist/`.
 fn fork(sandbox: &Sandbox, architectures: &[&str]) -> PathBuf {
     let sources = "Cargo.toml Cargo.lock README.md LICENSE-MIT LICENSE-APACHE package-lock.json .gitignore \
-                   completions scripts src tasks tests/Cargo.toml tests/src";
+                   scripts src tasks tests/Cargo.toml tests/src";
     let fork = sandbox.copy_from_repo("fork", &sources.split(' ').collect::<Vec<_>>());
+    let (root, manifest) = (repo(), repo().join("Cargo.toml"));
+    let xtask = json!(["run", "-q", "--manifest-path", manifest, "--bin=xtask", "--", "--root", root]);
+    sandbox.write("fork/.cargo/config.toml", format!("alias.xtask = {xtask}"));
     for tools in [".tools", "node_modules"] {
         std::os::unix::fs::symlink(repo().join(tools), fork.join(tools)).unwrap();
     }
@@ -151,6 +160,9 @@ fn expect_working_archive(archive: &Path) {
     command("tar").arg("xf").arg(archive).current_dir(prefix.root()).run().expect_exit(0);
     command(prefix.path("ci-guards/bin/approve-gate")).run().expect_text("approve-gate for ");
     assert!(read(prefix.path("ci-guards/share/doc/ci-guards/NOTICES")).contains("rustls "));
+    for script in ["zsh/site-functions/_wait-ssh", "fish/vendor_completions.d/wait-ssh.fish"] {
+        assert!(read(prefix.path("ci-guards/share").join(script)).contains("timeout"));
+    }
 
     let complete = r#"source ci-guards/share/bash-completion/completions/approve-gate
         read -r _ _ function _ <<<"$(complete -p approve-gate | sed 's/-o [a-z]* //g')"
