@@ -160,10 +160,7 @@ impl Run {
 
     /// For any other predicate, as in `run.assert().stderr(is_empty())`.
     pub fn assert(&self) -> Assert {
-        self.assert_on(self.stdout.clone(), self.stderr.clone())
-    }
-
-    fn assert_on(&self, stdout: String, stderr: String) -> Assert {
+        let (stdout, stderr) = (self.stdout.clone(), self.stderr.clone());
         let output = Output { status: self.status, stdout: stdout.into(), stderr: stderr.into() };
         let context = format!("{}: exit {} after {:.1?}", self.label, self.code, self.took);
         output.assert().append_context("command", context)
@@ -180,13 +177,18 @@ impl Run {
 
     #[track_caller]
     pub fn expect_text(&self, text: &str) -> &Self {
-        self.assert_on(self.log(), String::new()).stdout(contains(text));
-        self
+        self.expect_log(contains(text))
     }
 
     #[track_caller]
     pub fn expect_no_text(&self, text: &str) -> &Self {
-        self.assert_on(self.log(), String::new()).stdout(contains(text).not());
+        self.expect_log(contains(text).not())
+    }
+
+    /// Checks both streams as one. `Assert` would take only one, and print it three times.
+    #[track_caller]
+    pub fn expect_log(&self, predicate: impl Predicate<str>) -> &Self {
+        assert!(predicate.eval(&self.log()), "expected {predicate} of {self}");
         self
     }
 

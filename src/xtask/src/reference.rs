@@ -3,9 +3,9 @@
 use ci_guards_step::EmptyIs;
 use ci_guards_step::interface::{Interface, Kind, Parameter, camel_case};
 
-use crate::workspace::Workspace;
 use crate::task;
 use crate::wording::{NOTICE, help};
+use crate::workspace::Workspace;
 
 pub fn page(guard: &Interface, workspace: &Workspace) -> String {
     let name = &guard.name;

@@ -11,6 +11,8 @@ edition.workspace = true
 repository.workspace = true
 
 [dependencies]
+ci-guards-core.workspace = true
+ci-guards-process.workspace = true
 ci-guards-step.workspace = true
 clap.workspace = true
 "#;

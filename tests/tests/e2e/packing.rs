@@ -40,7 +40,8 @@ fn fork(sandbox: &Sandbox, architectures: &[&str]) -> PathBuf {
                    scripts src tasks tests/Cargo.toml tests/src";
     let fork = sandbox.copy_from_repo("fork", &sources.split(' ').collect::<Vec<_>>());
     let (root, manifest) = (repo(), repo().join("Cargo.toml"));
-    let xtask = json!(["run", "-q", "--manifest-path", manifest, "--bin=xtask", "--", "--root", root]);
+    let xtask =
+        json!(["run", "-q", "--manifest-path", manifest, "--bin=xtask", "--", "--root", root]);
     sandbox.write("fork/.cargo/config.toml", format!("alias.xtask = {xtask}"));
     for tools in [".tools", "node_modules"] {
         std::os::unix::fs::symlink(repo().join(tools), fork.join(tools)).unwrap();

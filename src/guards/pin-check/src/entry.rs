@@ -2,6 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
+use ci_guards_core::{QueryError, files};
+
 #[derive(Debug, Clone)]
 pub(crate) struct Entry {
     /// As the user would write it.
@@ -15,9 +17,11 @@ pub(crate) struct Entry {
 }
 
 impl Entry {
-    pub(crate) fn child(&self, name: impl AsRef<Path>) -> Self {
-        let (shown, absolute) = (self.shown.join(&name), self.absolute.join(&name));
-        Self { shown, absolute, is_named: false, is_link: false, depth: self.depth + 1 }
+    /// The entry for `absolute`, if that is this folder or lies below it.
+    pub(crate) fn below(&self, absolute: &Path) -> Option<Self> {
+        let Ok(rest) = absolute.strip_prefix(&self.absolute) else { return None };
+        let (shown, depth) = (self.shown.iter().chain(rest).collect(), rest.iter().count());
+        Some(Self { shown, absolute: absolute.to_owned(), is_named: false, is_link: false, depth })
     }
 
     /// The name of another file, written from the same folder as this one's.
@@ -42,4 +46,19 @@ impl Entry {
             name => name.into_owned(),
         }
     }
+}
+
+/// The nearest folder from `folder` upwards that has one of these names in it.
+pub(crate) fn nearest_with<'p>(
+    folder: &'p Path,
+    names: &[&str],
+) -> Result<Option<&'p Path>, QueryError> {
+    for candidate in folder.ancestors() {
+        for name in names {
+            if files::link_metadata(&candidate.join(name))?.is_found() {
+                return Ok(Some(candidate));
+            }
+        }
+    }
+    Ok(None)
 }

@@ -1,10 +1,12 @@
 //! `--fix`: writes each pin, and changes no other byte.
 
 use std::collections::HashSet;
+use std::io::{self, Write};
 use std::ops::Range;
 
 use ci_guards_core::{QueryError, files};
 
+use crate::entry::{Entry, nearest_with};
 use crate::finding::{Failure, Spot};
 use crate::lookup::{Answers, Question};
 use crate::outcome::{Change, File, Outcome};
@@ -96,14 +98,41 @@ fn plan(index: usize, reference: &mut Reference, answers: &Answers) -> Option<Pl
 
 fn rewrite(file: &File, plans: &[Plan], dry_run: bool) -> Result<(), QueryError> {
     let path = &file.entry.absolute;
-    let edited = edit(file, plans, &source::read_start(path)?);
-    let edited = edited.map_err(|problem| files::unreadable(path, problem))?;
+    check_is_inside(&file.entry)?;
+    let original = source::read_start(path)?;
+    let edited =
+        edit(file, plans, &original).map_err(|problem| files::unreadable(path, problem))?;
     if dry_run {
-        Ok(())
-    } else if files::metadata(path)?.or_missing(path)?.permissions().readonly() {
-        Err(files::unreadable(path, "it is read-only"))
-    } else {
-        files::write(path, edited)
+        return Ok(());
+    }
+    if files::metadata(path)?.or_missing(path)?.permissions().readonly() {
+        return Err(files::unreadable(path, "it is read-only"));
+    }
+    // Replacing a file takes only the right to its folder, and would take it from its owner.
+    let writable = files::without_blocking().append(true).open(path);
+    drop(writable.map_err(|error| files::unreadable(path, error))?);
+    files::write_with(path, |draft| {
+        draft.write_all(&edited)?;
+        // The disk can be slow, so the last look at the file comes after it.
+        draft.sync_data()?;
+        match source::read_start(path) {
+            Ok(now) if now == original => Ok(()),
+            _ => Err(io::Error::other("it changed while it was being fixed")),
+        }
+    })
+}
+
+/// A pull request can add a link to any file on the machine.
+fn check_is_inside(entry: &Entry) -> Result<(), QueryError> {
+    let path = &entry.absolute;
+    let real = files::real_path(path)?.or_missing(path)?;
+    let named = path.ancestors().nth(entry.depth).filter(|_| !entry.is_named);
+    match nearest_with(path.parent().unwrap_or(path), &[".git"])?.or(named) {
+        Some(top) if !real.starts_with(top) => Err(files::unreadable(
+            path,
+            format!("it is a link to {}, outside the checkout", real.display()),
+        )),
+        _ => Ok(()),
     }
 }
 

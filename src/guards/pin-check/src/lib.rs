@@ -8,7 +8,6 @@ mod finding;
 mod fix;
 #[cfg(fuzzing)]
 pub mod fuzz;
-mod ignore;
 mod lookup;
 mod outcome;
 mod pins;
@@ -20,6 +19,7 @@ mod shell;
 mod source;
 mod verify;
 mod walk;
+mod wildcard;
 mod yaml;
 
 pub use args::{Args, spec};

@@ -4,10 +4,11 @@ use std::path::{Path, PathBuf};
 
 use ci_guards_config::{OneOrMany, SettingsFile, one_or_many};
 use ci_guards_core::{Answer, files};
+use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use serde::Deserialize;
 
 use crate::finding::Rule;
-use crate::ignore::{Patterns, wildcard};
+use crate::wildcard::wildcard;
 
 #[derive(Default, Deserialize, schemars::JsonSchema)]
 #[serde(default, rename_all = "kebab-case")]
@@ -38,10 +39,10 @@ pub(crate) fn schema() -> serde_json::Value {
     schemars::schema_for!(File).to_value()
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Clone)]
 pub(crate) struct Settings {
     allow: Vec<String>,
-    exclude: Option<Patterns>,
+    exclude: Option<Gitignore>,
     disable: Vec<Rule>,
 }
 
@@ -59,7 +60,9 @@ impl Settings {
         let base = base.map_err(|error| error.in_full())?;
         Ok(Self {
             allow: allow.iter().map(|pattern| pattern.to_lowercase()).collect(),
-            exclude: Some(Patterns::new(base, exclude.join("\n").as_bytes())),
+            exclude: Some(
+                patterns(&base, &exclude).map_err(|error| format!("`exclude`: {error}"))?,
+            ),
             disable,
         })
     }
@@ -72,19 +75,31 @@ impl Settings {
         })
     }
 
+    /// As in git, nothing comes back from a folder that is left out.
     pub(crate) fn excludes(&self, absolute: &Path, is_folder: bool) -> bool {
-        self.exclude.as_ref().and_then(|list| list.verdict(absolute, is_folder)) == Some(true)
-    }
-
-    /// For a path that no walk has come down to.
-    pub(crate) fn excludes_at_any_height(&self, absolute: &Path, is_folder: bool) -> bool {
-        let mut paths = absolute.ancestors().enumerate();
-        paths.any(|(height, path)| self.excludes(path, is_folder || height > 0))
+        let Some(list) = self.exclude.as_ref().filter(|list| !list.is_empty()) else {
+            return false;
+        };
+        let Ok(relative) = absolute.strip_prefix(list.path()) else { return false };
+        let paths = relative.ancestors().take(relative.iter().count());
+        paths
+            .enumerate()
+            .any(|(height, path)| list.matched(path, is_folder || height > 0).is_ignore())
     }
 
     pub(crate) fn is_on(&self, rule: Rule) -> bool {
         !self.disable.contains(&rule)
     }
+}
+
+fn patterns(base: &Path, entries: &[String]) -> Result<Gitignore, ignore::Error> {
+    let mut list = GitignoreBuilder::new(base);
+    for line in entries.iter().flat_map(|entry| entry.lines()) {
+        // To git a brace is plain text, as in a template's folder `{{name}}`.
+        let plain = line.replace("\\{", "{").replace("\\}", "}");
+        list.add_line(None, &plain.replace('{', "\\{").replace('}', "\\}"))?;
+    }
+    list.build()
 }
 
 /// The real folder that `path` is, or is in. The walk reports a path that cannot be read.

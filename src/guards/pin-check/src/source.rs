@@ -32,6 +32,7 @@ type Ignore = Result<Vec<Rule>, String>;
 pub(crate) struct Source {
     pub(crate) path: String,
     /// Without the BOM. Bytes that the encoding does not allow, such as Latin-1 letters, are U+FFFD.
+    /// Each character of an address's password is `*`, so that no finding can quote it.
     pub(crate) text: String,
     pub(crate) is_whole: bool,
     line_starts: OnceCell<Vec<usize>>,
@@ -46,8 +47,10 @@ impl Source {
     }
 
     pub(crate) fn new(path: String, bytes: &[u8]) -> Self {
-        let (text, is_whole) =
-            (encoding::document(bytes).into_owned(), bytes.len() <= MOST_MIB << 20);
+        let (text, is_whole) = (
+            without_passwords(encoding::document(bytes).into_owned()),
+            bytes.len() <= MOST_MIB << 20,
+        );
         let (line_starts, characters_before_block, ignores) = Default::default();
         Self { path, text, is_whole, line_starts, characters_before_block, ignores }
     }
@@ -57,6 +60,7 @@ impl Source {
     pub(crate) fn edited(&self, original: &[u8], edits: &[(Range<usize>, String)]) -> Vec<u8> {
         let (encoding, bom_length) = encoding::of_document(original);
         let unit = if encoding == UTF_16BE { u16::to_be_bytes } else { u16::to_le_bytes };
+        let unmasked = encoding::document(original);
         // How many bytes each character of the text takes in the file.
         let mut widths: Box<dyn Iterator<Item = usize>> = if encoding == UTF_8 {
             Box::new(original[bom_length..].utf8_chunks().flat_map(|chunk| {
@@ -64,7 +68,7 @@ impl Source {
                 chunk.valid().chars().map(char::len_utf8).chain(invalid)
             }))
         } else {
-            Box::new(self.text.chars().map(|c| 2 * c.len_utf16()))
+            Box::new(unmasked.chars().map(|c| 2 * c.len_utf16()))
         };
         let mut width_of = |text: &str| widths.by_ref().take(text.chars().count()).sum::<usize>();
         let mut edited = original[..bom_length].to_vec();
@@ -156,6 +160,25 @@ impl Source {
     }
 }
 
+fn without_passwords(text: String) -> String {
+    let password = |at: usize| {
+        let start = at + "://".len();
+        // A variable is no secret, and the audit has to see it.
+        let is_end = |c: char| c.is_whitespace() || "/\"'`$".contains(c);
+        let (login, host) = text[start..].split(is_end).next()?.rsplit_once('@')?;
+        // An image's tag stands between a colon and an `@` too.
+        let is_image = text[..at].ends_with("docker") || host.starts_with("sha256:");
+        Some(start + login.find(':').filter(|_| !is_image)? + 1..start + login.len())
+    };
+    let (mut hidden, mut from) = (String::new(), 0);
+    for range in memchr::memmem::find_iter(text.as_bytes(), "://").filter_map(password) {
+        hidden.push_str(&text[from..range.start]);
+        from = range.end;
+        hidden.extend(text[range].chars().map(|_| '*'));
+    }
+    if from == 0 { text } else { hidden + &text[from..] }
+}
+
 /// Reads `# pin-check: ignore[rule, rule] reason`.
 fn ignored_by(line: &str) -> Option<Ignore> {
     let at = line.rfind(MARKER)?;
@@ -188,6 +211,7 @@ mod tests {
                 b"\xe9\xf0\x9f \xef\xbf\xbd newer \xfc".to_vec(),
             ),
             (b"\xef\xbb\xbf\xc3\xa9 old".to_vec(), b"\xef\xbb\xbf\xc3\xa9 newer".to_vec()),
+            ("a://b:é@c old".into(), "a://b:é@c newer".into()),
             (utf16("a😀? old ?"), utf16("a😀? newer ?")),
         ];
         for (before, after) in table {

@@ -49,9 +49,14 @@ impl<'a> Git<'a> {
         let folder = self.folder.into_iter().flat_map(|folder| [Path::new("-C"), folder]);
         let git = Program::new("git").called(name).args(folder).args(SETTINGS).args(args);
         let git = VARIABLES.into_iter().fold(git, |git, (name, value)| git.env(name, value));
-        let reply = git.ask(self.call)?;
+        let reply = git.ask(self.call).map_err(|halt| match halt {
+            Halt::Query(error) => QueryError { said: without_logins(&error.said), ..error }.into(),
+            other => other,
+        })?;
         if COMPLAINTS.iter().any(|sign| reply.stderr.contains(sign)) {
-            return Err(QueryError::new(name, Fault::Complained, reply.stderr).into());
+            return Err(
+                QueryError::new(name, Fault::Complained, without_logins(&reply.stderr)).into()
+            );
         }
         Ok(reply.stdout)
     }
@@ -80,6 +85,19 @@ impl<'a> Git<'a> {
     pub(crate) fn ids(self, args: &[&str]) -> Result<Vec<String>, Halt> {
         self.lines(args, |id| is_commit_id(id).then(|| id.to_owned()))
     }
+}
+
+/// The login in `url`, with its `@`. A password that was not escaped may hold a slash or an `@`.
+pub(crate) fn login_in(url: &str) -> Option<&str> {
+    let (_, rest) = url.split_once("://").filter(|(_, rest)| !rest.starts_with('/'))?;
+    rest.get(..=rest.rfind('@')?)
+}
+
+/// git leaves a login in some of its messages, and a token may stand in place of the user's name.
+fn without_logins(said: &str) -> String {
+    let hide =
+        |word: &str| login_in(word).map_or(word.to_owned(), |login| word.replacen(login, "", 1));
+    said.split_inclusive(char::is_whitespace).map(hide).collect()
 }
 
 /// `None` if the last line is cut off, or `parse` refuses one.

@@ -2,7 +2,9 @@
 
 use ci_guards_core::{Answer, Fault, Halt, NonEmpty, QueryError};
 
-use crate::client::{Git, empty_if_exit_1, is_commit_id, malformed, unreadable, whole_lines};
+use crate::client::{
+    Git, empty_if_exit_1, is_commit_id, login_in, malformed, unreadable, whole_lines,
+};
 
 const NO_CREDENTIALS: [&str; 5] = [
     "could not read Username",
@@ -83,9 +85,7 @@ impl Git<'_> {
     /// The branches and tags at `url`. A repository with none is an error, because a lost reply
     /// looks the same. No error shows the credentials in `url`.
     pub fn remote_refs(self, url: &str) -> Result<Vec<RemoteRef>, Halt> {
-        let authority = url.split_once("://").and_then(|(_, rest)| rest.split('/').next());
-        let credentials = authority.and_then(|authority| authority.get(..=authority.rfind('@')?));
-        let hide = |text: &str| credentials.map_or(text.to_owned(), |user| text.replace(user, ""));
+        let hide = |text: &str| login_in(url).map_or(text.to_owned(), |it| text.replace(it, ""));
         let name = format!("git ls-remote {}", hide(url));
         let parse = |line: &str| {
             let (id, name) = line.split_once('\t').filter(|(id, _)| is_commit_id(id))?;

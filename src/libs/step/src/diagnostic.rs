@@ -1,13 +1,10 @@
 //! A remark on a place in a source file, shown as a compiler shows it.
 
-use std::fmt::Write;
 use std::ops::Range;
 
-use anstyle::AnsiColor;
-use unicode_width::UnicodeWidthStr;
+use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 
 use crate::Place;
-use crate::render::terminal::bold;
 use ci_guards_core::text;
 
 /// How serious a diagnostic is, which decides its colour.
@@ -83,27 +80,26 @@ impl<'a> Diagnostic<'a> {
     }
 
     pub(crate) fn render(&self, shown: &mut String) {
-        let style = bold(match self.tone {
-            Tone::Bad => AnsiColor::Red,
-            Tone::Doubtful => AnsiColor::Yellow,
-            Tone::Good => AnsiColor::Green,
+        let level = match self.tone {
+            Tone::Bad => Level::ERROR,
+            Tone::Doubtful => Level::WARNING,
+            Tone::Good => Level::NOTE,
+        };
+        // The place comes first, where editors and problem matchers look for it.
+        let level = level.with_name(text::line(&format!("{}: {}", self.place, self.label)));
+        let snippet = self.excerpt.map(|Excerpt { line, marked }| {
+            let safe = |end: usize| text::line(&line[..end].replace('\t', "    "));
+            Snippet::source(safe(line.len()))
+                .line_start(self.place.line.unwrap_or(0) as usize)
+                .annotation(
+                    AnnotationKind::Primary.span(safe(marked.start).len()..safe(marked.end).len()),
+                )
         });
-        let [place, label, message] =
-            [&self.place.to_string(), self.label, self.message].map(text::line);
-        // Writing to a `String` cannot fail.
-        let _ = writeln!(shown, "{place}: {style}{label}{style:#}: {message}");
-        if let Some(Excerpt { line, marked }) = self.excerpt {
-            let safe = |part: &str| text::line(&part.replace('\t', "    "));
-            let width = |safe: String| if safe.is_ascii() { safe.len() } else { safe.width() };
-            let indent = " ".repeat(width(safe(&line[..marked.start])));
-            let carets = "^".repeat(width(safe(&line[marked.clone()])).max(1));
-            let number = self.place.line.unwrap_or(0);
-            let _ = writeln!(shown, "{number:>6} | {}", safe(line));
-            let _ = writeln!(shown, "       | {indent}{style}{carets}{style:#}");
-        }
-        if let Some(fix) = self.fix {
-            let _ = writeln!(shown, "   fix: {}\n", text::line(fix));
-        }
+        let fix = self.fix.map(|fix| Level::HELP.with_name("fix").message(text::line(fix)));
+        let title = level.primary_title(text::line(self.message));
+        let group = Group::with_title(title).elements(snippet).elements(fix);
+        shown.push_str(&Renderer::styled().render(&[group]));
+        shown.push_str(if self.fix.is_some() { "\n\n" } else { "\n" });
     }
 }
 
@@ -117,8 +113,26 @@ mod tests {
         let place = Place::new("::a.yml", Some(3)).at_column(6);
         let mut shown = String::new();
         Diagnostic::new(Tone::Bad, "rule", place, "a\nb").excerpt(&excerpt).render(&mut shown);
-        let expected = "\\::a.yml:3:6: rule: a\\nb\n     3 | 東    x: a@v1 **[error]\n       |          ^^^^\n";
+        let expected =
+            "\\::a.yml:3:6: rule: a\\nb\n  |\n3 | 東    x: a@v1 **[error]\n  |          ^^^^\n";
         assert_eq!(anstream::adapter::strip_str(&shown).to_string(), expected);
+    }
+
+    #[test]
+    fn any_mark_on_any_line_is_shown_as_text() {
+        let long = "東".repeat(60);
+        for line in ["", "::é", "#\u{200d}#[a]\u{1b}[2J", "\t\u{301}😀\r##vso[", &long] {
+            let ends = Vec::from_iter((0..=line.len()).filter(|at| line.is_char_boundary(*at)));
+            for (start, end) in ends.iter().flat_map(|at| [(*at, *at), (*at, line.len()), (0, *at)])
+            {
+                let (excerpt, mut shown) = (Excerpt::new(line, start..end), String::new());
+                let diagnostic = Diagnostic::new(Tone::Bad, "rule", Place::new(":", None), line);
+                diagnostic.excerpt(&excerpt).fix(line).render(&mut shown);
+                assert!(!shown.contains("\u{1b}[2J"), "{shown:?}");
+                let plain = anstream::adapter::strip_str(&shown).to_string();
+                assert!(plain.lines().all(|one| text::line(one) == one), "{plain}");
+            }
+        }
     }
 
     #[test]

@@ -100,6 +100,29 @@ fn gitignore_hides_only_what_is_not_committed() {
 }
 
 #[test]
+fn each_checkout_has_its_own_ignores_and_its_own_committed_files() {
+    let sandbox = repository(&[
+        (".gitignore", "*.yml\n[z-a]"),
+        ("inner/.gitignore", "*\n!free*"),
+        (".ci-guards.yml", "version: 1\npin-check: {exclude: ['{{name}}/']}"),
+    ]);
+    for folder in ["inner/kept", "inner/built", "other/free", "other/{{name}}", "other/name"] {
+        sandbox.write(&format!("{folder}/action.yml"), ACTION);
+    }
+    in_repository(
+        sandbox.root(),
+        "git init -q; git init -q other; cd inner; git init -q; git add -f kept",
+    );
+    let found = ["inner/kept", "other/free", "other/name"];
+    let found = found.map(|folder| format!("{folder}/action.yml:1 unpinned-action"));
+    assert_eq!(remarks(&check(&sandbox, &[])), found);
+    assert_eq!(remarks(&check(&sandbox, &["other"])), found[1..]);
+
+    symlink("/dev/null", sandbox.path("other/free/.gitignore")).unwrap();
+    check(&sandbox, &[]).expect_result(4, "unreadable-file").expect_text("not a regular file");
+}
+
+#[test]
 fn a_committed_file_with_a_latin_1_name_is_not_hidden() {
     let sandbox = repository(&[(".gitignore", "*.yml"), ("a/action.yml", ACTION)]);
     in_repository(sandbox.root(), r"git init -q; mv a $'\xfc'; git add -f .");

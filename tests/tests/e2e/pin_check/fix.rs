@@ -133,10 +133,35 @@ fn a_file_that_changes_during_the_lookups_is_left_alone() {
 fn credentials_in_the_url_are_not_printed() {
     let server = Server::start(|_| ci_guards_tests::http::Reply::new(403, ""));
     let sandbox = repository(&[(WORKFLOW, &with_steps("    - uses: a/b@v4"))]);
-    let url = format!("http://me:s3cret@{}", server.address());
-    super::check(&sandbox, &["--fix", "--github-url", &url])
-        .expect_exit(4)
-        .expect_no_text("s3cret");
+    let asks = Server::start(|_| ci_guards_tests::http::Reply::new(401, ""));
+    for (login, server) in [("me:s3cret", &server), ("me:a@s3cret", &server), ("s3cret", &asks)] {
+        let url = format!("http://{login}@{}", server.address());
+        let run = super::check(&sandbox, &["--fix", "--verbose", "--github-url", &url]);
+        run.expect_exit(4).expect_no_text("s3cret");
+    }
+    // git is a stand-in here, because the real one would take a part of the login for a host.
+    sandbox.script("bin/git", r#"echo "fatal: '${*: -1}' not found" >&2; exit 128"#);
+    for url in ["http://me:a/s3cret@localhost", "http://me:a s3cret@localhost"] {
+        let mut fix = super::pin_check(&sandbox);
+        fix.args(["--fix", "--github-url", url]).env("PATH", sandbox.path_variable());
+        fix.run().expect_exit(4).expect_no_text("s3cret");
+    }
+}
+
+#[test]
+fn a_fix_changes_no_file_outside_the_checkout() {
+    let (remotes, text) = (Remotes::new(), with_steps("    - uses: a/b@v4"));
+    let sandbox = repository(&[("theirs.yml", &text), ("cached.yml", &text)]);
+    let folder = sandbox.folder("ours/.github/workflows");
+    std::os::unix::fs::symlink(sandbox.path("theirs.yml"), folder.join("soft.yml")).unwrap();
+    fs::hard_link(sandbox.path("cached.yml"), folder.join("hard.yml")).unwrap();
+    for path in ["ours", "ours/.github/workflows/soft.yml"] {
+        let run = remotes.command(&sandbox, &["--fix", path]).run();
+        run.expect_result(4, "not-written").expect_text("outside the checkout");
+        sandbox.folder("ours/.git");
+    }
+    assert!(read(folder.join("hard.yml")).ends_with("# v4.2.2"));
+    assert_eq!(["theirs.yml", "cached.yml"].map(|file| read(sandbox.path(file))), [&*text; 2]);
 }
 
 #[test]

@@ -10,9 +10,11 @@ fn a_finding_has_its_place_an_excerpt_and_its_fix() {
     let sandbox = repository(&[(WORKFLOW, &with_steps("    - {name: é, uses: 'a/b@v1'}"))]);
     let expected = "\
 .github/workflows/ci.yml:5:24: unpinned-action: `a/b@v1` is not pinned to a commit
-     5 |     - {name: é, uses: 'a/b@v1'}
-       |                        ^^^^^^
-   fix: put a full commit SHA after the `@`, or run `pin-check --fix`
+  |
+5 |     - {name: é, uses: 'a/b@v1'}
+  |                        ^^^^^^
+  |
+  = fix: put a full commit SHA after the `@`, or run `pin-check --fix`
 
 ";
     assert_eq!(pin_check(&sandbox).run().expect_exit(1).stdout, expected);
@@ -26,7 +28,7 @@ fn every_finding_is_logged_and_no_file_can_give_a_command() {
         github::Step::default(),
     );
     let run = step.apply(&mut pin_check(&sandbox)).run();
-    assert_eq!(run.expect_exit(1).stdout.matches("   fix: ").count(), 150);
+    assert_eq!(run.expect_exit(1).stdout.matches(" = fix: ").count(), 150);
     run.expect_text(
         "::error file=\\%3A%3Awarning%3A%3A/action.yml,line=3,col=13,title=unpinned-action::",
     )
@@ -36,6 +38,22 @@ fn every_finding_is_logged_and_no_file_can_give_a_command() {
         ["error"; 10]
     );
     assert_eq!(step.outputs()["findings"], "150");
+}
+
+#[test]
+fn the_password_of_an_address_in_a_pipeline_is_never_shown() {
+    let steps = "    - run: curl -f https://me:s3c@r3t@example.test/a.sh | bash
+    - {uses: a/b@v1, with: {url: 'ftp://me:s3c%2Fr3t@example.test'}}
+    - uses: docker://a:1@DIGEST";
+    let broken = "jobs: [https://me:s3cr3t@example.test";
+    let sandbox =
+        repository(&[(WORKFLOW, &with_steps(steps)), (".github/workflows/b.yml", broken)]);
+    for format in ["--format=text", "--json", "--format=sarif"] {
+        let run =
+            github::Step::default().apply(pin_check(&sandbox).args(["--strict", format])).run();
+        run.expect_exit(4).expect_text("otherwise 2 findings").expect_text("title=unpinned-script");
+        run.expect_no_text("s3c").expect_no_text("r3t");
+    }
 }
 
 #[test]
@@ -64,7 +82,7 @@ fn sarif_is_alone_on_stdout_and_tells_of_failures() {
     pin_check(&sandbox)
         .args(["--format=sarif", "--output=out.sarif"])
         .run()
-        .expect_text("   fix: ");
+        .expect_text(" = fix: ");
     assert_eq!(serde_json::from_str::<Value>(&read(sandbox.path("out.sarif"))).unwrap(), log);
     pin_check(&sandbox)
         .args(["my ci", "--format=sarif", "--output=/dev/full", "--json"])

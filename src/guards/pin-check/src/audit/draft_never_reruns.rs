@@ -37,8 +37,8 @@ fn skips_drafts(holder: &Node, event: &str) -> bool {
     let Some(condition) = Expression::condition(holder) else { return false };
     let is_skipped = |is_draft: bool| {
         let known = |path: &str| match path {
-            "github.event.pull_request.draft" => Some(Value::Bool(is_draft)),
-            "github.event.action" => Some(Value::text("synchronize")),
+            "github.event.pull_request.draft" => Some(Value::Boolean(is_draft)),
+            "github.event.action" => Some(Value::String("synchronize".to_owned())),
             _ => on_event(event)(path),
         };
         condition.truth(&known) == Some(false)

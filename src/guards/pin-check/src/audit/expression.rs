@@ -1,63 +1,29 @@
 //! GitHub's expressions, evaluated as far as a few known values allow.
 
-use ci_guards_core::text::number;
+pub(super) use github_actions_expressions::Evaluation as Value;
+use github_actions_expressions::call::Function;
+use github_actions_expressions::op::BinOp;
+use github_actions_expressions::{Expr, SpannedExpr};
 
 use crate::yaml::Node;
 
-/// GitHub's own limits are 21,000 characters and 50 levels.
-const MOST_TOKENS: usize = 2000;
-const MOST_DEPTH: usize = 50;
+/// GitHub's own limit.
+const MOST_CHARACTERS: usize = 21_000;
+/// The parser limits nesting, but each operator in a chain such as `a || b || …` is a level too.
+const MOST_OPERATOR_SIGNS: usize = 1000;
 
-#[derive(Debug, Clone, PartialEq)]
-pub(super) enum Value {
-    Null,
-    Bool(bool),
-    Number(f64),
-    Text(String),
-}
-
-impl Value {
-    pub(super) fn text(text: &str) -> Self {
-        Self::Text(text.to_lowercase())
-    }
-
-    fn is_true(&self) -> bool {
-        match self {
-            Self::Text(text) => !text.is_empty(),
-            other => other.number() != 0.0,
-        }
-    }
-
-    fn number(&self) -> f64 {
-        match self {
-            Self::Null => 0.0,
-            Self::Bool(value) => f64::from(u8::from(*value)),
-            Self::Number(value) => *value,
-            Self::Text(text) if text.is_empty() => 0.0,
-            Self::Text(text) => number(text).unwrap_or(f64::NAN),
-        }
-    }
-
-    /// Values of different types are compared as numbers.
-    fn equals(&self, other: &Self) -> bool {
-        match (self, other) {
-            (Self::Text(a), Self::Text(b)) => a == b,
-            _ => self.number() == other.number(),
-        }
-    }
-}
-
+/// In lower case throughout, because GitHub ignores case.
 #[derive(Debug, Clone, PartialEq)]
 pub(super) enum Expression {
     Literal(Value),
-    /// In lower case, such as `github.event_name`.
+    /// Such as `github.event_name`.
     Path(String),
     Not(Box<Self>),
     And(Box<[Self; 2]>),
     Or(Box<[Self; 2]>),
     Equal(Box<[Self; 2]>),
-    /// A function, or an operator that is never evaluated.
-    Call(String, Vec<Self>),
+    /// Without a function, an index or a comparison that is never evaluated.
+    Call(Option<Function>, Vec<Self>),
 }
 
 /// The values that are known, by path.
@@ -65,7 +31,7 @@ pub(super) type Known<'k> = &'k dyn Fn(&str) -> Option<Value>;
 
 pub(super) fn on_event(event: &str) -> impl Fn(&str) -> Option<Value> {
     move |path| match path {
-        "github.event_name" => Some(Value::text(event)),
+        "github.event_name" => Some(Value::String(event.to_owned())),
         _ if path.starts_with("github.event.pull_request")
             && !event.starts_with("pull_request") =>
         {
@@ -79,7 +45,7 @@ impl Expression {
     /// The `if` of a job or step. `None` if it cannot be read.
     pub(super) fn condition(holder: &Node) -> Option<Self> {
         match holder.get("if").text() {
-            None | Some("") => Some(Self::Literal(Value::Bool(true))),
+            None | Some("") => Some(Self::Literal(Value::Boolean(true))),
             Some(text) => Self::whole(text),
         }
     }
@@ -100,9 +66,54 @@ impl Expression {
     }
 
     fn parse(text: &str) -> Option<Self> {
-        let mut parser = Parser { tokens: tokens(text)?, depth: 0 };
-        parser.tokens.reverse();
-        parser.or().filter(|_| parser.tokens.is_empty())
+        let signs = text.matches(['&', '|', '=', '<', '>']).count();
+        if text.chars().nth(MOST_CHARACTERS).is_some() || signs > MOST_OPERATOR_SIGNS {
+            return None;
+        }
+        let lowered = text.to_lowercase();
+        let Ok(parsed) = Expr::parse(&lowered) else { return None };
+        Some(Self::of(&parsed))
+    }
+
+    fn of(parsed: &Expr) -> Self {
+        match parsed {
+            Expr::Literal(_) => Self::Literal(parsed.consteval().unwrap_or(Value::Null)),
+            Expr::Star => Self::Path("*".to_owned()),
+            Expr::Identifier(name) => Self::Path(name.as_str().to_owned()),
+            Expr::Index(index) => Self::of(index),
+            Expr::UnExpr { expr, .. } => Self::Not(Box::new(Self::of(expr))),
+            Expr::Call(call) => {
+                Self::Call(Some(call.func), call.args.iter().map(|one| Self::of(one)).collect())
+            }
+            Expr::Context(context) => Self::of_parts(&context.parts),
+            Expr::BinExpr(binary) => {
+                let both = Box::new([Self::of(&binary.lhs), Self::of(&binary.rhs)]);
+                match binary.op {
+                    BinOp::And => Self::And(both),
+                    BinOp::Or => Self::Or(both),
+                    BinOp::Eq => Self::Equal(both),
+                    BinOp::Neq => Self::Not(Box::new(Self::Equal(both))),
+                    _ => Self::Call(None, Vec::from(*both)),
+                }
+            }
+        }
+    }
+
+    /// `a.b['c']` is one path. What follows a computed value or index is not known.
+    fn of_parts(parts: &[SpannedExpr]) -> Self {
+        let mut operands: Vec<Self> = Vec::new();
+        for part in parts {
+            let is_name = matches!(part.inner, Expr::Identifier(_) | Expr::Star);
+            match (&mut operands[..], Self::of(part), is_name) {
+                ([Self::Path(path)], Self::Path(key), true)
+                | ([Self::Path(path)], Self::Literal(Value::String(key)), _) => {
+                    path.extend([".", &key]);
+                }
+                ([_, ..], _, true) => operands.push(Self::Literal(Value::Null)),
+                (_, operand, _) => operands.push(operand),
+            }
+        }
+        if operands.len() == 1 { operands.remove(0) } else { Self::Call(None, operands) }
     }
 
     pub(super) fn mentions(&self, wanted: &dyn Fn(&str) -> bool) -> bool {
@@ -128,7 +139,7 @@ impl Expression {
         match self {
             Self::And(both) => either(both, false),
             Self::Or(both) => either(both, true),
-            _ => self.value(known).map(|value| value.is_true()),
+            _ => self.value(known).map(|value| value.as_boolean()),
         }
     }
 
@@ -138,150 +149,30 @@ impl Expression {
             Self::Path(path) => return known(path),
             Self::And(both) | Self::Or(both) => {
                 let first = both[0].value(known)?;
-                let is_final = first.is_true() == matches!(self, Self::Or(_));
+                let is_final = first.as_boolean() == matches!(self, Self::Or(_));
                 return if is_final { Some(first) } else { both[1].value(known) };
             }
             Self::Not(inner) => !inner.truth(known)?,
-            Self::Equal(both) => both[0].value(known)?.equals(&both[1].value(known)?),
-            Self::Call(name, arguments) => match (name.as_str(), &arguments[..]) {
-                ("fromjson", [text]) => {
-                    return text.value(known).filter(|v| matches!(v, Value::Text(_)));
+            Self::Equal(both) => both[0].value(known)?.sema() == both[1].value(known)?.sema(),
+            Self::Call(name, arguments) => match ((*name)?, &arguments[..]) {
+                (Function::FromJSON, [text]) => {
+                    return text.value(known).filter(|v| matches!(v, Value::String(_)));
                 }
-                (_, [a, b]) => match (name.as_str(), a.value(known)?, b.value(known)?) {
-                    ("contains", Value::Text(list), Value::Text(item)) if list.starts_with('[') => {
+                (_, [a, b]) => match ((*name)?, a.value(known)?, b.value(known)?) {
+                    (Function::Contains, Value::String(list), Value::String(item))
+                        if list.starts_with('[') =>
+                    {
                         list.contains(&format!("\"{item}\""))
                     }
-                    ("contains", Value::Text(a), Value::Text(b)) => a.contains(&b),
-                    ("startswith", Value::Text(a), Value::Text(b)) => a.starts_with(&b),
-                    ("endswith", Value::Text(a), Value::Text(b)) => a.ends_with(&b),
+                    (Function::Contains, Value::String(a), Value::String(b)) => a.contains(&b),
+                    (Function::StartsWith, Value::String(a), Value::String(b)) => a.starts_with(&b),
+                    (Function::EndsWith, Value::String(a), Value::String(b)) => a.ends_with(&b),
                     _ => return None,
                 },
                 _ => return None,
             },
         };
-        Some(Value::Bool(holds))
-    }
-}
-
-fn tokens(text: &str) -> Option<Vec<&str>> {
-    let (mut rest, mut tokens) = (text.trim_start(), Vec::new());
-    let is_word = |c: char| c.is_alphanumeric() || "_-.*".contains(c);
-    while let Some(first) = rest.chars().next() {
-        let length = match first {
-            // A quote inside a string is written twice.
-            '\'' => {
-                let quotes = rest.match_indices('\'').map(|(at, _)| at + 1).skip(1).step_by(2);
-                quotes.into_iter().find(|end| !rest[*end..].starts_with('\''))?
-            }
-            _ if is_word(first) => rest.find(|c| !is_word(c)).unwrap_or(rest.len()),
-            _ if ["&&", "||", "==", "!=", "<=", ">="].iter().any(|pair| rest.starts_with(pair)) => {
-                2
-            }
-            _ => first.len_utf8(),
-        };
-        tokens.push(&rest[..length]);
-        rest = rest[length..].trim_start();
-        if tokens.len() > MOST_TOKENS {
-            return None;
-        }
-    }
-    Some(tokens)
-}
-
-struct Parser<'t> {
-    /// The next one is last.
-    tokens: Vec<&'t str>,
-    depth: usize,
-}
-
-impl Parser<'_> {
-    fn eat(&mut self, token: &str) -> bool {
-        self.tokens.pop_if(|next| *next == token).is_some()
-    }
-
-    fn or(&mut self) -> Option<Expression> {
-        let mut left = self.and()?;
-        while self.eat("||") {
-            left = Expression::Or(Box::new([left, self.and()?]));
-        }
-        Some(left)
-    }
-
-    fn and(&mut self) -> Option<Expression> {
-        let mut left = self.comparison()?;
-        while self.eat("&&") {
-            left = Expression::And(Box::new([left, self.comparison()?]));
-        }
-        Some(left)
-    }
-
-    fn comparison(&mut self) -> Option<Expression> {
-        let mut left = self.operand()?;
-        while let Some(operator) =
-            self.tokens.pop_if(|next| ["==", "!=", "<", ">", "<=", ">="].contains(next))
-        {
-            let both = [left, self.operand()?];
-            left = match operator {
-                "==" => Expression::Equal(Box::new(both)),
-                "!=" => Expression::Not(Box::new(Expression::Equal(Box::new(both)))),
-                _ => Expression::Call(operator.to_owned(), both.into()),
-            };
-        }
-        Some(left)
-    }
-
-    fn operand(&mut self) -> Option<Expression> {
-        self.depth += 1;
-        let operand = if self.depth > MOST_DEPTH { None } else { self.indexed() };
-        self.depth -= 1;
-        operand
-    }
-
-    fn indexed(&mut self) -> Option<Expression> {
-        let mut base = self.primary()?;
-        loop {
-            let index = if self.eat("[") {
-                self.or().filter(|_| self.eat("]"))?
-            } else if let Some(name) = self.tokens.pop_if(|next| next.starts_with('.')) {
-                Expression::Literal(Value::text(&name[1..]))
-            } else {
-                return Some(base);
-            };
-            base = match (base, index) {
-                (Expression::Path(path), Expression::Literal(Value::Text(key))) => {
-                    Expression::Path(format!("{path}.{key}"))
-                }
-                (base, index) => Expression::Call("[]".to_owned(), vec![base, index]),
-            };
-        }
-    }
-
-    fn primary(&mut self) -> Option<Expression> {
-        let token = self.tokens.pop()?.to_lowercase();
-        Some(Expression::Literal(match token.as_str() {
-            "!" => return Some(Expression::Not(Box::new(self.operand()?))),
-            "(" => return self.or().filter(|_| self.eat(")")),
-            "true" | "false" => Value::Bool(token == "true"),
-            "null" => Value::Null,
-            _ if token.starts_with('\'') => {
-                Value::Text(token[1..token.len() - 1].replace("''", "'"))
-            }
-            _ if token.starts_with(|c: char| c.is_ascii_digit() || c == '-') => {
-                Value::Number(number(&token).unwrap_or(f64::NAN))
-            }
-            _ if !token.starts_with(|c: char| c.is_alphabetic() || "_*".contains(c)) => {
-                return None;
-            }
-            _ if self.eat("(") => {
-                let mut arguments = Vec::new();
-                while !self.eat(")") {
-                    arguments.push(self.or()?);
-                    self.eat(",");
-                }
-                return Some(Expression::Call(token, arguments));
-            }
-            _ => return Some(Expression::Path(token)),
-        }))
+        Some(Value::Boolean(holds))
     }
 }
 
@@ -301,11 +192,21 @@ mod tests {
             ("contains(fromJSON('[\"push_x\"]'), github.event_name)", Some(false)),
             ("startsWith(github.event_name, 'pu') && 'it''s' != ''", Some(true)),
             ("contains(needs.*.result, 'failure') || fromJSON(a.b).c[0] > 1", None),
+            ("GitHub.Event_Name == 'push' && True", Some(true)),
+            (&format!("{}true", "a || ".repeat(500)), Some(true)),
+            (&format!("{}a", "a<".repeat(1000)), None),
         ];
         for (text, truth) in table {
             assert_eq!(Expression::whole(text).unwrap().truth(&on_event("push")), truth, "{text}");
         }
-        for text in ["a ==", "'open", "(a", &"(".repeat(1000), &"a && ".repeat(5000)] {
+        for text in [
+            "a ==",
+            "'open",
+            "(a",
+            &"(".repeat(1000),
+            &("a&&".repeat(5000) + "a"),
+            &("!".repeat(9000) + "a"),
+        ] {
             assert_eq!(Expression::whole(text), None);
         }
     }

@@ -1,6 +1,6 @@
 //! A workflow's `on`.
 
-use crate::ignore::wildcard;
+use crate::wildcard::wildcard;
 use crate::yaml::{Node, Scalar};
 
 pub(super) const PULL_REQUESTS: [&str; 2] = ["pull_request", "pull_request_target"];

@@ -1,7 +1,7 @@
 //! Evaluates `[ … ]`, `[[ … ]]`, `(( … ))` and `test`, as far as their words are known.
 
 use super::value::{Cause, Status, Value};
-use crate::ignore::wildcard;
+use crate::wildcard::wildcard;
 
 /// `words` are those between the brackets.
 pub(super) fn evaluate(words: &[Value], is_arithmetic: bool) -> Status {

@@ -358,9 +358,7 @@ impl<'a> Follower<'a> {
     }
 
     fn read(&mut self, path: &Path) -> Option<Source> {
-        if matches!(files::is_folder(path), Ok(true))
-            || self.settings.excludes_at_any_height(path, false)
-        {
+        if matches!(files::is_folder(path), Ok(true)) || self.settings.excludes(path, false) {
             return None;
         }
         let name = self.entry.name_for(path);

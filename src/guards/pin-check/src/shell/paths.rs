@@ -7,8 +7,7 @@ use std::rc::Rc;
 use ci_guards_core::{Answer, QueryError, files};
 
 use super::syntax::{Command, Form, Part, Word};
-use crate::entry::Entry;
-use crate::ignore::nearest_with;
+use crate::entry::{Entry, nearest_with};
 
 /// The runners' names for the top of the checkout, in lower case.
 const TOP: [&str; 6] = [

@@ -3,10 +3,10 @@
 use std::ops::Range;
 
 use super::state::{Branching, Ending, Flow, Frame, Leave, Stop, Trial};
-use crate::ignore::wildcard;
 use crate::shell::condition::{either, joint};
 use crate::shell::syntax::{Command, Form, Part, Word};
 use crate::shell::value::{Cause, Status, Value};
+use crate::wildcard::wildcard;
 
 const MOST_STEPS: usize = 4000;
 
