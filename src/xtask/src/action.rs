@@ -1,5 +1,6 @@
 //! GitHub's composite actions. Inputs travel in variables, so none can reach the shell as code.
 
+use ci_guards_ci::github::ACTION_FOLDER;
 use ci_guards_step::interface::Interface;
 use serde_json::Value;
 
@@ -33,7 +34,7 @@ inputs:
     - id: guard{condition}
       shell: bash
       env:
-{env}      run: source "$GITHUB_ACTION_PATH/{to_root}scripts/install" --exec {name}
+{env}      run: source "{ACTION_FOLDER}/{to_root}scripts/install" --exec {name}
 "#,
         title = quoted(&guard.title),
         about = quoted(&guard.about),
@@ -60,7 +61,7 @@ runs:
     - shell: bash
       env:
         CI_GUARDS_WANTED: ${{{{ inputs.guards }}}}
-      run: source "$GITHUB_ACTION_PATH/scripts/install" --on-path "$CI_GUARDS_WANTED"
+      run: source "{ACTION_FOLDER}/scripts/install" --on-path "$CI_GUARDS_WANTED"
 "#,
         names = quoted(&names.join(" ")),
     )

@@ -1,7 +1,8 @@
 //! The flag reference.
 
+use ci_guards_ci::azure::camel_case;
 use ci_guards_step::EmptyIs;
-use ci_guards_step::interface::{Interface, Kind, Parameter, camel_case};
+use ci_guards_step::interface::{Interface, Kind, Parameter};
 
 use crate::task;
 use crate::wording::{NOTICE, help};

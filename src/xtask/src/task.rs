@@ -1,7 +1,8 @@
 //! Azure's task definitions, and the extension's manifest and overview page.
 
 use anyhow::{Context, Result};
-use ci_guards_step::interface::{Interface, Kind, Parameter, camel_case};
+use ci_guards_ci::azure::camel_case;
+use ci_guards_step::interface::{Interface, Kind, Parameter};
 use serde_json::{Value, json};
 
 use crate::wording::{NOTICE, input_help};

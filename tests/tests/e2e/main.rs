@@ -17,6 +17,7 @@ mod reclaim_gpu_quota;
 mod reclaim_runner;
 mod release;
 mod run_phase;
+mod secrets;
 mod structure;
 mod sweep_harness;
 mod task_definition;

@@ -13,20 +13,20 @@ mod triage;
 mod watch;
 
 pub use args::{Args, spec};
-use ci_guards_core::files;
+use ci_guards_core::{Halt, files};
 use ci_guards_step::{Report, Step};
 
 use crate::api::Service;
 use crate::args::Command;
 use crate::decide::Decision;
-use crate::target::{NoTarget, Target};
+use crate::target::Target;
 
 /// Runs the subcommand that `args` names.
 pub fn run(args: Args, step: &Step) -> Report {
     match Target::find(&args, step) {
         Ok(target) => dispatch(&args, &target, step).unwrap_or_else(Report::usage),
-        Err(NoTarget::Usage(problem)) => Report::usage(problem),
-        Err(NoTarget::Unknown(halt)) => Report::halted(&halt, "could not read the git remotes")
+        Err(Halt::Usage(problem)) => Report::usage(problem),
+        Err(halt) => Report::halted(&halt, "could not read the git remotes")
             .advise("give --org and --project, or a build's URL"),
     }
 }

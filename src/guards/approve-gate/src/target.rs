@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use ci_guards_ci::azure::{ACCESS_TOKEN, CLI_TOKEN, COLLECTION_URI, PROJECT};
+use ci_guards_ci::{Platform, Setting, azure};
 use ci_guards_core::{Halt, QueryError, text};
 use ci_guards_git::Git;
 use ci_guards_http::{Token, Url};
@@ -20,19 +20,6 @@ pub(crate) struct Target {
     pub(crate) token_name: &'static str,
 }
 
-/// Why there is no target.
-pub(crate) enum NoTarget {
-    Usage(String),
-    /// Only git could have named it, and git did not answer.
-    Unknown(Halt),
-}
-
-impl From<String> for NoTarget {
-    fn from(problem: String) -> Self {
-        Self::Usage(problem)
-    }
-}
-
 /// What one source says.
 #[derive(Debug, Default, PartialEq)]
 struct Address {
@@ -42,18 +29,29 @@ struct Address {
 }
 
 impl Target {
-    pub(crate) fn find(args: &Args, step: &Step) -> Result<Self, NoTarget> {
+    pub(crate) fn find(args: &Args, step: &Step) -> Result<Self, Halt> {
         let of_build = match args.build.as_ref().or(args.pasted.as_ref()) {
             None => Address::default(),
-            Some(text) => Address::of_build(text)?,
+            Some(text) => Address::of_build(text).map_err(Halt::Usage)?,
         };
-        let of_org = args.org.as_deref().map(Address::of_org).transpose()?.unwrap_or_default();
+        let of_org = args
+            .org
+            .as_deref()
+            .map(Address::of_org)
+            .transpose()
+            .map_err(Halt::Usage)?
+            .unwrap_or_default();
         let differ = |a: &Url, b: &Url| !same_org(a, b);
         if of_build.org.as_ref().zip(of_org.org.as_ref()).is_some_and(|(a, b)| differ(a, b)) {
-            return Err("--org and the build's URL name different organisations".to_owned().into());
+            return Err(Halt::Usage(
+                "--org and the build's URL name different organisations".into(),
+            ));
         }
-        let agent_org = COLLECTION_URI.text().map(|url| url.parse::<Url>()).transpose();
-        let agent_org = agent_org.map_err(|problem| format!("{COLLECTION_URI}: {problem}"))?;
+        let agent_org = Platform::Azure
+            .server()
+            .map(|url| url.parse::<Url>())
+            .transpose()
+            .map_err(Halt::Usage)?;
 
         let mut org = of_build.org.or(of_org.org).or(agent_org.clone());
         let mut project = of_build.project.or(args.project.clone()).or(of_org.project);
@@ -61,16 +59,16 @@ impl Target {
         let fits = |own: &Option<Url>, org: &Option<Url>| {
             own.as_ref().zip(org.as_ref()).is_none_or(|(a, b)| same_org(a, b))
         };
-        project = project.or(PROJECT.text().filter(|_| fits(&agent_org, &org)));
+        project = project.or(azure::project().filter(|_| fits(&agent_org, &org)));
         if org.is_none() || project.is_none() {
-            let remote = Address::of_checkout(step).map_err(NoTarget::Unknown)?;
+            let remote = Address::of_checkout(step)?;
             project = project.or(remote.project.filter(|_| fits(&remote.org, &org)));
             org = org.or(remote.org);
         }
         let (Some(org), Some(project)) = (org, project) else {
-            return Err("give --org and --project, or a build's URL: neither the agent's variables nor a git remote name them".to_owned().into());
+            return Err(Halt::Usage("give --org and --project, or a build's URL: neither the agent's variables nor a git remote name them".into()));
         };
-        let (token, token_name) = token(&org, agent_org.as_ref())?;
+        let (token, token_name) = token(&org, agent_org.as_ref()).map_err(Halt::Usage)?;
         Ok(Self { org, project, build: of_build.build.or(of_org.build), token, token_name })
     }
 }
@@ -90,20 +88,22 @@ fn same_org(a: &Url, b: &Url) -> bool {
 }
 
 fn token(org: &Url, agent_org: Option<&Url>) -> Result<(Token, &'static str), String> {
-    let given = [CLI_TOKEN, ACCESS_TOKEN].into_iter().find_map(|name| Some((name, name.text()?)));
-    let (variable, secret) = given.ok_or(format!(
-        "there is no token: set {CLI_TOKEN}, or in a script step map `{ACCESS_TOKEN}: $(System.AccessToken)` under `env:`"
-    ))?;
-    let token = if ci_guards_ci::unexpanded(&secret).is_some() {
+    let given = azure::token()?;
+    let Setting { name: variable, value: ref secret } = given.secret;
+    let token = if ci_guards_ci::unexpanded(secret).is_some() {
         Err("it is an unexpanded `$(…)`: no pipeline variable has that name".to_owned())
-    } else if variable == CLI_TOKEN {
-        Token::password(org, &secret)
+    } else if given.is_personal {
+        Token::password(org, secret)
     } else if agent_org.is_some_and(|own| !own.has_origin_of(org) && !same_org(own, org)) {
-        Err(format!("the job's token is not sent to {}. Set {CLI_TOKEN}", org.host()))
+        Err(format!(
+            "the job's token is not sent to {}. Set {}",
+            org.host(),
+            azure::personal_token_variable()
+        ))
     } else {
-        Token::bearer(org, &secret)
+        Token::bearer(org, secret)
     };
-    token.map(|token| (token, variable.name())).map_err(|problem| format!("{variable}: {problem}"))
+    token.map(|token| (token, variable)).map_err(|problem| format!("{variable}: {problem}"))
 }
 
 impl Address {

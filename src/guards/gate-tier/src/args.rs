@@ -3,11 +3,11 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use ci_guards_ci::EventKind;
 use ci_guards_core::duration;
 use ci_guards_step::{Contract, EmptyIs, Spec};
 use clap::{CommandFactory, Parser, Subcommand};
 
-use crate::event_kind::EventKind;
 use crate::requirements::Requirements;
 
 /// Decide which test tiers run, prove that they can, and accept only planned skips

@@ -17,7 +17,7 @@ pub(crate) fn run(args: &ChangesArgs, settings: &Settings, step: &Step) -> Resul
     let tier = args.tier.as_deref().map(|name| settings.tier(name)).transpose()?;
     settings.warnings.iter().for_each(|warning| step.warn(warning));
     let git = Git::new(Call::within(step, args.comparison.timeout));
-    let diff = event::read(step.ci(), &args.comparison)
+    let diff = event::read(step, &args.comparison)
         .map_err(Halt::from)
         .and_then(|event| {
             event::unmirrored(event, &args.comparison, &settings.pull_request_branches, git)

@@ -1,10 +1,9 @@
 //! Finds the files that an event changed, fetching as much history as that takes.
 
+use ci_guards_ci::{Base, Event};
+use ci_guards_core::text::is_commit_id;
 use ci_guards_core::{Answer, Fault, Halt, NonEmpty, QueryError, parallel};
-use ci_guards_git::{Ancestry, Git, Paths, is_commit_id, needs_credentials};
-
-use crate::event::{Base, Event};
-use crate::event_kind::EventKind;
+use ci_guards_git::{Ancestry, Git, Paths, needs_credentials};
 
 const DEEPENINGS: [&str; 4] = ["--deepen=32", "--deepen=256", "--deepen=2048", "--unshallow"];
 
@@ -42,8 +41,10 @@ fn committed(event: &Event, git: Git) -> Result<Diff, Halt> {
     if matches!(&event.base, Base::Before(before) if !bases.contains(before)) {
         return Err(no_diff("the commit before this push is not its ancestor"));
     }
-    if event.kind == EventKind::MergeQueue && !event.is_local && bases.contains(&head) {
-        return Err(no_diff("the base branch already has this merge group"));
+    // A commit that is compared with itself would skip every tier.
+    let may_be_empty = event.is_local || matches!(event.base, Base::Target(_) | Base::Before(_));
+    if !may_be_empty && bases.contains(&head) {
+        return Err(no_diff("the base already has this commit"));
     }
     // With several merge bases, a file counts if it differs from any.
     let mut paths = Paths::default();

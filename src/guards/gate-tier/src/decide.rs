@@ -1,7 +1,7 @@
 //! Decides whether a tier runs, and why. This module does no I/O.
 
-use crate::event::Event;
-use crate::event_kind::EventKind;
+use ci_guards_ci::{Base, Event, EventKind};
+
 use crate::patterns::{Pattern, selects};
 use crate::settings::{Settings, Tier};
 
@@ -50,6 +50,10 @@ pub(crate) fn by_event(
         }
     } else if let Some(label) = label {
         Decision::run(format!("forced by the label {label}"))
+    } else if event.kind == EventKind::Unknown {
+        // Only `--base` says what has changed. No other rule can be applied.
+        let Base::Unknown(why) = event.base else { return None };
+        Decision::run(format!("{why}, so no tier is skipped"))
     } else if !tier.events.is_empty() && !tier.events.contains(&event.kind) {
         Decision::skip(format!("{kind} is not in its `events`"))
     } else if let Some(branch) = other_branch {

@@ -1,14 +1,15 @@
 //! `needs-label`: holds a tier back until a maintainer allows the pull request to run it.
 
+use ci_guards_ci::{Event, EventKind};
+
 use crate::decide::Decision;
-use crate::event::Event;
-use crate::event_kind::EventKind;
 use crate::settings::Tier;
 
 /// Applies the label gate to the decision of the other rules.
 pub(crate) fn apply(decision: Decision, tier: &Tier, event: &Event) -> Decision {
     // A comment or another workflow can also start a run of a fork's code, and tells no labels.
-    let is_indirect = event.kind == EventKind::Other && event.fork != Some(false);
+    let is_indirect =
+        matches!(event.kind, EventKind::Other | EventKind::Unknown) && event.fork != Some(false);
     let is_gated = decision.run && (event.kind == EventKind::PullRequest || is_indirect);
     let Some(needed) = tier.needs_label.iter().find(|label| is_gated && !label.is_empty()) else {
         return decision;
@@ -24,7 +25,9 @@ pub(crate) fn apply(decision: Decision, tier: &Tier, event: &Event) -> Decision 
     if let Some(trusted) = tier.trusted.iter().find(|kind| kind.0.eq_ignore_ascii_case(author)) {
         return Decision::run(format!("{why}, and the author is a trusted {}", trusted.0));
     }
-    if let Some(label) = added.or(present.filter(|_| !tier.fresh_label)) {
+    // A label stays on while a fork's author pushes code that nobody has read.
+    let must_be_fresh = tier.fresh_label.unwrap_or(event.fork != Some(false));
+    if let Some(label) = added.or(present.filter(|_| !must_be_fresh)) {
         return Decision::run(format!("{why}, and the label {label} allows it"));
     }
     let missing = match present {

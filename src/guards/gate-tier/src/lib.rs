@@ -5,7 +5,6 @@ mod changes;
 mod compare;
 mod decide;
 mod event;
-mod event_kind;
 #[cfg(fuzzing)]
 pub mod fuzz;
 mod inert;

@@ -1,16 +1,16 @@
 //! `gate-tier plan`: asks for the event and the diff, and reports each tier's decision.
 
+use ci_guards_ci::{Event, EventKind, Platform};
 use ci_guards_core::text::{count, excerpt};
 use ci_guards_core::{Fault, Halt, QueryError, State, parallel};
 use ci_guards_git::Git;
-use ci_guards_step::{Call, Ci, Report, Step, Table};
+use ci_guards_step::{Call, Report, Step, Table};
 use serde_json::{Map, Value, json};
 
 use crate::args::PlanArgs;
 use crate::compare::{self, Diff};
 use crate::decide::{self, Changed, Decision};
-use crate::event::{self, Event};
-use crate::event_kind::EventKind;
+use crate::event;
 use crate::patterns::selects;
 use crate::settings::{Settings, Tier};
 use crate::{inert, label_gate};
@@ -69,11 +69,11 @@ pub(crate) fn run(args: &PlanArgs, settings: &Settings, step: &Step) -> Result<R
         decision
     };
     let decisions: Vec<_> = settings.tiers.values().zip(by_event).map(decide).collect();
-    Ok(report(settings, &decisions, &event, diff.as_ref().zip(changed.as_ref()), step.ci()))
+    Ok(report(settings, &decisions, &event, diff.as_ref().zip(changed.as_ref()), step.platform()))
 }
 
 fn read_event(args: &PlanArgs, settings: &Settings, git: Git) -> Result<Event, Halt> {
-    let mut event = event::read(git.step().ci(), &args.comparison)?;
+    let mut event = event::read(git.step(), &args.comparison)?;
     if matches!(event.kind, EventKind::Push | EventKind::PullRequest | EventKind::MergeQueue) {
         event.branch = args.branch.clone().or(event.branch);
     }
@@ -116,7 +116,7 @@ fn chosen<'a>(
         return Ok(None);
     }
     names.iter().try_for_each(|name| settings.tier(name).map(drop))?;
-    let applies = event.kind == EventKind::Manual || event.is_local;
+    let applies = matches!(event.kind, EventKind::Manual | EventKind::Unknown) || event.is_local;
     if !applies {
         step.warn("only a manual run can choose its tiers, so --tiers is ignored");
     }
@@ -173,13 +173,13 @@ fn report(
     decisions: &[Decision],
     event: &Event,
     diff: Option<(&Diff, &Changed)>,
-    ci: Ci,
+    platform: Platform,
 ) -> Report {
     let tiers = || {
         settings.tiers.iter().zip(decisions).map(|((name, tier), decision)| (name, tier, decision))
     };
     let running: Vec<_> =
-        tiers().filter(|(.., decision)| decision.run).map(|(name, ..)| name).collect();
+        tiers().filter(|(.., decision)| decision.run).map(|(name, ..)| name.as_str()).collect();
     let compared = diff.map_or_else(String::new, |(diff, changed)| {
         format!(" ({} changed against {})", count(changed.total, "file"), diff.against)
     });
@@ -213,12 +213,7 @@ fn report(
     let whole: Map<_, _> = tiers().map(entry).collect();
     let flags: Map<_, _> =
         tiers().map(|(name, _, decision)| (name.clone(), decision.run.into())).collect();
-    let matrix: Value = match ci {
-        Ci::Azure => {
-            running.iter().map(|name| (name.replace('-', "_"), json!({ "tier": name }))).collect()
-        }
-        _ => json!(running),
-    };
+    let matrix = platform.matrix("tier", &running);
     let plan = json!({ "schema": 1, "state": state.name(), "tiers": whole });
     let report = Report::new(state, reason, message)
         .table(Table::new(["TIER", "DECISION", "WHY"], rows))

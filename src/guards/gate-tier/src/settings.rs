@@ -4,11 +4,12 @@ use std::num::NonZeroU8;
 use std::path::Path;
 use std::str::FromStr;
 
-use ci_guards_config::{FILE_NAME, OneOrMany, SettingsFile, one_or_many, suggestion};
+use ci_guards_ci::EventKind;
+use ci_guards_config::{FILE_NAME, OneOrMany, SettingsFile, one_or_many};
+use ci_guards_core::text::suggestion;
 use indexmap::{IndexMap, IndexSet};
 use serde::{Deserialize, Deserializer};
 
-use crate::event_kind::EventKind;
 use crate::pattern_list::PatternList;
 use crate::patterns::Pattern;
 use crate::requirements::Requirements;
@@ -74,8 +75,8 @@ pub(crate) struct Tier {
     #[serde(deserialize_with = "labels")]
     #[schemars(with = "OneOrMany<String>")]
     pub(crate) needs_label: Vec<String>,
-    /// Count only the event that adds the label, so that each later push needs it added again
-    pub(crate) fresh_label: bool,
+    /// Count only the event that adds the label, so that each later push needs it added again. By default this holds for forks only
+    pub(crate) fresh_label: Option<bool>,
     /// These authors need no label: owner, member, collaborator, contributor
     #[serde(deserialize_with = "one_or_many")]
     #[schemars(with = "OneOrMany<String>")]
@@ -202,7 +203,7 @@ impl Settings {
     }
 
     fn add(&mut self, name: String, mut tier: Tier) -> Result<(), String> {
-        let has_label_options = tier.fresh_label || !tier.trusted.is_empty();
+        let has_label_options = tier.fresh_label == Some(true) || !tier.trusted.is_empty();
         if tier.needs_label.iter().all(String::is_empty)
             && (has_label_options || !tier.needs_label.is_empty())
         {

@@ -20,7 +20,7 @@ pub(crate) fn all(jobs: &[Judged], folder: &Path) -> Result<(), QueryError> {
             path.as_mut_os_string().push("_");
         }
         refuse_link(&path)?;
-        files::write(&path, &file.content)
+        files::write_with(&path, |copy| ci_guards_ci::secrets::copy_masked(&file.content[..], copy))
     };
     let wanted = jobs.iter().flat_map(Judged::shown_files).map(|(file, _)| file);
     let mut wanted = wanted.filter(|file| file.error.is_none() || !file.content.is_empty());

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use ci_guards_ci::{azure, github};
+use ci_guards_ci::Platform;
 use ci_guards_core::duration;
 use ci_guards_http::Url;
 use ci_guards_step::{Contract, EmptyIs, Spec};
@@ -50,12 +50,12 @@ pub struct Args {
     pub(crate) config: Option<PathBuf>,
 
     /// The base URL at which git finds OWNER/REPO
-    #[arg(long, value_name = "URL", env = github::SERVER_URL.name(), hide_env_values = true)]
+    #[arg(long, value_name = "URL", env = Platform::GitHub.server_variable(), hide_env_values = true)]
     #[arg(default_value = "https://github.com", help_heading = "Lookups")]
     pub(crate) github_url: String,
 
     /// The Azure DevOps organisation or collection that holds the templates
-    #[arg(long, value_name = "URL", env = azure::COLLECTION_URI.name(), hide_env_values = true)]
+    #[arg(long, value_name = "URL", env = Platform::Azure.server_variable(), hide_env_values = true)]
     #[arg(help_heading = "Lookups")]
     pub(crate) azure_url: Option<String>,
 

@@ -3,7 +3,8 @@
 use std::fmt;
 use std::str::FromStr;
 
-use ci_guards_step::{Excerpt, Place};
+use ci_guards_ci::Place;
+use ci_guards_step::Excerpt;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Rule {
@@ -127,7 +128,7 @@ impl FromStr for Rule {
     fn from_str(name: &str) -> Result<Self, String> {
         let found = Self::ALL.iter().find(|(_, known, _)| *known == name);
         found.map(|(rule, ..)| *rule).ok_or_else(|| {
-            let hint = ci_guards_config::suggestion(name, Self::ALL.map(|(_, name, _)| name));
+            let hint = ci_guards_core::text::suggestion(name, Self::ALL.map(|(_, name, _)| name));
             format!("there is no rule `{name}`; {hint}")
         })
     }

@@ -2,9 +2,10 @@
 
 use std::io;
 
+use ci_guards_ci::secrets::mask;
 use ci_guards_core::text::count;
 use ci_guards_core::{Halt, State, files};
-use ci_guards_step::{Ci, Diagnostic, Report, Step, Table, Tone};
+use ci_guards_step::{Diagnostic, Report, Step, Table, Tone};
 use serde_json::{Value, json};
 
 use crate::args::{Args, Format};
@@ -31,7 +32,7 @@ pub(crate) fn deliver(args: &Args, outcome: &Outcome, halt: Option<Halt>, step: 
         ));
     }
     let fixed = if args.dry_run { 0 } else { outcome.changes.len() };
-    let report = if step.ci() == Ci::None { report } else { for_ci(report, outcome) };
+    let report = if step.platform().is_known() { for_ci(report, outcome) } else { report };
     let report = report
         .output("findings", outcome.remarks.findings.len().to_string())
         .output("files", outcome.files.len().to_string())
@@ -42,8 +43,10 @@ pub(crate) fn deliver(args: &Args, outcome: &Outcome, halt: Option<Halt>, step: 
 fn show(args: &Args, outcome: &Outcome, step: &Step) -> io::Result<()> {
     match (args.format, &args.output) {
         (Format::Sarif, None) => return step.print_document(&sarif::log(outcome)),
-        (_, Some(file)) => files::write(file, format!("{:#}\n", sarif::log(outcome)))
-            .map_err(|error| io::Error::other(error.in_full()))?,
+        (_, Some(file)) => {
+            files::write(file, mask(&format!("{:#}\n", sarif::log(outcome))).as_bytes())
+                .map_err(|error| io::Error::other(error.in_full()))?
+        }
         (Format::Text, None) => {}
     }
     let unchecked = outcome.remarks.unchecked.iter();

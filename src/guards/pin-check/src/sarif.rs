@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use ci_guards_step::Place;
+use ci_guards_ci::Place;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 

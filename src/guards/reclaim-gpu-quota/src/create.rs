@@ -3,7 +3,7 @@
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
-use ci_guards_ci::azure::PROXY_PASSWORD;
+use ci_guards_ci::azure;
 use ci_guards_core::{Halt, State};
 use ci_guards_process::Program;
 use ci_guards_process::supervise::{Exit, Limits, Stopped, Tree, Watcher};
@@ -91,7 +91,8 @@ pub(crate) fn run(args: &Create, step: &Step) -> Result<Report, String> {
 fn run_once(program: Program, step: &Step) -> Result<(Option<i32>, [Vec<u8>; 2]), Halt> {
     let (output, mut limits) = (Output::default(), Limits::default());
     limits.allow_daemons = true;
-    let is_ours_alone = |name: &str| [arm::CONNECTION, PROXY_PASSWORD.name()].contains(&name);
+    let [_, proxy_password] = azure::proxy_login_variables();
+    let is_ours_alone = |name: &str| [arm::CONNECTION, proxy_password].contains(&name);
     let ended = program.without_env(is_ours_alone).supervise(step, limits, &output)?;
     match (ended.stopped, ended.exit) {
         (Some(Stopped::Cancelled(signal)), _) => Err(signal.into()),

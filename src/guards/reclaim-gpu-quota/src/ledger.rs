@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use ci_guards_ci::{Job, System};
+use ci_guards_ci::Platform;
 use ci_guards_core::{Answer, Fault, Halt, QueryError, files};
 use ci_guards_step::Step;
 use ci_guards_step::lock::{self, Locked};
@@ -39,13 +39,12 @@ pub(crate) struct Ledger {
 
 impl Ledger {
     pub(crate) fn new(folder: Option<&Path>) -> Self {
-        let jobs = [System::GitHub, System::Azure].map(Job::on);
-        let parts =
-            jobs.iter().flat_map(|job| [job.run, job.attempt]).filter_map(|part| part.text());
+        let jobs = Platform::KNOWN.map(|known| known.job());
+        let parts = jobs.into_iter().flat_map(|job| [job.run, job.attempt]).flatten();
         let attempt: String = parts.map(|part| format!("-{}", part.replace('/', "_"))).collect();
         let folder = folder
             .map(Path::to_owned)
-            .or_else(ci_guards_ci::temp_folder)
+            .or_else(|| Platform::any(|known| known.temp_folder()))
             .or((!attempt.is_empty()).then(std::env::temp_dir));
         Self {
             path: folder.map(|folder| folder.join(format!("reclaim-gpu-quota{attempt}.json"))),

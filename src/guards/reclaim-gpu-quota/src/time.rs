@@ -2,8 +2,8 @@
 
 use std::time::SystemTime;
 
-use ci_guards_ci::{azure, github};
-use ci_guards_core::{Fault, QueryError};
+use ci_guards_ci::Platform;
+use ci_guards_core::QueryError;
 use jiff::Timestamp;
 
 /// A stamp without an offset is an error.
@@ -11,20 +11,11 @@ pub(crate) fn parse(stamp: &str) -> Result<SystemTime, jiff::Error> {
     stamp.parse::<Timestamp>().map(SystemTime::from)
 }
 
-/// Azure says when its run began, and on GitHub only the job's start is known. Outside CI it is now.
+/// Outside CI it is now.
 pub(crate) fn start_of_run() -> Result<SystemTime, QueryError> {
-    let unknown = |fault, said: String| QueryError::new("the start of this CI run", fault, said);
-    let mut start = SystemTime::now();
-    if let Some(stamp) = azure::PIPELINE_START.text() {
-        let fault = Fault::Unreadable(format!("{} is not a time stamp", azure::PIPELINE_START));
-        start = start.min(parse(&stamp).map_err(|error| unknown(fault, error.to_string()))?);
-    }
-    if github::EVENT_PATH.path().is_some() {
-        let of_job = ci_guards_ci::job_start();
-        let of_job = of_job.map_err(|error| unknown(Fault::Inaccessible, error.to_string()))?;
-        start = of_job.map_or(start, |of_job| start.min(of_job));
-    }
-    Ok(start)
+    Platform::KNOWN.iter().try_fold(SystemTime::now(), |start, known| {
+        Ok(known.run_start()?.map_or(start, |own| start.min(own)))
+    })
 }
 
 #[cfg(test)]

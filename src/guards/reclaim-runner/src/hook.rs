@@ -1,5 +1,6 @@
 //! Prints the set-up that runs `clean` before and after every job of a GitHub runner.
 
+use ci_guards_ci::github;
 use ci_guards_core::text::shell_word;
 use ci_guards_core::{State, files};
 use ci_guards_step::Report;
@@ -27,14 +28,15 @@ pub(crate) fn run(args: &HookArgs) -> Report {
         "save the two scripts, add the lines to the runner's .env, and restart the runner",
     );
     let (mut scripts, mut variables) = (Map::new(), String::new());
+    let workspace = github::checkout_as_value_of("--workspace");
     // A hook's name must end in .sh. Exit 3, for no leftover, must not fail the job.
     for (event, scope) in [("started", ""), ("completed", " --this-job")] {
         let path = format!("{FOLDER}/job-{event}.sh");
         let script = format!(
-            "#!/bin/sh\nexec {} clean --empty-ok{scope} ${{GITHUB_WORKSPACE:+--workspace \"$GITHUB_WORKSPACE\"}}{flags}\n",
+            "#!/bin/sh\nexec {} clean --empty-ok{scope} {workspace}{flags}\n",
             shell_word(&guard.to_string_lossy())
         );
-        variables += &format!("ACTIONS_RUNNER_HOOK_JOB_{}={path}\n", event.to_uppercase());
+        variables += &github::hook_line(event, &path);
         report = report.snippet(&path, &script);
         scripts.insert(path, Value::from(script));
     }

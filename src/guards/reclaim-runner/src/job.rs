@@ -4,55 +4,29 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use ci_guards_ci::{self as ci, System, Variable, azure, github};
-use ci_guards_core::{Answer, Fault, QueryError, files};
+use ci_guards_ci::{Platform, Stamp, azure};
+use ci_guards_core::{Answer, Fault, QueryError, files, text};
 use ci_guards_machine::process;
 use ci_guards_process::supervise::Process;
 
-/// What a runner puts into the environment of each process of a job.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub(crate) struct Stamp {
-    pub(crate) system: System,
-    /// The values that tell one runner from another. Runners in containers share their paths.
-    pub(crate) runner: [Option<String>; 3],
-    /// The job's tracking id. Users blank it to keep a daemon alive.
-    pub(crate) id: Option<String>,
-    /// The job, for people.
-    pub(crate) title: String,
+/// The stamp in the content of a process's `environ`.
+pub(crate) fn stamp_in(environ: &[u8]) -> Option<Stamp> {
+    let value = |name: &str| {
+        let value = process::variable(environ, name)?.to_string_lossy().trim().to_owned();
+        (!value.is_empty()).then_some(value)
+    };
+    Platform::of_environment(value).map(|(_, stamp)| stamp)
 }
 
-impl Stamp {
-    /// `None` unless `value` gives the variables that name a runner.
-    pub(crate) fn read(value: impl Fn(Variable) -> Option<String>) -> Option<Self> {
-        let on = |system, [key, home]: [Variable; 2], id| {
-            let names = ci::Job::on(system);
-            let runner = [Some(value(key)?), Some(value(home)?), value(names.runner)];
-            let parts = [("job", names.job), ("run", names.run), ("runner", names.runner)];
-            let parts = parts
-                .into_iter()
-                .filter_map(|(word, name)| Some(format!("{word} {}", value(name)?)));
-            Some(Self {
-                system,
-                runner,
-                id: value(id),
-                title: parts.collect::<Vec<_>>().join(", "),
-            })
-        };
-        on(System::GitHub, [github::RUNNER_NAME, github::RUNNER_TEMP], github::TRACKING_ID)
-            .or_else(|| on(System::Azure, [azure::AGENT_ID, azure::AGENT_HOME], azure::TRACKING_ID))
-    }
-
-    pub(crate) fn in_environment(environ: &[u8]) -> Option<Self> {
-        let value = |name: Variable| {
-            Some(process::variable(environ, name.name())?.to_string_lossy().trim().to_owned())
-        };
-        Self::read(|name| value(name).filter(|value| !value.is_empty()))
-    }
+/// Whether no CI system started this process. Only then is there no job whose files must be kept.
+pub(crate) fn is_outside_ci() -> bool {
+    Platform::detect() == Platform::Local && Platform::of_environment(text::variable).is_none()
 }
 
 /// This job. Without it, nothing can be proven to be a leftover.
 #[derive(Debug, Clone)]
 pub(crate) struct Job {
+    pub(crate) platform: Platform,
     pub(crate) stamp: Stamp,
     pub(crate) start: SystemTime,
     /// The label that this runner gives its job and service containers.
@@ -70,7 +44,7 @@ impl Job {
         let unknown = |what: &str, why: &str| {
             Ok(Err(QueryError::new(what, Fault::Unavailable(why.to_owned()), "")))
         };
-        let Some(stamp) = Stamp::read(Variable::text) else {
+        let Some((platform, stamp)) = Platform::of_environment(text::variable) else {
             return unknown("this job's id", "no variable names a runner");
         };
         if stamp.id.is_none() {
@@ -89,21 +63,18 @@ impl Job {
         if let Some(written) = work.first() {
             work.extend(files::real_path(written)?.found());
         }
-        let label = match stamp.system {
-            System::GitHub => runner_settings(worker, work.first())?,
-            System::Azure => azure::AGENT_HOME.text(),
+        let label = match platform {
+            Platform::GitHub => runner_settings(worker, work.first())?,
+            Platform::Azure => azure::agent_home(),
+            Platform::Unknown | Platform::Local => None,
         };
-        Ok(Ok(Self { stamp, start, label: label.as_deref().map(label_of), work }))
+        Ok(Ok(Self { platform, stamp, start, label: label.as_deref().map(label_of), work }))
     }
 }
 
 /// The folder in which the runner keeps all of its checkouts.
 pub(crate) fn work_folder() -> Option<PathBuf> {
-    let above = |path: PathBuf| Some(path.parent()?.to_owned());
-    let folder =
-        (github::RUNNER_TEMP.path().filter(|temp| temp.ends_with("_temp")).and_then(above))
-            .or_else(|| github::RUNNER_WORKSPACE.path().and_then(above))
-            .or_else(|| azure::AGENT_WORK.path());
+    let folder = Platform::any(|known| known.work_folder());
     folder.filter(|folder| folder.is_absolute() && folder.parent().is_some())
 }
 
@@ -143,16 +114,8 @@ mod tests {
     }
 
     #[test]
-    fn a_stamp_needs_both_names_of_a_runner_and_a_blank_id_is_none() {
-        let stamp = |environ: &str| Stamp::in_environment(environ.replace(';', "\0").as_bytes());
-        assert_eq!(stamp("RUNNER_NAME=a;RUNNER_TRACKING_ID=1;XRUNNER_TEMP=/t;AGENT_ID=1"), None);
-        assert_eq!(stamp("RUNNER_NAME=a;RUNNER_TEMP=/t;RUNNER_TRACKING_ID= ").unwrap().id, None);
-        let azure =
-            stamp("AGENT_ID=1;AGENT_HOMEDIRECTORY=/a;VSTS_PROCESS_LOOKUP_ID=v;BUILD_BUILDID=7")
-                .unwrap();
-        assert_eq!(
-            (azure.system, azure.id.as_deref(), &*azure.title),
-            (System::Azure, Some("v"), "run 7")
-        );
+    fn a_blank_tracking_id_is_none() {
+        let stamp = stamp_in(b"RUNNER_NAME=a\0RUNNER_TEMP=/t\0RUNNER_TRACKING_ID= ");
+        assert_eq!(stamp.unwrap().id, None);
     }
 }

@@ -2,11 +2,12 @@
 
 use std::path::Path;
 
+use ci_guards_ci::Stamp;
 use ci_guards_core::{QueryError, files};
 use ci_guards_machine::process::{self, Sight};
 use ci_guards_process::supervise::Process;
 
-use crate::job::Stamp;
+use crate::job::stamp_in;
 
 /// The runners' own long-lived processes.
 pub(crate) const LISTENERS: [&str; 2] = ["Runner.Listener", "Agent.Listener"];
@@ -88,7 +89,7 @@ pub(crate) fn scan(
     for process in Process::all()? {
         let environ = process::read(&process, "environ")?;
         let is_unreadable = environ == Sight::Refused;
-        let stamp = environ.seen().and_then(|environ| Stamp::in_environment(&environ));
+        let stamp = environ.seen().and_then(|environ| stamp_in(&environ));
         let has_gpu_open = with_gpu_open
             && process::open_files(&process)?
                 .seen()

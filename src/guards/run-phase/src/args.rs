@@ -4,7 +4,8 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use ci_guards_config::{FILE_NAME, SettingsFile, suggestion};
+use ci_guards_config::{FILE_NAME, SettingsFile};
+use ci_guards_core::text::suggestion;
 use ci_guards_step::{Contract, EmptyIs, Spec};
 use clap::{CommandFactory, Parser};
 use indexmap::IndexMap;

@@ -1,34 +1,38 @@
-//! The facts that both systems give, each under its own names.
+//! What a CI system says of a job, in terms that are the same on all of them.
 
-use std::path::PathBuf;
+use crate::variable::Setting;
 
-use crate::{Variable, azure, github};
-
-/// When a job ends, its runner ends the processes on its host that carry one of these.
-pub const TRACKERS: [Variable; 2] = [github::TRACKING_ID, azure::TRACKING_ID];
-
-/// A CI system.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum System {
-    /// GitHub Actions.
-    GitHub,
-    /// Azure Pipelines.
-    Azure,
+/// What tells one job from another. A part is `None` if its variable is not set.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+pub struct Job {
+    /// The run's id, which all of its attempts share.
+    pub run: Option<String>,
+    /// The attempt's number, from 1.
+    pub attempt: Option<String>,
+    /// The job's key or id. The legs of a GitHub matrix share it.
+    pub job: Option<String>,
+    /// The runner's name.
+    pub runner: Option<String>,
+    /// Unique to the job. The runner ends the processes that carry it when the job ends.
+    pub tracking_id: Option<String>,
 }
 
-impl System {
-    /// The system whose step this process runs in.
-    pub fn detect() -> Option<Self> {
-        let marks = [(Self::GitHub, github::ACTIONS), (Self::Azure, azure::TF_BUILD)];
-        marks.into_iter().find_map(|(system, mark)| mark.is_true().then_some(system))
-    }
+/// What a runner puts into the environment of each process of a job.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Stamp {
+    /// The name of the runner's CI system.
+    pub system: &'static str,
+    /// The values that tell one runner from another. Runners in containers share their paths.
+    pub runner: [Option<String>; 3],
+    /// The job's tracking id. Users blank it to keep a daemon alive.
+    pub id: Option<String>,
+    /// The job, for people.
+    pub title: String,
 }
 
 /// The repository that the variables name. They may have been set by hand, outside any job.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Repository {
-    /// The CI system whose variables name it.
-    pub system: System,
     /// GitHub's address, or the Azure organization's, without a closing slash.
     pub server: String,
     /// Azure's project.
@@ -37,64 +41,28 @@ pub struct Repository {
     pub name: Option<String>,
 }
 
-impl Repository {
-    /// `None` if neither system's variables are set.
-    pub fn here() -> Option<Self> {
-        let (system, server, project, name) = match github::REPOSITORY.text() {
-            Some(name) => {
-                let server = github::SERVER_URL.text();
-                (System::GitHub, server.unwrap_or("https://github.com".into()), None, Some(name))
-            }
-            None => (
-                System::Azure,
-                azure::COLLECTION_URI.text()?,
-                Some(azure::PROJECT.text()?),
-                azure::REPOSITORY.text(),
-            ),
-        };
-        Some(Self { system, server: server.trim_end_matches('/').to_owned(), project, name })
-    }
+/// The REST API that knows the system's runs.
+pub struct Api {
+    /// Its address.
+    pub root: Setting,
+    /// `None` if the job was given no token.
+    pub token: Option<Token>,
 }
 
-/// The variables that tell one job of a system from another.
-#[derive(Debug, Clone, Copy)]
-pub struct Job {
-    /// The run's id.
-    pub run: Variable,
-    /// The attempt's number.
-    pub attempt: Variable,
-    /// The job's key or id.
-    pub job: Variable,
-    /// The runner's or agent's name.
-    pub runner: Variable,
+/// A token for a system's API.
+pub struct Token {
+    /// The token.
+    pub secret: Setting,
+    /// It is a user's own, and is sent as a password. A job's is a bearer token.
+    pub is_personal: bool,
 }
 
-impl Job {
-    /// Those of `system`.
-    pub const fn on(system: System) -> Self {
-        match system {
-            System::GitHub => Self {
-                run: github::RUN_ID,
-                attempt: github::RUN_ATTEMPT,
-                job: github::JOB,
-                runner: github::RUNNER_NAME,
-            },
-            System::Azure => Self {
-                run: azure::BUILD_ID,
-                attempt: azure::JOB_ATTEMPT,
-                job: azure::JOB_ID,
-                runner: azure::AGENT_NAME,
-            },
-        }
-    }
-}
-
-/// The folder that lasts as long as this job. `None` outside a job.
-pub fn temp_folder() -> Option<PathBuf> {
-    github::RUNNER_TEMP.path().or_else(|| azure::AGENT_TEMP.path())
-}
-
-/// Whether this run was started with debug logging.
-pub fn is_debugging() -> bool {
-    github::DEBUG.is_true() || azure::DEBUG.is_true()
+/// The proxy that a runner was set up with, where it does not use the usual variables.
+pub struct Proxy {
+    /// Its address.
+    pub url: Setting,
+    /// The user's name and password.
+    pub login: Option<(String, String)>,
+    /// A JSON list of patterns for the addresses that take no proxy.
+    pub bypass: Option<Setting>,
 }

@@ -1,13 +1,21 @@
-//! Which CI run this is. No other crate names a variable of GitHub Actions or Azure Pipelines.
+//! The CI system that a guard runs under. No other crate names one of its variables.
+//!
+//! Each system is one file that implements [`System`], and one variant of [`Platform`].
 
+mod annotation;
 pub mod azure;
+mod event;
 pub mod github;
 mod job;
-mod secrets;
-mod start;
+mod platform;
+pub mod secrets;
+mod system;
+mod unknown;
 mod variable;
 
-pub use job::{Job, Repository, System, TRACKERS, is_debugging, temp_folder};
-pub use secrets::is_secret;
-pub use start::job_start;
-pub use variable::{Variable, unexpanded};
+pub use annotation::{Annotation, Level, Output, Place};
+pub use event::{Base, Event, EventKind, on_origin};
+pub use job::{Api, Job, Proxy, Repository, Stamp, Token};
+pub use platform::Platform;
+pub use system::System;
+pub use variable::{Setting, unexpanded};

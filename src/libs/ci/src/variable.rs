@@ -4,34 +4,53 @@ use std::ffi::OsString;
 use std::fmt;
 use std::path::PathBuf;
 
+use ci_guards_core::text;
+
 /// A variable that a runner or agent sets. An empty one counts as unset. It displays as its name.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Variable(pub(crate) &'static str);
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) struct Variable(pub(crate) &'static str);
+
+/// A variable's value, with its name for messages.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Setting {
+    /// The variable's name.
+    pub name: &'static str,
+    /// Its value, which may be a secret.
+    pub value: String,
+}
 
 impl Variable {
-    /// Its name in the environment.
-    pub const fn name(self) -> &'static str {
-        self.0
-    }
+    /// For a fact that a system has no variable for.
+    pub(crate) const NONE: Self = Self("");
 
     /// Its value, without the white space around it.
-    pub fn text(self) -> Option<String> {
-        let value = self.raw()?.to_string_lossy().trim().to_owned();
-        (!value.is_empty()).then_some(value)
+    pub(crate) fn text(self) -> Option<String> {
+        text::variable(self.0)
     }
 
-    /// Its value as a path, byte for byte.
-    pub fn path(self) -> Option<PathBuf> {
+    pub(crate) fn setting(self) -> Option<Setting> {
+        Some(Setting { name: self.0, value: self.text()? })
+    }
+
+    /// Its value, byte for byte.
+    pub(crate) fn raw(self) -> Option<OsString> {
+        std::env::var_os(self.0).filter(|value| !value.is_empty())
+    }
+
+    pub(crate) fn path(self) -> Option<PathBuf> {
         self.raw().map(PathBuf::from)
     }
 
     /// Whether it is `true`, in any letter case, or `1`.
-    pub fn is_true(self) -> bool {
+    pub(crate) fn is_true(self) -> bool {
         self.text().is_some_and(|value| value == "1" || value.eq_ignore_ascii_case("true"))
     }
+}
 
-    fn raw(self) -> Option<OsString> {
-        std::env::var_os(self.0).filter(|value| !value.is_empty())
+impl Setting {
+    /// Parses the value. An error names the variable.
+    pub fn parse<T: std::str::FromStr<Err: fmt::Display>>(&self) -> Result<T, String> {
+        self.value.parse().map_err(|problem| format!("{}: {problem}", self.name))
     }
 }
 

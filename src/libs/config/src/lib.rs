@@ -4,6 +4,7 @@ mod values;
 
 use std::path::{Path, PathBuf};
 
+use ci_guards_core::text::suggestion;
 use ci_guards_core::{encoding, files};
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Deserializer};
@@ -174,20 +175,6 @@ impl SettingsFile {
             }
             None => format!("{}: {problem}", self.path.display()),
         }
-    }
-}
-
-/// Names the valid word that is nearest to a wrong one.
-pub fn suggestion<'a>(wrong: &str, valid: impl IntoIterator<Item = &'a str>) -> String {
-    let valid: Vec<_> = valid.into_iter().collect();
-    let distance =
-        |word: &&&str| strsim::damerau_levenshtein(&wrong.to_lowercase(), &word.to_lowercase());
-    match valid.iter().min_by_key(distance) {
-        Some(nearest) if distance(&nearest) <= (wrong.len() / 2).max(2) => {
-            format!("did you mean `{nearest}`?")
-        }
-        Some(_) => format!("the valid ones are {}", valid.join(", ")),
-        None => "there are none".to_owned(),
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use ci_guards_core::text::is_commit_id;
 use ci_guards_core::{Answer, Fault, Halt, QueryError};
 use ci_guards_process::Program;
 use ci_guards_step::{Call, Step};
@@ -21,11 +22,6 @@ const COMPLAINTS: [&str; 3] = ["error:", "fatal:", "could not open directory"];
 pub struct Git<'a> {
     call: Call<'a>,
     folder: Option<&'a Path>,
-}
-
-/// Whether `text` is a full SHA-1 or SHA-256 object name.
-pub fn is_commit_id(text: &str) -> bool {
-    [40, 64].contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_hexdigit())
 }
 
 impl<'a> Git<'a> {

@@ -1,8 +1,9 @@
 //! Commits and branches.
 
+use ci_guards_core::text::is_commit_id;
 use ci_guards_core::{Answer, Halt, NonEmpty};
 
-use crate::client::{Git, empty_if_exit_1, is_commit_id, unreadable};
+use crate::client::{Git, empty_if_exit_1, unreadable};
 
 const DEFAULT_BRANCHES: [&str; 6] = [
     "refs/remotes/origin/HEAD",

@@ -10,7 +10,7 @@ mod history;
 mod paths;
 mod remote;
 
-pub use client::{Git, is_commit_id};
+pub use client::Git;
 pub use history::Ancestry;
 pub use paths::Paths;
 pub use remote::{RemoteRef, needs_credentials};

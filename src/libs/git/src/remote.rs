@@ -1,10 +1,9 @@
 //! Other repositories.
 
+use ci_guards_core::text::is_commit_id;
 use ci_guards_core::{Answer, Fault, Halt, NonEmpty, QueryError};
 
-use crate::client::{
-    Git, empty_if_exit_1, is_commit_id, login_in, malformed, unreadable, whole_lines,
-};
+use crate::client::{Git, empty_if_exit_1, login_in, malformed, unreadable, whole_lines};
 
 const NO_CREDENTIALS: [&str; 5] = [
     "could not read Username",

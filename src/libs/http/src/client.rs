@@ -93,7 +93,7 @@ impl Client {
         if let Some(known) = hosts.get(&url.origin) {
             return Ok(known.clone());
         }
-        let route = proxy::choose(url, text::variable, &AgentProxy::here(), step)?;
+        let route = proxy::choose(url, text::variable, AgentProxy::here().as_ref(), step)?;
         let mut config = Agent::config_builder()
             .proxy(route.as_ref().map(|route| route.proxy.clone()))
             .http_status_as_error(false)
@@ -160,10 +160,9 @@ fn exchange(host: &Host, request: &Request, limit: Duration) -> Result<Response,
         match error {
             ureq::Error::Timeout(_) => QueryError::new(request.name(), Fault::TimedOut(limit), ""),
             ureq::Error::ConnectProxyFailed(reason) if reason.contains("407") => {
+                let [user, password] = azure::proxy_login_variables();
                 let cause = format!(
-                    "the proxy needs Basic credentials, or rejected the given ones. Put them in the proxy's address, or in {} and {}",
-                    azure::PROXY_USER,
-                    azure::PROXY_PASSWORD
+                    "the proxy needs Basic credentials, or rejected the given ones. Put them in the proxy's address, or in {user} and {password}"
                 );
                 QueryError::new(request.name(), Fault::Refused(cause), said)
             }

@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 
-use ci_guards_ci::azure;
+use ci_guards_ci::{Platform, Setting};
 use ci_guards_core::text;
 use ci_guards_step::Step;
 use regex::RegexBuilder;
@@ -18,30 +18,20 @@ pub(crate) struct Route {
     pub(crate) proxy: Proxy,
 }
 
-/// The proxy settings of the Azure agent.
-#[derive(Default)]
-pub(crate) struct AgentProxy {
-    url: Option<String>,
-    login: Option<(String, String)>,
-    bypass: Option<String>,
-}
+/// The proxy that the runner was set up with.
+pub(crate) struct AgentProxy(ci_guards_ci::Proxy);
 
 impl AgentProxy {
-    pub(crate) fn here() -> Self {
-        // `text` would trim it, and a password may start or end with a space.
-        let password = azure::PROXY_PASSWORD.path().map(|raw| raw.to_string_lossy().into_owned());
-        Self {
-            url: azure::PROXY_URL.text(),
-            login: azure::PROXY_USER.text().zip(password),
-            bypass: azure::PROXY_BYPASS.text(),
-        }
+    pub(crate) fn here() -> Option<Self> {
+        Platform::any(|known| known.proxy()).map(Self)
     }
 
     /// The agent searches `scheme://host[:port]` for each regular expression, in any letter case:
     /// <https://github.com/microsoft/azure-pipelines-agent/blob/master/src/Agent.Sdk/AgentWebProxy.cs>.
     fn is_bypassed(&self, url: &Url, step: &Step) -> Result<bool, String> {
-        let patterns: Vec<String> = serde_json::from_str(self.bypass.as_deref().unwrap_or("[]"))
-            .map_err(|error| format!("{} is not a JSON list: {error}", azure::PROXY_BYPASS))?;
+        let Some(Setting { name, value }) = &self.0.bypass else { return Ok(false) };
+        let patterns: Vec<String> = serde_json::from_str(value)
+            .map_err(|error| format!("{name} is not a JSON list: {error}"))?;
         let address = url.root().to_string();
         let matches =
             |pattern: &str| match RegexBuilder::new(pattern).case_insensitive(true).build() {
@@ -57,12 +47,12 @@ impl AgentProxy {
     }
 
     fn is(&self, proxy: &Proxy) -> bool {
-        matches!(self.url.as_deref().map(Proxy::new), Some(Ok(own))
+        matches!(Proxy::new(&self.0.url.value), Ok(own)
             if own.host().eq_ignore_ascii_case(proxy.host()) && own.port() == proxy.port())
     }
 
     fn with_login(&self, proxy: Proxy) -> Result<Proxy, ureq::Error> {
-        match &self.login {
+        match &self.0.login {
             Some((user, password)) if proxy.password().is_none() => {
                 Proxy::builder(proxy.protocol())
                     .host(proxy.host())
@@ -80,10 +70,10 @@ impl AgentProxy {
 pub(crate) fn choose(
     url: &Url,
     variable: impl Fn(&str) -> Option<String>,
-    agent: &AgentProxy,
+    agent: Option<&AgentProxy>,
     step: &Step,
 ) -> Result<Option<Route>, String> {
-    let of_agent = || Some((azure::PROXY_URL.name(), agent.url.clone()?));
+    let of_agent = || agent.map(|agent| (agent.0.url.name, agent.0.url.value.clone()));
     let Some((name, address)) = by_scheme(&url.origin, &variable).or_else(of_agent) else {
         return Ok(None);
     };
@@ -96,7 +86,7 @@ pub(crate) fn choose(
     if !matches!(proxy.protocol(), ProxyProtocol::Http | ProxyProtocol::Https) {
         return Err(format!("{name} names a SOCKS proxy, and only HTTP proxies are supported"));
     }
-    if agent.is(&proxy) {
+    if let Some(agent) = agent.filter(|agent| agent.is(&proxy)) {
         if agent.is_bypassed(url, step)? {
             return Ok(None);
         }
@@ -143,14 +133,15 @@ mod tests {
     use super::*;
 
     fn route(url: &str, variables: &[(&str, &str)], bypass: &str) -> Result<Option<Route>, String> {
-        let agent = AgentProxy {
-            url: Some("http://Agent-Proxy:3128/".to_owned()),
+        let setting = |name, value: &str| Setting { name, value: value.to_owned() };
+        let agent = AgentProxy(ci_guards_ci::Proxy {
+            url: setting("AGENT_PROXYURL", "http://Agent-Proxy:3128/"),
             login: Some((r"CORP\me".to_owned(), "p@ss:/ 100%".to_owned())),
-            bypass: Some(bypass.to_owned()),
-        };
+            bypass: Some(setting("AGENT_PROXYBYPASSLIST", bypass)),
+        });
         let variable =
             |name: &str| variables.iter().find(|(key, _)| *key == name).map(|pair| pair.1.into());
-        choose(&url.parse().unwrap(), variable, &agent, &Step::for_test())
+        choose(&url.parse().unwrap(), variable, Some(&agent), &Step::for_test())
     }
 
     #[test]

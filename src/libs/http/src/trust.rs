@@ -1,10 +1,10 @@
 //! The certificates that a server may chain to: the system's, and a private CA's.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
-use ci_guards_ci::azure;
-use ci_guards_core::{Fault, QueryError, encoding, files, text};
+use ci_guards_ci::Platform;
+use ci_guards_core::{Fault, QueryError, encoding, files};
 use ci_guards_step::Step;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
@@ -34,9 +34,7 @@ pub(crate) fn config(private: &Certificates, step: &Step) -> TlsConfig {
         skip(QueryError::new("the system's certificates", Fault::Inaccessible, error.to_string()));
     }
     let mut all = [system.certs, private.clone()].concat();
-    // GitHub's runner is given a private CA in Node's variable.
-    let of_runner = text::variable("NODE_EXTRA_CA_CERTS").map(PathBuf::from);
-    for path in azure::CA_FILE.path().into_iter().chain(of_runner) {
+    for path in Platform::KNOWN.iter().filter_map(|known| known.ca_file()) {
         match read(&path) {
             Ok(found) => all.extend(found),
             Err(error) => skip(error),

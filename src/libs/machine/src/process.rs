@@ -37,7 +37,7 @@ impl<T> Sight<T> {
 
 /// Whether it is the process that a GitHub runner or an Azure agent starts for each job.
 pub fn is_worker(process: &Process) -> bool {
-    ["Runner.Worker", "Agent.Worker"].contains(&&*process.name)
+    ci_guards_ci::Platform::KNOWN.iter().any(|known| known.worker_name() == Some(&process.name))
 }
 
 /// A file of the process, such as `environ`. That read can hang if the process is stuck in a driver.

@@ -73,6 +73,7 @@ impl Program {
 
     /// Sets an environment variable.
     pub fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
+        ci_guards_ci::secrets::remember(name, &value.as_ref().to_string_lossy());
         self.command.env(name, value);
         self
     }

@@ -29,7 +29,7 @@ pub use local::{
     reservations, submit,
 };
 pub use nodes::{Node, Reservation};
-pub use owner::{Owner, System, Tag};
+pub use owner::{Owner, Tag};
 pub use partitions::Partition;
 pub use submit::{is_refusal, is_submit_limit};
 pub use user::User;

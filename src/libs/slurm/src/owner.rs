@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use ci_guards_ci::{self as ci, azure};
+use ci_guards_ci::{Platform, Repository};
 use ci_guards_core::text;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 
@@ -16,20 +16,11 @@ const VALUE: &AsciiSet =
 const MOST_COMMENT_BYTES: usize = 900;
 const KEYS: [&str; 6] = ["server", "repository", "run", "attempt", "job", "runner"];
 
-/// The CI system that submitted a job.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum System {
-    /// GitHub Actions.
-    GitHub,
-    /// Azure Pipelines.
-    Azure,
-}
-
 /// The CI job that submitted a Slurm job.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Owner {
     /// Its CI system.
-    pub system: System,
+    pub system: Platform,
     /// The URL of the GitHub server or the Azure organization.
     pub server: String,
     /// On Azure, `PROJECT/REPOSITORY`.
@@ -44,34 +35,23 @@ pub struct Owner {
     pub runner: String,
 }
 
-impl System {
-    fn name(self) -> &'static str {
-        if self == Self::GitHub { "github" } else { "azure" }
-    }
-
-    /// The system that this process runs under, with its server and repository.
-    pub fn here() -> Option<(Self, String, String)> {
-        let here = ci::Repository::here()?;
-        let system = if here.system == ci::System::GitHub { Self::GitHub } else { Self::Azure };
-        let project = here.project.map(|project| project + "/").unwrap_or_default();
-        let repository = project + &here.name.unwrap_or_default();
-        Some((system, here.server.to_lowercase(), repository.to_lowercase()))
-    }
-}
-
 impl Owner {
+    /// The `server` and `repository` of a job of this repository.
+    pub fn place(here: &Repository) -> (String, String) {
+        let project = here.project.iter().map(|project| format!("{project}/"));
+        let repository: String = project.chain(here.name.clone()).collect();
+        (here.server.to_lowercase(), repository.to_lowercase())
+    }
+
     /// The CI job that this process runs in. The error is a message for the user.
     pub fn of_this_job() -> Result<Self, String> {
-        let (system, server, repository) = System::here().ok_or("this is not a GitHub or Azure job: neither GITHUB_REPOSITORY nor SYSTEM_COLLECTIONURI is set")?;
-        let names = ci::Job::on(match system {
-            System::GitHub => ci::System::GitHub,
-            System::Azure => ci::System::Azure,
-        });
+        let (system, here) = Platform::of_repository()
+            .map_err(|how| format!("this is not a job of a known CI system, which would {how}"))?;
+        let ((server, repository), own) = (Self::place(&here), system.job());
         // A comment holds 1,024 bytes.
-        let [run, attempt, job, runner] = [names.run, names.attempt, names.job, names.runner]
-            .map(|name| name.text().map(|value| text::excerpt(&value, 64)));
-        let run = run.ok_or(format!("{} is not set", names.run))?;
-        let [attempt, job, runner] = [attempt, job, runner].map(Option::unwrap_or_default);
+        let [run, attempt, job, runner] =
+            [Some(system.run_id()?), own.attempt, own.job, own.runner]
+                .map(|value| text::excerpt(&value.unwrap_or_default(), 64));
         Ok(Self { system, server, repository, run, attempt, job, runner })
     }
 
@@ -120,11 +100,8 @@ impl Owner {
     }
 }
 
-/// Azure gives each attempt of a job a new id, and keeps these names.
 fn job_path() -> Option<String> {
-    let [stage, phase, job] =
-        [azure::STAGE_NAME, azure::PHASE_NAME, azure::JOB_NAME].map(|name| name.text());
-    Some(format!("{}.{}.{}", stage.unwrap_or_default(), phase?, job?))
+    Platform::any(|known| known.job_path())
 }
 
 /// What dispatch-slurm writes on a job.
@@ -188,9 +165,7 @@ impl Tag {
         let mut fields: BTreeMap<_, _> = pairs
             .map(|(key, value)| (key, percent_decode_str(value).decode_utf8_lossy().into_owned()))
             .collect();
-        let system = fields.remove("system").and_then(|name| {
-            [System::GitHub, System::Azure].into_iter().find(|s| s.name() == name)
-        });
+        let system = fields.remove("system").and_then(|name| Platform::named(&name));
         let owner = match (system, KEYS.map(|key| fields.remove(key))) {
             (
                 Some(system),

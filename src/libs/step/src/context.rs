@@ -1,43 +1,30 @@
 //! The running step: where its output goes, and whether it has been cancelled.
 
-use std::io::{self, IsTerminal};
+use std::fs::File;
+use std::io::{self, BufReader, IsTerminal};
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use ci_guards_ci::github;
+use ci_guards_ci::secrets::{self, mask};
+use ci_guards_ci::{Annotation, Level, Platform};
+use ci_guards_core::{QueryError, Signal, duration, files, text};
 use serde::Serialize;
 
-use crate::ci::Ci;
 use crate::console::{Console, Content};
 use crate::outlet::Stream;
-use crate::render::{self, Level, terminal};
+use crate::render::{self, terminal};
 use crate::signal::{Signals, TICK};
-use crate::{Degraded, Diagnostic, Notes, mask};
-use ci_guards_core::{QueryError, Signal, duration, text};
+use crate::{Degraded, Diagnostic, Notes};
 
 /// The longest silence in a log while a guard waits.
 const HEARTBEAT: Duration = Duration::from_secs(25);
 
-/// Azure's script steps can fail on any byte of stderr. They start bash from Node, whose pipes are
-/// sockets, so a socket is the step's log and not a `$(…)`, a `|` or a file that takes the output.
-#[cfg(unix)]
-fn stdout_is_azure_log(step: &Step) -> bool {
-    use rustix::fs::{FileType, fstat};
-    let kind = fstat(std::io::stdout()).map(|stat| FileType::from_raw_mode(stat.st_mode));
-    step.ci == Ci::Azure && kind == Ok(FileType::Socket)
-}
-
-#[cfg(not(unix))]
-fn stdout_is_azure_log(_: &Step) -> bool {
-    false
-}
-
 /// A guard's handle on the step that it runs in.
 #[derive(Debug)]
 pub struct Step {
-    pub(crate) ci: Ci,
+    pub(crate) platform: Platform,
     pub(crate) json: bool,
     /// Stdout belongs to the user's own command, or to a document.
     stdout_is_reserved: AtomicBool,
@@ -63,7 +50,7 @@ struct Log {
 }
 
 impl Step {
-    pub(crate) fn new(ci: Ci, json: bool) -> Self {
+    pub(crate) fn new(platform: Platform, json: bool) -> Self {
         let (started, signals) = (Instant::now(), Signals::default());
         let log = Log {
             last_line: started,
@@ -72,7 +59,7 @@ impl Step {
             notes: Notes::default(),
         };
         Self {
-            ci,
+            platform,
             json,
             stdout_is_reserved: AtomicBool::new(false),
             empty_ok: false,
@@ -90,17 +77,17 @@ impl Step {
     /// The step of a worker, which keeps its notes for the guard and prints nothing of its own.
     /// As under `--json`, both of a command's streams go to stderr.
     pub fn for_worker() -> Self {
-        Self { is_silent: true, ..Self::new(Ci::None, true) }
+        Self { is_silent: true, ..Self::new(Platform::Local, true) }
     }
 
     /// A step for a unit test in any crate. It knows no CI system, and no signal reaches it.
     pub fn for_test() -> Self {
-        Self::new(Ci::None, false)
+        Self::new(Platform::Local, false)
     }
 
-    /// The CI system that reads this step's output.
-    pub fn ci(&self) -> Ci {
-        self.ci
+    /// The platform that reads this step's output, which `--ci` can change.
+    pub fn platform(&self) -> Platform {
+        self.platform
     }
 
     /// Whether `--empty-ok` was given.
@@ -113,14 +100,16 @@ impl Step {
         self.json
     }
 
-    /// Sends all of the guard's own messages to stderr from now on, unless stdout is an Azure step's log.
+    /// Sends all of the guard's own messages to stderr from now on, unless stdout has to take them.
     pub fn reserve_stdout(&self) {
-        self.stdout_is_reserved.store(!stdout_is_azure_log(self), Ordering::Relaxed);
+        self.stdout_is_reserved.store(!self.platform.must_log_to_stdout(), Ordering::Relaxed);
     }
 
     /// Prints a JSON document on stdout, which must be reserved for it.
     pub fn print_document(&self, document: &impl Serialize) -> io::Result<()> {
-        let line = render::json::defused(&serde_json::to_string(document)?) + "\n";
+        let mut document = serde_json::to_value(document)?;
+        secrets::mask_json(&mut document);
+        let line = render::json::defused(&document.to_string()) + "\n";
         self.console.write(Stream::Out, line.into_bytes(), Content::Result)
     }
 
@@ -133,72 +122,73 @@ impl Step {
         for diagnostic in diagnostics {
             diagnostic.render(&mut shown);
             if shown.len() > 1 << 15 {
-                self.print(Stream::Out, &std::mem::take(&mut shown))?;
+                self.print(Stream::Out, &mask(&std::mem::take(&mut shown)))?;
             }
         }
-        self.print(Stream::Out, &shown)
+        self.print(Stream::Out, &mask(&shown))
     }
 
     /// Hands a JUnit file to a CI system that shows test results. The file may change afterwards.
     pub fn publish_tests(&self, title: &str, report: &Path) {
-        if self.ci == Ci::Azure {
-            match render::azure::publish_tests(title, report) {
-                Ok(command) => self.print_aside(&command),
-                Err(error) => {
-                    self.warn(&format!("could not publish {}: {error}", report.display()))
-                }
-            }
+        let fill = |copy: &mut File| {
+            let report = files::without_blocking().read(true).open(report)?;
+            secrets::copy_masked(BufReader::new(report), copy)
+        };
+        match self.platform.publish_tests(&safe_line(title), &fill) {
+            Ok(commands) if commands.is_empty() => {}
+            Ok(commands) => self.print_aside(&commands),
+            Err(error) => self.warn(&format!("could not publish {}: {error}", report.display())),
         }
     }
 
     /// Logs one line of progress.
     pub fn say(&self, message: &str) {
-        self.print_aside(&format!("{}\n", text::line(message)));
+        self.print_aside(&format!("{}\n", safe_line(message)));
     }
 
     /// Under `--verbose`, logs one line with the time since the start, and masks secrets in it.
     pub fn trace(&self, message: impl FnOnce() -> String) {
         if self.is_verbose {
-            let message = text::excerpt(&mask::secrets(&message()), 2000);
+            let message = text::excerpt(&secrets::mask_command(&message()), 2000);
             self.say(&format!("[{:7.3}s] {message}", self.started.elapsed().as_secs_f64()));
         }
     }
 
     /// Logs a line, and quotes another program's output below it.
     pub fn say_quoting(&self, message: &str, words: &str) {
-        self.print_aside(&format!("{}\n{}", text::line(message), terminal::quote(words)));
+        self.print_aside(&format!("{}\n{}", safe_line(message), terminal::quote(&mask(words))));
     }
 
     /// Writes something to the log and the job summary at once, before a step that cannot be undone.
     pub fn record(&self, title: &str, lines: &str) -> io::Result<()> {
+        let (title, lines) = (&mask(title), &mask(lines));
         self.print(Stream::Err, &format!("{}:\n{}", text::line(title), terminal::quote(lines)))?;
         self.add_to_summary("record", || render::markdown::quote(title, lines) + "\n\n")
     }
 
     /// Logs a warning, once, and keeps it for the report.
     pub fn warn(&self, message: &str) {
+        let message = &*mask(message);
         if self.log().notes.warnings.iter().any(|known| known == message) {
             return;
         }
         self.log().notes.warnings.push(message.to_owned());
-        let annotation = render::annotation(self.ci, Level::Warning, None, None, message);
+        let raw = Annotation { level: Level::Warning, title: None, place: None, message };
+        let annotation = render::annotation(self.platform, raw);
         self.print_aside(&annotation.unwrap_or_else(|| terminal::warning(message)));
     }
 
     /// Records an optional query that failed, and the safe default that was used instead.
     pub fn degrade(&self, question: &str, error: &QueryError, assumed: &str) {
-        let error = error.in_full();
+        let [question, error, assumed] =
+            [question, &error.in_full(), assumed].map(|text| mask(text).into_owned());
         self.warn(&format!("could not tell {question} ({error}); {assumed}"));
-        self.add_degraded(Degraded {
-            question: question.to_owned(),
-            error,
-            assumed: assumed.to_owned(),
-        });
+        self.add_degraded(Degraded { question, error, assumed });
     }
 
     /// Names what the guard waits for, for the heartbeat and the status line.
     pub fn waiting_for(&self, what: &str) {
-        self.log().waiting_for = Some(text::line(what));
+        self.log().waiting_for = Some(safe_line(what));
     }
 
     /// Ends the wait that [`Self::waiting_for`] named.
@@ -232,21 +222,15 @@ impl Step {
 
     /// Calls `relay`, whose output a CI system then shows folded under `title`.
     pub fn fold(&self, title: &str, relay: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
-        let (open, close) = match self.ci {
-            Ci::GitHub => {
-                (format!("::group::{}", text::line(title).replace('%', "%25")), "::endgroup::")
-            }
-            Ci::Azure => (format!("##[group]{}", text::line(title)), "##[endgroup]"),
-            Ci::None => {
-                self.say(title);
-                return relay();
-            }
+        let Some([open, close]) = self.platform.fold(&safe_line(title)) else {
+            self.say(title);
+            return relay();
         };
         self.end_line()?;
-        self.relay(format!("{open}\n").as_bytes())?;
+        self.relay(open.as_bytes())?;
         relay()?;
         self.end_line()?;
-        self.relay(format!("{close}\n").as_bytes())
+        self.relay(close.as_bytes())
     }
 
     /// Ends relayed output that has stopped inside a line.
@@ -258,9 +242,9 @@ impl Step {
     /// Shows `status` at the foot of a terminal until the next output. Returns false, and shows
     /// nothing, where the log is no terminal.
     pub fn show_status(&self, status: &str) -> bool {
-        let is_terminal = self.ci == Ci::None && io::stderr().is_terminal();
+        let is_terminal = self.platform == Platform::Local && io::stderr().is_terminal();
         let is_mid_line = self.mid_line.iter().any(|flag| flag.load(Ordering::Relaxed));
-        let status = text::excerpt(&text::line(status), 78);
+        let status = text::excerpt(&safe_line(status), 78);
         if is_terminal
             && !is_mid_line
             && self.log().status_line.replace(status.clone()).as_ref() != Some(&status)
@@ -307,11 +291,12 @@ impl Step {
         name: &str,
         summary: impl Fn() -> String,
     ) -> io::Result<()> {
-        match self.ci {
-            Ci::GitHub => render::github::append(github::STEP_SUMMARY, &summary()),
-            Ci::Azure => self.print(Stream::Err, &render::azure::upload_summary(name, &summary())?),
-            Ci::None => Ok(()),
-        }
+        self.print_commands(self.platform.add_to_summary(name, &summary)?)
+    }
+
+    /// Prints the lines, if any, with which the platform takes outputs or a summary.
+    pub(crate) fn print_commands(&self, commands: String) -> io::Result<()> {
+        if commands.is_empty() { Ok(()) } else { self.print(Stream::Err, &commands) }
     }
 
     /// Writes text that is already safe, and that must arrive.
@@ -332,7 +317,7 @@ impl Step {
         self.clear_status_line();
         let to_stdout = !self.json
             && !self.stdout_is_reserved.load(Ordering::Relaxed)
-            && (self.ci != Ci::None || wanted == Stream::Out);
+            && (self.platform.is_known() || wanted == Stream::Out);
         let stream = if to_stdout { Stream::Out } else { Stream::Err };
         let [in_stdout, in_stderr] =
             self.mid_line.each_ref().map(|flag| flag.swap(false, Ordering::Relaxed));
@@ -389,4 +374,8 @@ impl Step {
     fn log(&self) -> MutexGuard<'_, Log> {
         self.log.lock().unwrap_or_else(PoisonError::into_inner)
     }
+}
+
+fn safe_line(raw: &str) -> String {
+    text::line(&mask(raw))
 }

@@ -2,17 +2,18 @@
 
 use std::io;
 
-use crate::ci::Ci;
+use ci_guards_ci::{Annotation, Level, Output, Place};
+use ci_guards_core::State;
+
 use crate::console::Content;
 use crate::outlet::Stream;
-use crate::render::{Level, annotation, azure, github, json, markdown, terminal};
+use crate::render::{annotation, json, markdown, terminal};
 use crate::{Report, Spec, Step, nested};
-use ci_guards_core::State;
 
 /// Returns the exit code. A result that did not reach its readers is never 0 or 3: whoever waits
 /// for it would read an empty one.
-pub(crate) fn deliver(step: &Step, spec: &Spec, mut report: Report) -> u8 {
-    let guard = spec.name();
+pub(crate) fn deliver(step: &Step, spec: &Spec, report: Report) -> u8 {
+    let (guard, mut report) = (spec.name(), report.masked());
     let empty_ok = step.empty_ok || report.empty_ok;
     let set_outputs = |report: &Report| match nested::outer() {
         Some(outer) => outer.tell(spec, report, report.state.exit_code(empty_ok)),
@@ -48,36 +49,23 @@ fn undelivered(step: &Step, mut report: Report, what: &str, error: &io::Error) -
 }
 
 fn set_outputs(step: &Step, report: &Report) -> io::Result<()> {
-    let standard = [("state", report.state.name()), ("reason", report.reason.as_str())];
-    let own = report.outputs.iter().map(|[on_github, on_azure, value]| {
-        (if step.ci == Ci::Azure { on_azure } else { on_github }.as_str(), value.as_str())
-    });
-    let outputs = standard.into_iter().chain(own);
-    match step.ci {
-        Ci::GitHub => github::append(
-            ci_guards_ci::github::OUTPUT,
-            &outputs.map(github::output).collect::<String>(),
-        ),
-        Ci::Azure => step.print(Stream::Err, &outputs.map(azure::output).collect::<String>()),
-        Ci::None => Ok(()),
-    }
+    let standard = [("state", report.state.name()), ("reason", &report.reason)]
+        .map(|(name, value)| Output { name: name.into(), is_users: false, value: value.into() });
+    step.print_commands(step.platform.set_outputs(&[&standard[..], &report.outputs].concat())?)
 }
 
 fn print(step: &Step, guard: &str, report: &Report, empty_ok: bool) -> io::Result<()> {
     let mut shown = String::new();
     if report.state.exit_code(empty_ok) != 0 {
+        let error = |title: &str, place: Option<&Place>, message: &str| {
+            let raw = Annotation { level: Level::Error, title: Some(title), place, message };
+            annotation(step.platform, raw)
+        };
         let title = format!("{guard}: {}", report.state.name());
-        shown.extend(annotation(
-            step.ci,
-            Level::Error,
-            Some(&title),
-            None,
-            &terminal::plain(report),
-        ));
-        // Both systems keep ten errors a step.
+        shown.extend(error(&title, None, &terminal::plain(report)));
+        // GitHub and Azure keep ten errors a step.
         for finding in report.findings.iter().take(9) {
-            let (title, place) = (Some(finding.title.as_str()), finding.place.as_ref());
-            shown.extend(annotation(step.ci, Level::Error, title, place, &finding.message));
+            shown.extend(error(&finding.title, finding.place.as_ref(), &finding.message));
         }
     }
     shown.push_str(&terminal::report(guard, report));

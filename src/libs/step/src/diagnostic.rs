@@ -3,8 +3,7 @@
 use std::ops::Range;
 
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
-
-use crate::Place;
+use ci_guards_ci::Place;
 use ci_guards_core::text;
 
 /// How serious a diagnostic is, which decides its colour.

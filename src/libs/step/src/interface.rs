@@ -197,15 +197,3 @@ impl Interface {
         self.parameters.iter().filter_map(|p| Some((p, p.input_default.as_deref()?)))
     }
 }
-
-/// `dry-run` as `dryRun`: Azure allows no dash in the name of an input or output.
-pub fn camel_case(name: &str) -> String {
-    let mut words = name.split('-');
-    let mut joined = words.next().unwrap_or(name).to_owned();
-    for word in words {
-        let mut letters = word.chars();
-        joined.extend(letters.next().map(|first| first.to_ascii_uppercase()));
-        joined.extend(letters);
-    }
-    joined
-}

@@ -1,7 +1,6 @@
 //! A guard as a step of a pipeline. It describes itself in a [`Spec`], asks the world under a
 //! [`Wait`], and hands one [`Report`] back to [`main`].
 
-mod ci;
 mod cli;
 mod console;
 mod context;
@@ -9,7 +8,6 @@ mod deliver;
 mod diagnostic;
 pub mod interface;
 pub mod lock;
-mod mask;
 pub mod nested;
 mod notes;
 mod outlet;
@@ -19,7 +17,6 @@ mod signal;
 mod spec;
 mod wait;
 
-pub use ci::Ci;
 pub use cli::main;
 pub use console::{Console, Content};
 pub use context::Step;
@@ -28,7 +25,7 @@ pub use interface::BASH;
 pub use nested::InnerResult;
 pub use notes::{Degraded, Notes};
 pub use outlet::{Sent, Stream};
-pub use report::{Place, Report, Table};
+pub use report::{Report, Table};
 pub use signal::{Signals, TICK};
 pub use spec::{Contract, EmptyIs, Spec};
 pub use wait::{Call, Wait};

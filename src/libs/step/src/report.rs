@@ -1,11 +1,10 @@
 //! A guard's result, as plain data. Its text is raw; each renderer escapes it for its own reader.
 
-use std::fmt;
+use std::borrow::Cow;
 
-use ci_guards_ci::Variable;
+use ci_guards_ci::{Output, Place, secrets};
+use ci_guards_core::{Advice, Halt, Quote, State, Verdict};
 use serde_json::{Map, Value};
-
-use ci_guards_core::{Advice, Halt, Quote, State, Verdict, files};
 
 /// A guard's result: its state, reason and message, with details, advice and outputs.
 #[derive(Debug, Clone)]
@@ -18,8 +17,7 @@ pub struct Report {
     pub(crate) blocks: Vec<Block>,
     pub(crate) advice: Vec<Advice>,
     pub(crate) fields: Map<String, Value>,
-    /// The name on GitHub, the name on Azure, and the value.
-    pub(crate) outputs: Vec<[String; 3]>,
+    pub(crate) outputs: Vec<Output>,
     pub(crate) findings: Vec<Finding>,
     pub(crate) empty_ok: bool,
     pub(crate) last_line: Option<String>,
@@ -30,50 +28,6 @@ pub(crate) struct Finding {
     pub(crate) title: String,
     pub(crate) place: Option<Place>,
     pub(crate) message: String,
-}
-
-/// A place in a source file. A relative path starts at the working folder.
-#[derive(Debug, Clone, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
-pub struct Place {
-    /// The file's path.
-    pub file: String,
-    /// The line, from 1.
-    pub line: Option<u32>,
-    /// The column, from 1.
-    pub column: Option<u32>,
-}
-
-impl Place {
-    /// A place without a column.
-    pub fn new(file: &str, line: Option<u32>) -> Self {
-        Self { file: file.to_owned(), line, column: None }
-    }
-
-    /// Adds the column.
-    pub fn at_column(self, column: u32) -> Self {
-        Self { column: Some(column), ..self }
-    }
-
-    /// The place as seen from the checkout that `variable` names, as annotations need it.
-    #[expect(clippy::disallowed_methods, reason = "the path as it was given serves too")]
-    pub(crate) fn within(&self, variable: Variable) -> Self {
-        let real = |path: &std::path::Path| files::real_path(path).ok()?.found();
-        let relative = variable.path().and_then(|checkout| {
-            let file = real(self.file.as_ref())?;
-            Some(file.strip_prefix(real(&checkout)?).ok()?.to_string_lossy().into_owned())
-        });
-        Self {
-            file: ci_guards_core::text::line(relative.as_ref().unwrap_or(&self.file)),
-            ..self.clone()
-        }
-    }
-}
-
-impl fmt::Display for Place {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.file)?;
-        self.line.iter().chain(&self.column).try_for_each(|number| write!(f, ":{number}"))
-    }
 }
 
 #[derive(Debug, Clone)]
@@ -155,6 +109,35 @@ impl Report {
             advice: self.advice.clone(),
             ..Verdict::new(self.state, &self.reason, &self.message)
         }
+    }
+
+    /// The report without secrets, which comes before any escaping or cutting.
+    pub(crate) fn masked(mut self) -> Self {
+        let mut texts = vec![&mut self.message];
+        for block in &mut self.blocks {
+            match block {
+                Block::Quote(Quote { title, words: text })
+                | Block::Snippet { title, text }
+                | Block::SummarySnippet { title, text } => texts.extend([title, text]),
+                Block::Table(table) | Block::SummaryTable(table) => {
+                    texts.extend(table.rows.iter_mut().flatten());
+                }
+            }
+        }
+        for Advice { text, command } in &mut self.advice {
+            texts.extend(command.iter_mut().chain([text]));
+        }
+        for Finding { title, place, message } in &mut self.findings {
+            texts.extend(place.iter_mut().map(|place| &mut place.file).chain([title, message]));
+        }
+        texts.extend(self.outputs.iter_mut().map(|output| &mut output.value));
+        for text in texts.into_iter().chain(&mut self.last_line) {
+            if let Cow::Owned(masked) = secrets::mask(text) {
+                *text = masked;
+            }
+        }
+        self.fields.values_mut().for_each(secrets::mask_json);
+        self
     }
 
     /// Names the family of the failure to an outer guard.
@@ -242,13 +225,13 @@ impl Report {
 
     /// Adds a step output beside `state` and `reason`.
     pub fn output(mut self, name: &str, value: impl Into<String>) -> Self {
-        self.outputs.push([name.to_owned(), crate::interface::camel_case(name), value.into()]);
+        self.outputs.push(Output { name: name.to_owned(), is_users: false, value: value.into() });
         self
     }
 
-    /// Adds an output whose name the user chose, and which is the same on both systems.
+    /// Adds an output whose name the user chose, and which is the same on every platform.
     pub fn user_output(mut self, name: &str, value: impl Into<String>) -> Self {
-        self.outputs.push([name.to_owned(), name.to_owned(), value.into()]);
+        self.outputs.push(Output { name: name.to_owned(), is_users: true, value: value.into() });
         self
     }
 }

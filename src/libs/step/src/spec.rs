@@ -1,9 +1,8 @@
 //! A guard's description of itself. Its help, action, task and reference page all follow from it.
 
+use ci_guards_ci::Platform;
 use clap::{Arg, ArgAction, Command};
 use serde::{Deserialize, Serialize};
-
-use crate::ci::Ci;
 
 /// A guard's command line, outputs, exit codes and examples.
 #[derive(Debug, Clone)]
@@ -82,6 +81,12 @@ impl Contract {
         .into_iter()
         .filter(|(_, _, meaning)| !meaning.is_empty())
     }
+}
+
+/// The values of `--ci`.
+pub(crate) fn ci_choices() -> impl Iterator<Item = &'static str> {
+    let named = Platform::KNOWN.into_iter().chain([Platform::Local]);
+    std::iter::once("auto").chain(named.map(|platform| platform.name()))
 }
 
 impl Spec {
@@ -181,7 +186,7 @@ impl Spec {
             .arg(
                 common("ci", "The CI system to write outputs, annotations and a summary for")
                     .value_name("SYSTEM")
-                    .value_parser(Ci::CHOICES)
+                    .value_parser(Vec::from_iter(ci_choices()))
                     .default_value("auto"),
             )
             .after_help(self.closing_help())

@@ -11,7 +11,7 @@ use super::{BOTH, GUARD, Job, System, expect_tiers, local, pull_request_payload}
 
 const GATED: &str = "version: 1
 tiers:
-  kept: {paths: src, needs-label: 'ci: run'}
+  kept: {paths: src, needs-label: 'ci: run', fresh-label: false}
   fresh: {paths: src, needs-label: 'ci: run', fresh-label: true, trusted: [owner, Member], labels: force}
 ";
 
@@ -77,6 +77,23 @@ fn a_tier_waits_for_its_label_and_the_verdict_is_red_until_then() {
     expect_tiers(&local(&remote.folder(), &["--event=push"]).run(), both);
     remote.open_pull_request("change tools/x.sh");
     verdict(&expect_tiers(&plan("opened", &[], "NONE"), &[])).expect_result(0, "none-planned");
+}
+
+#[test]
+fn by_default_a_label_approves_one_commit_of_a_fork_and_all_of_a_branch() {
+    let remote = Remote::new("version: 1\ntiers: {gpu: {paths: src, needs-label: run}}");
+    remote.open_pull_request("change src/a.py");
+    let table: [(&str, &str, &[&str]); 3] = [
+        ("labeled", "fork/project", &["gpu"]),
+        ("synchronize", "fork/project", &[]),
+        ("synchronize", "org/project", &["gpu"]),
+    ];
+    for (action, repository, tiers) in table {
+        let mut payload = event(&remote, action, &["run"], "NONE");
+        payload["pull_request"]["head"]["repo"]["full_name"] = json!(repository);
+        let job = Job::github(remote.folder(), "pull_request", &payload);
+        expect_tiers(&job.command(&[]).run(), tiers);
+    }
 }
 
 /// What `init` prints, with these edits, and shell in place of the checkout action.
@@ -206,7 +223,7 @@ fn a_merge_queue_is_compared_with_its_base_branch() {
     };
     expect_tiers(&plan(), &["gpu"]);
     remote.run("git merge -q queue");
-    expect_tiers(plan().expect_text("already has this merge group"), &["gpu", "tools"]);
+    expect_tiers(plan().expect_text("the base already has this commit"), &["gpu", "tools"]);
 }
 
 #[test]

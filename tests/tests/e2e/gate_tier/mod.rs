@@ -1,6 +1,7 @@
 //! gate-tier in real git repositories, under both CI systems' variables.
 
 mod changes;
+mod elsewhere;
 mod gates;
 mod plan;
 mod require;

@@ -57,7 +57,7 @@ fn failures_are_annotated_from_the_top_of_the_checkout_and_listed_in_the_summary
     );
     assert!(github::commands(&run)[0].1.starts_with("tests: 1 failed, 1 passed"));
     let summary = step.summary();
-    assert!(summary.contains("| test&#95;x.py:3 | AssertionError: x &#124; y |"), "{summary}");
+    assert!(summary.contains("  test_x.py:3  AssertionError: x | y\n```"), "{summary}");
     assert!(
         summary.contains("| tests | tests-failed | 1 | 1 | 0 |") && summary.contains('█'),
         "{summary}"

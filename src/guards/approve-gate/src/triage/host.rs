@@ -27,7 +27,7 @@ pub(super) fn inspect(
 ) -> Result<Diagnosis, Halt> {
     let call =
         || Call::within(api.step(), PATIENCE.min(api.wait.left() + Duration::from_millis(500)));
-    let logs = folder.join(azure::AGENT_LOGS.path().unwrap_or_else(|| "_diag".into()));
+    let logs = folder.join(azure::agent_logs());
     let (name, plan) = (logs.display().to_string(), build.plan().map(str::to_lowercase));
     let search = call().in_thread(&name, move || worker_log(&logs, plan.as_deref()));
     let search = search.and_then(|found| Ok(found?));

@@ -90,12 +90,12 @@ pub(crate) fn of_outer_job(variables: &Variables) -> impl Iterator<Item = &str> 
 
 /// Whether the scheduler must not store this variable with the job, unless the user names it.
 pub(crate) fn is_private(name: &str) -> bool {
-    ci_guards_ci::is_secret(name) || name.starts_with("CI_GUARDS_SSH_")
+    ci_guards_ci::secrets::is_credential(name) || name.starts_with("CI_GUARDS_SSH_")
 }
 
 /// Whether this variable ties a process to the runner, which the job's processes are not on.
 pub(crate) fn is_runners(name: &str) -> bool {
-    ci_guards_ci::TRACKERS.iter().any(|tracker| tracker.name() == name)
+    ci_guards_ci::Platform::KNOWN.iter().any(|known| known.tracking_variable() == name)
         || name.starts_with("CI_GUARDS_OUTER")
 }
 

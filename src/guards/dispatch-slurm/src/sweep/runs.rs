@@ -2,10 +2,10 @@
 
 use std::path::Path;
 
-use ci_guards_ci::{self as ci, Variable, azure, github};
+use ci_guards_ci::{Platform, Setting, unexpanded};
 use ci_guards_core::{Fault, Halt, text};
 use ci_guards_http::{Client, Request, Token, Url};
-use ci_guards_slurm::{Owner, System};
+use ci_guards_slurm::Owner;
 use ci_guards_step::Wait;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -19,7 +19,7 @@ pub(super) struct Run {
 }
 
 pub(super) struct Runs {
-    system: System,
+    system: Platform,
     server: String,
     repository: String,
     /// The address below which each run is.
@@ -69,69 +69,38 @@ impl Record {
     }
 }
 
-/// Another server's token must not go to github.com.
-fn github_api(server: &str) -> String {
-    match server.strip_prefix("https://") {
-        Some(host) if host == "github.com" || host.ends_with(".ghe.com") => {
-            format!("https://api.{host}")
-        }
-        _ => format!("{server}/api/v3"),
-    }
-}
-
 impl Runs {
     pub(super) fn of_this_repository(ca_file: Option<&Path>) -> Result<Self, String> {
-        const UNKNOWN: &str = "sweep needs to know its repository: outside CI, set GITHUB_REPOSITORY, \
-                               or SYSTEM_COLLECTIONURI, SYSTEM_TEAMPROJECT and BUILD_REPOSITORY_NAME";
-        let (system, server, repository) = System::here().ok_or(UNKNOWN)?;
-        let here = ci::Repository::here().ok_or(UNKNOWN)?;
+        let how = Platform::how_to_name_repository();
+        let unknown = format!("sweep needs to know its repository: outside CI, {how}");
+        let (system, here) = Platform::of_repository().map_err(|_| &unknown)?;
+        let (server, repository) = Owner::place(&here);
         // With a wrong name no job is this repository's, which would read as "no orphan".
-        let name = here.name.ok_or(UNKNOWN)?;
+        let (name, api) = here.name.zip(system.api()).ok_or(&unknown)?;
         if let Some(macro_name) =
-            [&name, &server].into_iter().chain(&here.project).find_map(|text| ci::unexpanded(text))
+            [&name, &server].into_iter().chain(&here.project).find_map(|text| unexpanded(text))
         {
-            return Err(format!("{UNKNOWN}; {macro_name} was not expanded"));
+            return Err(format!("{unknown}; {macro_name} was not expanded"));
         }
-        let address = |variable: Variable, default: &str| {
-            let given = variable.text();
-            given
-                .as_deref()
-                .unwrap_or(default)
-                .parse::<Url>()
-                .map_err(|problem| format!("{variable}: {problem}"))
+        let root: Url = api.root.parse()?;
+        let url = match here.project {
+            None => root.segment("repos").join(&name).join("actions/runs"),
+            Some(project) => root.segment(project).join("_apis/build/builds"),
         };
-        let (url, tokens) = match here.project {
-            None => (
-                address(github::API_URL, &github_api(&server))?
-                    .segment("repos")
-                    .join(&name)
-                    .join("actions/runs"),
-                [github::TOKEN, github::CLI_TOKEN],
-            ),
-            Some(project) => (
-                address(azure::COLLECTION_URI, "")?.segment(project).join("_apis/build/builds"),
-                [azure::CLI_TOKEN, azure::ACCESS_TOKEN],
-            ),
-        };
-        let token = tokens.into_iter().find_map(|variable| {
-            let sign = if variable == azure::CLI_TOKEN { Token::password } else { Token::bearer };
-            Some(sign(&url, &variable.text()?).map_err(|problem| format!("{variable}: {problem}")))
+        let token = api.token.map(|token| {
+            let sign = if token.is_personal { Token::password } else { Token::bearer };
+            let Setting { name, value } = token.secret;
+            sign(&url, &value).map_err(|problem| format!("{name}: {problem}"))
         });
-        Ok(Self {
-            system,
-            server,
-            repository,
-            token: token.transpose()?,
-            url,
-            client: Client::new(ca_file)?,
-        })
+        let (token, client) = (token.transpose()?, Client::new(ca_file)?);
+        Ok(Self { system, server, repository, token, url, client })
     }
 
     /// Nothing for another repository's job.
     pub(super) fn run_of(&self, owner: &Owner) -> Option<Run> {
         let is_ours = (owner.system, &owner.server, &owner.repository)
             == (self.system, &self.server, &self.repository);
-        let job = if self.system == System::Azure { owner.job.clone() } else { String::new() };
+        let job = if self.system == Platform::Azure { owner.job.clone() } else { String::new() };
         Some(Run {
             id: text::number(&owner.run).filter(|_| is_ours)?,
             attempt: text::number(&owner.attempt),
@@ -145,10 +114,10 @@ impl Runs {
         let is_completed = id == run.id && status == "completed";
         Ok(match (self.system, run.attempt, run_attempt) {
             // A reply about an earlier attempt is out of date.
-            (System::GitHub, Some(own), Some(latest)) => {
+            (Platform::GitHub, Some(own), Some(latest)) => {
                 id == run.id && latest > own || is_completed && latest == own
             }
-            (System::Azure, Some(own), _) if !is_completed => {
+            (Platform::Azure, Some(own), _) if !is_completed => {
                 let records = self.get::<Timeline>(url.segment("timeline"), wait)?.records;
                 records.iter().any(|record| record.ends(&run.job, own))
             }
@@ -158,10 +127,10 @@ impl Runs {
 
     fn get<T: DeserializeOwned>(&self, url: Url, wait: &mut Wait) -> Result<T, Halt> {
         let request = match self.system {
-            System::GitHub => Request::get(url).header("Accept", "application/vnd.github+json"),
-            System::Azure => Request::get(url.query("api-version", "6.0"))
+            Platform::Azure => Request::get(url.query("api-version", "6.0"))
                 .header("Accept", "application/json")
                 .header("X-TFS-FedAuthRedirect", "Suppress"),
+            _ => Request::get(url).header("Accept", "application/vnd.github+json"),
         };
         self.client.ask(&request.token(self.token.as_ref()), wait, |reply| match reply.status() {
             200 => serde_json::from_slice(reply.body())
@@ -172,15 +141,5 @@ impl Runs {
                 "HTTP {status}, which can also mean that the token may not read the run"
             )))),
         })
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn each_github_server_has_its_own_api() {
-        assert_eq!(super::github_api("https://github.com"), "https://api.github.com");
-        assert_eq!(super::github_api("https://lab.ghe.com"), "https://api.lab.ghe.com");
-        assert_eq!(super::github_api("https://ghe.test"), "https://ghe.test/api/v3");
     }
 }

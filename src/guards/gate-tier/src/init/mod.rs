@@ -5,10 +5,11 @@ mod pipeline;
 use std::path::Path;
 use std::time::Duration;
 
+use ci_guards_ci::Platform;
 use ci_guards_config::FILE_NAME;
 use ci_guards_core::{Halt, State, files};
 use ci_guards_git::Git;
-use ci_guards_step::{Call, Ci, Report, Step};
+use ci_guards_step::{Call, Report, Step};
 
 use crate::patterns::Pattern;
 use crate::settings::{DOCS, Settings};
@@ -40,8 +41,8 @@ pub(crate) fn run(config: Option<&Path>, step: &Step) -> Result<Report, String> 
     };
 
     let settings = Settings::load(Some(&path))?;
-    let on_azure =
-        step.ci() == Ci::Azure || has("{**/azure-pipelines*,.azure-pipelines/**,.azuredevops/**}")?;
+    let on_azure = step.platform() == Platform::Azure
+        || has("{**/azure-pipelines*,.azure-pipelines/**,.azuredevops/**}")?;
     if !on_azure || has(".github/workflows")? {
         report = report.snippet("for .github/workflows/ci.yml", &pipeline::github(&settings));
     }

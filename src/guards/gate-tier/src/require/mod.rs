@@ -3,17 +3,18 @@
 mod probes;
 mod python;
 
+use ci_guards_ci::Platform;
 use ci_guards_core::text::{excerpt, size, variable};
 use ci_guards_core::{Halt, State, parallel};
 use ci_guards_machine::disk::Size;
-use ci_guards_step::{Call, Ci, Report, Step, Table};
-use probes::Finding;
+use ci_guards_step::{Call, Report, Step, Table};
 use serde_json::{Value, json};
 
 use crate::args::RequireArgs;
 use crate::requirements::Requirements;
 use crate::settings::Settings;
 use crate::verdict_line;
+use probes::Finding;
 
 const ALLOW_SKIP: &str = "CI_GUARDS_ALLOW_SKIP";
 
@@ -138,11 +139,8 @@ fn report(checks: &[(String, Result<Finding, Halt>)], args: &RequireArgs, step: 
 
 /// A variable left in a runner's profile must not switch a tier off for everyone.
 fn allowed_by_variable(step: &Step) -> bool {
-    let is = |name, values: &[&str]| {
-        variable(name).is_some_and(|value| values.contains(&value.to_lowercase().as_str()))
-    };
-    let in_ci = step.ci() != Ci::None || Ci::detect() != Ci::None || is("CI", &["true", "1"]);
-    let is_set = is(ALLOW_SKIP, &["1"]);
+    let in_ci = [step.platform(), Platform::detect()] != [Platform::Local; 2];
+    let is_set = variable(ALLOW_SKIP).as_deref() == Some("1");
     if is_set && in_ci {
         step.warn(&format!("{ALLOW_SKIP} is ignored in CI; only --allow-skip counts there"));
     }

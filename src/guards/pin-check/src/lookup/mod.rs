@@ -123,7 +123,7 @@ impl Hosts {
                 Err(QueryError::new(format!("the address of {name}"), fault, "").into())
             }
             (Repository::Azure(name), Some(base)) => {
-                let own_project = ci_guards_ci::azure::PROJECT.text();
+                let own_project = ci_guards_ci::azure::project();
                 let (project, name) = match name.split_once('/') {
                     Some((project, name)) => (Some(project), name),
                     None => (own_project.as_deref(), name.as_str()),

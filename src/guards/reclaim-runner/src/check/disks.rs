@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use ci_guards_ci::{azure, github};
+use ci_guards_ci::Platform;
 use ci_guards_core::text::size;
 use ci_guards_core::{Fault, QueryError, files};
 use ci_guards_machine::disk::{self, Size, Space};
@@ -15,8 +15,7 @@ use crate::findings::{Findings, Reason};
 const FEWEST_INODES: u64 = 1000;
 
 pub(super) fn check(wanted: Option<Size>, engines: &Engines, findings: &mut Findings) {
-    let workspace =
-        github::WORKSPACE.path().or_else(|| azure::SOURCES.path()).or_else(crate::job::work_folder);
+    let workspace = Platform::any(|known| known.checkout()).or_else(crate::job::work_folder);
     let workspace = workspace.unwrap_or_else(|| PathBuf::from("."));
     if let Some((folder, space)) =
         findings.read("how full the workspace's disk is", move || nearest(&workspace))

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use ci_guards_ci::System;
+use ci_guards_ci::Platform;
 use ci_guards_core::text::count;
 use ci_guards_core::{Answer, Fault, Halt, QueryError, files};
 use ci_guards_step::{Call, Wait};
@@ -113,7 +113,7 @@ fn view(
         job.map_or_else(|| Vec::from_iter(crate::job::work_folder()), |job| job.work.clone());
     // Agents in containers have the same path, and so the same label.
     let label = job
-        .filter(|job| job.stamp.system == System::GitHub || place.container.is_none())
+        .filter(|job| job.platform == Platform::GitHub || place.container.is_none())
         .and_then(|job| job.label.clone());
     if !shares_paths(&engine, place)? {
         let work = work.iter().filter_map(|folder| host_path(folder, &engine, place)).collect();

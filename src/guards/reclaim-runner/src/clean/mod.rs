@@ -10,7 +10,7 @@ pub(crate) mod workspace;
 
 use std::time::{Duration, SystemTime};
 
-use ci_guards_ci::{System, Variable};
+use ci_guards_ci::Platform;
 use ci_guards_core::text::count;
 use ci_guards_core::{Fault, QueryError};
 use ci_guards_machine::process;
@@ -21,7 +21,7 @@ use ci_guards_step::{Report, Step};
 use crate::args::CleanArgs;
 use crate::engine::{self, Engines};
 use crate::findings::{Findings, Item, Reason};
-use crate::job::{Job, Stamp};
+use crate::job::{self, Job};
 use crate::place::Place;
 use crate::processes::{self, LISTENERS, Traits};
 use crate::{check, report, start};
@@ -47,11 +47,9 @@ pub(crate) fn run(args: &CleanArgs, step: &Step) -> Report {
     {
         let worker = place.worker.clone();
         let start = findings.read("when this job began", move || start::of_job(worker.as_ref()));
-        let job = start.and_then(|start| this_job(&place, start, &mut findings));
+        let job = start.and_then(|start| this_job(args, &place, start, &mut findings));
         has_proof = job.is_some();
-        // Outside CI there is no job whose changes pruning must keep.
-        let is_outside_ci = System::detect().is_none() && Stamp::read(Variable::text).is_none();
-        let prune_before = start.flatten().or(is_outside_ci.then(SystemTime::now));
+        let prune_before = start.flatten().or(job::is_outside_ci().then(SystemTime::now));
         clean(args, &folders, &place, job.as_ref(), prune_before, &mut findings);
     }
     let report = report::of_clean(&findings, args.dry_run, has_proof);
@@ -63,7 +61,12 @@ pub(crate) fn run(args: &CleanArgs, step: &Step) -> Report {
     report
 }
 
-fn this_job(place: &Place, start: Option<SystemTime>, findings: &mut Findings) -> Option<Job> {
+fn this_job(
+    args: &CleanArgs,
+    place: &Place,
+    start: Option<SystemTime>,
+    findings: &mut Findings,
+) -> Option<Job> {
     if place.is_boxed_in() {
         let fault = Fault::Withheld("it shows only this container's processes".to_owned());
         findings.step.degrade(
@@ -75,6 +78,10 @@ fn this_job(place: &Place, start: Option<SystemTime>, findings: &mut Findings) -
     let worker = place.worker.clone();
     match findings.read("which job this is", move || Job::here(worker.as_ref(), start))? {
         Ok(job) => return Some(job),
+        // `--this-job` asks for nothing but this job's processes, and none of them can be told.
+        Err(unknown) if args.this_job && Platform::detect() == Platform::Unknown => {
+            return findings.record("which job this is", Err(unknown.into()), false);
+        }
         Err(unknown) => findings.step.degrade(
             "which job this is",
             &unknown,

@@ -7,8 +7,8 @@ pub(crate) mod reports;
 
 use std::collections::{BTreeMap, HashSet};
 
+use ci_guards_ci::Place;
 use ci_guards_core::text::{excerpt, number};
-use ci_guards_step::Place;
 
 /// How many names and reasons are kept. The counts have no limit.
 const MOST_DETAILS: usize = 1000;

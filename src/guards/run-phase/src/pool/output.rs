@@ -6,7 +6,7 @@ use std::os::unix::fs::FileExt;
 use std::sync::{Mutex, PoisonError};
 
 use ci_guards_core::{QueryError, files, text};
-use ci_guards_step::{Ci, Step};
+use ci_guards_step::Step;
 
 use crate::logs;
 
@@ -16,7 +16,8 @@ const AFTER_CANCEL: u64 = 16 << 20;
 
 /// A nameless file on the job's disk, since /tmp may be memory.
 pub(super) fn new_spool() -> Result<File, QueryError> {
-    let folder = ci_guards_ci::temp_folder().unwrap_or_else(std::env::temp_dir);
+    let folder =
+        ci_guards_ci::Platform::any(|known| known.temp_folder()).unwrap_or_else(std::env::temp_dir);
     let spool = tempfile::Builder::new().append(true).tempfile_in(&folder);
     Ok(spool.map_err(|error| files::unreadable(&folder, error))?.into_file())
 }
@@ -42,14 +43,14 @@ impl Printer {
         }
         let relay =
             || each_chunk(spool, step, |chunk| step.relay(chunk)).and_then(|()| step.end_line());
-        let printed = match step.ci() {
+        let printed = match step.platform().is_known() {
             _ if is_green => step.fold(&title(), relay),
-            Ci::None => {
+            false => {
                 step.say(&title());
                 relay()
             }
             // A runner reads stdout and stderr in no fixed order, so the title goes with the output.
-            _ => {
+            true => {
                 step.relay(format!("{}\n", text::line(&title())).as_bytes()).and_then(|()| relay())
             }
         };

@@ -26,6 +26,8 @@ pub(super) fn write(path: &Path, document: &impl Serialize) -> Result<(), QueryE
     path.parent()
         .map_or(Ok(()), std::fs::create_dir_all)
         .map_err(|error| failed(error.to_string()))?;
-    let text = serde_json::to_string_pretty(document).map_err(|error| failed(error.to_string()))?;
-    files::write(path, text + "\n")
+    let mut document = serde_json::to_value(document).map_err(|error| failed(error.to_string()))?;
+    // These files become artifacts and caches, which no runner masks.
+    ci_guards_ci::secrets::mask_json(&mut document);
+    files::write(path, format!("{document:#}\n"))
 }

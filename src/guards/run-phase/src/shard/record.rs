@@ -4,10 +4,9 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::Duration;
 
-use ci_guards_ci::{Job, System};
+use ci_guards_ci::{Place, Platform};
 use ci_guards_core::{QueryError, State, files};
 use ci_guards_diagnose::Cause;
-use ci_guards_step::Place;
 use serde::{Deserialize, Serialize};
 
 use super::document;
@@ -91,7 +90,7 @@ pub(super) struct FailedTest {
 
 /// The id of this CI run, if it is one.
 pub(super) fn this_run() -> Option<String> {
-    Job::on(System::detect()?).run.text()
+    Platform::detect().job().run
 }
 
 impl Record {

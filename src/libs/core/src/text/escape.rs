@@ -22,8 +22,7 @@ pub fn line(text: &str) -> String {
     // `##[` and `##vso` count anywhere in a line, `::` after any white space.
     let mut from = 0;
     while let Some(at) = safe[from..].find("##").map(|offset| from + offset) {
-        let rest = &safe.as_bytes()[at + 2..];
-        if rest.starts_with(b"[") || rest.get(..3).is_some_and(|w| w.eq_ignore_ascii_case(b"vso")) {
+        if is_command(&safe[at..]) {
             safe.replace_range(at..at + 2, "**");
         }
         from = at + 1;
@@ -32,6 +31,12 @@ pub fn line(text: &str) -> String {
         safe.insert(safe.len() - safe.trim_start().len(), '\\');
     }
     safe
+}
+
+/// Whether `text` starts with what a runner reads as a command anywhere in a line.
+pub fn is_command(text: &str) -> bool {
+    text.starts_with("##[")
+        || text.get(..5).is_some_and(|start| start.eq_ignore_ascii_case("##vso"))
 }
 
 /// Characters that reorder a line, or that a runner's string search may skip over.
@@ -45,19 +50,6 @@ fn is_invisible(c: char) -> bool {
 /// Each line of `text`, made safe by [`line`].
 pub fn lines(text: &str) -> impl Iterator<Item = String> {
     text.lines().map(|one| line(&one.replace('\t', "    ")))
-}
-
-/// One line of Markdown that shows `text` literally, also in a table cell.
-pub fn markdown(text: &str) -> String {
-    let mut safe = String::with_capacity(text.len());
-    for c in line(text).chars() {
-        if "\\`*_[]<>|&~$#@".contains(c) {
-            safe.push_str(&format!("&#{};", u32::from(c)));
-        } else {
-            safe.push(c);
-        }
-    }
-    safe
 }
 
 /// `word` as a POSIX shell must be given it.
@@ -89,11 +81,6 @@ mod tests {
         for (text, expected) in table {
             assert_eq!(line(text), expected);
         }
-    }
-
-    #[test]
-    fn markdown_cannot_leave_its_cell() {
-        assert_eq!(markdown("a|b\n<i>"), "a&#124;b&#92;n&#60;i&#62;");
     }
 
     proptest! {

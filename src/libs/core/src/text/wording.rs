@@ -22,6 +22,20 @@ pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
+/// Names the valid word that is nearest to a wrong one.
+pub fn suggestion<'a>(wrong: &str, valid: impl IntoIterator<Item = &'a str>) -> String {
+    let valid: Vec<_> = valid.into_iter().collect();
+    let distance =
+        |word: &&&str| strsim::damerau_levenshtein(&wrong.to_lowercase(), &word.to_lowercase());
+    match valid.iter().min_by_key(distance) {
+        Some(nearest) if distance(&nearest) <= (wrong.len() / 2).max(2) => {
+            format!("did you mean `{nearest}`?")
+        }
+        Some(_) => format!("the valid ones are {}", valid.join(", ")),
+        None => "there are none".to_owned(),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -5,28 +5,20 @@
 use std::fs::File;
 use std::os::unix::fs::{FileExt, MetadataExt};
 
-use ci_guards_ci::{Variable, azure, github};
+use ci_guards_ci::Platform;
 use ci_guards_core::text::number;
 use ci_guards_process::supervise::Process;
 
 const MARK: &str = "ci-guards lease: ";
-const JOB_VARIABLES: [Variable; 8] = [
-    github::REPOSITORY,
-    github::JOB,
-    github::RUN_ID,
-    github::RUNNER_NAME,
-    azure::PIPELINE,
-    azure::JOB_DISPLAY_NAME,
-    azure::BUILD_ID,
-    azure::AGENT_NAME,
-];
 
 /// Writes the holder's name into the file, unless the file holds anything else.
 pub(super) fn sign(file: &File, phase: &str) {
     unsign(file);
     if file.metadata().is_ok_and(|file| file.is_file() && file.len() == 0) {
-        let job =
-            JOB_VARIABLES.iter().filter_map(|name| Some(format!(", {name}={}", name.text()?)));
+        let job = Platform::KNOWN
+            .iter()
+            .flat_map(|known| known.job_titles())
+            .map(|title| format!(", {title}"));
         let _ = file.write_all_at(
             format!("{MARK}phase {phase}{}\n", job.collect::<String>()).as_bytes(),
             0,

@@ -11,7 +11,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 use std::{env, io, iter, thread};
 
-use ci_guards_ci::{Variable, azure, github};
+use ci_guards_ci::Platform;
 use ci_guards_core::text::number;
 use ci_guards_core::{QueryError, files};
 use ci_guards_process::Program;
@@ -21,12 +21,9 @@ const FLAG: &str = "--serve-lease";
 
 /// Where the keeper of this job would have its marker. `None` outside a job.
 fn marker(id: &str) -> Option<PathBuf> {
-    let folder = ci_guards_ci::temp_folder()?;
+    let folder = Platform::any(|known| known.temp_folder())?;
     let mut job = DefaultHasher::new();
-    // As `OsString`s, so that the keeper that an earlier release started has the same marker.
-    [github::TRACKING_ID, azure::TRACKING_ID, github::RUN_ID, github::JOB, azure::JOB_ID]
-        .map(|variable: Variable| variable.path().map(PathBuf::into_os_string))
-        .hash(&mut job);
+    Platform::KNOWN.map(|known| known.job()).hash(&mut job);
     Some(folder.join(format!("ci-guards-lease-{id}-{:x}", job.finish())))
 }
 

@@ -8,13 +8,14 @@ use std::ffi::OsString;
 use std::io::Write;
 use std::process::ExitCode;
 
+use ci_guards_ci::Platform;
+use ci_guards_core::State;
 use clap::{Command, FromArgMatches};
 
-use crate::ci::Ci;
 use crate::deliver::deliver;
 use crate::interface::{DESCRIBE_FLAG, INPUTS_FLAG, Interface};
+use crate::spec::ci_choices;
 use crate::{EmptyIs, Report, Spec, Step};
-use ci_guards_core::State;
 
 /// Parses the arguments, runs `guard`, and delivers its report.
 pub fn main<A: FromArgMatches>(spec: Spec, guard: impl FnOnce(A, &Step) -> Report) -> ExitCode {
@@ -25,7 +26,7 @@ pub fn main<A: FromArgMatches>(spec: Spec, guard: impl FnOnce(A, &Step) -> Repor
     let (mut step, arguments) = match &given[usize::from(describes)..] {
         [] if describes => return describe(),
         [flag, ci] if flag == INPUTS_FLAG => {
-            let step = Step::new(Ci::choose(&ci.to_string_lossy()), false);
+            let step = Step::new(chosen_platform(&ci.to_string_lossy()), false);
             (step, inputs::arguments(&spec, std::env::vars_os()))
         }
         words => (step_for(words), Ok(words.to_vec())),
@@ -38,7 +39,8 @@ pub fn main<A: FromArgMatches>(spec: Spec, guard: impl FnOnce(A, &Step) -> Repor
         Ok(_) if describes => return describe(),
         Ok((arguments, common)) => {
             step.empty_ok = common.empty_ok;
-            step.is_verbose = common.verbose || ci_guards_ci::is_debugging();
+            step.is_verbose =
+                common.verbose || Platform::KNOWN.iter().any(|known| known.is_debugging());
             return ExitCode::from(run::to_the_end(&step, &spec, |step| guard(arguments, step)));
         }
         Err(Refusal::Clap(help)) if !help.use_stderr() => return printed(help.print().is_ok()),
@@ -58,7 +60,13 @@ fn step_for(arguments: &[OsString]) -> Step {
         arguments.iter().map(|w| w.to_string_lossy()).take_while(|w| w != "--").collect();
     let apart = own.windows(2).find(|pair| pair[0] == "--ci").map(|pair| pair[1].as_ref());
     let ci = apart.or_else(|| own.iter().find_map(|word| word.strip_prefix("--ci=")));
-    Step::new(Ci::choose(ci.unwrap_or("auto")), own.iter().any(|word| word == "--json"))
+    Step::new(chosen_platform(ci.unwrap_or("auto")), own.iter().any(|word| word == "--json"))
+}
+
+/// The platform for a value of `--ci`. Anything but a system's name detects it.
+fn chosen_platform(choice: &str) -> Platform {
+    let none = (choice == Platform::Local.name()).then_some(Platform::Local);
+    Platform::named(choice).or(none).unwrap_or_else(Platform::detect)
 }
 
 /// The flags that every guard has.
@@ -115,7 +123,7 @@ fn with_default_subcommand(spec: &Spec, mut words: Vec<OsString>) -> Vec<OsStrin
     let is_common = |word: &str| {
         ["--json", "--empty-ok", "--verbose"].contains(&word)
             || word.starts_with("--ci")
-            || Ci::CHOICES.contains(&word)
+            || ci_choices().any(|choice| choice == word)
     };
     let first = words.iter().map(|word| word.to_string_lossy()).find(|word| !is_common(word));
     let is_own_flag =

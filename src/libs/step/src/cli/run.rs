@@ -6,9 +6,10 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use ci_guards_core::{Halt, State};
+
 use crate::deliver::deliver;
 use crate::{Report, Spec, Step};
-use ci_guards_core::{Halt, State};
 
 /// Longer than ending a command takes, and shorter than the 10 s after which runners send SIGKILL.
 const STUCK_AFTER: Duration = Duration::from_secs(8);
@@ -89,16 +90,16 @@ fn watch_for_stuck(step: &Step, spec: &Spec, is_reported: &AtomicBool) {
 mod tests {
     use std::process::{Command, Output};
 
+    use ci_guards_ci::Platform;
     use ci_guards_core::{Signal, files};
 
     use super::*;
-    use crate::Ci;
 
     /// Runs the calling test again as a guard's process, and returns how it ended and its step outputs.
     fn as_process(guard: impl FnOnce(&Step) -> Report) -> (Output, String) {
         if std::env::var_os("AS_GUARD").is_some() {
             let spec = Spec::new(clap::Command::new("sample"), "", "");
-            std::process::exit(to_the_end(&Step::new(Ci::GitHub, true), &spec, guard).into());
+            std::process::exit(to_the_end(&Step::new(Platform::GitHub, true), &spec, guard).into());
         }
         let folder = tempfile::tempdir().unwrap();
         let outputs = folder.path().join("outputs");
@@ -106,7 +107,7 @@ mod tests {
             .args(["--exact", thread::current().name().unwrap()])
             .env_clear()
             .env("AS_GUARD", "1")
-            .env(ci_guards_ci::github::OUTPUT.name(), &outputs)
+            .env("GITHUB_OUTPUT", &outputs)
             .output();
         (ended.unwrap(), files::read_text(&outputs, 1).unwrap().found().unwrap())
     }

@@ -1,5 +1,6 @@
 //! The object that `--json` prints.
 
+use ci_guards_core::text;
 use serde_json::json;
 
 use super::terminal;
@@ -24,8 +25,13 @@ pub(crate) fn report(guard: &str, report: &Report, notes: &Notes) -> String {
 }
 
 /// The runners read JSON too. A `#` occurs only inside strings, where this is the same text.
+/// Any other `##` stays, so that the runner can still find a secret that has one.
 pub(crate) fn defused(json: &str) -> String {
-    json.replace("##", "#\\u0023")
+    let mut safe = json.to_owned();
+    for (at, _) in json.rmatch_indices('#').filter(|(at, _)| text::is_command(&json[*at..])) {
+        safe.replace_range(at + 1..at + 2, "\\u0023");
+    }
+    safe
 }
 
 #[cfg(test)]
@@ -40,7 +46,7 @@ mod tests {
         let hostile = "a\\###vso[task.complete]\n##[error]";
         let result = Report::new(State::Failed, "bad", hostile).field("state", "ok").field("n", 1);
         let line = report("guard", &result, &Notes::default());
-        assert!(!line.contains("##") && !line.contains('\n'), "{line}");
+        assert!(!line.contains("##vso") && !line.contains("##[") && !line.contains('\n'), "{line}");
         let object: Value = serde_json::from_str(&line).unwrap();
         assert_eq!(object["message"], hostile);
         assert_eq!((&object["state"], &object["n"]), (&json!("failed"), &json!(1)));

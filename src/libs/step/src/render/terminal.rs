@@ -1,12 +1,11 @@
 //! Text for people. The stream strips the colours where they are not wanted.
 
 use anstyle::{AnsiColor, Style};
+use ci_guards_core::{Quote, State, text};
 use unicode_width::UnicodeWidthStr;
 
 use crate::report::Block;
 use crate::{Report, Table};
-use ci_guards_core::Quote;
-use ci_guards_core::{State, text};
 
 pub(crate) const CLEAR_LINE: &str = "\r\x1b[K";
 
@@ -74,7 +73,7 @@ fn advice(report: &Report) -> String {
     shown
 }
 
-fn table(table: &Table) -> String {
+pub(super) fn table(table: &Table) -> String {
     let rows: Vec<Vec<String>> = std::iter::once(&table.header)
         .chain(&table.rows)
         .map(|row| row.iter().map(|cell| text::line(cell)).collect())

@@ -3,10 +3,11 @@
 use std::path::{Component, Path, PathBuf};
 use std::time::SystemTime;
 
+use ci_guards_ci::Stamp;
 use glob::Pattern;
 
 use crate::engine::Container;
-use crate::job::{Job, Stamp};
+use crate::job::Job;
 use crate::place::Place;
 use crate::processes::{LISTENERS, Traits};
 

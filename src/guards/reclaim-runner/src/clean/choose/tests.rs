@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use ci_guards_ci::System;
+use ci_guards_ci::Platform;
 use glob::Pattern;
 use serde::de::IgnoredAny;
 
@@ -17,7 +17,7 @@ fn at(seconds: u64) -> SystemTime {
 fn stamp(runner: &str, id: &str) -> Stamp {
     let id = (!id.is_empty()).then(|| id.to_owned());
     Stamp {
-        system: System::GitHub,
+        system: "github",
         runner: [Some(runner.to_owned()), None, None],
         id,
         title: String::new(),
@@ -27,8 +27,13 @@ fn stamp(runner: &str, id: &str) -> Stamp {
 /// The modes that take something: `d` by default, `t` with --this-job, `w` with --whole-host, and
 /// `b` with both flags but blind to this job's id.
 fn modes(place: &Place, takes: impl Fn(&Rules) -> bool) -> String {
-    let job =
-        Job { stamp: stamp("ours", "github_now"), start: at(START), label: None, work: Vec::new() };
+    let job = Job {
+        platform: Platform::GitHub,
+        stamp: stamp("ours", "github_now"),
+        start: at(START),
+        label: None,
+        work: Vec::new(),
+    };
     let (named, keep) =
         (["named".to_owned(), "kept-named".to_owned()], [Pattern::new("kept*").unwrap()]);
     let rules = |mode: char| Rules {
@@ -78,7 +83,7 @@ fn leftover() -> Traits {
 
 #[test]
 fn a_process_goes_only_with_this_runners_stamp_and_another_jobs_id() {
-    let azure = Stamp { system: System::Azure, ..stamp("ours", "github_old") };
+    let azure = Stamp { system: "azure", ..stamp("ours", "github_old") };
     let table = [
         (Some(stamp("ours", "github_old")), "dtw"),
         (Some(stamp("ours", "github_now")), "t"),

@@ -4,8 +4,8 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::LazyLock;
 
+use ci_guards_ci::Place;
 use ci_guards_diagnose::Needles;
-use ci_guards_step::Place;
 use serde::Deserialize;
 
 use super::ledger::{Found, MOST_NAMES};

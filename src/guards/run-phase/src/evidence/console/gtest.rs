@@ -2,8 +2,8 @@
 
 use std::sync::LazyLock;
 
+use ci_guards_ci::Place;
 use ci_guards_diagnose::Needles;
-use ci_guards_step::Place;
 
 use super::ledger::{Closing, Found, Kin, MOST_NAMES};
 use super::line::{Line, tests};

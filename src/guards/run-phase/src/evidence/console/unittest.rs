@@ -2,8 +2,8 @@
 
 use std::collections::VecDeque;
 
+use ci_guards_ci::Place;
 use ci_guards_diagnose::Needles;
-use ci_guards_step::Place;
 
 use super::ledger::{Closing, Found, MOST_NAMES};
 use super::line::{Line, tests};

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use ci_guards_step::Place;
+use ci_guards_ci::Place;
 
 use super::tag::{Tag, unescaped};
 use crate::evidence::{Counts, Tally, is_own_code, leading_place, number, rust_panic};

@@ -1,4 +1,4 @@
-use ci_guards_step::Place;
+use ci_guards_ci::Place;
 
 use super::*;
 

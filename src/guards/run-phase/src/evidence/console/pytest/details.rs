@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use ci_guards_step::Place;
+use ci_guards_ci::Place;
 
 use super::syntax::Summary;
 use crate::evidence::console::ledger::MOST_NAMES;

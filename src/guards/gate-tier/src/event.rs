@@ -1,26 +1,23 @@
 //! Reads what started the run.
 
-mod azure;
-mod github;
-mod model;
-mod variables;
-
+use ci_guards_ci::{Base, Event, EventKind, Platform, on_origin};
 use ci_guards_core::{Halt, QueryError};
 use ci_guards_git::Git;
-use ci_guards_step::Ci;
-use model::on_origin;
-pub(crate) use model::{Base, Event};
+use ci_guards_step::Step;
 
 use crate::args::Comparison;
-use crate::event_kind::EventKind;
 use crate::pattern_list::PatternList;
 
-pub(crate) fn read(ci: Ci, flags: &Comparison) -> Result<Event, QueryError> {
-    let mut event = match (flags.event, ci) {
-        (Some(kind), _) => Event { is_local: ci == Ci::None, ..Event::new(kind) },
-        (None, Ci::None) => Event { is_local: true, ..Event::new(EventKind::PullRequest) },
-        (None, Ci::GitHub) => github::read()?,
-        (None, Ci::Azure) => azure::read()?,
+pub(crate) fn read(step: &Step, flags: &Comparison) -> Result<Event, QueryError> {
+    // `--ci none` only changes the output. It does not make a job a local run.
+    let platform = if step.platform().is_known() { step.platform() } else { Platform::detect() };
+    let mut event = match flags.event {
+        None => platform.event()?,
+        // Naming the event does not tell whose code it is.
+        Some(kind @ EventKind::PullRequest) if platform == Platform::Unknown => {
+            Event { fork: None, ..Event::new(kind) }
+        }
+        Some(kind) => Event { is_local: platform == Platform::Local, ..Event::new(kind) },
     };
     event.base = flags.base.clone().map_or(event.base, Base::Revision);
     event.head = flags.head.clone().or(event.head);

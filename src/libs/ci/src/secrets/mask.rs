@@ -1,0 +1,240 @@
+//! Replaces the values of secret variables, and the password of an address, with `***`.
+
+use std::borrow::Cow;
+use std::io::{self, BufRead, Write};
+use std::ops::Range;
+use std::sync::{LazyLock, PoisonError, RwLock};
+
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde_json::Value;
+
+use super::names::{is_secret, says_secret};
+
+const MASK: &str = "***";
+/// A shorter value would match ordinary text.
+const SHORTEST: usize = 6;
+/// What shows that text was cut, by a guard or by pytest.
+const ELLIPSES: [&str; 2] = ["…", "..."];
+const IN_URL: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+
+static KNOWN: LazyLock<RwLock<Secrets>> = LazyLock::new(|| {
+    let mut secrets = Secrets::default();
+    for (name, value) in std::env::vars_os() {
+        secrets.add(&name.to_string_lossy(), &value.to_string_lossy());
+    }
+    secrets.into()
+});
+
+/// Notes a variable that is given to a command, and is not in the guard's own environment.
+pub fn remember(name: &str, value: &str) {
+    KNOWN.write().unwrap_or_else(PoisonError::into_inner).add(name, value);
+}
+
+/// `text` without secrets. It must not have been escaped yet.
+pub fn mask(text: &str) -> Cow<'_, str> {
+    KNOWN.read().unwrap_or_else(PoisonError::into_inner).mask(text)
+}
+
+/// Masks every string of a document, keys too.
+pub fn mask_json(value: &mut Value) {
+    match value {
+        Value::String(text) => {
+            if let Cow::Owned(masked) = mask(text) {
+                *text = masked;
+            }
+        }
+        Value::Array(items) => items.iter_mut().for_each(mask_json),
+        Value::Object(fields) => {
+            fields.values_mut().for_each(mask_json);
+            if fields.keys().any(|key| mask(key) != *key) {
+                let pairs = std::mem::take(fields).into_iter();
+                *fields = pairs.map(|(key, value)| (mask(&key).into_owned(), value)).collect();
+            }
+        }
+        Value::Null | Value::Bool(_) | Value::Number(_) => {}
+    }
+}
+
+/// Copies a log or a report. Bytes that are not UTF-8 stay as they are.
+pub fn copy_masked(mut source: impl BufRead, sink: impl Write) -> io::Result<()> {
+    let (mut line, mut sink) = (Vec::new(), io::BufWriter::new(sink));
+    while source.read_until(b'\n', &mut line)? > 0 {
+        for chunk in line.utf8_chunks() {
+            sink.write_all(mask(chunk.valid()).as_bytes())?;
+            sink.write_all(chunk.invalid())?;
+        }
+        line.clear();
+    }
+    sink.flush()
+}
+
+/// As [`mask`], for a command line or a request. It also hides what follows `--token` or `Bearer`.
+pub fn mask_command(text: &str) -> String {
+    let is_separator = |c: char| c.is_whitespace() || ",&?;'\"".contains(c);
+    let (mut masked, mut is_due) = (String::new(), false);
+    for piece in mask(text).split_inclusive(is_separator) {
+        let word = piece.trim_end_matches(is_separator);
+        let is_scheme = ["bearer", "basic"].contains(&word.to_ascii_lowercase().as_str());
+        let mut names = word.match_indices('=').map(|(at, _)| &word[..=at]);
+        match names.find(|name| name.len() < word.len() && says_secret(name)) {
+            _ if is_due && !is_scheme && !word.is_empty() => masked += MASK,
+            Some(name) => masked += &format!("{name}{MASK}"),
+            None => masked += word,
+        }
+        masked += &piece[word.len()..];
+        if !word.is_empty() {
+            let is_label =
+                word.starts_with('-') && !word.contains('=') || word.ends_with([':', '=']);
+            is_due = is_scheme || is_label && says_secret(word);
+        }
+    }
+    masked
+}
+
+/// Each secret, in each form in which a program may quote it.
+#[derive(Default)]
+struct Secrets(Vec<String>);
+
+impl Secrets {
+    fn add(&mut self, name: &str, value: &str) {
+        let passwords = passwords_in(value).map(|range| &value[range]);
+        // A key or a JSON document is quoted line by line, too.
+        let whole = std::iter::once(value).chain(value.lines()).filter(|_| is_secret(name));
+        for secret in whole.chain(passwords).map(str::trim) {
+            for form in forms_of(secret).into_iter().filter(|_| secret.len() >= SHORTEST) {
+                if !self.0.contains(&form) {
+                    self.0.push(form);
+                }
+            }
+        }
+    }
+
+    fn mask<'t>(&self, text: &'t str) -> Cow<'t, str> {
+        let mut hidden: Vec<_> = passwords_in(text).collect();
+        let cuts =
+            ELLIPSES.iter().filter(|_| !self.0.is_empty()).flat_map(|cut| text.match_indices(cut));
+        let cuts: Vec<_> = cuts.map(|(at, cut)| at..at + cut.len()).collect();
+        for secret in &self.0 {
+            hidden.extend(text.match_indices(secret).map(|(at, _)| at..at + secret.len()));
+            hidden.extend(cuts.iter().flat_map(|cut| remains(secret, text, cut)).flatten());
+        }
+        if hidden.is_empty() {
+            return text.into();
+        }
+        // One secret may overlap another.
+        hidden.sort_by_key(|range| range.start);
+        let (mut masked, mut done) = (String::new(), 0);
+        for range in hidden {
+            if range.start >= done {
+                masked.extend([&text[done..range.start], MASK]);
+            }
+            done = done.max(range.end);
+        }
+        (masked + &text[done..]).into()
+    }
+}
+
+/// As it is, and as JSON, Python, a URL and XML write it.
+fn forms_of(secret: &str) -> [String; 6] {
+    let json = Value::from(secret).to_string();
+    let xml = secret.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
+    [
+        secret.to_owned(),
+        json[1..json.len() - 1].to_owned(),
+        secret.replace('\\', "\\\\").replace('\n', "\\n"),
+        utf8_percent_encode(secret, IN_URL).to_string(),
+        xml.replace('"', "&quot;"),
+        xml,
+    ]
+}
+
+/// The start of `secret` just before a cut in `text`, and its end just after.
+fn remains(secret: &str, text: &str, cut: &Range<usize>) -> [Option<Range<usize>>; 2] {
+    let splits = || secret.char_indices().map(|(at, _)| secret.split_at(at));
+    let start = splits().map(|(start, _)| start).rfind(|start| text[..cut.start].ends_with(start));
+    let end = splits().map(|(_, end)| end).find(|end| text[cut.end..].starts_with(end));
+    [
+        start.map(|start| cut.start - start.len()..cut.start),
+        end.map(|end| cut.end..cut.end + end.len()),
+    ]
+    .map(|range| range.filter(|range| range.len() >= SHORTEST))
+}
+
+/// The password of each address. Over HTTP, a login without one is itself a token.
+fn passwords_in(text: &str) -> impl Iterator<Item = Range<usize>> {
+    text.match_indices("://").filter_map(|(at, _)| {
+        let start = at + "://".len();
+        let address =
+            text[start..].split(|c: char| c.is_whitespace() || "\"<>`".contains(c)).next()?;
+        let authority = address.split(['/', '?', '#']).next()?;
+        // People leave `/`, `?` or `#` unescaped in a password. It then stands where a port would.
+        let is_port = |text: &str| {
+            text.starts_with(|c: char| c.is_ascii_digit()) && !text.contains(char::is_alphabetic)
+        };
+        let is_broken = !authority.starts_with('[')
+            && authority.split_once(':').is_some_and(|(_, port)| !is_port(port));
+        let end = authority.rfind('@').or_else(|| address.rfind('@').filter(|_| is_broken))?;
+        match address[..end].find(':') {
+            // An image's `tag@digest` is no login.
+            _ if address[end..].starts_with("@sha256:") => None,
+            Some(colon) => Some(start + colon + 1..start + end),
+            // A user's or an organization's name is shorter than any token.
+            None => (text[..at].trim_end_matches('s').ends_with("http") && end >= 20)
+                .then_some(start..start + end),
+        }
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn hides_a_secret_in_each_form_and_keeps_the_rest() {
+        let mut secrets = Secrets::default();
+        secrets.add("HF_TOKEN", "hf_made&Up\\4711_abcdef\n");
+        secrets.add("SSH_KEY", "first line\nsecond line");
+        secrets.add("DATABASE_URL", "postgres://ci:swordfish@db/tests");
+        secrets.add("SHORT_TOKEN", "ci");
+        secrets.add("MODEL", "llama-3");
+        let table = [
+            (
+                "ci runs llama-3 at ssh://root@host:22/a@b",
+                "ci runs llama-3 at ssh://root@host:22/a@b",
+            ),
+            ("x-hf_made&Up\\4711_abcdef-y", "x-***-y"),
+            ("'hf_made&Up\\\\4711_abcdef' hf_made%26Up%5C4711_abcdef", "'***' ***"),
+            ("<a>hf_made&amp;Up\\4711_abcdef</a>", "<a>***</a>"),
+            ("'hf_made&U...1_abcdef' == hf_made&…", "'***...***' == ***…"),
+            ("> second line", "> ***"),
+            ("password swordfish failed", "password *** failed"),
+            ("https://u:p@host/a@b http://u:p@ss@host", "https://u:***@host/a@b http://u:***@host"),
+            ("https://u:pa/ss#1@host", "https://u:***@host"),
+            (
+                "https://ghp_0123456789abcdefghij@host https://lab@host",
+                "https://***@host https://lab@host",
+            ),
+            (
+                "docker://host:5000/app@sha256:0 docker://app:v1@sha256:0",
+                "docker://host:5000/app@sha256:0 docker://app:v1@sha256:0",
+            ),
+        ];
+        for (text, expected) in table {
+            assert_eq!(secrets.mask(text), expected);
+        }
+    }
+
+    #[test]
+    fn a_command_line_hides_what_its_flags_call_secret() {
+        let table = [
+            ("squeue --user=ci -o '%i %j'", "squeue --user=ci -o '%i %j'"),
+            ("run --api-key abc --password='d' -k e", "run --api-key *** --password='***' -k e"),
+            ("sbatch --export=HF_TOKEN=abc,A=1", "sbatch --export=HF_TOKEN=***,A=1"),
+            ("curl -H 'Authorization: Bearer abc' u", "curl -H 'Authorization: Bearer ***' u"),
+            ("GET /blob?a=1&sig=abc", "GET /blob?a=1&sig=***"),
+        ];
+        for (text, expected) in table {
+            assert_eq!(mask_command(text), expected);
+        }
+    }
+}

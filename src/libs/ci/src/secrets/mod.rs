@@ -1,0 +1,7 @@
+//! Which variables are secret, and how their values are kept out of all that a guard writes.
+
+mod mask;
+mod names;
+
+pub use mask::{copy_masked, mask, mask_command, mask_json, remember};
+pub use names::is_credential;
