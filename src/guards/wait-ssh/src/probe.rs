@@ -16,6 +16,7 @@ pub(crate) struct Probe<'a> {
     pub(crate) counts_gpus: bool,
     /// The user's `--check` or `--reboot`. Its status is that of the whole script.
     pub(crate) user_script: Option<&'a str>,
+    pub(crate) is_reboot: bool,
 }
 
 impl Probe<'_> {

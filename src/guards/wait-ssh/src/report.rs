@@ -38,7 +38,7 @@ pub(crate) fn verdict(hosts: &[String], misses: &[Option<Miss>]) -> Report {
             "find out why the host key changed. Cloud addresses are reused, so give each run its own UserKnownHostsFile"
         }
         "host-key-unknown" => {
-            "your ssh configuration rejects unknown hosts: give the host's key in CI_GUARDS_SSH_KNOWN_HOSTS"
+            "only known keys are accepted: give the key of each host and jump host in CI_GUARDS_SSH_KNOWN_HOSTS, under the name or address that ssh connects to, and as [HOST]:PORT unless the port is 22"
         }
         "key-refused" | "key-unusable" | "wrong-user" => {
             "check the user's name, and that the key is the one that the host was given"

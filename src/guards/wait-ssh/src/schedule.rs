@@ -179,7 +179,8 @@ impl<'a> Schedule<'a> {
             let limit = longest.min(wait.left() + Duration::from_secs(1));
             scope.spawn(move || {
                 let call = Call::within(wait.step(), limit).unless(is_called_off);
-                reporter.send(Event::Login(index, client.run(name, &probe.script(), call)));
+                let run = if probe.is_reboot { Client::run_at_most_once } else { Client::run };
+                reporter.send(Event::Login(index, run(client, name, &probe.script(), call)));
             });
             false
         });

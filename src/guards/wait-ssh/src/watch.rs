@@ -105,11 +105,14 @@ impl<'a> Watch<'a> {
         let boot_id_file = compares_boots.then_some(args.boot_id_file.as_str());
         match self.phase {
             Phase::ReadBootId => Probe { boot_id_file, ..Probe::default() },
-            Phase::Reboot => Probe { user_script: args.reboot.as_deref(), ..Probe::default() },
+            Phase::Reboot => {
+                Probe { user_script: args.reboot.as_deref(), is_reboot: true, ..Probe::default() }
+            }
             Phase::Prerequisites | Phase::Check => Probe {
                 boot_id_file,
                 counts_gpus: args.gpus.is_some(),
                 user_script: args.check.as_deref().filter(|_| self.phase == Phase::Check),
+                is_reboot: false,
             },
         }
     }
@@ -126,7 +129,7 @@ impl<'a> Watch<'a> {
             Ok(Outcome::Whole { status, output }) => {
                 self.judge(&Reply::parse(status, &output), up_since, now)
             }
-            // The script began, so it is never sent again.
+            // The script may have begun, so it is never sent again.
             Ok(Outcome::Lost { .. }) if self.phase == Phase::Reboot => Ok(self.rebooting()),
             Ok(Outcome::Lost { error, .. }) => Err(Miss::silent(Stage::Login, error.in_full())),
             Ok(Outcome::NotRun { trouble: Trouble { stage, reading }, error }) => match reading {

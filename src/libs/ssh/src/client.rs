@@ -8,14 +8,18 @@ use ci_guards_process::Program;
 use ci_guards_step::Call;
 
 use crate::frame::{self, Outcome};
-use crate::route::{Hop, Route};
-use crate::settings::{Flags, MemoryFile, Settings, without_keys};
+use crate::memory_file::{MemoryFile, unwritable};
+use crate::pins::Pins;
+use crate::route::{self, Hop, Route};
+use crate::settings::{Flags, Settings, without_keys};
 use crate::{Destination, Reading, Stage, Trouble, words};
 
 /// The user's ssh, with the keys and settings of one guard.
 #[derive(Debug)]
 pub struct Client {
     settings: Settings,
+    /// The settings without the pinned keys, and without a default that could hide the user's value.
+    users_own: MemoryFile,
     per_host: Mutex<PerHost>,
 }
 
@@ -23,10 +27,13 @@ pub struct Client {
 #[derive(Debug)]
 struct PerHost {
     file: MemoryFile,
+    /// The same, but with the user's tunnels.
+    file_for_command: MemoryFile,
+    pins: Option<Pins>,
     /// By the host as it was written.
     routes: HashMap<String, Route>,
     /// A host's name, and a setting for it.
-    corrections: BTreeSet<(String, &'static str)>,
+    corrections: BTreeSet<(String, String)>,
     /// The servers whose tries an agent's keys have used up, and whether those are now left out.
     skips_agent: HashMap<String, bool>,
 }
@@ -36,25 +43,52 @@ impl PerHost {
         let skips_agent = |hop: &&Hop| self.skips_agent.get(&hop.server) == Some(&true);
         let hops = self.routes.values().flat_map(|route| &route.hops);
         let mut rules: BTreeSet<_> =
-            hops.filter(skips_agent).map(|hop| (&hop.name, "IdentitiesOnly yes")).collect();
-        rules.extend(self.corrections.iter().map(|(name, setting)| (name, *setting)));
-        let rules: String =
-            rules.iter().map(|(name, setting)| format!("Host {name}\n{setting}\n")).collect();
-        self.file.replace(&format!("{rules}Match all\n{}", settings.text)).map_err(unwritable)
+            hops.filter(skips_agent).map(|hop| (hop.host.name(), "IdentitiesOnly yes")).collect();
+        rules.extend(self.corrections.iter().map(|(name, setting)| (&**name, &**setting)));
+
+        // The first value of a setting wins.
+        let pinning = self.pins.iter().flat_map(|pins| &pins.options);
+        let mut text: String = pinning.map(|option| format!("{option}\n")).collect();
+        text.extend(rules.iter().map(|(name, setting)| format!("Host {name}\n{setting}\n")));
+        text += &format!("Match all\n{}", settings.with_defaults());
+        self.file_for_command.replace(&text).map_err(unwritable)?;
+        self.file.replace(&format!("ClearAllForwardings yes\n{text}")).map_err(unwritable)
     }
 
-    /// Returns whether the file needs to be written again.
-    fn add_corrections(&mut self, route: &Route) -> bool {
-        let known = self.corrections.len();
-        for hop in &route.hops {
-            self.corrections.extend(hop.corrections.iter().map(|line| (hop.name.clone(), *line)));
+    /// `users_own` is what `ssh -G` makes of the user's own settings, where that had to be asked.
+    fn correct(&mut self, hop: &Hop, users_own: Option<&str>) -> Result<(), QueryError> {
+        let mut settings: Vec<_> = hop.corrections.iter().map(|line| (*line).to_owned()).collect();
+        match (&mut self.pins, users_own) {
+            (Some(pins), Some(shown)) => {
+                for file in route::known_hosts_files(shown) {
+                    pins.keep_revocations(&file)?;
+                }
+                let command = hop.proxy_command.as_deref();
+                settings.extend(command.and_then(|line| pinned_proxy(line, &pins.arguments())));
+            }
+            (None, Some(shown)) => {
+                if ["true", "ask"].contains(&route::require(shown, "stricthostkeychecking")?) {
+                    settings.push("StrictHostKeyChecking yes".to_owned());
+                }
+            }
+            (_, None) => {}
         }
-        self.corrections.len() > known
+        self.corrections
+            .extend(settings.into_iter().map(|line| (hop.host.name().to_owned(), line)));
+        Ok(())
     }
 }
 
-fn unwritable(error: std::io::Error) -> QueryError {
-    QueryError::new("the file with ssh's settings", Fault::Unwritable, error.to_string())
+/// A `ProxyCommand` that is an ssh reads none of the guard's settings, so it gets the pinned keys as
+/// arguments.
+fn pinned_proxy(command: &str, pinning: &str) -> Option<String> {
+    let (program, rest) = command.split_once([' ', '\t'])?;
+    let is_ssh = program.rsplit('/').next() == Some("ssh");
+    (is_ssh && !rest.contains(pinning)).then(|| format!("ProxyCommand {program} {pinning} {rest}"))
+}
+
+fn ssh(settings: &str) -> Program {
+    without_keys(Program::new("ssh")).args(["-F", settings])
 }
 
 fn destination(host: &str) -> Result<Destination, QueryError> {
@@ -67,13 +101,17 @@ impl Client {
         let flags = flags.clone();
         let settings = call.in_thread("--ssh-config", move || Settings::new(&flags))?;
         let settings = settings.map_err(Halt::Usage)?;
-        let per_host = PerHost {
-            file: MemoryFile::new(&settings.text).map_err(unwritable)?,
+        let mut per_host = PerHost {
+            file: MemoryFile::new("").map_err(unwritable)?,
+            file_for_command: MemoryFile::new("").map_err(unwritable)?,
+            pins: Pins::from_variable(call)?,
             routes: HashMap::new(),
             corrections: BTreeSet::new(),
             skips_agent: HashMap::new(),
         };
-        Ok(Self { settings, per_host: per_host.into() })
+        per_host.write(&settings)?;
+        let users_own = MemoryFile::new(&settings.users_own()).map_err(unwritable)?;
+        Ok(Self { settings, users_own, per_host: per_host.into() })
     }
 
     fn per_host(&self) -> MutexGuard<'_, PerHost> {
@@ -85,35 +123,51 @@ impl Client {
         self.per_host().file.path()
     }
 
+    /// The value for `ssh -F` in a command of the user's, which may open tunnels.
+    pub fn settings_path_for_command(&self) -> String {
+        self.per_host().file_for_command.path()
+    }
+
+    /// Arguments for ssh, as a shell's words, that put the pinned keys above any later `-o`. Without
+    /// pinned keys there are none.
+    pub fn pinning_arguments(&self) -> String {
+        self.per_host().pins.iter().map(Pins::arguments).collect()
+    }
+
     /// Keeps the secrets from a child.
     pub fn without_secrets(program: Program) -> Program {
         without_keys(program)
     }
 
-    fn ssh(&self) -> Program {
-        Self::without_secrets(Program::new("ssh")).args(["-F", &self.settings_path()])
-    }
-
-    /// Asks ssh what its settings make of a host, and of each jump host before it.
-    pub fn route(&self, host: &str, call: Call) -> Result<Route, Halt> {
-        Route::resolve(destination(host)?, |hop| {
-            match self.ssh().called("ssh -G").args(["-G"]).args(hop.arguments()).ask(call) {
-                Ok(reply) => Ok(String::from_utf8_lossy(&reply.stdout).into_owned()),
-                Err(Halt::Query(mut error)) => {
-                    error.said = self.settings.with_real_names(&error.said);
-                    Err(error.into())
-                }
-                Err(signal) => Err(signal),
+    /// Asks ssh what a file of settings makes of a host.
+    fn show(&self, settings: &str, host: &Destination, call: Call) -> Result<String, Halt> {
+        match ssh(settings).called("ssh -G").args(["-G"]).args(host.arguments()).ask(call) {
+            Ok(reply) => Ok(String::from_utf8_lossy(&reply.stdout).into_owned()),
+            Err(Halt::Query(mut error)) => {
+                error.said = self.settings.with_real_names(&error.said);
+                Err(error.into())
             }
-        })
+            Err(other) => Err(other),
+        }
     }
 
     /// Finds the host's route and tightens the settings for it. Call it before the first login.
     pub fn prepare(&self, host: &str, call: Call) -> Result<Route, Halt> {
-        let route = self.route(host, call)?;
+        let (path, is_pinned) = (self.settings_path(), self.per_host().pins.is_some());
+        let route = Route::resolve(destination(host)?, |hop| self.show(&path, hop, call))?;
+        let ask = |hop: &Hop| {
+            let is_needed = is_pinned || hop.may_be_too_loose;
+            is_needed.then(|| self.show(&self.users_own.path(), &hop.host, call)).transpose()
+        };
+        let users_own: Vec<_> = route.hops.iter().map(ask).collect::<Result<_, _>>()?;
+
         let mut per_host = self.per_host();
         per_host.routes.insert(host.to_owned(), route.clone());
-        if per_host.add_corrections(&route) || !per_host.skips_agent.is_empty() {
+        let known = per_host.corrections.len();
+        for (hop, shown) in route.hops.iter().zip(&users_own) {
+            per_host.correct(hop, shown.as_deref())?;
+        }
+        if per_host.corrections.len() > known || !per_host.skips_agent.is_empty() {
             per_host.write(&self.settings)?;
         }
         Ok(route)
@@ -151,10 +205,36 @@ impl Client {
 
     /// Runs a POSIX shell script. The login shell sees only `sh -s`, which every shell reads alike.
     pub fn run(&self, host: &str, script: &str, call: Call) -> Result<Outcome, Halt> {
+        self.run_script(host, script, false, call)
+    }
+
+    /// As [`Self::run`], for a script that must not run twice. A host that goes down may swallow every
+    /// reply, so the outcome is `NotRun` only if ssh says that it did not get in.
+    pub fn run_at_most_once(&self, host: &str, script: &str, call: Call) -> Result<Outcome, Halt> {
+        self.run_script(host, script, true, call)
+    }
+
+    fn run_script(
+        &self,
+        host: &str,
+        script: &str,
+        needs_proof: bool,
+        call: Call,
+    ) -> Result<Outcome, Halt> {
         let arguments = destination(host)?.arguments();
         let log_in = || {
-            let ssh = self.ssh().args(["-T"]).args(&arguments).args(["sh -s"]);
-            frame::run(ssh, &format!("ssh {host}"), script, call)
+            let ssh = ssh(&self.settings_path()).args(needs_proof.then_some(words::LOG_THE_LOGIN));
+            let ssh = ssh.args(["-T"]).args(&arguments).args(["sh -s"]);
+            let (outcome, stderr) = frame::run(ssh, &format!("ssh {host}"), script, call)?;
+            let outcome = match outcome {
+                Outcome::NotRun { error, .. }
+                    if needs_proof && !words::proves_no_login(&stderr) =>
+                {
+                    Outcome::Lost { output: Vec::new(), error }
+                }
+                outcome => outcome,
+            };
+            Ok::<_, Halt>((outcome, stderr))
         };
         let (mut outcome, mut stderr) = log_in()?;
         // The jump host's tries may be used up, and then the host's.

@@ -30,7 +30,11 @@ impl Destination {
             // ssh would look `vm:2222` up as a name, until the deadline.
             None => Self::from_address(host).filter(|parsed| parsed.port.is_none()),
         };
-        parsed.ok_or_else(|| {
+        // A URI can encode any character in the user's name. Windows domains need the backslash.
+        let is_safe = |user: &str| {
+            !user.starts_with(['-', '@']) && user.chars().all(|c| is_plain(c) || c == '\\')
+        };
+        parsed.filter(|parsed| parsed.user.as_deref().is_none_or(is_safe)).ok_or_else(|| {
             format!("`{host}` is not a valid host: write HOST, USER@HOST or ssh://USER@HOST:PORT")
         })
     }
@@ -161,7 +165,8 @@ mod tests {
         }
         let refused =
             "|-oX|a@-b|@a|a b|a*|vm:22|n[1-4]|[gpu]|ssh://|ssh://a:0|ssh://a:70000|ssh://a/b";
-        for host in refused.split('|') {
+        let encoded = ["ssh://%2DoX@a", "ssh://%24%28b%29@a", "ssh://b%20c@a", "@b@a"];
+        for host in refused.split('|').chain(encoded) {
             assert!(check_host(host).is_err(), "{host}");
         }
     }

@@ -13,7 +13,7 @@ use crate::{Reading, Stage, Trouble};
 pub enum Outcome {
     /// It ran to its end.
     Whole { status: i32, output: Vec<u8> },
-    /// It began, and this much arrived.
+    /// It began, or may have, and this much arrived.
     Lost { output: Vec<u8>, error: QueryError },
     /// It never began.
     NotRun { trouble: Trouble, error: QueryError },

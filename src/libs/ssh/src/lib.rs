@@ -1,4 +1,5 @@
-//! Drives the user's own OpenSSH client. It never prompts, and never lets a changed host key pass.
+//! Drives the user's own OpenSSH client. It never prompts, and is never looser about a host key than
+//! the pinned keys or the user's settings.
 
 mod client;
 mod destination;
@@ -6,6 +7,8 @@ mod frame;
 #[cfg(fuzzing)]
 pub mod fuzz;
 mod input;
+mod memory_file;
+mod pins;
 mod route;
 mod settings;
 mod words;

@@ -3,6 +3,7 @@
 use ci_guards_core::{Fault, Halt, QueryError};
 
 use crate::Destination;
+use crate::settings::READ_TWICE;
 
 /// ssh detects only a jump host that names itself, and would follow a longer loop for ever.
 const MOST_HOPS: usize = 16;
@@ -10,7 +11,7 @@ const MOST_HOPS: usize = 16;
 /// A keyword, its values that would break a guard, and the setting that replaces them. ssh 8.7 added
 /// the last three, so they cannot simply be forced.
 const CORRECTIONS: [(&str, &[&str], &str); 4] = [
-    ("stricthostkeychecking", &["false", "ask"], "StrictHostKeyChecking accept-new"),
+    ("stricthostkeychecking", &["false"], "StrictHostKeyChecking accept-new"),
     ("stdinnull", &["yes"], "StdinNull no"),
     ("sessiontype", &["none", "subsystem"], "SessionType default"),
     ("forkafterauthentication", &["yes"], "ForkAfterAuthentication no"),
@@ -30,11 +31,14 @@ pub struct Route {
 /// One login of a route.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) struct Hop {
-    pub(crate) name: String,
+    pub(crate) host: Destination,
     pub(crate) server: String,
     pub(crate) corrections: Vec<&'static str>,
     pub(crate) key_files: usize,
     pub(crate) may_use_agent: bool,
+    pub(crate) proxy_command: Option<String>,
+    /// It accepts a new host, perhaps only because the default hid a later value of the user's.
+    pub(crate) may_be_too_loose: bool,
     jumps: Vec<Destination>,
 }
 
@@ -54,9 +58,12 @@ impl Route {
             hops.push(hop);
             if hops.len() > MOST_HOPS {
                 let looped = Fault::Unavailable("the jump hosts form a loop".to_owned());
-                return Err(
-                    QueryError::new(format!("a route to {}", hops[0].name), looped, "").into()
-                );
+                return Err(QueryError::new(
+                    format!("a route to {}", hops[0].host.name()),
+                    looped,
+                    "",
+                )
+                .into());
             }
         }
         let jump = hops[1..].last().map(|hop| hop.server.clone());
@@ -76,15 +83,34 @@ impl Route {
     }
 }
 
+fn values<'a>(shown: &'a str, key: &'static str) -> impl Iterator<Item = &'a str> {
+    shown.lines().filter_map(move |line| line.strip_prefix(key)?.strip_prefix(' '))
+}
+
+fn unreadable(what: String) -> QueryError {
+    QueryError::new("ssh -G", Fault::Unreadable(what), "")
+}
+
+/// A value that every `ssh -G` shows.
+pub(crate) fn require<'a>(shown: &'a str, key: &'static str) -> Result<&'a str, QueryError> {
+    values(shown, key).next().ok_or_else(|| unreadable(format!("it lacks {key}")))
+}
+
+/// The `known_hosts` files. `ssh -G` does not quote their names, so each way to read a list counts.
+pub(crate) fn known_hosts_files(shown: &str) -> Vec<String> {
+    let lists = values(shown, "userknownhostsfile").chain(values(shown, "globalknownhostsfile"));
+    let names = |list: &str| {
+        let whole_paths = list.replace(" /", "\n/");
+        whole_paths.lines().chain(list.split(' ')).map(str::to_owned).collect::<Vec<_>>()
+    };
+    lists.flat_map(names).collect()
+}
+
 impl Hop {
     fn parse(host: &Destination, shown: &str) -> Result<Self, QueryError> {
-        let all = |key: &'static str| {
-            shown.lines().filter_map(move |line| line.strip_prefix(key)?.strip_prefix(' '))
-        };
+        let all = |key| values(shown, key);
         let get = |key| all(key).next();
-        let unreadable = |what| QueryError::new("ssh -G", Fault::Unreadable(what), "");
-        let require = |key| get(key).ok_or_else(|| unreadable(format!("it lacks {key}")));
-        require("stricthostkeychecking")?;
+        let checking = require(shown, "stricthostkeychecking")?;
         let jumps = all("proxyjump").flat_map(|list| list.split(',')).map(|hop| {
             Destination::of_jump(hop).ok_or_else(|| unreadable(format!("`{hop}` is no jump host")))
         });
@@ -93,8 +119,8 @@ impl Hop {
             Some(socket) => socket != "none",
         };
         Ok(Self {
-            name: host.name().to_owned(),
-            server: format!("{}:{}", require("hostname")?, require("port")?),
+            host: host.clone(),
+            server: format!("{}:{}", require(shown, "hostname")?, require(shown, "port")?),
             corrections: CORRECTIONS
                 .into_iter()
                 .filter(|(key, harmful, _)| get(key).is_some_and(|value| harmful.contains(&value)))
@@ -102,6 +128,9 @@ impl Hop {
                 .collect(),
             key_files: all("identityfile").filter(|file| *file != "none").count(),
             may_use_agent: has_agent && get("identitiesonly") != Some("yes"),
+            proxy_command: get("proxycommand").map(str::to_owned),
+            may_be_too_loose: checking == "accept-new"
+                && all("sendenv").any(|name| name == READ_TWICE),
             jumps: jumps.collect::<Result<_, _>>()?,
         })
     }

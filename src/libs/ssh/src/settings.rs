@@ -1,27 +1,25 @@
 //! The settings that every ssh of a guard runs with. They are a file, because `-o` and `-i` do not
 //! reach a jump host.
 
-use std::fs::File;
-use std::io::{self, Write};
-use std::os::fd::{AsRawFd, OwnedFd};
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use ci_guards_core::{Answer, QueryError, files, text};
 use ci_guards_process::Program;
-use rustix::fs::MemfdFlags;
-use rustix::io::DupFlags;
 
 use crate::input::read_file_or_pipe;
+use crate::memory_file::MemoryFile;
 
 const KEYS: [&str; 2] = ["CI_GUARDS_SSH_KEY", "CI_GUARDS_SSH_JUMP_KEY"];
-const KNOWN_HOSTS: &str = "CI_GUARDS_SSH_KNOWN_HOSTS";
 /// A shared connection proves no new login, and hangs after a reboot. A key that is added to the
 /// runner's agent would outlive the job.
 const FORCED: &str = "BatchMode yes\nControlPath none\nRemoteCommand none\nRequestTTY no\n\
-    ClearAllForwardings yes\nLogLevel INFO\nAddKeysToAgent no\n";
-const DEFAULTS: &str =
-    "Match all\nStrictHostKeyChecking accept-new\nConnectTimeout 10\nServerAliveInterval 10\n";
+    LogLevel INFO\nAddKeysToAgent no\n";
+/// A new machine's key cannot be known, and `UpdateHostKeys` would delete lines of `known_hosts`.
+const DEFAULTS: &str = "Match all\nStrictHostKeyChecking accept-new\nUpdateHostKeys no\n\
+    ConnectTimeout 10\nServerAliveInterval 10\n";
+/// No such variable exists. `ssh -G` shows the name if `Match final` or `CanonicalizeHostname` made
+/// ssh read its settings twice, so that a default of the first reading may hide the user's value.
+pub(crate) const READ_TWICE: &str = "CI_GUARDS_READ_TWICE";
 
 /// The flags of every guard that runs ssh.
 #[derive(Debug, Clone, clap::Args)]
@@ -35,29 +33,6 @@ pub struct Flags {
     ssh_option: Vec<String>,
 }
 
-/// A file in memory, which ends with this process however that ends.
-#[derive(Debug)]
-pub(crate) struct MemoryFile(OwnedFd);
-
-impl MemoryFile {
-    pub(crate) fn new(content: &str) -> io::Result<Self> {
-        let mut file = File::from(rustix::fs::memfd_create("ssh", MemfdFlags::CLOEXEC)?);
-        file.set_permissions(PermissionsExt::from_mode(0o600))?;
-        file.write_all(content.as_bytes())?;
-        Ok(Self(file.into()))
-    }
-
-    /// ssh closes what it inherits, so it gets this process's own path to the file.
-    pub(crate) fn path(&self) -> String {
-        format!("/proc/{}/fd/{}", std::process::id(), self.0.as_raw_fd())
-    }
-
-    /// The path stays the same, and an ssh that is starting reads the old content or the new.
-    pub(crate) fn replace(&mut self, content: &str) -> io::Result<()> {
-        Ok(rustix::io::dup3(Self::new(content)?.0, &mut self.0, DupFlags::CLOEXEC)?)
-    }
-}
-
 /// A private key from a variable.
 #[derive(Debug)]
 pub(crate) struct Key {
@@ -69,13 +44,13 @@ pub(crate) struct Key {
 /// The part of the settings that is the same for every host.
 #[derive(Debug)]
 pub(crate) struct Settings {
-    pub(crate) text: String,
+    /// What the guard forces, and then all that the user set.
+    text: String,
     pub(crate) keys: Vec<Key>,
     /// Whether a variable or `--ssh-option` names a key.
     pub(crate) has_given_key: bool,
     /// The copy of `--ssh-config`, and the path that the user gave.
     config: Option<(MemoryFile, String)>,
-    _known_hosts: Option<MemoryFile>,
 }
 
 impl Settings {
@@ -89,10 +64,6 @@ impl Settings {
             text += &format!("IdentityFile {}\n", file.path());
             keys.push(Key { file, has_passphrase: has_passphrase(&key) });
         }
-        let known_hosts = secret(KNOWN_HOSTS)?.as_deref().map(in_memory).transpose()?;
-        text.extend(
-            known_hosts.iter().map(|file| format!("GlobalKnownHostsFile {}\n", file.path())),
-        );
         for option in &flags.ssh_option {
             if option.contains(['\n', '\r']) || !option.contains(['=', ' ']) {
                 return Err(format!("--ssh-option {option}: write one NAME=VALUE"));
@@ -108,8 +79,17 @@ impl Settings {
             Some((copy, _)) => format!("Include {}\n", copy.path()),
             None => usual_includes().map_err(|error| error.in_full())?,
         };
-        text += DEFAULTS;
-        Ok(Self { text, keys, has_given_key, config, _known_hosts: known_hosts })
+        Ok(Self { text, keys, has_given_key, config })
+    }
+
+    /// The settings, with the guard's defaults for what the user left open.
+    pub(crate) fn with_defaults(&self) -> String {
+        format!("{}{DEFAULTS}Match canonical all\nSendEnv {READ_TWICE}\n", self.text)
+    }
+
+    /// The user's own say on host keys. The default applies only at the end of a second reading.
+    pub(crate) fn users_own(&self) -> String {
+        format!("{}Match canonical all\nStrictHostKeyChecking accept-new\n", self.text)
     }
 
     /// ssh's complaint about its settings, with the user's own name for the file.

@@ -1,6 +1,8 @@
 //! Reads ssh's stderr: how far it got, and whether waiting can help.
 
 pub(crate) const TOO_MANY_KEYS: &str = "Too many authentication failures";
+/// Makes ssh say when the host has let it in. It does not reach a jump host.
+pub(crate) const LOG_THE_LOGIN: &str = "-oLogLevel=VERBOSE";
 
 /// The steps of a login, in order.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -85,6 +87,11 @@ impl Trouble {
     }
 }
 
+/// Whether an ssh with [`LOG_THE_LOGIN`] failed before it could have sent a command.
+pub(crate) fn proves_no_login(stderr: &str) -> bool {
+    Trouble::of(stderr).is_some() && !stderr.contains("Authenticated to ")
+}
+
 /// The key files that ssh could not load. It only warns about each, and tries the next.
 pub(crate) fn unusable_keys(stderr: &str) -> impl Iterator<Item = &str> {
     stderr.lines().filter_map(|line| {
@@ -148,6 +155,21 @@ mod tests {
         ];
         for (said, expected) in table {
             assert_eq!(Trouble::of(said).map(|trouble| trouble.reading), expected, "{said}");
+        }
+    }
+
+    #[test]
+    fn only_a_failure_before_the_login_proves_that_nothing_ran() {
+        let table = [
+            ("ssh: connect to host a port 22: Connection refused", true),
+            ("Connection closed by 10.0.0.1 port 22", true),
+            ("Authenticated to a.\r\nConnection reset by 10.0.0.1 port 22", false),
+            ("System is booting up.\nAuthenticated to a.", false),
+            ("Timeout, server a not responding.", false),
+            ("", false),
+        ];
+        for (said, expected) in table {
+            assert_eq!(proves_no_login(said), expected, "{said}");
         }
     }
 

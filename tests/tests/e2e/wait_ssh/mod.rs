@@ -1,6 +1,7 @@
 //! wait-ssh, against a real sshd.
 
 mod command;
+mod host_keys;
 mod settings;
 mod sweep;
 
@@ -81,11 +82,9 @@ fn a_reboot_is_sent_once_and_needs_a_new_boot_id() {
             .run()
             .expect_result(1, "reboot-failed")
             .expect_text("no sudo");
-        let running = reboot(
-            "echo >>sent; sleep 0.5; kill $(cat pid2201); pkill -KILL -x sshd-session",
-            "--timeout=1m",
-        )
-        .start();
+        let running =
+            reboot("echo >>sent; kill $(cat pid2201); pkill -KILL -x sshd-session", "--timeout=1m")
+                .start();
         running.await_text("one: tcp");
         hosts.start(2201);
         running.await_text("old boot id");
@@ -93,6 +92,19 @@ fn a_reboot_is_sent_once_and_needs_a_new_boot_id() {
         running.finish().expect_exit(0);
         assert_eq!(read(hosts.path("sent")), "\n");
     });
+}
+
+#[test]
+fn a_reboot_is_sent_again_only_if_ssh_did_not_get_in() {
+    let sandbox = Sandbox::default();
+    sandbox.write("boot", "old\n");
+    // The first login reads the boot id, the second is dropped, and the third gets no reply.
+    let logins = "echo >>logins; case $(wc -l <logins) in
+        2) echo 'Connection closed by 10.0.0.1 port 22' >&2; exit 255;;
+        3) sh -s >/dev/null; exit 255;; esac";
+    let reboot = "--reboot=echo >>sent; echo $$ >boot";
+    with_stand_in(&sandbox, logins, &["a", reboot]).run().expect_result(0, "ready");
+    assert_eq!(read(sandbox.path("sent")), "\n");
 }
 
 #[test]
@@ -208,8 +220,9 @@ fn each_way_of_not_being_ready_is_red() {
 #[test]
 fn no_script_runs_before_the_settings_of_every_host_are_known() {
     let sandbox = Sandbox::default();
-    let ssh = r#"[[ " $* " != *" -G -- b "* ]] || { sleep 0.5; echo 'no settings' >&2; exit "$CODE"; }
-        [[ " $* " != *" -G "* ]] || PATH=${PATH#*:} exec ssh "$@"
+    let ssh = r#"[[ " $* " != *" -G -- b "* ]] || {
+            until [[ -e routed ]]; do sleep 0.02; done; echo 'no settings' >&2; exit "$CODE"; }
+        [[ " $* " != *" -G "* ]] || { touch routed; PATH=${PATH#*:} exec ssh "$@"; }
         exec sh -s"#;
     sandbox.script("bin/ssh", ssh);
     for (flag, sshs, ours) in
@@ -219,6 +232,7 @@ fn no_script_runs_before_the_settings_of_every_host_are_known() {
         command.args(["a", "b", "--timeout=1h", flag, "--", "touch", "ran"]).env("CODE", sshs);
         command.current_dir(sandbox.root()).env("PATH", sandbox.path_variable());
         command.run().expect_exit(ours).expect_text("no settings");
+        std::fs::remove_file(sandbox.path("routed")).unwrap();
     }
     assert!(!sandbox.path("ran").exists());
 }
@@ -233,7 +247,7 @@ fn stable_says_when_it_has_no_boot_id_to_compare() {
 fn more_hosts_than_descriptors_come_from_a_pipe_and_take_turns() {
     let sandbox = Sandbox::default();
     with_stand_in(&sandbox, "sleep 0.3", &[]);
-    let script = r#"ulimit -n 128; "$0" --json --hosts-file <(sleep 0.2; echo 'n[01-99]')"#;
+    let script = r#"ulimit -n 128; "$0" --json --hosts-file <(echo 'n[01-99]')"#;
     let mut bash = command("bash");
     bash.args(["-c", script]).arg(guard(GUARD).get_program()).env("PATH", sandbox.path_variable());
     assert_eq!(bash.run().expect_exit(0).json()["hosts"][98]["host"], "n99");

@@ -1,4 +1,4 @@
-//! Keys, host keys and ssh's settings.
+//! Keys and ssh's settings.
 
 use ci_guards_tests::{Start, guard, read};
 
@@ -21,29 +21,6 @@ fn a_refused_key_is_retried_too_slowly_for_a_lock_out() {
         wait(hosts, &["one", "--timeout=3"]).expect_result(1, "key-refused");
         // This sshd does lock out a client that hurries.
         hosts.shell("for _ in 1 2 3 4 5 6; do ssh -F config -i key -o BatchMode=yes one true || :; done; grep -q 'drop connection' log");
-    });
-}
-
-#[test]
-fn a_changed_host_key_fails_at_once_whatever_the_settings() {
-    on_hosts(|hosts| {
-        hosts.start(2201).start(2202);
-        wait(hosts, &["one", "--ssh-option=StrictHostKeyChecking=yes"])
-            .expect_result(1, "host-key-unknown");
-        let known = format!("[127.0.0.1]:2201 {}", read(hosts.path("host.pub")));
-        hosts
-            .guard(GUARD, &["one", "--ssh-option=StrictHostKeyChecking=yes"])
-            .env("CI_GUARDS_SSH_KNOWN_HOSTS", known)
-            .run()
-            .expect_exit(0);
-        wait(hosts, &["inner", "--ssh-option=StrictHostKeyChecking=ask"]).expect_exit(0);
-        hosts.stop(2201);
-        hosts.shell("rm host; ssh-keygen -qt ed25519 -N '' -f host");
-        hosts.start(2201);
-        for host in ["one", "inner"] {
-            wait(hosts, &[host, "nowhere.invalid", "--ssh-option=StrictHostKeyChecking=no"])
-                .expect_result(1, "host-key-changed");
-        }
     });
 }
 

@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use std::fs::OpenOptions;
 use std::io::{self, Write};
 use std::os::fd::{AsRawFd, OwnedFd};
-use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use ci_guards_core::text::shell_word;
@@ -26,6 +26,7 @@ pub(super) struct Workspace {
     /// Gives the folder a path without spaces: ssh passes `-F` to a jump host's ssh unquoted.
     opened: OwnedFd,
     settings: String,
+    pinning: String,
     /// The name and real path of each of OpenSSH's programs that is installed.
     programs: Vec<(&'static str, PathBuf)>,
 }
@@ -43,7 +44,10 @@ pub(super) fn unwritable(error: io::Error) -> QueryError {
 
 impl Workspace {
     pub(super) fn new(client: &Client) -> Result<Self, QueryError> {
-        let folder = tempfile::Builder::new().prefix("wait-ssh-").tempdir().map_err(unwritable)?;
+        // Under a wide umask, another user could otherwise swap the `ssh` in it.
+        let private = PermissionsExt::from_mode(0o700);
+        let folder = tempfile::Builder::new().prefix("wait-ssh-").permissions(private).tempdir();
+        let folder = folder.map_err(unwritable)?;
         let mut programs = Vec::new();
         for name in ["ssh", "scp", "sftp"] {
             if let Answer::Found(real) = files::find_program(name)? {
@@ -52,7 +56,8 @@ impl Workspace {
         }
         let opened = rustix::fs::open(folder.path(), OFlags::PATH | OFlags::CLOEXEC, Mode::empty());
         let opened = opened.map_err(|error| unwritable(error.into()))?;
-        Ok(Self { folder, opened, settings: client.settings_path(), programs })
+        let (settings, pinning) = (client.settings_path_for_command(), client.pinning_arguments());
+        Ok(Self { folder, opened, settings, pinning, programs })
     }
 
     pub(super) fn path(&self) -> &Path {
@@ -91,20 +96,23 @@ impl Workspace {
         std::fs::create_dir_all(folder.join("bin"))?;
         write("logins", String::new())?;
 
-        // `{}:PATH` has no place for a port, and the command may open tunnels.
+        // `{}:PATH` has no place for a port. `ssh.sh` looks for the name after `SendEnv`.
         let port = host.and_then(|host| Some((host.name(), host.port()?)));
         let port: String =
             port.iter().map(|(name, port)| format!("Host {name}\nPort {port}\n")).collect();
         write(
             "settings",
-            format!("{port}Match all\nClearAllForwardings no\nInclude {}\n", self.settings),
+            format!("{port}Match all\nInclude {}\nSendEnv CI_GUARDS_SETTINGS\n", self.settings),
         )?;
 
         let settings =
             format!("/proc/{}/fd/{}/{index}/settings", std::process::id(), self.opened.as_raw_fd());
         for (name, real) in &self.programs {
             let (folder, real) = (quoted(&folder), quoted(real));
-            let variables = format!("#!/bin/sh\nfolder={folder} real={real} settings={settings}\n");
+            let pinning = shell_word(&self.pinning);
+            let variables = format!(
+                "#!/bin/sh\nfolder={folder} real={real} settings={settings} pinning={pinning}\n"
+            );
             let body = match *name {
                 "ssh" => include_str!("ssh.sh"),
                 // They start ssh by a fixed path, and not from PATH.
