@@ -135,3 +135,14 @@ fn a_files_name_is_never_code_or_a_flag() {
         ("x".repeat(9), false)
     );
 }
+
+#[test]
+fn a_listed_line_stays_a_name_or_is_refused() {
+    let sandbox = Sandbox::default();
+    sandbox.write("--version", "x");
+    sandbox.write("@list", "y");
+    let lister = r"printf '%s\n' --version @list --help";
+    let run = phase(&sandbox, &["--each-from", lister, "--no-tests"], "cat {} >>seen").run();
+    run.expect_exit(1).expect_text("could read it as a flag");
+    assert_eq!(read(sandbox.path("seen")), "xy");
+}

@@ -1,5 +1,7 @@
-//! Fills in `{}` and `{each.…}`. An item stays one word, and never runs as code.
+//! Fills in `{}` and `{each.…}`. An item stays one word, and never runs as code or becomes a flag.
 
+mod flow;
+mod programs;
 mod script;
 pub(crate) mod shell;
 
@@ -9,7 +11,8 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use ci_guards_core::text;
 
 use crate::item::Item;
-use shell::Reader;
+use flow::Exposure;
+use shell::{Dialect, Reader};
 
 pub(crate) const ITEM: &str = "{}";
 const SLOT: &str = "{each.slot}";
@@ -56,8 +59,13 @@ impl<'a> Values<'a> {
         String::from_utf8_lossy(&self.fill(value.as_bytes(), ITEM.as_bytes())).into_owned()
     }
 
+    /// An item such as `../a.py` does not lead out of the folder that the path names.
     pub(crate) fn in_path(&self, path: &OsStr) -> OsString {
-        OsString::from_vec(self.fill(path.as_bytes(), self.item.as_bytes()))
+        let has_folder = !path.as_bytes().starts_with(ITEM.as_bytes());
+        let parts = self.item.as_bytes().split(|byte| *byte == b'/');
+        let parts: Vec<_> =
+            parts.map(|part| if has_folder && part == b".." { b"__" } else { part }).collect();
+        OsString::from_vec(self.fill(path.as_bytes(), &parts.join(&b'/')))
     }
 
     pub(crate) fn in_glob(&self, glob: &str) -> String {
@@ -70,36 +78,45 @@ impl<'a> Values<'a> {
 
     /// An error says why the item cannot be passed safely.
     pub(crate) fn in_command(&self, command: &[OsString]) -> Result<Vec<OsString>, String> {
-        let item = self.item.as_bytes();
-        let mut is_read_as_code = false;
+        let (item, readers) = (self.item.to_string_lossy(), shell::readers(command));
+        if !is_harmless(&item) {
+            check(&item, &self.exposure(command, &readers))?;
+        }
         let fill = |(word, reader): (&OsString, Reader)| {
             OsString::from_vec(match reader {
-                Reader::Shell(dialect) => {
-                    let script = script::with_variable(
-                        &self.fill(word.as_bytes(), ITEM.as_bytes()),
-                        dialect,
-                    );
-                    is_read_as_code |= script.is_read_again;
-                    script.text
-                }
-                Reader::RemoteShell if word == ITEM => {
-                    text::shell_word(&self.item.to_string_lossy()).as_bytes().to_vec()
-                }
-                Reader::RemoteShell | Reader::Interpreter => {
-                    is_read_as_code |= holds_any(word, &[ITEM]);
-                    self.fill(word.as_bytes(), item)
-                }
-                Reader::Program => self.fill(word.as_bytes(), item),
+                Reader::Shell(dialect) => self.in_script(word, dialect),
+                Reader::RemoteShell if word == ITEM => text::shell_word(&item).as_bytes().to_vec(),
+                _ => self.fill(word.as_bytes(), self.item.as_bytes()),
             })
         };
-        let filled = command.iter().zip(shell::readers(command)).map(fill).collect();
-        match item.iter().find(|byte| b";&|<>()$`'\"\\\n".contains(byte)) {
-            Some(byte) if is_read_as_code => Err(format!(
-                "its name contains {:?}, and the command puts {{}} where that could run as code",
-                char::from(*byte)
-            )),
-            _ => Ok(filled),
+        Ok(command.iter().zip(readers).map(fill).collect())
+    }
+
+    fn in_script(&self, script: &OsStr, dialect: Dialect) -> Vec<u8> {
+        script::with_variable(&self.fill(script.as_bytes(), ITEM.as_bytes()), dialect)
+    }
+
+    fn exposure(&self, command: &[OsString], readers: &[Reader]) -> Exposure {
+        let text = |bytes: Vec<u8>| String::from_utf8_lossy(&bytes).into_owned();
+        let marked = |word: &OsStr, mark: &str| text(self.fill(word.as_bytes(), mark.as_bytes()));
+        let (mut local, mut remote, mut is_pasted) = (Vec::new(), Vec::new(), false);
+        for (word, reader) in command.iter().zip(readers) {
+            match reader {
+                Reader::Program => local.push(marked(word, &programs::WHOLE.to_string())),
+                Reader::Shell(_) => local.push(text(self.in_script(word, Dialect::Posix))),
+                Reader::RemoteShell => {
+                    is_pasted |= word != ITEM && holds_any(word, &[ITEM]);
+                    remote.push(marked(word, ITEM));
+                }
+            }
         }
+        // The item's own quotes protect it only where the other words have opened none.
+        let joined = remote.join(" ");
+        let script = text(script::with_variable(joined.as_bytes(), Dialect::Posix));
+        is_pasted |= joined.contains(ITEM) && joined.contains('`')
+            || script != joined.replace(ITEM, &format!("\"{}\"", script::EXPANSION));
+        let exposure = flow::exposure(&[local, vec!["sh".to_owned(), "-c".to_owned(), script]]);
+        Exposure { is_code: exposure.is_code || is_pasted, ..exposure }
     }
 
     /// In one pass, so that a placeholder in an item is not filled in.
@@ -122,59 +139,37 @@ impl<'a> Values<'a> {
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
+/// Whether a shell or an interpreter gives the character a meaning. Brackets alone run nothing.
+fn is_special(c: char) -> bool {
+    c.is_ascii() && !c.is_ascii_alphanumeric() && !"_-./:,+@%[]".contains(c)
+}
 
-    const HOSTILE: &str = "a {each.slot} [$(b)]";
+/// pytest, compilers and many more read `@NAME` as a file of arguments.
+pub(crate) fn is_like_flag(text: &str) -> bool {
+    text.starts_with(['-', '@'])
+}
 
-    fn with_values<T>(item: &str, work: impl Fn(Values) -> T) -> T {
-        work(Values::new(&Item::list(vec![item.into()])[0], 3, Some(12000)))
-    }
+fn is_harmless(item: &str) -> bool {
+    !item.contains(is_special) && !item.split('/').any(is_like_flag)
+}
 
-    fn filled(item: &str, command: &str) -> Result<OsString, String> {
-        let words: Vec<_> = shlex::split(command).unwrap().into_iter().map(Into::into).collect();
-        with_values(item, |values| Ok(values.in_command(&words)?.join("|".as_ref())))
-    }
-
-    #[test]
-    fn an_argument_gets_the_item_itself() {
-        let expected = format!("pytest|-c|{HOSTILE}|--x={HOSTILE}.3.0.12000");
-        assert_eq!(
-            filled(HOSTILE, "pytest -c {} --x={}.{each.slot}.{each.index}.{each.port}"),
-            Ok(expected.into())
-        );
-        assert_eq!(
-            filled(HOSTILE, "sh -c 'run $0' {}"),
-            Ok(format!("sh|-c|run $0|{HOSTILE}").into())
-        );
-        assert_eq!(filled("a b;", "ssh host pytest {}"), Ok("ssh|host|pytest|'a b;'".into()));
-    }
-
-    #[test]
-    fn only_a_plain_item_goes_where_it_is_read_as_code() {
-        let commands = [
-            "ssh host 'pytest {}'",
-            "python -c 'run(\"{}\")'",
-            "bash -c 'eval pytest {}'",
-            "bash -c 'true; sh -c \"ls {}\"'",
-            "bash -c 'echo $(( {} + 1 ))'",
-            "bash -c 'python <<E\nrun(\"{}\")\nE'",
-        ];
-        for command in commands {
-            assert!(
-                filled("t/a.py::b[1]", command).is_ok() && filled(HOSTILE, command).is_err(),
-                "{command}"
-            );
-        }
-        assert!(filled(HOSTILE, "bash -c 'ssh host true; ls \"{}\"'").is_ok());
-    }
-
-    #[test]
-    fn a_glob_gets_no_wildcard_and_a_variable_keeps_its_braces() {
-        with_values("a[*]", |values| {
-            assert_eq!(values.in_glob("r/{}/{each.name}*.xml"), r"r/a\[\*\]/a___*.xml");
-            assert_eq!(values.in_variable("{} {each.port}"), "{} 12000");
-        });
+fn check(item: &str, exposure: &Exposure) -> Result<(), String> {
+    let base_name = item.trim_end_matches('/').rsplit('/').next().unwrap_or(item);
+    let splits = |c: char| c.is_ascii_whitespace() || "*?".contains(c);
+    if let Some(c) = item.chars().find(|c| exposure.is_code && is_special(*c)) {
+        Err(format!(
+            "its name contains {c:?}, and the command puts {{}} where that could run as code"
+        ))
+    } else if let Some(c) = item.chars().find(|c| exposure.is_split && splits(*c)) {
+        Err(format!("its name contains {c:?}, and the script expands it without double quotes"))
+    } else if (exposure.starts_argument || exposure.is_code) && is_like_flag(item)
+        || exposure.part_starts_argument && [item, base_name].into_iter().any(is_like_flag)
+    {
+        Err("its name starts with `-` or `@`, so the command could read it as a flag".to_owned())
+    } else {
+        Ok(())
     }
 }
+
+#[cfg(test)]
+mod tests;

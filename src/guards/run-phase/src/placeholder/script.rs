@@ -1,15 +1,11 @@
 //! Puts a variable in place of `{}` in a shell's script, quoted so that it is one word there.
 
-use super::shell::{self, Dialect};
+use super::shell::Dialect;
 
 /// Holds the item in each process's environment.
 pub(crate) const VARIABLE: &str = "CI_GUARDS_EACH";
-
-pub(super) struct Script {
-    pub(super) text: Vec<u8>,
-    /// The variable's value is parsed too, as by `eval`, `ssh` or `$((…))`.
-    pub(super) is_read_again: bool,
-}
+/// A container or sudo may drop the variable, and the command must then not run without it.
+pub(super) const EXPANSION: &str = "${CI_GUARDS_EACH:?}";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Context {
@@ -32,14 +28,13 @@ struct HereDocument<'a> {
 
 const TOP: Context = Context::Code { closer: None, open_cases: 0 };
 
-pub(super) fn with_variable(script: &[u8], dialect: Dialect) -> Script {
+pub(super) fn with_variable(script: &[u8], dialect: Dialect) -> Vec<u8> {
     let variable = match dialect {
-        // A container or sudo may drop the variable, and the command must then not run without it.
-        Dialect::Posix => format!("${{{VARIABLE}:?}}"),
+        Dialect::Posix => EXPANSION.to_owned(),
         Dialect::Other => format!("${VARIABLE}"),
     };
-    let mut filled = Script { text: Vec::new(), is_read_again: false };
-    let (mut at, mut command_start, mut contexts, mut documents) = (0, 0, Vec::new(), Vec::new());
+    let mut filled = Vec::new();
+    let (mut at, mut contexts, mut documents) = (0, Vec::new(), Vec::new());
     while at < script.len() {
         let (rest, context) = (&script[at..], contexts.last().copied().unwrap_or(TOP));
         let is_code = matches!(context, Context::Code { .. });
@@ -51,9 +46,7 @@ pub(super) fn with_variable(script: &[u8], dialect: Dialect) -> Script {
                 Context::Double if dialect == Dialect::Other => ("\"\"", "\"\""),
                 Context::Double | Context::Arithmetic => ("", ""),
             };
-            filled.text.extend([open, &variable, close].concat().bytes());
-            filled.is_read_again |= contexts.contains(&Context::Arithmetic)
-                || shell::reads_again(&script[command_start..at], !is_code);
+            filled.extend([open, &variable, close].concat().bytes());
             at += 2;
             continue;
         }
@@ -70,15 +63,11 @@ pub(super) fn with_variable(script: &[u8], dialect: Dialect) -> Script {
             }
             _ => advance(rest, at_word_start, &mut contexts),
         };
-        filled.text.extend(&rest[..length]);
+        filled.extend(&rest[..length]);
         at += length;
-        if is_code && b";&|\n".contains(&rest[0]) {
-            command_start = at;
-        }
         if is_code && rest[0] == b'\n' {
             for document in documents.drain(..) {
                 at += fill_document(&script[at..], &document, &variable, &mut filled);
-                command_start = at;
             }
         }
     }
@@ -143,18 +132,17 @@ fn fill_document(
     rest: &[u8],
     document: &HereDocument,
     variable: &str,
-    filled: &mut Script,
+    filled: &mut Vec<u8>,
 ) -> usize {
     let mut length = 0;
     for line in rest.split_inclusive(|byte| *byte == b'\n') {
         length += line.len();
         let mut copied = 0;
         for at in memchr::memmem::find_iter(line, b"{}").filter(|_| document.expands) {
-            filled.text.extend([&line[copied..at], variable.as_bytes()].concat());
-            // It is usually the input of a shell or an interpreter.
-            (copied, filled.is_read_again) = (at + 2, true);
+            filled.extend([&line[copied..at], variable.as_bytes()].concat());
+            copied = at + 2;
         }
-        filled.text.extend(&line[copied..]);
+        filled.extend(&line[copied..]);
         if line.trim_ascii() == document.delimiter {
             break;
         }
@@ -197,7 +185,7 @@ mod tests {
                 Dialect::Posix,
             );
             let program = Program::new(shell)
-                .args(["-c", &String::from_utf8(filled.text).unwrap()])
+                .args(["-c", &String::from_utf8(filled).unwrap()])
                 .env(VARIABLE, ITEM);
             let reply = program.ask(Call::within(&step, Duration::from_secs(60))).unwrap();
             assert_eq!(

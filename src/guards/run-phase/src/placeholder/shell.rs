@@ -9,8 +9,10 @@ const OTHER_SHELLS: [&str; 3] = ["fish", "csh", "tcsh"];
 /// These hand the value of one of [`SCRIPT_FLAGS`] to a shell.
 const WRAPPERS: [&str; 7] = ["su", "runuser", "sg", "flock", "script", "nix-shell", "sbatch"];
 const SCRIPT_FLAGS: [&str; 4] = ["-c", "--command", "--run", "--wrap"];
-/// These join their arguments, and a shell reads the result.
-const JOINERS: [&str; 3] = ["ssh", "eval", "watch"];
+/// These join their arguments, and a shell reads the result. Each is listed with its options that
+/// take a value, and the number of operands before the command.
+const JOINERS: [(&str, &str, usize); 2] =
+    [("ssh", "BbcDEeFIiJLlmOoPpQRSWw", 1), ("watch", "nq", 0)];
 const STARTERS: [&str; 7] = ["env", "timeout", "sudo", "nice", "flock", "sshpass", "wait-ssh"];
 
 /// What reads a word of a command.
@@ -20,8 +22,6 @@ pub(super) enum Reader {
     Shell(Dialect),
     /// A shell that lacks the variable, such as one behind ssh.
     RemoteShell,
-    /// Another language, as after `python -c`.
-    Interpreter,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -32,7 +32,7 @@ pub(super) enum Dialect {
 }
 
 /// `bash` for `/bin/bash-5.2`.
-fn program_name(word: &[u8]) -> &str {
+pub(super) fn program_name(word: &[u8]) -> &str {
     let base = word.rsplit(|byte| *byte == b'/').next().unwrap_or(word);
     let name = base.utf8_chunks().next().map_or("", |chunk| chunk.valid());
     name.trim_end_matches("-static")
@@ -43,13 +43,7 @@ pub(super) fn readers(command: &[OsString]) -> Vec<Reader> {
     let mut readers = vec![Reader::Program; command.len()];
     for (at, word) in command.iter().enumerate() {
         let (name, after) = (program_name(word.as_bytes()), &command[at + 1..]);
-        let script = if POSIX_SHELLS.contains(&name) || OTHER_SHELLS.contains(&name) {
-            script_of_shell(after)
-        } else if WRAPPERS.contains(&name) {
-            script_of_wrapper(after)
-        } else {
-            None
-        };
+        let script = script_of(name, after);
         if let Some(reader) = script.and_then(|offset| readers.get_mut(at + 1 + offset)) {
             *reader = Reader::Shell(if OTHER_SHELLS.contains(&name) {
                 Dialect::Other
@@ -62,20 +56,46 @@ pub(super) fn readers(command: &[OsString]) -> Vec<Reader> {
         let is_started = at == 0
             || STARTERS.contains(&program_name(command[0].as_bytes()))
                 && !command[..at].iter().any(|word| word.as_bytes().ends_with(b"pytest"));
-        if JOINERS.contains(&name) && is_started {
-            readers[at + 1..].fill(Reader::RemoteShell);
-            break;
-        }
-        let is_code_flag = ["-c", "-e", "-Command", "--eval"].iter().any(|flag| word == *flag);
-        if is_code_flag
-            && after
-                .first()
-                .is_some_and(|code| code.as_bytes().iter().any(|byte| b" (".contains(byte)))
+        if let Some((_, with_value, operands)) = JOINERS.iter().find(|(joiner, ..)| *joiner == name)
+            && is_started
         {
-            readers[at + 1] = Reader::Interpreter;
+            readers[at + 1 + start_of_command(after, with_value, *operands)..]
+                .fill(Reader::RemoteShell);
+            break;
         }
     }
     readers
+}
+
+pub(super) fn is_shell(name: &str) -> bool {
+    POSIX_SHELLS.contains(&name) || OTHER_SHELLS.contains(&name)
+}
+
+/// Which of a program's arguments is a shell's script.
+pub(super) fn script_of(name: &str, arguments: &[OsString]) -> Option<usize> {
+    match name {
+        _ if is_shell(name) => script_of_shell(arguments),
+        _ if WRAPPERS.contains(&name) => script_of_wrapper(arguments),
+        _ => None,
+    }
+}
+
+fn start_of_command(arguments: &[OsString], with_value: &str, mut operands: usize) -> usize {
+    let mut at = 0;
+    while let Some(word) = arguments.get(at) {
+        match word.as_bytes() {
+            [b'-', b'-', ..] => {}
+            [b'-', letters @ ..] => {
+                let first =
+                    letters.iter().position(|letter| with_value.as_bytes().contains(letter));
+                at += usize::from(first.is_some_and(|first| first + 1 == letters.len()));
+            }
+            _ if operands == 0 => break,
+            _ => operands -= 1,
+        }
+        at += 1;
+    }
+    at.min(arguments.len())
 }
 
 /// With `-c` among a shell's options, its first operand is the script.
@@ -120,19 +140,6 @@ fn script_of_wrapper(arguments: &[OsString]) -> Option<usize> {
         }
     }
     None
-}
-
-/// Whether the command that `start` begins hands what follows to a shell again.
-pub(super) fn reads_again(start: &[u8], is_quoted: bool) -> bool {
-    let words: Vec<_> = start.split(u8::is_ascii_whitespace).collect();
-    let names = |programs: &[&str]| words.iter().any(|word| programs.contains(&program_name(word)));
-    let has_script_flag =
-        words.iter().any(|word| matches!(*word, [b'-', .., b'c'] | b"-e" | b"--wrap"));
-    let runs_code = names(&POSIX_SHELLS)
-        || names(&OTHER_SHELLS)
-        || names(&WRAPPERS)
-        || names(&["python", "perl", "node"]) && !words.contains(&&b"-m"[..]);
-    names(&JOINERS) || is_quoted && has_script_flag && runs_code
 }
 
 /// The command's own words, or those of its script if that is one command with nothing to expand.

@@ -1,17 +1,17 @@
 //! Lists a phase's items. A failed listing is an error, never a shorter list.
 
 use std::ffi::OsString;
-use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use ci_guards_core::{Fault, Halt, QueryError, State, encoding, text};
+use ci_guards_core::{Fault, Halt, QueryError, State, encoding, files, text};
 use ci_guards_diagnose::Reason;
 use ci_guards_process::Program;
 use ci_guards_step::{Call, Step};
 use indexmap::IndexSet;
 
 use crate::glob::Glob;
+use crate::placeholder::is_like_flag;
 use crate::verdict::Verdict;
 
 pub(crate) fn files(globs: &[Glob]) -> Result<Vec<OsString>, Verdict> {
@@ -19,11 +19,7 @@ pub(crate) fn files(globs: &[Glob]) -> Result<Vec<OsString>, Verdict> {
     for glob in globs {
         let files = glob.files().map_err(|error| unlisted(&error.into()))?;
         unmatched.extend(files.is_empty().then(|| glob.to_string()));
-        // A name must not turn into a flag.
-        items.extend(files.into_iter().map(|file| match file.as_os_str().as_bytes() {
-            [b'-', ..] => Path::new(".").join(file).into_os_string(),
-            _ => file.into_os_string(),
-        }));
+        items.extend(files.into_iter().map(as_argument));
     }
     if unmatched.is_empty() {
         return Ok(items.into_iter().collect());
@@ -31,6 +27,18 @@ pub(crate) fn files(globs: &[Glob]) -> Result<Vec<OsString>, Verdict> {
     // One glob's files must not hide that another's are gone.
     let state = if items.is_empty() { State::ConfirmedEmpty } else { State::Failed };
     Err(Verdict::red(state, Reason::NoTests, format!("no file matches {}", unmatched.join(" or "))))
+}
+
+/// A file's name must not turn into a flag.
+fn as_argument(file: PathBuf) -> OsString {
+    if is_like_flag(&file.to_string_lossy()) { Path::new(".").join(file) } else { file }.into()
+}
+
+/// A line that names no file stays as it is, and is refused where it would be a flag.
+fn item_of(line: &str) -> Result<OsString, QueryError> {
+    let file = line.split_once("::").map_or(line, |(file, _test)| file);
+    let is_file = is_like_flag(line) && files::link_metadata(Path::new(file))?.is_found();
+    Ok(if is_file { as_argument(line.into()) } else { line.into() })
 }
 
 pub(crate) fn lines(
@@ -54,7 +62,11 @@ pub(crate) fn lines(
         );
     }
     let lines = listing.lines().map(str::trim).filter(|line| !line.is_empty());
-    match lines.map(OsString::from).collect::<Vec<_>>() {
+    match lines
+        .map(item_of)
+        .collect::<Result<Vec<_>, _>>()
+        .map_err(|error| unlisted(&error.into()))?
+    {
         lines if lines.is_empty() => Err(Verdict::red(
             State::ConfirmedEmpty,
             Reason::NoTests,
