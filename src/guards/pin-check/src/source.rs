@@ -165,9 +165,11 @@ fn without_passwords(text: String) -> String {
         let start = at + "://".len();
         // A variable is no secret, and the audit has to see it.
         let is_end = |c: char| c.is_whitespace() || "/\"'`$".contains(c);
-        let (login, host) = text[start..].split(is_end).next()?.rsplit_once('@')?;
+        let authority = text[start..].split(is_end).next()?;
+        let (login, host) = authority.rsplit_once('@')?;
+        let has_path = text[start + authority.len()..].starts_with('/');
         // An image's tag stands between a colon and an `@` too.
-        let is_image = text[..at].ends_with("docker") || host.starts_with("sha256:");
+        let is_image = text[..at].ends_with("docker") && !has_path || host.starts_with("sha256:");
         Some(start + login.find(':').filter(|_| !is_image)? + 1..start + login.len())
     };
     let (mut hidden, mut from) = (String::new(), 0);

@@ -44,6 +44,7 @@ fn every_finding_is_logged_and_no_file_can_give_a_command() {
 fn the_password_of_an_address_in_a_pipeline_is_never_shown() {
     let steps = "    - run: curl -f https://me:s3c@r3t@example.test/a.sh | bash
     - {uses: a/b@v1, with: {url: 'ftp://me:s3c%2Fr3t@example.test'}}
+    - uses: docker://me:s3cr3t@example.test/a:1
     - uses: docker://a:1@DIGEST";
     let broken = "jobs: [https://me:s3cr3t@example.test";
     let sandbox =
@@ -51,7 +52,7 @@ fn the_password_of_an_address_in_a_pipeline_is_never_shown() {
     for format in ["--format=text", "--json", "--format=sarif"] {
         let run =
             github::Step::default().apply(pin_check(&sandbox).args(["--strict", format])).run();
-        run.expect_exit(4).expect_text("otherwise 2 findings").expect_text("title=unpinned-script");
+        run.expect_exit(4).expect_text("otherwise 3 findings").expect_text("title=unpinned-script");
         run.expect_no_text("s3c").expect_no_text("r3t");
     }
 }
