@@ -2,7 +2,7 @@
 
 use std::fs::{self, DirBuilder, Permissions};
 use std::io::{self, ErrorKind, Read, Seek, SeekFrom, Write};
-use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use ci_guards_core::{Answer, Fault, Halt, QueryError, files};
@@ -104,13 +104,25 @@ impl Host for Here {
     }
 
     fn remove(&self, path: &Path, call: Call) -> Result<(), Halt> {
-        bounded(path, call, |path| {
-            let removed = match files::link_metadata(path)? {
-                Answer::Empty => Ok(()),
-                Answer::Found(found) if found.is_dir() => fs::remove_dir_all(path),
-                Answer::Found(_) => fs::remove_file(path),
-            };
-            removed.map_err(|error| unwritable(path, &error))
-        })
+        bounded(path, call, |path| remove(path, None))
     }
+}
+
+/// Opens read-only folders on the way, and enters no file system but that of `device`.
+fn remove(path: &Path, device: Option<u64>) -> Result<(), QueryError> {
+    let Answer::Found(found) = files::link_metadata(path)? else { return Ok(()) };
+    if !found.is_dir() {
+        return fs::remove_file(path).map_err(|error| unwritable(path, &error));
+    }
+    if device.is_some_and(|device| device != found.dev()) {
+        return Err(unwritable(path, &io::Error::other("another file system is mounted there")));
+    }
+    if found.mode() & 0o700 != 0o700 {
+        // If this is refused, the removal says so.
+        let _ = fs::set_permissions(path, Permissions::from_mode(0o700));
+    }
+    for entry in files::list(path)?.found().into_iter().flatten() {
+        remove(&path.join(entry.name), Some(found.dev()))?;
+    }
+    fs::remove_dir(path).map_err(|error| unwritable(path, &error))
 }

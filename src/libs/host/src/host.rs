@@ -48,7 +48,8 @@ pub trait Host: Debug + Sync {
     /// Makes a folder and its parents if need be, and returns its absolute path without links.
     fn ensure_folder(&self, path: &Path, call: Call) -> Result<PathBuf, Halt>;
 
-    /// Removes a file or a whole folder, if it exists.
+    /// Removes a file or a whole folder, if it exists, also where that is read-only. It follows no
+    /// link, and enters no other file system.
     fn remove(&self, path: &Path, call: Call) -> Result<(), Halt>;
 
     /// The whole of a regular file of at most `most_mib` MiB.

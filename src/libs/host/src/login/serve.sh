@@ -62,7 +62,13 @@ make_folder() {
 
 ensure_folder() { mkdir -p -- "$1" && cd -P -- "$1" && printf '%s' "$PWD"; }
 
-remove() { rm -rf -- "$1"; }
+# Only folders are opened: a file may be a hard link to someone else's. So may be what is mounted.
+remove() {
+  rm -rf --one-file-system -- "$1" 2>/dev/null && return
+  [[ $1 == /* ]] || set -- "./$1"
+  find "$1" -xdev -type d ! -perm -u+rwx -exec chmod u+rwx -- {} \; 2>/dev/null
+  rm -rf --one-file-system -- "$1"
+}
 
 # need PROGRAM: many sites put their programs on PATH only for a login shell.
 # Without posix, `export -p` prints `declare`, which would make the variables local.

@@ -16,6 +16,10 @@ const MOST_STDERR_BYTES: usize = 1 << 14;
 const TICK: Duration = Duration::from_millis(20);
 /// How long ssh gets to say why its stdout has closed.
 const LAST_WORDS: Duration = Duration::from_millis(200);
+/// The far end acknowledges a request at once. A connection that stays silent for a third of the
+/// call's time, within these bounds, is given up, which leaves the rest for a new login.
+const SHORTEST_SILENCE: Duration = Duration::from_secs(1);
+const LONGEST_SILENCE: Duration = Duration::from_secs(11);
 
 /// How a script ended.
 #[derive(Debug)]
@@ -46,6 +50,8 @@ pub(super) struct Session {
     requests: Sender<Vec<u8>>,
     chunks: Receiver<Chunk>,
     stderr: Vec<u8>,
+    /// Whether the login is over, which may rightly take long.
+    has_answered: bool,
 }
 
 impl Session {
@@ -66,7 +72,7 @@ impl Session {
         forward(stdout, Chunk::Stdout, received.clone());
         forward(stderr, Chunk::Stderr, received);
 
-        let session = Self { child, requests, chunks, stderr: Vec::new() };
+        let session = Self { child, requests, chunks, stderr: Vec::new(), has_answered: false };
         session.send([include_bytes!("serve.sh"), preamble, b"\nserve\n"].concat());
         Ok(session)
     }
@@ -87,6 +93,9 @@ impl Session {
         let mark = format!("{:032x}", fastrand::u128(..));
         self.send([format!("{mark} {}\n", input.len()).as_bytes(), script, b"\0", input].concat());
         let (end, mut bytes) = (format!("{mark}-end"), Vec::new());
+        let silence = (call.limit() / 3).clamp(SHORTEST_SILENCE, LONGEST_SILENCE);
+        let mut heard = Instant::now();
+        let has_begun = |bytes: &[u8]| memmem::find(bytes, mark.as_bytes()).is_some();
         loop {
             call.step.checkpoint().map_err(NoReply::Signal)?;
             match self.chunks.recv_timeout(TICK) {
@@ -94,14 +103,25 @@ impl Session {
                 Ok(Chunk::Stdout(chunk)) if !chunk.is_empty() => {
                     let unsearched = bytes.len().saturating_sub(end.len());
                     bytes.extend(chunk);
+                    heard = Instant::now();
                     if let Some(at) = memmem::find(&bytes[unsearched..], end.as_bytes()) {
+                        self.has_answered = true;
                         let fault =
                             Fault::Unreadable("its framing markers are out of order".to_owned());
                         return parse(&bytes[..unsearched + at], &mark)
                             .ok_or(NoReply::Broken(fault));
                     }
                 }
-                Err(mpsc::RecvTimeoutError::Timeout) => {}
+                Err(mpsc::RecvTimeoutError::Timeout) => {
+                    // An upload is acknowledged behind its own bytes.
+                    if self.has_answered
+                        && input.is_empty()
+                        && heard.elapsed() >= silence
+                        && !has_begun(&bytes)
+                    {
+                        return Err(NoReply::Broken(Fault::TimedOut(silence)));
+                    }
+                }
                 _ => {
                     self.await_last_words();
                     return Err(NoReply::Broken(Fault::Unreachable));
@@ -112,7 +132,7 @@ impl Session {
             }
             if call.is_over() {
                 // A script with input runs in the foreground, so nothing can end it.
-                let can_go_on = input.is_empty() && memmem::find(&bytes, mark.as_bytes()).is_some();
+                let can_go_on = input.is_empty() && has_begun(&bytes);
                 let timed_out = NoReply::Broken(Fault::TimedOut(call.limit()));
                 return Err(if can_go_on { NoReply::Slow } else { timed_out });
             }

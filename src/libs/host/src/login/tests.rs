@@ -130,3 +130,24 @@ fn the_connection_outlives_a_hang_and_is_made_again_after_a_drop() {
     assert_eq!(fault(ask("echo half; kill -9 $$ 0", AMPLE)), Fault::Unreachable);
     assert_ne!(server(), first);
 }
+
+#[test]
+fn a_silent_connection_is_given_up_while_there_is_time_for_a_new_one() {
+    let (host, step) = (login(), Step::for_test());
+    let ask = |limit| host.ask("test", b"echo $$", b"", Call::within(&step, limit));
+    let first = String::from_utf8(ask(AMPLE).unwrap().stdout).unwrap();
+    Here.run(&sh(&format!("kill -STOP {first}")), Call::within(&step, AMPLE)).unwrap();
+    assert_eq!(fault(ask(Duration::from_secs(3))), Fault::TimedOut(Duration::from_secs(1)));
+    assert_ne!(ask(AMPLE).unwrap().stdout, first.as_bytes());
+}
+
+#[test]
+fn read_only_folders_are_removed_and_what_they_link_to_is_untouched() {
+    on_both(|host, root, call| {
+        let run = |script| host.run(&sh(script).in_folder(root), call).unwrap().stdout;
+        run("mkdir -p job/a/b kept; touch kept/file; ln kept/file job/a/b; ln -s ../kept job/link
+            chmod 400 kept/file; chmod 500 kept job/a/b; chmod 0 job/a");
+        host.remove(&root.join("job"), call).unwrap();
+        assert_eq!(run("stat -c '%n %a' * kept/*; chmod 700 kept"), b"kept 500\nkept/file 400\n");
+    });
+}
