@@ -47,7 +47,7 @@ pub struct Args {
     #[arg(long, value_name = "DURATION", default_value = "60s", value_parser = duration::parse)]
     pub(crate) probe_timeout: Duration,
 
-    /// Save the tail of each log, and the result files, in this folder
+    /// Save the tail of each log, and the result files, in this folder. It must not be the one that holds the jobs
     #[arg(long, value_name = "DIR")]
     pub(crate) save: Option<PathBuf>,
 

@@ -100,6 +100,8 @@ one_file() {
     return 0
   fi
   say kind "$kind"
+  # This identifies the file under any other name, also on a host that shares the disk.
+  [ -z "$saves" ] || say inode "$(ls -Ldi "$1" 2>/dev/null)"
   case $kind in
     log) set -- "$1" tail "$log_bytes" ;;
     text) set -- "$1" tail "$text_bytes" ;;

@@ -13,7 +13,7 @@ mod script;
 mod slurm;
 mod verdict;
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 pub use args::{Args, spec};
 use ci_guards_core::{Answer, Fault, Halt, QueryError};
@@ -37,6 +37,7 @@ pub fn run(args: Args, step: &Step) -> Report {
     let mark = format!("{:032x}", fastrand::u128(..));
     let script = script::collecting(&args, folder, host.is_some(), &mark);
 
+    let started = SystemTime::now();
     step.waiting_for(&args.folder);
     let outcome = match host {
         None => ci_guards_ssh::run_here(&script, until_deadline()),
@@ -70,7 +71,9 @@ pub fn run(args: Args, step: &Step) -> Report {
     degrade(&collected, &judged, step);
     let jobs = Answer::from_complete(judged)
         .filter(|judged| !judged.job.is_loose_text() || judged.verdict.failure().is_some());
-    let unsaved = args.save.as_ref().and_then(|folder| save::all(jobs.items(), folder).err());
+    let originals = save::Originals::new(&output, &mark, started);
+    let unsaved =
+        args.save.as_ref().and_then(|folder| save::all(jobs.items(), folder, &originals).err());
     report::of(&args, &collected, &jobs, halt.or(unsaved.map(Halt::from)))
 }
 

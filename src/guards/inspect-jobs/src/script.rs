@@ -45,6 +45,7 @@ pub(crate) fn collecting(args: &Args, folder: &str, is_remote: bool, mark: &str)
         ("python", &args.python),
         ("probe", if args.probe || args.probe_with.is_some() { PROBE } else { "" }),
         ("probe_with", args.probe_with.as_deref().unwrap_or("")),
+        ("saves", if args.save.is_some() { "1" } else { "" }),
         ("CDPATH", ""),
     ];
     variables.map(|(name, value)| format!("{name}={}\n", shell_word(value))).concat()

@@ -82,6 +82,31 @@ fn each_recent_job_gets_its_verdict_whatever_its_name() {
 }
 
 #[test]
+fn a_jobs_own_file_is_never_saved_over_under_any_name() {
+    on_host(|hosts| {
+        hosts.shell(
+            "mkdir -p jobs/a jobs/b disk links/a; seq 50000 >jobs/a/long.log; echo short >jobs/b/short.log
+            cp -r jobs before; ln -s jobs alias; mount --bind jobs disk; ln -s ../../jobs/a/long.log links/a",
+        );
+        for words in [
+            &["jobs", "--save=jobs"][..],
+            &["jobs", "--job=b", "--save=alias"],
+            &["one:jobs", "--job=b", "--save=disk"],
+            &["links", "--save=jobs"],
+        ] {
+            inspect(hosts, words).expect_exit(4).expect_text("one of the files that were read");
+        }
+        hosts.shell("umount disk; diff -r before jobs");
+        inspect(hosts, &["jobs", "--save=before"]).expect_exit(4).expect_text("larger than any");
+        for content in ["first\n", "2\n"] {
+            hosts.sandbox.write("jobs/b/short.log", content);
+            inspect(hosts, &["jobs", "--save=saved"]).expect_exit(0);
+            assert_eq!(read(hosts.path("saved/b/short.log")), content);
+        }
+    });
+}
+
+#[test]
 fn empty_is_not_missing_unreadable_or_cut_off() {
     on_host(|hosts| {
         hosts.sandbox.folder("jobs");
