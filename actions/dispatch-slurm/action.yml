@@ -75,7 +75,7 @@ inputs:
     description: "Pass this flag to sbatch. Write it as one argument, such as --mem=64G. For `run`, `hold`. One item per line."
     default: ""
   export:
-    description: "Pass this environment variable to the job. It is needed for the CI system's tokens, and for any variable with --login. For `run`, `hold`. One item per line."
+    description: "Pass this environment variable to the job. It is needed for the tokens of a CI system or a cloud, and for any variable with --login. For `run`, `hold`. One item per line."
     default: ""
   run:
     description: "The command, or the arguments of the --script. For `run`, `hold`. A script, run with `bash -eo pipefail`."
@@ -90,10 +90,10 @@ inputs:
     description: "Read all of stdin before submitting, and pass it to the command. For `run`."
     default: "false"
   send:
-    description: "With --login, copy this file or folder into the job's working folder, without .git. For `run`. One item per line."
+    description: "With --login, copy this file or folder into the job's working folder, without .git and credential files. For `run`. One item per line."
     default: ""
   fetch:
-    description: "With --login, copy matching files back from the job's working folder, even if the job fails. For `run`. One item per line."
+    description: "With --login, copy back the matching files that the job wrote or changed, even if it fails. For `run`. One item per line."
     default: "(not set)"
   login:
     description: "Reach the cluster over ssh, through this host. For `run`, `hold`, `follow`, `reservation`, `sweep`."

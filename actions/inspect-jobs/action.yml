@@ -30,7 +30,7 @@ inputs:
     description: "The timeout for each import check and for the probe, enforced on the host. Default: `60s`."
     default: ""
   save:
-    description: "Save the tail of each log, and the result files, in this folder."
+    description: "Save the tail of each log, and the result files, in this folder. It must not be the one that holds the jobs."
     default: ""
   timeout:
     description: "Give up after this long. Default: `10m`."

@@ -141,8 +141,8 @@ pub(crate) struct JobArgs {
     #[arg(long, value_name = "FLAG", allow_hyphen_values = true, value_parser = sbatch_arg)]
     pub(crate) sbatch_arg: Vec<String>,
 
-    /// Pass this environment variable to the job. It is needed for the CI system's tokens, and for any variable with --login
-    #[arg(long, value_name = "NAME")]
+    /// Pass this environment variable to the job. It is needed for the tokens of a CI system or a cloud, and for any variable with --login
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
     pub(crate) export: Vec<String>,
 
     /// The command, or the arguments of the --script
@@ -185,11 +185,11 @@ pub(crate) struct RunArgs {
     #[arg(long)]
     pub(crate) stdin: bool,
 
-    /// With --login, copy this file or folder into the job's working folder, without .git
+    /// With --login, copy this file or folder into the job's working folder, without .git and credential files
     #[arg(long, value_name = "PATH", requires = "login")]
     pub(crate) send: Vec<PathBuf>,
 
-    /// With --login, copy matching files back from the job's working folder, even if the job fails
+    /// With --login, copy back the matching files that the job wrote or changed, even if it fails
     #[arg(long, value_name = "GLOB", requires = "login")]
     pub(crate) fetch: Vec<String>,
 }

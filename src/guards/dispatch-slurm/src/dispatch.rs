@@ -4,13 +4,13 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use ci_guards_core::{Answer, Halt, State};
+use ci_guards_core::{Answer, Halt, State, files};
 use ci_guards_host::{Here, Host};
 use ci_guards_slurm::{Access, Owner, Tag};
 use ci_guards_step::{Call, Report, Step};
 
 use crate::args::{JobArgs, RunArgs};
-use crate::cluster::{Cluster, Connection, as_usage};
+use crate::cluster::{Connection, as_usage};
 use crate::description::{Description, Sources};
 use crate::folder::Folder;
 use crate::input::Input;
@@ -18,8 +18,10 @@ use crate::log::Relay;
 use crate::machine::{self, JobVerdict};
 use crate::policy::JobKind;
 use crate::sbatch::script::{self, Script};
+use crate::sbatch::{environment, flags};
+use crate::transfer::Transfer;
 use crate::work::Work;
-use crate::{drive, leave, report, transfer};
+use crate::{drive, leave, report};
 
 /// Slurm's own limit is 4 MiB by default.
 const MOST_SCRIPT_MIB: u64 = 64;
@@ -39,16 +41,18 @@ pub(crate) fn run(
                 .to_owned(),
         ));
     }
-    transfer::check_globs(&run.fetch).map_err(Halt::Usage)?;
+    environment::check_names(&job.export).map_err(Halt::Usage)?;
     let call = || Call::within(step, timeout.max(Duration::from_secs(1)));
-    let sent = run.send.clone();
-    let members = call().in_thread("--send", move || transfer::members(&sent))??;
+    let mut transfer = Transfer::plan(&run.send, &run.fetch, call())?;
+    let inputs = Vec::from_iter(run.script.iter().chain(&run.send).cloned());
+    let log = job.watch.log.clone();
+    call().in_thread("--log", move || refuse_input_as_log(log.as_deref(), &inputs))??;
     let script = run.script.as_deref().map(|path| read_script(path, call())).transpose()?;
 
     let connection = Connection::open(access, timeout, step)?;
     let cluster = &connection.cluster(timeout, step);
     cluster.slurm.check_one_cluster("SBATCH_CLUSTERS").map_err(Halt::Usage)?;
-    let description = Description::new(Sources {
+    let mut description = Description::new(Sources {
         kind,
         job,
         run,
@@ -57,6 +61,15 @@ pub(crate) fn run(
         timeout,
     })
     .map_err(Halt::Usage)?;
+    let sbatch_export = flags::value(&description.flags, "export")
+        .or(cluster.slurm.variables().get("SBATCH_EXPORT").map(String::as_str))
+        .or(flags::value(&description.directives, "export"));
+    let widened = sbatch_export.and_then(|list| environment::widened(list, &job.export));
+    description.flags.extend(widened.map(|list| flags::Flag::new("export", Some(&list))));
+    if access.login().is_none() {
+        let named = [&job.export[..], &description.named_to_sbatch].concat();
+        description.warnings.extend(environment::copies_withheld(&named));
+    }
     description.warnings.iter().for_each(|warning| step.warn(warning));
     description.cluster.iter().for_each(|name| cluster.slurm.use_cluster(name));
     if kind == JobKind::Run && description.script.is_none() {
@@ -78,7 +91,7 @@ pub(crate) fn run(
         &Tag::new(id.clone(), Owner::if_in_ci(), None),
         &input.bytes,
     );
-    if let Err(halt) = filled.and_then(|()| send(cluster, &folder, &members)) {
+    if let Err(halt) = filled.and_then(|()| transfer.send(cluster, &folder)) {
         step.clean_up(|| {
             folder.remove(&cluster.until(std::time::Instant::now() + Duration::from_secs(2)))
         });
@@ -92,18 +105,29 @@ pub(crate) fn run(
         attempts: Vec::new(),
         relay,
         held_output: String::new(),
-        has_failed: false,
+        transfer,
+        outcome: None,
         stopping_since: None,
     };
     let verdict = drive::until_over(cluster, &mut work, &mut state)
         .map(|verdict| with_input(verdict, &input, &state, step));
-    work.has_failed = matches!(&verdict, Ok(verdict) if verdict.state == State::Failed);
-    let remains = leave::dispatch(cluster, &mut work, &state, &run.fetch);
+    if let Ok(verdict) = &verdict {
+        work.outcome = Some(verdict.state);
+    }
+    let remains = leave::dispatch(cluster, &mut work, &state);
     Ok(report::of_dispatch(verdict, &remains, &state, cluster))
 }
 
-fn send(cluster: &Cluster, folder: &Folder, members: &[OsString]) -> Result<(), Halt> {
-    cluster.host().login().map_or(Ok(()), |_| transfer::send(cluster, folder, members))
+/// `--log` empties its file.
+fn refuse_input_as_log(log: Option<&Path>, inputs: &[PathBuf]) -> Result<(), Halt> {
+    let Some(Ok(Answer::Found(log))) = log.map(files::real_path) else { return Ok(()) };
+    match inputs.iter().find(|input| files::real_path(input) == Ok(Answer::Found(log.clone()))) {
+        Some(input) => Err(Halt::Usage(format!(
+            "--log would overwrite {}, which the job needs",
+            input.display()
+        ))),
+        None => Ok(()),
+    }
 }
 
 fn read_script(path: &Path, call: Call) -> Result<Script, Halt> {

@@ -11,8 +11,8 @@ use ci_guards_step::Wait;
 use crate::cluster::{Cluster, unless_signalled};
 use crate::machine::State;
 use crate::policy::JobKind;
+use crate::submission;
 use crate::work::Work;
-use crate::{submission, transfer};
 
 /// Runners send a second signal 7.5 s after the first. These count from the first.
 const UNTIL_CANCELLED: Duration = Duration::from_secs(4);
@@ -53,24 +53,19 @@ impl<'a> Hurry<'a> {
     }
 }
 
-pub(crate) fn dispatch(
-    cluster: &Cluster,
-    work: &mut Work,
-    state: &State,
-    fetched: &[String],
-) -> Remains {
+pub(crate) fn dispatch(cluster: &Cluster, work: &mut Work, state: &State) -> Remains {
     let calmly = cluster.step.checkpoint().and_then(|()| {
         // After a recorded end, the scheduler has had its time already.
         let has_ended = state.last_job().is_some_and(|job| job.records.end.is_some());
         let confirming = if has_ended { cluster.until(Instant::now()) } else { *cluster };
         let jobs = release(cluster, &confirming, work, state)?;
-        deliver(cluster, work, state, fetched, jobs)
+        deliver(cluster, work, state, jobs)
     });
     let in_time = calmly.or_else(|_| {
         let hurry = Hurry::since(cluster, work.stopping_since.unwrap_or_else(Instant::now));
         cluster.step.clean_up(|| {
             let jobs = release(&hurry.cancelling, &hurry.confirming, work, state)?;
-            deliver(&hurry.delivering, work, state, fetched, jobs)
+            deliver(&hurry.delivering, work, state, jobs)
         })
     });
     in_time.unwrap_or_else(|signal| Remains {
@@ -143,7 +138,6 @@ fn deliver(
     cluster: &Cluster,
     work: &mut Work,
     state: &State,
-    fetched: &[String],
     jobs: Left,
 ) -> Result<Remains, Signal> {
     let is_unreachable = matches!(&jobs, Err(error) if is_outage(error)) && state.is_blind();
@@ -153,14 +147,13 @@ fn deliver(
         work.finish_logs(cluster, job)?;
     }
     work.relay.close(cluster)?;
-    if job.is_some_and(|job| !job.nodes.is_empty())
-        && !fetched.is_empty()
-        && let Err(error) = unless_signalled(transfer::fetch(cluster, work.folder, fetched))?
-    {
-        work.relay.lose(error.in_full());
+    if job.is_some_and(|job| !job.nodes.is_empty()) {
+        work.fetch(cluster)?;
     }
     cluster.step.done_waiting();
-    let logs = job.filter(|_| work.has_failed).map(|job| work.attempts[job.number - 1].logs());
+    let logs = job
+        .filter(|_| work.outcome == Some(ci_guards_core::State::Failed))
+        .map(|job| work.attempts[job.number - 1].logs());
     let tail =
         work.relay.tail(cluster, logs.as_ref().map_or(&[], |logs| logs))? + &work.held_output;
     let undelivered = work.relay.problem().map(str::to_owned);

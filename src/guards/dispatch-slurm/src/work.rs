@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
-use ci_guards_core::Signal;
+use ci_guards_core::{Signal, State};
 use ci_guards_host::Command;
 use ci_guards_slurm::{Owner, Tag};
 
@@ -14,6 +14,7 @@ use crate::log::Relay;
 use crate::machine::Submitted;
 use crate::mode::Mode;
 use crate::sbatch::values::{self, PathFacts};
+use crate::transfer::Transfer;
 
 pub(crate) struct Work<'a> {
     pub(crate) job: &'a Description,
@@ -23,8 +24,9 @@ pub(crate) struct Work<'a> {
     pub(crate) relay: Relay,
     /// The end of what a hold's command printed.
     pub(crate) held_output: String,
-    /// The verdict is a failure, whose cause the logs may show.
-    pub(crate) has_failed: bool,
+    pub(crate) transfer: Transfer,
+    /// The state of the verdict, once there is one.
+    pub(crate) outcome: Option<State>,
     /// When the step began to stop for a signal, if that was before the loop saw it.
     pub(crate) stopping_since: Option<Instant>,
 }
@@ -63,6 +65,15 @@ impl Work<'_> {
                     self.relay.lose(error.in_full());
                 }
             }
+        }
+        Ok(())
+    }
+
+    /// A job that passed must have written each file that is named, unless a log is kept there.
+    pub(crate) fn fetch(&mut self, cluster: &Cluster) -> Result<(), Signal> {
+        let is_owed = |path: &Path| self.outcome == Some(State::Ok) && !self.relay.is_kept_in(path);
+        if let Err(error) = unless_signalled(self.transfer.fetch(cluster, self.folder, is_owed))? {
+            self.relay.lose(error.in_full());
         }
         Ok(())
     }

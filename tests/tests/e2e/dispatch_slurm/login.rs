@@ -12,20 +12,21 @@ use super::{GUARD, github_job, on_cluster, orphans, reserve, shell};
 fn files_go_out_and_results_come_back_over_one_login() {
     on_cluster("", |cluster| {
         let (host, runner) = (LoginHost::start(cluster), Sandbox::default());
-        for name in ["src/it's.txt", ".git/config", "src/module/.git"] {
+        for name in ["src/it's.txt", ".git/config", "src/module/.git", "src/.env"] {
             runner.write(name, "text");
         }
         cluster.wrap("sbatch", r#"ps -eo args >"$HOME/processes"; real "$@""#);
         let script = r#"echo "as $(id -un) in $(stat -c %a ..) with $WANTED ${OTHER-nothing} ${SSH_AUTH_SOCK-no agent}"; find . -type f
             mkdir -p out/.git; echo passed >'out/a b.xml'; echo hook >out/.git/hook.xml
-            ln -s /etc/hostname out/link.xml; ln -s /etc linked; exit 1"#;
+            ln -s /etc linked; mkdir -p cache/module; chmod 0 cache/module; chmod 500 cache; exit 1"#;
         let mut run = host.run("--send=. --fetch=**/*.xml --fetch=linked/passwd --fetch=out --export=WANTED --shared-dir=~/ci", script, &runner);
         let run = run.envs([("WANTED", "se cret"), ("OTHER", "private")]).run();
         run.expect_result(1, "command-failed")
             .expect_text(&format!(
                 "as {USER} in 700 with se cret nothing no agent\n./src/it's.txt\nwarning"
             ))
-            .expect_text("--fetch linked/passwd matches no file\nfetched 1 file");
+            .expect_text("--fetch linked/passwd matches no file that the job wrote\nfetched 1 file")
+            .expect_text("--send left out src/.env: ");
         let fetched =
             command("find").args(["out", "linked"]).current_dir(runner.root()).run().stdout;
         assert_eq!(
@@ -46,6 +47,8 @@ fn files_go_out_and_results_come_back_over_one_login() {
         for (words, named) in [
             ("run --send=.git/config", ".git"),
             ("run --fetch=../x", "--fetch"),
+            ("run --send=job.sh --log=./job.sh", "--log would overwrite"),
+            ("run --export=A=b", "--export takes a name"),
             ("hold", "--login"),
         ] {
             let mut refused = host.guard(GUARD, &format!("{words} --name=a --time=1m"), &runner);
@@ -55,7 +58,46 @@ fn files_go_out_and_results_come_back_over_one_login() {
 }
 
 #[test]
-fn a_dropped_connection_loses_no_line_and_a_cancel_still_fetches() {
+fn what_does_not_arrive_is_red_and_stays_on_the_cluster() {
+    on_cluster("", |cluster| {
+        let (host, runner) = (LoginHost::start(cluster), Sandbox::default());
+        runner.write("out/stale.xml", "old");
+        let flags = "--send=. --log=out/log --fetch=out --fetch=out/log --fetch=out/stale.xml --fetch=*.png";
+        let script =
+            "echo printed; echo new | tee out/new out/closed >/dev/null; chmod 0 out/closed";
+        let run = host.run(flags, script, &runner).run();
+        run.expect_result(4, "result-not-delivered")
+            .expect_text(": out/closed may not be read; the job did not write out/stale.xml\n");
+        assert_eq!(
+            ["out/log", "out/new"].map(|name| read(runner.path(name))),
+            ["printed\n", "new\n"]
+        );
+        assert_eq!(shell(cluster, "cat home/.dispatch-slurm-*/work/out/closed"), "new");
+    });
+}
+
+#[test]
+fn a_token_reaches_the_job_only_by_name_whatever_sbatch_is_told_to_export() {
+    on_cluster("", |cluster| {
+        for list in ["ALL", "NONE"] {
+            cluster.sandbox.script("job.sh", &format!("#SBATCH -t 5 --export={list}\nenv"));
+            let mut run = super::guard(cluster, "run --script=job.sh --export=OTHER,GH_TOKEN");
+            run.envs([
+                ("GITHUB_TOKEN", "made-up-token-1"),
+                ("INDEX", "https://ci:made-up-token-1@index"),
+                ("GH_TOKEN", "wanted"),
+            ]);
+            run.run()
+                .expect_exit(0)
+                .expect_text("GH_TOKEN=wanted")
+                .expect_text("INDEX contains GITHUB_TOKEN")
+                .expect_no_text("made-up");
+        }
+    });
+}
+
+#[test]
+fn a_dropped_connection_loses_no_line_and_a_cancel_gets_past_a_silent_one() {
     on_cluster("", |cluster| {
         let (host, runner) = (LoginHost::start(cluster), Sandbox::default());
         let script = "seq 1 20000; until [ -e ~/go ]; do sleep 0.05; done; seq 20001 40000";
@@ -72,7 +114,9 @@ fn a_dropped_connection_loses_no_line_and_a_cancel_still_fetches() {
 
         let running =
             host.run("--fetch=partial", "touch partial; echo begun; sleep 600", &runner).start();
-        running.await_text("begun").signal(Signal::INT);
+        running.await_text("begun");
+        host.silence();
+        running.signal(Signal::INT);
         assert_eq!(running.finish().expect_exit(130).json()["released"], true);
         assert!(runner.path("partial").exists());
     });

@@ -47,7 +47,7 @@ impl<'c> LoginHost<'c> {
         cluster.sandbox.folder("bin");
         shell(cluster, &set_up);
         eventually("sshd listens", || cluster.sandbox.path("sshd.pid").exists());
-        Self { cluster, programs: cluster.sandbox.only_programs(&["ssh", "tar"]) }
+        Self { cluster, programs: cluster.sandbox.only_programs(&["ssh"]) }
     }
 
     /// `words` are separated by spaces. The guard starts in `runner`.
@@ -78,10 +78,18 @@ impl<'c> LoginHost<'c> {
 
     /// Ends every session. New ones are still taken.
     pub(super) fn cut(&self) {
-        shell(
-            self.cluster,
-            r#"for child in $(ps -o pid= --ppid "$(cat sshd.pid)"); do kill -KILL $(ps -o pid= --ppid $child) $child; done"#,
-        );
+        self.signal_sessions("KILL");
+    }
+
+    /// Leaves every session open and silent, as a firewall does that drops its packets.
+    pub(super) fn silence(&self) {
+        self.signal_sessions("STOP");
+    }
+
+    fn signal_sessions(&self, signal: &str) {
+        let sessions = r#"$(ps -o pid= --ppid "$(cat sshd.pid)")"#;
+        let each = format!("kill -{signal} $(ps -o pid= --ppid $child) $child");
+        shell(self.cluster, &format!("for child in {sessions}; do {each}; done"));
     }
 
     pub(super) fn stop(&self) {

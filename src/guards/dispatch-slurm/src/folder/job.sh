@@ -106,7 +106,7 @@ run_command() {
 
 hold_nodes() {
   local name
-  record ready "$(for name in "${!SLURM_@}"; do printf '%s=%s\n' "$name" "${!name}"; done)" || finish broken 1
+  record ready "$(unset SLURM_JWT; for name in "${!SLURM_@}"; do printf '%s=%s\n' "$name" "${!name}"; done)" || finish broken 1
   until ((signalled)) || count release 1 || [[ ! -d $attempt ]]; do sleep 0.1; done
   record stopping ''
   status=0

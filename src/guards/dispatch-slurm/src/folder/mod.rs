@@ -166,9 +166,12 @@ impl Folder {
         cluster.host().remove(&self.path.join(OWNER), cluster.call())
     }
 
+    /// The job's own files go first. If one stays, so does the tag, and `sweep` can try again.
     pub(crate) fn remove(&self, cluster: &Cluster) {
-        if let Err(halt) = cluster.on_host(|host, call| host.remove(&self.path, call)) {
-            cluster.step.say(&format!("could not remove {}: {halt}", cluster.show(&self.path)));
+        let work = cluster.host().login().map(|_| self.work());
+        let remove = |path| cluster.on_host(|host, call| host.remove(path, call));
+        if let Err(halt) = work.as_deref().into_iter().chain([&*self.path]).try_for_each(remove) {
+            cluster.step.warn(&format!("could not remove {}: {halt}", cluster.show(&self.path)));
         }
     }
 }

@@ -41,6 +41,11 @@ impl LogCopy {
         Ok(Self { path: path.to_owned(), sources: Vec::new(), file, identity, failure: None })
     }
 
+    /// `job.log` and `./job.log` are one file, which must be opened once.
+    pub(super) fn is_at(&self, path: &Path) -> bool {
+        matches!([path, &self.path].map(std::path::absolute), [Ok(a), Ok(b)] if a == b)
+    }
+
     pub(super) fn write(&mut self, cluster: &Cluster, bytes: &[u8]) {
         if self.failure.is_none() {
             let (file, bytes) = (self.file.clone(), bytes.to_vec());
@@ -48,14 +53,15 @@ impl LogCopy {
         }
     }
 
-    /// Writes the file again if it has been removed, as `git clean` in the command does.
+    /// Writes the file again if it has been removed, as `git clean` in the command does. A file
+    /// that has taken its place is someone's work, so the log is appended to it.
     pub(super) fn close(&mut self, cluster: &Cluster) -> Result<(), Halt> {
         let path = self.path.clone();
         let found = cluster
             .call()
             .in_thread(&self.path.to_string_lossy(), move || files::metadata(&path))??;
         if found.map(|found| (found.dev(), found.ino())) != Answer::Found(self.identity) {
-            let mut again = Self::open(cluster, &self.path, false)?;
+            let mut again = Self::open(cluster, &self.path, true)?;
             self.sources.iter().try_for_each(|source| again.replay(cluster, source))?;
             *self = Self { sources: std::mem::take(&mut self.sources), ..again };
         }

@@ -47,6 +47,10 @@ impl Relay {
         self.problem.as_deref()
     }
 
+    pub(crate) fn is_kept_in(&self, path: &Path) -> bool {
+        self.copies.iter().any(|copy| copy.is_at(path))
+    }
+
     pub(crate) fn lose(&mut self, problem: String) {
         self.problem.get_or_insert(problem);
     }
@@ -62,7 +66,7 @@ impl Relay {
             return Ok(());
         }
         if let Some((path, appends)) = &copy
-            && self.copies.iter().all(|open| open.path != *path)
+            && !self.is_kept_in(path)
         {
             match unless_signalled(LogCopy::open(cluster, path, *appends))? {
                 Ok(opened) => self.copies.push(opened),
@@ -73,7 +77,7 @@ impl Relay {
         for copy in self
             .copies
             .iter_mut()
-            .filter(|open| wanted.iter().flatten().any(|path| *path == open.path))
+            .filter(|open| wanted.iter().flatten().any(|path| open.is_at(path)))
         {
             copy.sources.push(source.to_owned());
         }

@@ -1,6 +1,9 @@
 //! Which variables reach a job, and which describe an allocation.
 
-use ci_guards_host::Variables;
+use ci_guards_host::{Here, Variables};
+
+/// A shorter value could be in another by chance.
+const SHORTEST_TOKEN: usize = 12;
 
 /// What salloc gives its command, by the start of the name after `SLURM_`.
 const OF_ALLOCATION: [&str; 27] = [
@@ -90,7 +93,59 @@ pub(crate) fn of_outer_job(variables: &Variables) -> impl Iterator<Item = &str> 
 
 /// Whether the scheduler must not store this variable with the job, unless the user names it.
 pub(crate) fn is_private(name: &str) -> bool {
-    ci_guards_ci::secrets::is_credential(name) || name.starts_with("CI_GUARDS_SSH_")
+    is_secret(name) || token_in(name, &Here::environment()).is_some()
+}
+
+/// The step's inputs count too: a CI system pastes its secrets into them.
+fn is_secret(name: &str) -> bool {
+    ci_guards_ci::secrets::is_credential(name)
+        || name.starts_with("CI_GUARDS_SSH_")
+        || name.starts_with("CI_GUARDS_INPUT_")
+}
+
+/// The secret variable whose token is part of this one's value, as in a package index's URL.
+fn token_in<'v>(name: &str, variables: &'v Variables) -> Option<&'v str> {
+    // Other secret variables hold paths, addresses and plain words, which are in many values.
+    let is_token = |name: &str, value: &str| {
+        ["TOKEN", "SECRET", "PASSWORD", "_KEY", "_PAT"].iter().any(|end| name.ends_with(end))
+            && value.len() >= SHORTEST_TOKEN
+            && !value.starts_with('/')
+    };
+    let value = variables.get(name)?;
+    let mut tokens =
+        variables.iter().filter(|(name, token)| is_token(name, token) && is_secret(name));
+    tokens.find(|(_, token)| value.contains(*token)).map(|(name, _)| name.as_str())
+}
+
+/// A warning for each variable that stays behind only because of its value.
+pub(crate) fn copies_withheld(named: &[String]) -> Vec<String> {
+    let variables = Here::environment();
+    let others = variables.keys().filter(|name| !is_secret(name) && !named.contains(name));
+    let warning = |name: &String| {
+        let token = token_in(name, &variables)?;
+        Some(format!("{name} contains {token}, so the job gets it only with --export {name}"))
+    };
+    others.filter_map(warning).collect()
+}
+
+/// The message does not repeat a value, which may be a secret.
+pub(crate) fn check_names(exported: &[String]) -> Result<(), String> {
+    match exported.iter().find_map(|given| given.split_once('=')) {
+        Some((name, _)) => Err(format!(
+            "--export takes a name: set {name} in the step's environment, and give --export {name}"
+        )),
+        None => Ok(()),
+    }
+}
+
+/// The value for sbatch's own `--export`, if `list` would keep these variables from the job.
+pub(crate) fn widened(list: &str, exported: &[String]) -> Option<String> {
+    let is = |item: &str, word: &str| item.eq_ignore_ascii_case(word);
+    if exported.is_empty() || list.is_empty() || list.split(',').any(|item| is(item, "ALL")) {
+        return None;
+    }
+    let kept = Some(list).filter(|list| !is(list, "NONE") && !is(list, "NIL"));
+    Some(Vec::from_iter(kept.into_iter().chain(exported.iter().map(String::as_str))).join(","))
 }
 
 /// Whether this variable ties a process to the runner, which the job's processes are not on.
@@ -102,6 +157,30 @@ pub(crate) fn is_runners(name: &str) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_token_is_found_under_another_name_and_a_path_is_not() {
+        let variables = [
+            ("GITHUB_TOKEN", "made-up-token-1"),
+            ("PIP_INDEX_URL", "https://ci:made-up-token-1@index"),
+            ("ACTIONS_RUNNER_HOME", "the-runners-home"),
+            ("CI_GUARDS_SSH_KEY", "/the-runners-home"),
+            ("PATH", "/the-runners-home/bin"),
+        ];
+        let variables = variables.map(|(name, value)| (name.to_owned(), value.to_owned())).into();
+        assert_eq!(
+            ["PIP_INDEX_URL", "PATH"].map(|name| token_in(name, &variables)),
+            [Some("GITHUB_TOKEN"), None]
+        );
+    }
+
+    #[test]
+    fn a_named_variable_gets_past_sbatchs_own_list() {
+        for (list, expected) in [("none", Some("T")), ("A,B=1", Some("A,B=1,T")), ("ALL,A", None)] {
+            assert_eq!(widened(list, &["T".to_owned()]).as_deref(), expected);
+        }
+        assert_eq!(widened("NONE", &[]), None);
+    }
 
     #[test]
     fn an_outer_jobs_layout_stays_behind_and_the_users_settings_do_not() {
