@@ -65,8 +65,9 @@ ensure_folder() { mkdir -p -- "$1" && cd -P -- "$1" && printf '%s' "$PWD"; }
 # Only folders are opened: a file may be a hard link to someone else's. So may be what is mounted.
 remove() {
   rm -rf --one-file-system -- "$1" 2>/dev/null && return
-  [[ $1 == /* ]] || set -- "./$1"
-  find "$1" -xdev -type d ! -perm -u+rwx -exec chmod u+rwx -- {} \; 2>/dev/null
+  [[ $1 == /* ]] || set -- "$PWD/$1"
+  # find runs no command if it cannot enter the folder that it started in.
+  cd / && find "$1" -xdev -type d ! -perm -u+rwx -exec chmod u+rwx -- {} \; 2>/dev/null
   rm -rf --one-file-system -- "$1"
 }
 
