@@ -1,6 +1,8 @@
 //! The one place that starts other programs: as a query, or as the user's own wrapped command.
 
 mod ask;
+#[cfg(target_os = "linux")]
+pub mod pool;
 mod program;
 mod queries;
 #[cfg(target_os = "linux")]

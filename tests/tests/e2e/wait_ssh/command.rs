@@ -79,12 +79,14 @@ fn its_exit_code_is_reported_and_not_passed_on() {
 fn each_host_may_print_much_and_leave_a_child() {
     isolated(|| {
         let sandbox = Sandbox::default();
-        let script = "sleep 600 & echo $! >{}.pid; [ {} != n3 ] || head -c 9000000 /dev/zero >&2; printf 'end of {}'";
+        let script = "(until [ -e go ]; do sleep 0.05; done; echo late && touch {}.wrote) & [ {} != n3 ] || head -c 9000000 /dev/zero >&2; printf 'end of {}'";
         let run = with_stand_in(&sandbox, ":", &["n[1-10]", "--", "sh", "-c", script]).run();
         run.expect_exit(0).expect_text("n10:\nend of n10\n").expect_text("\0end of n3\n");
         assert_eq!(run.stderr.matches('\0').count(), 9_000_000);
-        let child = format!("/proc/{}/cmdline", read(sandbox.path("n3.pid")).trim());
-        assert!(read(child).starts_with("sleep"));
+        sandbox.write("go", "");
+        eventually("the child writes after the guard has gone", || {
+            sandbox.path("n3.wrote").exists()
+        });
     });
 }
 

@@ -23,25 +23,14 @@ pub(super) struct End {
 
 /// The end of a command's output.
 #[derive(Default)]
-pub(super) struct Tail(Mutex<Vec<u8>>);
+struct Tail(Mutex<Vec<u8>>);
 
-impl Tail {
-    pub(super) fn push(&self, bytes: &[u8]) {
+impl Watcher for Tail {
+    fn output(&self, _: usize, bytes: &[u8]) {
         let mut kept = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         kept.extend(&bytes[bytes.len().saturating_sub(KEPT_BYTES)..]);
         let surplus = kept.len().saturating_sub(KEPT_BYTES);
         kept.drain(..surplus);
-    }
-
-    pub(super) fn ending_with(self, code: i32) -> End {
-        let kept = self.0.into_inner().unwrap_or_else(PoisonError::into_inner);
-        End { code, last_output: String::from_utf8_lossy(&kept).into_owned() }
-    }
-}
-
-impl Watcher for Tail {
-    fn output(&self, _: usize, bytes: &[u8]) {
-        self.push(bytes);
     }
 
     fn tick(&self, _: Duration, _: &Tree) {}
@@ -51,24 +40,27 @@ impl Watcher for Tail {
 
 /// Runs a task whose output passes through as it comes.
 pub(super) fn directly(task: &Task, step: &Step) -> Result<End, Halt> {
-    let program = Program::new(&task.words[0]).args(&task.words[1..]);
-    supervised(program.env("PATH", task.path_variable()), step)
+    supervised(Program::new(&task.words[0]).args(&task.words[1..]), task, step)
 }
 
-pub(super) fn supervised(program: Program, step: &Step) -> Result<End, Halt> {
-    let (tail, mut limits) = (Tail::default(), Limits::default());
+pub(super) fn supervised(program: Program, task: &Task, step: &Step) -> Result<End, Halt> {
+    let program = Client::without_secrets(program.env("PATH", task.path_variable()));
     // Such as a tunnel for the next step.
-    limits.allow_daemons = true;
-    let ended = Client::without_secrets(program).supervise(step, limits, &tail)?;
+    let (tail, limits) = (Tail::default(), Limits { allow_daemons: true, ..Limits::default() });
+    let ended = program.supervise(step, limits, &tail)?;
     step.checkpoint()?;
     if let Some(cause) = ended.lost_output {
         return Err(lost_output(cause).into());
     }
-    match ended.exit {
-        Some(Exit::Code(code)) => Ok(tail.ending_with(code)),
-        Some(Exit::Signal(signal)) => Ok(tail.ending_with(128 + signal)),
-        None => Err(QueryError::new("the command", Fault::Io, "it could not be ended").into()),
-    }
+    let code = match ended.exit {
+        Some(Exit::Code(code)) => code,
+        Some(Exit::Signal(signal)) => 128 + signal,
+        None => {
+            return Err(QueryError::new("the command", Fault::Io, "it could not be ended").into());
+        }
+    };
+    let kept = tail.0.into_inner().unwrap_or_else(PoisonError::into_inner);
+    Ok(End { code, last_output: String::from_utf8_lossy(&kept).into_owned() })
 }
 
 pub(super) fn lost_output(cause: impl ToString) -> QueryError {
