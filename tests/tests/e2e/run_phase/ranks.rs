@@ -21,10 +21,7 @@ def test_reduce():
 "#;
 
 fn project(source: &str) -> Sandbox {
-    // A last letter such as `F` in `rootdir:` cannot be told from another rank's progress mark.
-    let ends_in_digit =
-        |sandbox: &Sandbox| sandbox.root().to_string_lossy().ends_with(char::is_numeric);
-    let sandbox = std::iter::repeat_with(Sandbox::default).find(ends_in_digit).unwrap();
+    let sandbox = Sandbox::default();
     sandbox.write("test_x.py", source);
     sandbox.write("pytest.ini", "[pytest]\naddopts = -p no:cacheprovider -p no:xdist");
     sandbox
@@ -99,5 +96,17 @@ def test_a():
             phase(&sandbox, flags, "pytest -s --junitxml=r.xml").env("ARGUMENTS", arguments).run();
         expect(&run, expected);
         assert_eq!(run.log().contains("pass --ranks 1"), expected == unknown, "{run}");
+    }
+}
+
+#[test]
+fn a_child_is_known_in_a_checkout_whose_name_ends_like_a_progress_mark() {
+    let sandbox = Sandbox::default();
+    let parent =
+        "import os\ndef test_a(): assert os.system('pytest --rootdir=sample sample/bad.py')";
+    for name in ["kernels", "__w/gpu"] {
+        sandbox.write(&format!("{name}/test_x.py"), parent);
+        sandbox.write(&format!("{name}/sample/bad.py"), "def test_b(): assert 0");
+        expect(&phase(&sandbox, &[], &format!("cd {name}; pytest -s")).run(), passed(1, 0));
     }
 }

@@ -1,5 +1,6 @@
 //! The pytest runs that have printed their banner and no summary yet, and how they are related.
 
+use super::syntax::is_mark;
 use crate::evidence::console::ledger::Kin;
 use crate::evidence::{Counts, Failure};
 
@@ -66,9 +67,11 @@ impl OpenRuns {
     fn is_child(&self, at: usize) -> bool {
         let (run, first) = (&self.runs[at], &self.runs[0]);
         let roots = run.root.as_deref().zip(first.root.as_deref());
-        // Another run's output may be appended to either one.
+        // Another run's output may be appended to either one. Marks before a `/` are a folder's name.
         let extends = |a: &str, b: &str| {
-            b.is_empty() || a.strip_prefix(b).is_some_and(|rest| !rest.starts_with('/'))
+            b.is_empty()
+                || a.strip_prefix(b)
+                    .is_some_and(|rest| !rest.trim_start_matches(is_mark).starts_with('/'))
         };
         let has_other_root = roots.is_some_and(|(a, b)| !extends(a, b) && !extends(b, a));
         run.is_captured || has_other_root && !run.is_peer

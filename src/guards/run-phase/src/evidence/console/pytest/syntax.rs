@@ -42,7 +42,12 @@ fn ruled_piece(text: &str, at: usize) -> Option<(usize, Piece<'_>, usize)> {
     let before = text[..at].trim_end_matches('=');
     let (title, after) = text[at + 2..].split_once(" =")?;
     let rest = after.trim_start_matches('=');
-    let is_quoted = before.ends_with(['\'', '"']) || before.ends_with("\\n");
+    // Another run's unfinished line may end in a closing quote, as `assert 'a'` does.
+    let opens = |quote| {
+        before.ends_with(quote)
+            && (before.matches(quote).count() % 2 == 1 || rest.starts_with(quote))
+    };
+    let is_quoted = opens('\'') || opens('"') || before.ends_with("\\n");
     let is_whole_line = before.is_empty() && rest.is_empty() && !title.contains("= ");
     let piece = known_title(title).or(is_whole_line.then_some(Piece::Section(title)));
     // The rule may run on into the next title's.
@@ -96,7 +101,7 @@ pub(super) fn roots(text: &str) -> impl Iterator<Item = &str> {
         "plugins: ",
         "collected ",
         "collecting ",
-        "__",
+        "___",
     ];
     let is_usage_error = text.starts_with("  rootdir: ");
     text.split("rootdir: ").skip(1).filter(move |_| !is_usage_error).map(|rest| {

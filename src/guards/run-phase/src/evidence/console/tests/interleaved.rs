@@ -1,5 +1,8 @@
 //! Ranks that share one stream, in any order of their writes.
 
+use std::collections::HashMap;
+use std::sync::LazyLock;
+
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed, TestCaseResult, TestRunner};
 
@@ -34,27 +37,22 @@ enum Launcher {
     Stamped,
 }
 
+/// The writes of real pytest, by style. `tests/fixtures/runners/record` saves them.
+static PYTEST: LazyLock<HashMap<String, Vec<String>>> = LazyLock::new(|| {
+    let recorded =
+        include_str!("../../../../../../../tests/fixtures/runners/recorded/pytest-writes.json");
+    serde_json::from_str(recorded).unwrap()
+});
+
 /// What a run of two tests writes, with `|` between its writes.
-fn script(style: Style, fails: bool) -> String {
+fn script(style: Style, fails: bool, is_unbuffered: bool) -> String {
     let pick = |passing, failing| if fails { failing } else { passing };
-    let header =
-        "==== test session starts ====\n|platform linux\nrootdir: /ci\n|collected 2 items\n\n|";
-    let failures = pick(
-        "",
-        "==== FAILURES ====\n|____ test_b ____\n|E   assert 0\n|t.py:2: AssertionError\n\
-         |==== short test summary info ====\n|FAILED t.py::test_b - assert 0\n|",
-    );
-    let (mark, summary) =
-        (pick(".", "F"), pick("2 passed in 0.10s", "1 failed, 1 passed in 0.10s"));
-    let word = pick("PASSED", "FAILED");
+    let mark = pick(".", "F");
     match style {
-        Style::Pytest => {
-            format!("{header}t.py |.|{mark}|    [100%]|\n|{failures}==== {summary} ====\n")
+        Style::Pytest | Style::Verbose | Style::Quiet => {
+            let mode = if is_unbuffered { " unbuffered" } else { "" };
+            PYTEST[&format!("{style:?}{}{mode}", pick("", " fails"))].join("|")
         }
-        Style::Verbose => format!(
-            "{header}t.py::test_a |PASSED|  [ 50%]|\n|t.py::test_b |{word}|  [100%]|\n|{failures}==== {summary} ====\n"
-        ),
-        Style::Quiet => format!(".|{mark}|    [100%]|\n|{failures}{summary}\n"),
         Style::GoogleTest => format!(
             "[==========] Running 2 tests from 1 test suite.\n|[ RUN      ] A.b\n|{} A.b (0 ms)\n\
              |[==========] 2 tests from 1 test suite ran. (0 ms total)\n|[  PASSED  ] {}",
@@ -74,13 +72,7 @@ fn script(style: Style, fails: bool) -> String {
 }
 
 fn writes(style: Style, fate: Fate, launcher: Launcher, rank: usize) -> Vec<String> {
-    let script = script(style, fate == Fate::Fails);
-    let is_python = matches!(style, Style::Pytest | Style::Verbose | Style::Quiet);
-    let script = if launcher == Launcher::Unbuffered && is_python {
-        script.replace('\n', "|\n|")
-    } else {
-        script
-    };
+    let script = script(style, fate == Fate::Fails, launcher == Launcher::Unbuffered);
     let mut writes: Vec<_> = script.split('|').filter(|text| !text.is_empty()).collect();
     if fate == Fate::Dies {
         writes.truncate(2);

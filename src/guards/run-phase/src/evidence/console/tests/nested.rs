@@ -53,6 +53,20 @@ fn a_failed_pytest_inside_a_passing_one() {
 }
 
 #[test]
+fn the_name_of_the_checkout_decides_nothing() {
+    let code = |outer: &str, inner: &str| {
+        let inner = opening(inner, 1) + &failing("b.py::test_b", 0);
+        judged(&format!("{}a.py::test_a {inner}{PASSED}", opening(outer, 1)), None).0
+    };
+    for root in ["/w/torch", "/w/kernels", "/w/jax", "/w/gpu", "/w/MXF", "/w/xs", "/__w/a/a"] {
+        let children = [format!("{root}/sample"), format!("{root}/xs"), "/tmp/a".to_owned()];
+        assert_eq!(children.map(|child| code(root, &child)), [0; 3], "{root}");
+        // Other ranks' progress is no part of the name.
+        assert_eq!(code(&format!("{root}.s"), &format!("{root}F")), 4, "{root}");
+    }
+}
+
+#[test]
 fn a_failure_is_not_taken_for_a_childs() {
     let (own, child) = (opening("/ci", 3), opening("/tmp/x", 1));
     let (failed, passed) = (failing("a.py::a", 2), "==== 3 passed in 0.10s ====\n");
