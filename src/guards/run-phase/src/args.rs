@@ -1,17 +1,19 @@
 //! The command line, and the phases that it selects.
 
-use std::collections::HashSet;
-use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
+use std::path::PathBuf;
 
 use ci_guards_config::{FILE_NAME, SettingsFile};
+use ci_guards_core::Halt;
 use ci_guards_core::text::suggestion;
 use ci_guards_step::{Contract, EmptyIs, Spec};
 use clap::{CommandFactory, Parser};
 use indexmap::IndexMap;
 use serde::Deserialize;
 
+use crate::paths::{LOG, Roles};
+use crate::plan::{Phase, Plan};
 use crate::settings::Settings;
+use crate::settings::planning::{self, Name};
 
 /// Run a test command, and pass only with proof that tests ran
 #[derive(Debug, Parser)]
@@ -43,19 +45,6 @@ struct File {
     /// The test phases, in the order that `run-phase --all` runs them
     #[serde(default)]
     phases: IndexMap<String, Settings>,
-}
-
-#[derive(Clone)]
-pub(crate) struct Phase {
-    pub(crate) name: String,
-    pub(crate) folder: PathBuf,
-    pub(crate) settings: Settings,
-    /// Whether its name is a key of the settings file, and not only a label.
-    pub(crate) is_from_file: bool,
-    /// When `--deadline` runs out, once the phase has started.
-    pub(crate) deadline: Option<Instant>,
-    /// Whether other items run in the same cgroup at the same time.
-    pub(crate) has_neighbours: bool,
 }
 
 /// The guard's interface, from which its action, task and reference are generated.
@@ -116,18 +105,22 @@ pub fn spec() -> Spec {
 }
 
 impl Args {
-    /// Every selected phase, checked before the first one starts.
-    pub(crate) fn phases(self) -> Result<Vec<Phase>, String> {
+    /// Every selected phase and the files that they name, checked before the first one starts.
+    pub(crate) fn phases(self) -> Result<(Vec<Phase>, Roles), Halt> {
+        let mut roles = Roles::default();
+        let phases = self.select(&mut roles).map_err(Halt::Usage)?;
+        phases.iter().try_for_each(|phase| give_roles(phase, &mut roles)).map_err(Halt::Usage)?;
+        Ok((phases, roles))
+    }
+
+    fn select(self, roles: &mut Roles) -> Result<Vec<Phase>, String> {
         let here = std::env::current_dir()
             .map_err(|error| format!("could not read the working folder: {error}"))?;
         if self.phase.is_none() && !self.all {
             if self.config.is_some() {
                 return Err("--config needs --phase or --all".to_owned());
             }
-            let name = self.name.unwrap_or_else(|| {
-                if self.settings.no_tests { "command" } else { "tests" }.to_owned()
-            });
-            return Ok(vec![Phase::new(name, &here, self.settings)?]);
+            return Ok(vec![planning::phase(Name::Label(self.name), &here, self.settings)?]);
         }
         let file = SettingsFile::named_or_nearest(self.config.as_deref())?
             .ok_or_else(|| format!("there is no {FILE_NAME} in {} or above it", here.display()))?;
@@ -144,47 +137,33 @@ impl Args {
             }
             phases.retain(|name, _| name == wanted);
         }
+        roles.give("the settings file", file.path());
         let phase = |(name, settings): (String, Settings)| {
-            let phase =
-                Phase::new(name.clone(), file.folder(), self.settings.clone().over(settings));
-            let phase = phase.map_err(|problem| format!("{path}, phase `{name}`: {problem}"))?;
-            Ok(Phase { is_from_file: true, ..phase })
+            let settings = self.settings.clone().over(settings);
+            planning::phase(Name::Key(name.clone()), file.folder(), settings)
+                .map_err(|problem| format!("{path}, phase `{name}`: {problem}"))
         };
-        let phases = phases.into_iter().map(phase).collect::<Result<Vec<_>, String>>()?;
-        let mut records = HashSet::new();
-        let mut paths = phases
-            .iter()
-            .filter_map(|phase| Some(phase.folder.join(phase.settings.record.as_ref()?)));
-        match paths.find(|path| !records.insert(path.clone())) {
-            Some(path) => Err(format!("two phases would write the record {}", path.display())),
-            None => Ok(phases),
-        }
+        phases.into_iter().map(phase).collect()
     }
 }
 
-impl Phase {
-    fn new(name: String, base: &Path, settings: Settings) -> Result<Self, String> {
-        settings.check()?;
-        let folder = settings
-            .working_directory
-            .as_ref()
-            .map_or_else(|| base.to_owned(), |folder| base.join(folder));
-        Ok(Self {
-            name,
-            folder,
-            settings,
-            is_from_file: false,
-            deadline: None,
-            has_neighbours: false,
-        })
+/// Phases may share a lease, timings or a log, but not a record.
+fn give_roles(phase: &Phase, roles: &mut Roles) -> Result<(), String> {
+    const RECORD: &str = "--record";
+    let (timings, record) = match &phase.plan {
+        Plan::Merge { timings, .. } => (timings.as_ref(), None),
+        Plan::Each(_, each) => (each.timings.as_ref(), each.record.as_ref().map(|it| &it.path)),
+        Plan::Reports { .. } | Plan::One(_) => (None, None),
+    };
+    let run = phase.plan.run();
+    let lease = run.and_then(|run| run.lease.as_ref()).map(|lease| &lease.path);
+    let log = run.and_then(|run| run.invocation.log.as_ref());
+    for (role, path) in [("--lease", lease), ("--timings", timings), (RECORD, record), (LOG, log)] {
+        let Some(path) = path.map(|path| phase.folder.join(path)) else { continue };
+        roles.check(role, &path)?;
+        if roles.give(role, &path) && role == RECORD {
+            return Err(format!("two phases would write the record {}", path.display()));
+        }
     }
-
-    /// The time until `--deadline`.
-    pub(crate) fn time_left(&self) -> Option<Duration> {
-        self.deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()))
-    }
-
-    pub(crate) fn within_deadline(&self, limit: Duration) -> Duration {
-        self.time_left().map_or(limit, |left| left.min(limit))
-    }
+    Ok(())
 }

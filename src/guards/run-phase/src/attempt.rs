@@ -2,7 +2,6 @@
 
 use std::fs::File;
 use std::io::Write;
-use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
@@ -10,92 +9,63 @@ use std::time::{Duration, Instant};
 use ci_guards_core::{QueryError, duration, text};
 use ci_guards_memory::{Kernel, Oom};
 use ci_guards_process::Program;
-use ci_guards_process::supervise::{Ended, Exit, Limits, Tree, Watcher};
+use ci_guards_process::supervise::{Exit, Limits, Tree, Watcher};
 use ci_guards_step::Step;
 
-use crate::args::Phase;
-use crate::evidence::Evidence;
-use crate::evidence::console::{self, Console, Matches};
-use crate::evidence::reports::{Claims, ReportWatch};
+use crate::evidence::console::{self, Console};
+use crate::evidence::reports::ReportWatch;
+use crate::glob::Glob;
+use crate::launch::{Deadline, Launch};
 use crate::logs;
-use crate::memory::gpu::GpuPeaks;
-use crate::memory::{Usage, sample_interval};
-use crate::settings::{Gpus, Settings};
+use crate::memory::{Meters, Usage, sample_interval};
+use crate::observed::Observed;
+use crate::plan;
 
 const FIRST_SAMPLE: Duration = Duration::from_millis(40);
 
-#[derive(Debug, Default)]
-pub(crate) struct Observed {
-    pub(crate) ended: Ended,
-    /// What the runners' closing lines say.
-    pub(crate) console: Evidence,
-    /// What the JUnit files say, if any were asked for.
-    pub(crate) reports: Option<Evidence>,
-    pub(crate) report_files: Vec<PathBuf>,
-    pub(crate) matches: Matches,
-    /// The end of the output, and the output around failed tests.
-    pub(crate) kept_output: String,
-    pub(crate) oom: Oom,
-    pub(crate) last_test: Option<String>,
-    pub(crate) last_lines: String,
-}
-
-/// The state that all processes of a phase share.
-pub(crate) struct Meters {
-    pub(crate) kernel: Kernel,
-    pub(crate) usage: Usage,
-    pub(crate) gpus: GpuPeaks,
+/// A place where a phase's processes run one after another.
+pub(crate) struct Station<'a> {
+    pub(crate) phase: &'a str,
+    pub(crate) limits: &'a plan::Limits,
+    pub(crate) sought: &'a plan::Evidence,
+    pub(crate) deadline: Deadline,
+    pub(crate) step: &'a Step,
+    pub(crate) meters: &'a mut Meters,
     pub(crate) reports: ReportWatch,
+    /// Whether other items run in the same cgroup at the same time.
+    pub(crate) has_neighbours: bool,
 }
 
-impl Meters {
-    pub(crate) fn of_phase(settings: &Settings) -> Self {
-        let expects_gpus = settings.gpus.is_some() || settings.cards_each().is_some();
-        let gpus = GpuPeaks::new(settings.gpus == Some(Gpus::Hidden), expects_gpus);
-        Self { gpus, ..Self::of_slot(Claims::default()) }
-    }
-
-    /// Warns if a kernel file could not be read, since the report then lacks a figure.
-    pub(crate) fn note_failures(&self, step: &Step) {
-        let _limits = (self.kernel.limit_bytes(), self.kernel.swap_limit_bytes());
-        if let Some(error) = self.kernel.take_failure() {
-            step.degrade("the memory limits and OOM kills", &error, "they are reported as unknown");
-        }
-    }
-
-    /// The phase samples the GPUs for all of its slots.
-    pub(crate) fn of_slot(claims: Claims) -> Self {
-        let (kernel, reports) = (Kernel::new("/proc".as_ref()), ReportWatch::sharing(claims));
-        Self { kernel, usage: Usage::default(), gpus: GpuPeaks::new(true, false), reports }
+impl<'a> Station<'a> {
+    pub(crate) fn new(launch: &Launch<'a>, meters: &'a mut Meters) -> Self {
+        let Launch { name: phase, run, deadline, step, .. } = *launch;
+        let (limits, sought, reports) = (&run.limits, &run.evidence, ReportWatch::default());
+        Self { phase, limits, sought, deadline, step, meters, reports, has_neighbours: false }
     }
 }
 
 pub(crate) fn run(
+    station: &mut Station,
     program: Program,
-    phase: &Phase,
+    junit: &[Glob],
     log: Option<&File>,
-    meters: &mut Meters,
-    step: &Step,
 ) -> Result<Observed, QueryError> {
-    let settings = &phase.settings;
-    let limits = Limits {
-        timeout: settings.timeout.map(|limit| phase.within_deadline(limit.0)).or(phase.time_left()),
-        kill_after: settings.kill_after.map(|limit| limit.0),
-        idle_timeout: settings.idle_timeout.map(|limit| limit.0),
-        allow_daemons: settings.no_tests,
-    };
+    let (step, meters, limits) = (station.step, &mut *station.meters, station.limits.process);
+    let timeout = limits.timeout.into_iter().chain(station.deadline.left()).min();
+    let limits = Limits { timeout, ..limits };
 
-    meters.reports.before_start(&settings.junit);
+    station.reports.before_start(junit);
     let kills = meters.kernel.kills();
     let now = Instant::now();
     let is_ending = AtomicBool::new(false);
     let watch = Watch {
         is_ending: &is_ending,
-        phase,
+        phase: station.phase,
+        heartbeat: station.limits.heartbeat,
         step,
         kernel: &meters.kernel,
         started: now,
-        consoles: [(); 2].map(|()| Mutex::new(Console::new(settings))),
+        consoles: [(); 2].map(|()| Mutex::new(Console::new(station.sought))),
         log: Mutex::new(log),
         pulse: Mutex::new(Pulse {
             usage: &mut meters.usage,
@@ -112,7 +82,7 @@ pub(crate) fn run(
     // The counter is the whole cgroup's, so beside other items it explains only a SIGKILL.
     let was_killed =
         ended.stopped.is_none() && matches!(ended.exit, Some(Exit::Signal(9) | Exit::Code(137)));
-    let oom = if phase.has_neighbours && !was_killed {
+    let oom = if station.has_neighbours && !was_killed {
         Oom::None
     } else {
         meters.kernel.kills().since(kills)
@@ -128,8 +98,8 @@ pub(crate) fn run(
         last_lines: transcript.last_lines,
         ..Observed::default()
     };
-    if !settings.junit.is_empty() {
-        let reports = meters.reports.read_new(&observed.console.hints());
+    if !junit.is_empty() {
+        let reports = station.reports.read_new(&observed.console.hints());
         (observed.reports, observed.report_files) = (Some(reports.evidence), reports.files);
     }
     Ok(observed)
@@ -137,7 +107,8 @@ pub(crate) fn run(
 
 struct Watch<'a> {
     is_ending: &'a AtomicBool,
-    phase: &'a Phase,
+    phase: &'a str,
+    heartbeat: Duration,
     step: &'a Step,
     kernel: &'a Kernel,
     started: Instant,
@@ -181,7 +152,7 @@ impl Watcher for Watch<'_> {
             pulse.usage.peak_swap_bytes = pulse.usage.peak_swap_bytes.max(swap);
             (pulse.bytes, pulse.next_sample) = (bytes, now + sample_interval(now.elapsed()));
         }
-        let interval = self.phase.settings.heartbeat();
+        let interval = self.heartbeat;
         if silence >= interval && pulse.last_heartbeat.elapsed() >= interval {
             pulse.last_heartbeat = now;
             self.heartbeat(silence, pulse.bytes);
@@ -198,8 +169,7 @@ impl Watch<'_> {
             .map_or_else(String::new, |limit| format!(" of {}", text::size(limit)));
         let last_test = self.consoles.iter().find_map(|console| lock(console).last_test());
         let last_test = last_test.map_or_else(String::new, |name| format!("; last seen: {name}"));
-        let (name, silence, bytes) =
-            (&self.phase.name, duration::display(silence), text::size(bytes));
+        let (name, silence, bytes) = (self.phase, duration::display(silence), text::size(bytes));
         self.step.say(&format!(
             "run-phase: {name}: no output for {silence}; memory {bytes}{limit}{last_test}"
         ));

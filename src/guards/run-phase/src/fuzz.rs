@@ -5,10 +5,10 @@ use crate::evidence::console::{Console, transcript};
 /// The counts do not depend on how the pipe cut the log.
 pub fn console(log: &[u8]) {
     let counts = |size| {
-        let settings = crate::settings::Settings::default();
-        let mut console = Console::new(&settings);
+        let sought = crate::plan::Evidence::default();
+        let mut console = Console::new(&sought);
         log.chunks(size).for_each(|chunk| console.push(chunk, Default::default()));
-        let evidence = transcript([console, Console::new(&settings)]).evidence;
+        let evidence = transcript([console, Console::new(&sought)]).evidence;
         (evidence.found, evidence.gap, evidence.tally.counts)
     };
     assert_eq!(counts(usize::MAX), counts(7));

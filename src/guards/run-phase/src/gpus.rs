@@ -1,29 +1,29 @@
 //! Finds the GPUs that a phase's commands could use.
 
-use ci_guards_core::{Halt, State, text};
+use ci_guards_core::{Halt, State, Verdict, text};
 use ci_guards_diagnose::Reason;
 use ci_guards_gpu::{Device, Usable};
-use ci_guards_step::{Call, Step};
+use ci_guards_step::Call;
 
+use crate::launch::Launch;
 use crate::memory::gpu::PROBE_TIME;
-use crate::settings::{Gpus, Settings};
-use crate::verdict::Verdict;
+use crate::plan::Gpus;
+use crate::verdict::halted;
 
-pub(crate) fn usable(wanted: usize, settings: &Settings, step: &Step) -> Result<Usable, Halt> {
-    let variable = |name: &str| Some(settings.variable(name)?.to_string_lossy().into_owned());
-    let limit = settings.timeout.map_or(PROBE_TIME, |limit| limit.0.min(PROBE_TIME));
-    ci_guards_gpu::usable(wanted, &variable, Call::within(step, limit))
+pub(crate) fn usable(wanted: usize, launch: &Launch) -> Result<Usable, Halt> {
+    let variable =
+        |name: &str| Some(launch.run.invocation.variable(name)?.to_string_lossy().into_owned());
+    let limit = launch.run.limits.process.timeout.map_or(PROBE_TIME, |limit| limit.min(PROBE_TIME));
+    ci_guards_gpu::usable(wanted, &variable, Call::within(launch.step, limit))
 }
 
 /// Fails if there are too few. A phase that asks for none gets an empty list.
-pub(crate) fn required(settings: &Settings, step: &Step) -> Result<Vec<Device>, Verdict> {
-    let at_least =
-        if let Some(Gpus::AtLeast(wanted)) = settings.gpus { Some(wanted) } else { None };
-    let Some(wanted) = at_least.max(settings.cards_each()) else { return Ok(Vec::new()) };
-    step.waiting_for("the GPU driver");
-    let usable = usable(wanted, settings, step).map_err(|halt| {
-        Verdict::halted(&halt, Reason::Infrastructure, "could not count the GPUs")
-            .advise("check the driver with nvidia-smi or rocm-smi; after a driver update, reboot")
+pub(crate) fn required(launch: &Launch) -> Result<Vec<Device>, Verdict> {
+    let Some(Gpus::AtLeast(wanted)) = launch.run.gpus else { return Ok(Vec::new()) };
+    launch.step.waiting_for("the GPU driver");
+    let usable = usable(wanted, launch).map_err(|halt| {
+        let advice = "check the driver with nvidia-smi or rocm-smi; after a driver update, reboot";
+        halted(&halt, Reason::Infrastructure, "could not count the GPUs", advice)
     })?;
     if usable.count >= wanted {
         return Ok(usable.devices);
@@ -34,7 +34,7 @@ pub(crate) fn required(settings: &Settings, step: &Step) -> Result<Vec<Device>, 
         usable.count,
         usable.cards
     );
-    let verdict = Verdict::red(State::Failed, Reason::Infrastructure, message)
+    let verdict = Verdict::new(State::Failed, Reason::Infrastructure.name(), message)
         .quote("why", &usable.limits.join("\n"));
     Err(verdict
         .advise("run this phase on a host with enough GPUs, and give its container access to them"))

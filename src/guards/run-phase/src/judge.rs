@@ -2,28 +2,26 @@
 
 mod failure;
 
-use ci_guards_core::State;
+use ci_guards_core::{State, Verdict};
 use ci_guards_diagnose::Reason;
 use ci_guards_memory::Oom;
 use ci_guards_process::supervise::Exit;
 use ci_guards_step::InnerResult;
 
-use crate::attempt::Observed;
 use crate::evidence::combine::combine;
 use crate::evidence::{BROKEN_CONFTEST, Counts, Evidence, Gap};
-use crate::settings::Settings;
-use crate::verdict::{Verdict, in_words};
+use crate::observed::Observed;
+use crate::plan;
+use crate::verdict::{failed, in_words, no_tests, passed, red};
 use failure::explain;
 pub(crate) use failure::killed;
 
-const SELF: &str = "run-phase";
-
 /// The evidence that counts. `None` for a command that is no test run.
-pub(crate) fn evidence(observed: &Observed, settings: &Settings) -> Option<Evidence> {
-    if settings.no_tests {
+pub(crate) fn evidence(observed: &Observed, sought: &plan::Evidence) -> Option<Evidence> {
+    if sought.no_tests {
         return None;
     }
-    let own = combine(&observed.console, observed.reports.as_ref(), settings.ranks);
+    let own = combine(&observed.console, observed.reports.as_ref(), sought.ranks);
     if observed.reports.is_some() {
         return Some(own);
     }
@@ -33,7 +31,7 @@ pub(crate) fn evidence(observed: &Observed, settings: &Settings) -> Option<Evide
         observed.ended.inner_results().iter().filter(|inner| inner.counts.contains_key("passed"));
     inner.for_each(|inner| relayed.add_run(counts_of(inner), None));
     relayed.misuse.clone_from(&own.misuse);
-    let relayed = combine(&relayed, None, settings.ranks);
+    let relayed = combine(&relayed, None, sought.ranks);
     let Counts { passed, failed, .. } = own.tally.counts;
     let is_clean = failed == 0 && own.gap.is_none();
     let adds_to_it = !own.found || relayed.tally.counts.passed > passed;
@@ -64,7 +62,7 @@ pub(crate) fn judge(observed: &Observed, evidence: Option<&Evidence>) -> Verdict
                     "a run inside another one failed ({}), and the log does not show whether it is a rank or a test's child",
                     in_words(counts)
                 );
-                return Verdict::red(State::QueryFailed, Reason::NoEvidence, message).advise(
+                return unproven(message).advise(
                     "if tests start runs that are meant to fail, pass --ranks 1, which makes every nested run a child; otherwise fix the failed tests",
                 );
             }
@@ -91,51 +89,41 @@ fn from_inner_guard(observed: &Observed, evidence: Option<&Evidence>) -> Option<
     let inner = InnerResult::deciding(observed.ended.inner_results(), code)
         .filter(|inner| inner.exit_code != 0)?;
     let nothing_ran = evidence.is_none_or(|evidence| {
-        inner.guard == SELF && evidence.tally.counts.passed + evidence.tally.counts.failed == 0
+        inner.judges_tests && evidence.tally.counts.passed + evidence.tally.counts.failed == 0
     });
     let state = match inner.outer_state() {
         State::ConfirmedEmpty if !nothing_ran => State::Failed,
         state => state,
     };
-    let verdict = Verdict::worded(
-        state,
-        &inner.verdict.reason,
-        format!("{}: {}", inner.guard, inner.verdict.message),
-    );
-    // An inner guard passes on no cause, but its command's output is in this log too.
-    let cause = failure::diagnosis(observed, None).and_then(|found| found.cause);
-    Some(Verdict {
-        cause: cause.filter(|cause| inner.verdict.message.contains(cause.what())),
-        ..verdict
-    })
+    let message = format!("{}: {}", inner.guard, inner.verdict.message);
+    Some(Verdict { state, message, ..inner.verdict.clone() })
 }
 
 fn after_exit_0(observed: &Observed, evidence: Option<&Evidence>) -> Verdict {
-    let Some(evidence) = evidence else { return Verdict::passed(None) };
+    let Some(evidence) = evidence else { return passed(None) };
     if let Some(words) = &evidence.misuse {
         let (reason, message) = if words.starts_with(BROKEN_CONFTEST) {
             (Reason::CollectionError, "pytest could not load a conftest.py")
         } else {
             (Reason::CommandFailed, "the test runner rejected its arguments")
         };
-        return Verdict::red(State::Failed, reason, message)
-            .quote("the test runner's error", words);
+        return failed(reason, message).quote("the test runner's error", words);
     }
     let silence =
         Gap::new("the command printed no test runner's summary", Reason::NoEvidence.advice()[0]);
     if let Some(gap) = evidence.gap.as_ref().or((!evidence.found).then_some(&silence)) {
         let message = format!("no proof that the tests ran: {}", gap.what);
         return match observed.oom {
-            Oom::Killed(_) => Verdict::red(
+            Oom::Killed(_) => red(
                 State::QueryFailed,
                 Reason::HostOom,
                 format!("{message}, and {}", killed(observed.oom)),
             ),
-            _ => Verdict::red(State::QueryFailed, Reason::NoEvidence, message).advise(gap.advice),
+            _ => unproven(message).advise(gap.advice),
         };
     }
     match evidence.tally.counts {
-        counts @ Counts { passed: 1.., .. } => Verdict::passed(Some(counts)),
+        counts @ Counts { passed: 1.., .. } => passed(Some(counts)),
         counts => no_test_ran(counts),
     }
 }
@@ -151,12 +139,16 @@ fn agree_on_no_tests(code: i32, evidence: &Evidence, observed: &Observed) -> boo
         && is_idle(observed.console.tally.counts)
 }
 
+fn unproven(message: String) -> Verdict {
+    Verdict::new(State::QueryFailed, Reason::NoEvidence.name(), message)
+}
+
 fn no_test_ran(counts: Counts) -> Verdict {
     let message = match counts.skipped {
         0 => "no test ran: nothing was collected".to_owned(),
         skipped => format!("no test ran: {skipped} skipped"),
     };
-    Verdict::red(State::ConfirmedEmpty, Reason::NoTests, message)
+    no_tests(message)
 }
 
 #[cfg(test)]

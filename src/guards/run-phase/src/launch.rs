@@ -1,52 +1,68 @@
-//! What every process of a phase is started with: its environment, its leases and its log.
+//! A phase that holds its lease and may start processes.
 
 use std::env;
-use std::fs::File;
+use std::ffi::OsString;
 use std::path::Path;
-use std::sync::Arc;
+use std::time::{Duration, Instant};
 
-use ci_guards_core::files;
 use ci_guards_machine::lease::{self, Lease};
 use ci_guards_process::Program;
+use ci_guards_step::Step;
 
-use crate::args::Phase;
-use crate::logs::Logs;
-use crate::settings::Gpus;
-use crate::verdict::Verdict;
+use crate::invocation::Invocation;
+use crate::paths::resolved;
+use crate::plan::{Gpus, Run};
 
 pub(crate) struct Launch<'a> {
-    pub(crate) phase: &'a Phase,
+    pub(crate) name: &'a str,
+    pub(crate) folder: &'a Path,
+    pub(crate) run: &'a Run,
+    pub(crate) deadline: Deadline,
     pub(crate) leases: &'a [Lease],
-    pub(crate) logs: &'a Logs,
+    pub(crate) step: &'a Step,
+}
+
+/// When `--deadline` runs out.
+#[derive(Clone, Copy)]
+pub(crate) struct Deadline(pub(crate) Option<Instant>);
+
+impl Deadline {
+    pub(crate) fn left(self) -> Option<Duration> {
+        self.0.map(|deadline| deadline.saturating_duration_since(Instant::now()))
+    }
+
+    pub(crate) fn cap(self, limit: Duration) -> Duration {
+        self.left().map_or(limit, |left| left.min(limit))
+    }
 }
 
 impl Launch<'_> {
-    /// `phase` may have one item's values filled in.
-    pub(crate) fn prepare(&self, mut program: Program, phase: &Phase) -> Program {
-        let settings = &phase.settings;
-        if env::var_os("PWD").is_some_and(|pwd| !is_same_folder(pwd.as_ref(), &phase.folder)) {
-            program = program.env("PWD", &phase.folder);
+    /// The phase's command, or an item's.
+    pub(crate) fn program(&self, invocation: &Invocation) -> Program {
+        self.set_up(Program::new(&invocation.words[0]).args(&invocation.words[1..]), invocation)
+    }
+
+    /// Gives another program the environment and the leases of the phase's command.
+    pub(crate) fn prepare(&self, program: Program) -> Program {
+        self.set_up(program, &self.run.invocation)
+    }
+
+    fn set_up(&self, mut program: Program, invocation: &Invocation) -> Program {
+        let is_elsewhere =
+            |pwd: OsString| pwd != self.folder && resolved(pwd.as_ref()) != resolved(self.folder);
+        if env::var_os("PWD").is_some_and(is_elsewhere) {
+            program = program.env("PWD", self.folder);
         }
         // Python holds its output back from a pipe, which would look like a hang.
-        if settings.idle_timeout.is_some() && env::var_os("PYTHONUNBUFFERED").is_none() {
+        if self.run.limits.process.idle_timeout.is_some()
+            && env::var_os("PYTHONUNBUFFERED").is_none()
+        {
             program = program.env("PYTHONUNBUFFERED", "1");
         }
         let hiding =
-            ci_guards_gpu::HIDE_ALL.into_iter().filter(|_| settings.gpus == Some(Gpus::Hidden));
-        let own = settings.env.iter().map(|(name, value)| (name.as_str(), value.as_str()));
+            ci_guards_gpu::HIDE_ALL.into_iter().filter(|_| self.run.gpus == Some(Gpus::Hidden));
+        let own = invocation.env.iter().map(|(name, value)| (name.as_str(), value.as_str()));
         let program = lease::cover(program, self.leases);
         own.chain(hiding).fold(program, |program, (name, value)| program.env(name, value))
     }
-
-    pub(crate) fn open_log(&self, phase: &Phase) -> Result<Option<Arc<File>>, Verdict> {
-        let Some(path) = phase.settings.log.as_ref().map(|log| phase.folder.join(log)) else {
-            return Ok(None);
-        };
-        self.logs.open(&path).map(Some).map_err(|error| Verdict::unusable("the log", &path, &error))
-    }
-}
-
-/// A folder that cannot be resolved counts as another, which only sets `PWD` anew.
-fn is_same_folder(a: &Path, b: &Path) -> bool {
-    a == b || matches!((files::real_path(a), files::real_path(b)), (Ok(a), Ok(b)) if a == b)
 }

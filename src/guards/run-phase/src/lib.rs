@@ -1,5 +1,7 @@
 //! Wraps a test command: green only with proof that tests ran, and red with the reason.
 
+#![allow(clippy::result_large_err, reason = "an early verdict is returned once for each process")]
+
 mod args;
 mod attempt;
 mod evidence;
@@ -7,14 +9,20 @@ mod evidence;
 pub mod fuzz;
 mod glob;
 mod gpus;
+mod invocation;
 mod item;
 mod judge;
 mod launch;
+mod lease;
 mod logs;
 mod memory;
+mod observed;
 mod outcome;
+mod paths;
+mod patterns;
 mod phase;
 mod placeholder;
+mod plan;
 mod pool;
 mod process;
 mod report;
@@ -31,11 +39,12 @@ use ci_guards_step::{Report, Step};
 
 /// Runs the selected phases in order, and reports their combined result.
 pub fn run(args: Args, step: &Step) -> Report {
-    let phases = match args.phases() {
-        Ok(phases) => phases,
-        Err(problem) => return Report::usage(problem),
+    let (phases, roles) = match args.phases() {
+        Ok(selected) => selected,
+        Err(halt) => return Report::halted(&halt, "no phase was started"),
     };
-    let (mut session, mut outcomes) = (phase::Session::new(step), Vec::new());
+    let mut session = phase::Session { step, logs: logs::Logs::new(roles), leases: Vec::new() };
+    let mut outcomes = Vec::new();
     for (number, phase) in (1..).zip(&phases) {
         if phases.len() > 1 {
             step.say(&format!("run-phase: phase {number} of {}: {}", phases.len(), phase.name));

@@ -2,14 +2,14 @@
 
 use std::time::Duration;
 
-use ci_guards_core::{State, text};
+use ci_guards_core::{State, Verdict, text};
 use ci_guards_diagnose::Reason;
 use ci_guards_process::supervise::Exit;
 
-use crate::attempt::Meters;
 use crate::evidence::{Counts, Tally};
-use crate::settings::Settings;
-use crate::verdict::{Verdict, in_words, worst};
+use crate::memory::Meters;
+use crate::plan::Quota;
+use crate::verdict::{failed, in_words, no_tests, passed, red, worst};
 
 /// One process, after its last attempt.
 #[derive(Debug)]
@@ -72,16 +72,8 @@ impl ProcessOutcome {
         let counts =
             self.tally.as_ref().map(|tally| tally.counts).filter(|counts| counts.skipped > 0);
         if let (State::ConfirmedEmpty, Some(counts)) = (self.verdict.state, counts) {
-            self.verdict = Verdict::worded(State::Ok, "tests-skipped", in_words(counts));
+            self.verdict = Verdict::new(State::Ok, "tests-skipped", in_words(counts));
         }
-    }
-}
-
-pub(crate) fn code_and_signal(exit: Option<Exit>) -> (Option<i32>, Option<i32>) {
-    match exit {
-        Some(Exit::Code(code)) => (Some(code), None),
-        Some(Exit::Signal(signal)) => (None, Some(signal)),
-        None => (None, None),
     }
 }
 
@@ -95,68 +87,62 @@ pub(crate) fn total<'a>(processes: impl IntoIterator<Item = &'a ProcessOutcome>)
 }
 
 /// As [`of_phase`], but any item that did not run fails the phase.
-pub(crate) fn of_ran(ran: &Ran, settings: &Settings) -> Verdict {
-    let Some(stop) = &ran.stop else { return of_phase(&ran.processes, settings) };
-    let own = (!ran.processes.is_empty()).then(|| of_phase(&ran.processes, &Settings::default()));
+pub(crate) fn of_ran(ran: &Ran, quota: Quota) -> Verdict {
+    let Some(stop) = &ran.stop else { return of_phase(&ran.processes, quota) };
+    let own = (!ran.processes.is_empty()).then(|| of_phase(&ran.processes, Quota::default()));
     let unfinished =
         format!("{} did not run: {}", text::count(ran.not_run.len(), "item"), stop.message);
-    match own.filter(|own| own.rank() >= stop.rank()) {
+    match own.filter(|own| own.state.rank() >= stop.state.rank()) {
         Some(own) => Verdict { message: format!("{}; {unfinished}", own.message), ..own },
         None => Verdict { message: unfinished, ..stop.clone() },
     }
 }
 
-pub(crate) fn of_phase(processes: &[ProcessOutcome], settings: &Settings) -> Verdict {
+pub(crate) fn of_phase(processes: &[ProcessOutcome], quota: Quota) -> Verdict {
     let counts = total(processes).map(|tally| tally.counts);
-    let verdict = match worst(processes, |process| process.verdict.rank()) {
+    let verdict = match worst(processes, |process| process.verdict.state.rank()) {
         Some(ProcessOutcome { item: Some(item), verdict, .. }) if verdict.state != State::Ok => {
-            let red = processes.iter().filter(|process| process.verdict.state != State::Ok).count();
-            let message =
-                format!("{red} of {} did not pass. {item}: {}", processes.len(), verdict.message);
+            let unpassed =
+                processes.iter().filter(|process| process.verdict.state != State::Ok).count();
+            let message = format!(
+                "{unpassed} of {} did not pass. {item}: {}",
+                processes.len(),
+                verdict.message
+            );
             // `--empty-ok` must not forgive one file's tests going missing.
             let state =
                 if verdict.state == State::ConfirmedEmpty { State::Failed } else { verdict.state };
             Verdict { state, message, ..verdict.clone() }
         }
         Some(ProcessOutcome { item: Some(_), .. }) => match counts {
-            Some(counts @ Counts { passed: 0, .. }) if settings.leaves_limits_to_merge() => {
-                Verdict::worded(
-                    State::Ok,
-                    "tests-skipped",
-                    format!("{}; the merge decides", in_words(counts)),
-                )
+            Some(counts @ Counts { passed: 0, .. }) if quota.is_left_to_merge => {
+                let message = format!("{}; the merge decides", in_words(counts));
+                Verdict::new(State::Ok, "tests-skipped", message)
             }
-            Some(Counts { passed: 0, skipped, .. }) => Verdict::red(
-                State::ConfirmedEmpty,
-                Reason::NoTests,
-                format!("no test ran: {skipped} skipped"),
-            ),
-            counts => Verdict::passed(counts),
+            Some(Counts { passed: 0, skipped, .. }) => {
+                no_tests(format!("no test ran: {skipped} skipped"))
+            }
+            counts => passed(counts),
         },
         Some(only) => only.verdict.clone(),
-        None => Verdict::red(State::QueryFailed, Reason::NoEvidence, "no process was started"),
+        None => red(State::QueryFailed, Reason::NoEvidence, "no process was started"),
     };
-    within_limits(verdict, counts.unwrap_or_default(), settings)
+    within_quota(verdict, counts.unwrap_or_default(), quota)
 }
 
-pub(crate) fn within_limits(verdict: Verdict, counts: Counts, settings: &Settings) -> Verdict {
-    if settings.leaves_limits_to_merge() {
+pub(crate) fn within_quota(verdict: Verdict, counts: Counts, quota: Quota) -> Verdict {
+    if quota.is_left_to_merge {
         return verdict;
     }
-    let too_few = settings
-        .min_passed
-        .filter(|least| counts.passed < *least)
-        .map(|least| format!("--min-passed is {least}"));
-    let too_many = settings
-        .max_skipped
-        .filter(|most| counts.skipped > *most)
-        .map(|most| format!("--max-skipped is {most}"));
-    match too_few.or(too_many) {
-        Some(limit) if matches!(verdict.state, State::Ok | State::ConfirmedEmpty) => Verdict::red(
-            State::Failed,
-            Reason::TooFewTests,
-            format!("{}, and {limit}", in_words(counts)),
-        ),
+    let too_few = quota.min_passed.filter(|least| counts.passed < *least);
+    let too_many = quota.max_skipped.filter(|most| counts.skipped > *most);
+    let broken = too_few
+        .map(|least| ("--min-passed", least))
+        .or(too_many.map(|most| ("--max-skipped", most)));
+    match broken {
+        Some((flag, limit)) if verdict.state.reassures() => {
+            failed(Reason::TooFewTests, format!("{}, and {flag} is {limit}", in_words(counts)))
+        }
         _ => verdict,
     }
 }
@@ -169,11 +155,11 @@ pub(crate) fn of_run(phases: &[PhaseOutcome]) -> Option<(&PhaseOutcome, Verdict)
         |phase: &PhaseOutcome| phase.empty_ok && phase.verdict.state == State::ConfirmedEmpty;
     let deciding = worst(phases, |phase| match phase.verdict.state {
         _ if is_forgiven(phase) => 0,
-        _ => 1 + phase.verdict.rank(),
+        _ => 1 + phase.verdict.state.rank(),
     })?;
     let mut verdict = deciding.verdict.clone();
     if verdict.state == State::Ok && phases.len() > 1 {
-        verdict = Verdict::passed(
+        verdict = passed(
             total(phases.iter().flat_map(|phase| &phase.ran.processes)).map(|tally| tally.counts),
         );
         verdict.message = format!("{}: {}", text::count(phases.len(), "phase"), verdict.message);
@@ -205,7 +191,7 @@ mod tests {
         ProcessOutcome {
             item: item.map(str::to_owned),
             tally,
-            ..ProcessOutcome::new(Verdict::worded(state, "", ""))
+            ..ProcessOutcome::new(Verdict::new(state, "", ""))
         }
     }
 
@@ -227,31 +213,27 @@ mod tests {
             let item = (states.len() > 1).then_some("a file");
             let processes: Vec<_> = states.iter().map(|state| process(*state, item)).collect();
             let verdict =
-                of_phase(&processes, &Settings { min_passed, max_skipped, ..Settings::default() });
+                of_phase(&processes, Quota { min_passed, max_skipped, is_left_to_merge: false });
             assert_eq!(verdict.state.exit_code(false), expected, "{states:?}");
         }
         let files = [State::Ok, EMPTY, State::Ok].map(|state| process(state, Some("a")));
-        assert_eq!(of_phase(&files, &Settings::default()).message, "1 of 3 did not pass. a: ");
-        assert_eq!(of_phase(&files[..1], &Settings::default()).message, "1 passed, 1 skipped");
+        assert_eq!(of_phase(&files, Quota::default()).message, "1 of 3 did not pass. a: ");
+        assert_eq!(of_phase(&files[..1], Quota::default()).message, "1 passed, 1 skipped");
     }
 
     #[test]
     fn items_may_skip_but_the_phase_needs_a_pass() {
-        let verdict = |states: &[State], settings| {
+        let verdict = |states: &[State], quota| {
             let mut processes: Vec<_> =
                 states.iter().map(|state| process(*state, Some("a"))).collect();
             processes.iter_mut().for_each(ProcessOutcome::allow_skipping);
-            of_phase(&processes, &settings).state.exit_code(false)
+            of_phase(&processes, quota).state.exit_code(false)
         };
         let plain = [&[EMPTY, State::Ok][..], &[EMPTY, EMPTY], &[EMPTY, State::Failed]];
-        assert_eq!(plain.map(|states| verdict(states, Settings::default())), [0, 3, 1]);
-        let shard = Settings {
-            shard: Some("1/2".parse().unwrap()),
-            min_passed: Some(9),
-            ..Settings::default()
-        };
-        assert_eq!(verdict(&[EMPTY], shard.clone()), 1);
-        assert_eq!(verdict(&[EMPTY], Settings { record: Some("r".into()), ..shard }), 0);
+        assert_eq!(plain.map(|states| verdict(states, Quota::default())), [0, 3, 1]);
+        let shard = Quota { min_passed: Some(9), ..Quota::default() };
+        assert_eq!(verdict(&[EMPTY], shard), 1);
+        assert_eq!(verdict(&[EMPTY], Quota { is_left_to_merge: true, ..shard }), 0);
 
         let mut collected_nothing =
             ProcessOutcome { tally: Some(Tally::default()), ..process(EMPTY, None) };
@@ -269,10 +251,10 @@ mod tests {
         ];
         for (states, reason) in table {
             let processes = states.iter().map(|state| process(*state, Some("a"))).collect();
-            let stop = Some(Verdict::worded(State::Failed, "stop", "why"));
+            let stop = Some(Verdict::new(State::Failed, "stop", "why"));
             let verdict = of_ran(
                 &Ran { processes, not_run: vec!["b".into()], stop, slots: 1 },
-                &Settings::default(),
+                Quota::default(),
             );
             assert!(
                 verdict.reason == reason && verdict.message.ends_with("1 item did not run: why"),
@@ -298,14 +280,14 @@ mod tests {
         for (phases, expected, speaker) in table {
             let outcome = |(number, &(state, empty_ok)): (usize, &(State, bool))| PhaseOutcome {
                 name: number.to_string(),
-                verdict: Verdict::worded(state, "", ""),
+                verdict: Verdict::new(state, "", ""),
                 ran: Ran {
                     processes: Vec::from_iter(
                         (state != State::Usage).then(|| process(state, None)),
                     ),
                     ..Ran::default()
                 },
-                meters: Meters::of_slot(Default::default()),
+                meters: Meters::new(None),
                 empty_ok,
                 took: Duration::ZERO,
             };

@@ -1,196 +1,166 @@
-//! Runs a phase: its record, lease and GPU check, and then its processes.
+//! Carries out a phase's plan.
 
 use std::env;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use ci_guards_core::{QueryError, State, duration};
+use ci_guards_core::{State, Verdict};
 use ci_guards_diagnose::Reason;
-use ci_guards_machine::lease::{self, Lease, Turn};
-use ci_guards_process::Program;
+use ci_guards_gpu::Device;
+use ci_guards_machine::lease::Lease;
 use ci_guards_step::Step;
 
-use crate::args::Phase;
-use crate::attempt::Meters;
-use crate::evidence::Counts;
-use crate::launch::Launch;
+use crate::attempt::Station;
+use crate::launch::{Deadline, Launch};
 use crate::logs::Logs;
+use crate::memory::Meters;
 use crate::outcome::{self, PhaseOutcome, Ran};
-use crate::process::{self, Process};
+use crate::plan::{Each, Phase, Plan, Run};
 use crate::shard::merge;
 use crate::shard::record::{Record, Share};
 use crate::shard::timings::Timings;
 use crate::split::Shard;
-use crate::verdict::Verdict;
-use crate::{gpus, pool, scope};
-
-const LEASE_TIMEOUT: Duration = Duration::from_secs(3600);
+use crate::verdict::unusable;
+use crate::{gpus, lease, pool, process, scope};
 
 /// What the phases of one run share.
 pub(crate) struct Session<'a> {
-    step: &'a Step,
-    logs: Logs,
-    leases: Vec<Lease>,
+    pub(crate) step: &'a Step,
+    pub(crate) logs: Logs,
+    pub(crate) leases: Vec<Lease>,
 }
 
-/// What is known about a phase so far.
-struct Progress {
+/// The state of the phase that is running.
+struct Running<'a> {
+    phase: &'a Phase,
+    step: &'a Step,
+    logs: &'a mut Logs,
+    leases: &'a mut Vec<Lease>,
+    started: Instant,
+    empty_ok: bool,
     meters: Meters,
     ran: Ran,
     share: Option<Share>,
 }
 
-impl<'a> Session<'a> {
-    pub(crate) fn new(step: &'a Step) -> Self {
-        Self { step, logs: Logs::default(), leases: Vec::new() }
-    }
-
+impl Session<'_> {
     pub(crate) fn run(&mut self, phase: &Phase) -> PhaseOutcome {
-        let (started, settings, kept) = (Instant::now(), &phase.settings, self.leases.len());
-        let phase =
-            &Phase { deadline: settings.deadline.map(|limit| started + limit.0), ..phase.clone() };
-        let mut progress =
-            Progress { meters: Meters::of_phase(settings), ran: Ran::default(), share: None };
-        let (Ok(verdict) | Err(verdict)) = self.run_recorded(phase, &mut progress);
-        if !settings.keep_lease {
-            self.leases.truncate(kept);
+        let (step, run, held_before) = (self.step, phase.plan.run(), self.leases.len());
+        let mut running = Running {
+            phase,
+            step,
+            logs: &mut self.logs,
+            leases: &mut self.leases,
+            started: Instant::now(),
+            empty_ok: phase.empty_ok || step.empty_ok(),
+            meters: Meters::new(run.and_then(|run| run.gpus)),
+            ran: Ran::default(),
+            share: None,
+        };
+        let (Ok(verdict) | Err(verdict)) = running.carry_out();
+        let Running { started, empty_ok, meters, ran, .. } = running;
+        if !run.and_then(|run| run.lease.as_ref()).is_some_and(|lease| lease.is_kept) {
+            self.leases.truncate(held_before);
         }
-        let Progress { meters, ran, .. } = progress;
-        meters.note_failures(self.step);
-        let is_whole = settings.shard.is_none()
-            && ran.not_run.is_empty()
-            && !ran.processes.is_empty()
-            && !verdict.is_interrupted()
-            && (settings.merge.is_empty() || verdict.state != State::QueryFailed);
-        if let Some(path) = settings.timings.as_ref().filter(|_| is_whole) {
-            Timings::update(path, &ran.processes, self.step);
+        meters.note_failures(step);
+        let timings = match &phase.plan {
+            Plan::Merge { timings, .. } if verdict.state != State::QueryFailed => timings.as_ref(),
+            Plan::Each(_, each) if each.shard.is_none() => each.timings.as_ref(),
+            _ => None,
+        };
+        let is_whole =
+            ran.not_run.is_empty() && !ran.processes.is_empty() && !verdict.is_interrupted();
+        if let Some(path) = timings.filter(|_| is_whole) {
+            Timings::update(path, &ran.processes, step);
         }
-        let empty_ok = self.forgives_empty(phase);
-        PhaseOutcome {
-            name: phase.name.clone(),
-            verdict,
-            ran,
-            meters,
-            empty_ok,
-            took: started.elapsed(),
-        }
+        let (name, took) = (phase.name.clone(), started.elapsed());
+        PhaseOutcome { name, verdict, ran, meters, empty_ok, took }
+    }
+}
+
+impl Running<'_> {
+    /// An error is the verdict of a phase that ended early.
+    fn carry_out(&mut self) -> Result<Verdict, Verdict> {
+        let (phase, step) = (self.phase, self.step);
+        env::set_current_dir(&phase.folder)
+            .map_err(|error| unusable("the working folder", &phase.folder, &error))?;
+        let process = match &phase.plan {
+            Plan::Merge { records, .. } => {
+                return merge::run(records, phase.quota, &mut self.ran, step);
+            }
+            Plan::Each(run, each) => return self.run_recorded(run, each),
+            Plan::Reports { junit, ranks } => {
+                process::judge_reports(&phase.name, junit, *ranks, step)
+            }
+            Plan::One(run) => {
+                self.logs.protect([]);
+                let log = self.logs.open(run.invocation.log.as_deref())?;
+                let (launch, _) = launch(phase, run, self.started, self.leases, step)?;
+                let mut station = Station::new(&launch, &mut self.meters);
+                let program = || launch.program(&run.invocation);
+                let junit = &run.invocation.junit;
+                process::run(&mut station, &run.retry, &phase.name, &program, junit, log.as_deref())
+            }
+        };
+        self.ran.processes.push(process);
+        Ok(outcome::of_ran(&self.ran, phase.quota))
     }
 
-    fn run_recorded(&mut self, phase: &Phase, progress: &mut Progress) -> Result<Verdict, Verdict> {
-        let settings = &phase.settings;
-        env::set_current_dir(&phase.folder)
-            .map_err(|error| Verdict::unusable("the working folder", &phase.folder, &error))?;
-        if !settings.merge.is_empty() {
-            return merge::run(settings, &mut progress.ran, self.step);
-        }
-        let unrecorded = |error: QueryError| {
-            Verdict::worded(
-                State::QueryFailed,
-                "result-not-delivered",
-                format!("the record {}", error.in_full()),
-            )
+    fn run_recorded(&mut self, run: &Run, each: &Each) -> Result<Verdict, Verdict> {
+        let (quota, shard) = (self.phase.quota, each.shard.unwrap_or(Shard::WHOLE));
+        let begin = |wanted| Record::begin(wanted, shard, quota);
+        let record = each.record.as_ref().map(begin).transpose()?;
+        let verdict = match self.run_items(run, each) {
+            Ok(verdict) => verdict,
+            Err(verdict) => outcome::within_quota(verdict, Default::default(), quota),
         };
-        let name = phase.is_from_file.then(|| phase.name.clone());
-        let record = Record::unfinished(
-            name,
-            settings.shard.unwrap_or(Shard::WHOLE),
-            [settings.min_passed, settings.max_skipped],
-        );
-        settings.record.iter().try_for_each(|path| record.write(path)).map_err(unrecorded)?;
-
-        let verdict = match self.run_processes(phase, progress) {
-            Ok(()) => outcome::of_ran(&progress.ran, settings),
-            Err(verdict) if verdict.state == State::Ok => verdict,
-            Err(verdict) => outcome::within_limits(verdict, Counts::default(), settings),
-        };
-        let Some(path) = &settings.record else { return Ok(verdict) };
-        match record.finished(progress.share.take(), &verdict, &progress.ran.processes).write(path)
-        {
-            Err(error) if !verdict.is_interrupted() => Err(unrecorded(error)),
+        let Some((record, wanted)) = record.zip(each.record.as_ref()) else { return Ok(verdict) };
+        match record.finish(&wanted.path, self.share.take(), &verdict, &self.ran.processes) {
+            Err(unwritten) if !verdict.is_interrupted() => Err(unwritten),
             _ => Ok(verdict),
         }
     }
 
-    /// An error is the verdict of a phase that started no process.
-    fn run_processes(&mut self, phase: &Phase, progress: &mut Progress) -> Result<(), Verdict> {
-        let (settings, step) = (&phase.settings, self.step);
-        if settings.report_only {
-            progress.ran.processes.push(process::judge_reports(phase, step));
-            return Ok(());
+    /// An error is the verdict of a phase that started no item.
+    fn run_items(&mut self, run: &Run, each: &Each) -> Result<Verdict, Verdict> {
+        let (launch, devices) = launch(self.phase, run, self.started, self.leases, self.step)?;
+        let all = scope::list(&each.listing, &launch)?;
+        if run.invocation.log.is_some() {
+            self.logs.protect(all.iter().map(|item| item.text.as_ref()));
         }
-        let log = match settings.has_log_for_each_item() {
-            true => None,
-            false => Launch { phase, leases: &[], logs: &self.logs }.open_log(phase)?,
-        };
-        self.take_lease(phase)?;
-        let devices = gpus::required(settings, step)?;
-        let launch = Launch { phase, leases: &self.leases, logs: &self.logs };
-        if !settings.is_split() {
-            let program = || {
-                launch
-                    .prepare(Program::new(&settings.command[0]).args(&settings.command[1..]), phase)
-            };
-            let process = Process { phase, log: log.as_deref(), step };
-            progress.ran.processes.push(process.run(&program, None, &mut progress.meters));
-            return Ok(());
+        // A log that cannot be used stops the phase before any item.
+        self.logs.open(run.invocation.shared_log())?;
+        let (items, share) = scope::share(&all, each, launch.name, self.step);
+        self.share = Some(share);
+        if !items.is_empty() {
+            let meters = &mut self.meters;
+            self.ran = pool::run(&launch, &each.schedule, &items, devices, self.logs, meters);
+            return Ok(outcome::of_ran(&self.ran, self.phase.quota));
         }
-        let (items, share) = scope::of(&launch, step)?;
-        let list_length = progress.share.insert(share).list_length;
-        if items.is_empty() {
-            return Err(self.empty_shard(phase, list_length));
-        }
-        progress.ran = pool::run(&launch, &items, devices, &mut progress.meters, step);
-        Ok(())
-    }
-
-    fn empty_shard(&self, phase: &Phase, list_length: usize) -> Verdict {
-        let message = format!("this shard got none of the {list_length} items");
-        if phase.settings.record.is_some() {
-            return Verdict::worded(
-                State::Ok,
-                "empty-shard",
-                format!("{message}; the merge decides"),
-            );
+        let message = format!("this shard got none of the {} items", all.len());
+        if each.record.is_some() {
+            let message = format!("{message}; the merge decides");
+            return Ok(Verdict::new(State::Ok, "empty-shard", message));
         }
         // `--empty-ok` is for an empty list, and this one is not.
-        let state = if self.forgives_empty(phase) { State::Failed } else { State::ConfirmedEmpty };
-        Verdict::red(state, Reason::NoTests, message)
-            .advise("use fewer shards, or give each --record and let --merge decide")
+        let state = if self.empty_ok { State::Failed } else { State::ConfirmedEmpty };
+        Err(Verdict::new(state, Reason::NoTests.name(), message)
+            .advise("use fewer shards, or give each --record and let --merge decide"))
     }
+}
 
-    fn forgives_empty(&self, phase: &Phase) -> bool {
-        phase.settings.empty_ok || self.step.empty_ok()
+/// Takes the phase's lease, and then finds the GPUs that it needs.
+fn launch<'a>(
+    phase: &'a Phase,
+    run: &'a Run,
+    started: Instant,
+    leases: &'a mut Vec<Lease>,
+    step: &'a Step,
+) -> Result<(Launch<'a>, Vec<Device>), Verdict> {
+    let deadline = Deadline(run.limits.phase.map(|limit| started + limit));
+    if let Some(wanted) = &run.lease {
+        leases.push(lease::take(wanted, &phase.name, deadline, leases, step)?);
     }
-
-    fn take_lease(&mut self, phase: &Phase) -> Result<(), Verdict> {
-        let (settings, step) = (&phase.settings, self.step);
-        let Some(path) = &settings.lease else { return Ok(()) };
-        let timeout = phase.within_deadline(settings.lease_timeout.unwrap_or(LEASE_TIMEOUT));
-        let turn = lease::take(path, &phase.name, timeout, &self.leases, step).map_err(|halt| {
-            Verdict::halted(&halt, Reason::Infrastructure, "nothing was started")
-                .advise("put the lease on a local disk, in a folder that exists and that every runner can read")
-        })?;
-        let mut lease = match turn {
-            Turn::Ours(lease) => lease,
-            Turn::StillHeld { by } => {
-                let message = format!(
-                    "after {}, the lease {} is still held by {by}",
-                    duration::display(timeout),
-                    path.display()
-                );
-                return Err(Verdict::red(State::Failed, Reason::Timeout, message)
-                    .advise("check the job that holds the lease, or raise --lease-timeout"));
-            }
-        };
-        if settings.keep_lease {
-            match lease.keep_for_job() {
-                Ok(true) => {}
-                Ok(false) => step
-                    .say("this is not a CI job, so the lease is kept only until run-phase exits"),
-                Err(error) => step
-                    .warn(&format!("later steps will have to wait for the lease again: {error}")),
-            }
-        }
-        self.leases.push(lease);
-        Ok(())
-    }
+    let launch = Launch { name: &phase.name, folder: &phase.folder, run, deadline, leases, step };
+    let devices = gpus::required(&launch)?;
+    Ok((launch, devices))
 }

@@ -1,113 +1,63 @@
-//! A result with its message, and how the results of several parts combine.
+//! The verdicts that several parts of run-phase give.
 
 use std::io;
 use std::path::Path;
 
-use ci_guards_core::{Halt, State};
+use ci_guards_core::{Halt, State, Verdict};
 use ci_guards_diagnose::{Cause, Reason};
 
 use crate::evidence::Counts;
 
-#[derive(Debug, Clone)]
-pub(crate) struct Verdict {
-    pub(crate) state: State,
-    /// A [`Reason`]'s name, an inner guard's reason, or how it passed.
-    pub(crate) reason: String,
-    pub(crate) cause: Option<Cause>,
-    pub(crate) message: String,
-    /// Quoted output of another program, with a title.
-    pub(crate) quotes: Vec<(&'static str, String)>,
-    pub(crate) advice: Vec<&'static str>,
+/// A verdict with its reason's advice.
+pub(crate) fn red(state: State, reason: Reason, message: impl Into<String>) -> Verdict {
+    let verdict = Verdict::new(state, reason.name(), message);
+    reason.advice().iter().copied().fold(verdict, Verdict::advise)
 }
 
-impl Verdict {
-    pub(crate) fn worded(state: State, reason: &str, message: impl Into<String>) -> Self {
-        Self {
-            state,
-            reason: reason.to_owned(),
-            cause: None,
-            message: message.into(),
-            quotes: Vec::new(),
-            advice: Vec::new(),
-        }
-    }
+pub(crate) fn failed(reason: Reason, message: impl Into<String>) -> Verdict {
+    red(State::Failed, reason, message)
+}
 
-    pub(crate) fn red(state: State, reason: Reason, message: impl Into<String>) -> Self {
-        Self { advice: reason.advice().into(), ..Self::worded(state, reason.name(), message) }
-    }
+pub(crate) fn no_tests(message: impl Into<String>) -> Verdict {
+    red(State::ConfirmedEmpty, Reason::NoTests, message)
+}
 
-    /// `counts` is `None` for a command that is no test run.
-    pub(crate) fn passed(counts: Option<Counts>) -> Self {
-        match counts {
-            Some(counts) => Self::worded(State::Ok, "tests-passed", in_words(counts)),
-            None => Self::worded(State::Ok, "command-passed", "the command exited 0"),
-        }
+/// `counts` is `None` for a command that is no test run.
+pub(crate) fn passed(counts: Option<Counts>) -> Verdict {
+    match counts {
+        Some(counts) => Verdict::new(State::Ok, "tests-passed", in_words(counts)),
+        None => Verdict::new(State::Ok, "command-passed", "the command exited 0"),
     }
+}
 
-    /// The verdict when a query failed that had to succeed before the start.
-    pub(crate) fn halted(halt: &Halt, reason: Reason, unknown: &str) -> Self {
-        let message = format!("{unknown}: {halt}");
-        match halt {
-            Halt::Usage(problem) => Self::worded(State::Usage, "usage", problem),
-            Halt::Signal(signal) => {
-                Self::red(State::Interrupted(*signal), Reason::Cancelled, message)
-            }
-            Halt::Query(error) => {
-                Self::red(State::QueryFailed, reason, message).quote("error output", &error.said)
-            }
-        }
+/// As [`Verdict::halted`], with `reason` and `advice` for a query that failed.
+pub(crate) fn halted(halt: &Halt, reason: Reason, unknown: &str, advice: &str) -> Verdict {
+    let verdict = Verdict::halted(halt, unknown);
+    match halt {
+        Halt::Query(_) => Verdict { reason: reason.name().to_owned(), ..verdict }.advise(advice),
+        Halt::Signal(_) => red(verdict.state, Reason::Cancelled, verdict.message),
+        Halt::Usage(_) => verdict,
     }
+}
 
-    /// A path in the settings that cannot be used.
-    pub(crate) fn unusable(what: &str, path: &Path, error: &io::Error) -> Self {
-        Self::worded(
-            State::Usage,
-            "usage",
-            format!("{what} {} cannot be used: {error}", path.display()),
-        )
-    }
+/// A path in the settings that cannot be used.
+pub(crate) fn unusable(what: &str, path: &Path, error: &io::Error) -> Verdict {
+    Verdict::usage(format!("{what} {} cannot be used: {error}", path.display()))
+}
 
-    pub(crate) fn undelivered(error: &str) -> Self {
-        let message = format!("could not forward the command's output: {error}");
-        Self::worded(State::QueryFailed, "result-not-delivered", message)
-    }
+pub(crate) fn undelivered(error: &str) -> Verdict {
+    let message = format!("could not forward the command's output: {error}");
+    Verdict::new(State::QueryFailed, "result-not-delivered", message)
+}
 
-    pub(crate) fn quote(mut self, title: &'static str, words: &str) -> Self {
-        self.quotes.push((title, words.to_owned()));
-        self
+/// Sets the failure's family, whose advice precedes or replaces the reason's.
+pub(crate) fn caused_by(mut verdict: Verdict, cause: Cause) -> Verdict {
+    let is_same = |own: Reason| own != Reason::Infrastructure && own.name() == verdict.reason;
+    if cause.reason().is_some_and(is_same) || verdict.reason == Reason::CommandFailed.name() {
+        verdict.advice.clear();
     }
-
-    /// Replaces the reason's default advice.
-    pub(crate) fn advise(self, advice: &'static str) -> Self {
-        if self.is_interrupted() { self } else { Self { advice: vec![advice], ..self } }
-    }
-
-    /// Sets the failure family, whose advice precedes or replaces the reason's.
-    pub(crate) fn caused_by(mut self, cause: Cause) -> Self {
-        let is_same = cause
-            .reason()
-            .is_some_and(|own| own != Reason::Infrastructure && own.name() == self.reason);
-        if is_same || self.reason == Reason::CommandFailed.name() {
-            self.advice.clear();
-        }
-        self.advice.insert(0, cause.advice());
-        Self { cause: Some(cause), ..self }
-    }
-
-    pub(crate) fn is_interrupted(&self) -> bool {
-        matches!(self.state, State::Interrupted(_))
-    }
-
-    /// Where parts differ, the first one with the highest rank decides.
-    pub(crate) fn rank(&self) -> u8 {
-        match self.state {
-            State::Ok => 0,
-            State::ConfirmedEmpty => 1,
-            State::Failed | State::Usage => 2,
-            State::QueryFailed => 3,
-            State::Interrupted(_) => 4,
-        }
-    }
+    verdict.advice.insert(0, cause.advice().into());
+    Verdict { cause: Some(cause.name().to_owned()), ..verdict }
 }
 
 /// The first verdict with the highest rank.
@@ -131,16 +81,17 @@ pub(crate) fn in_words(counts: Counts) -> String {
 
 #[cfg(test)]
 mod tests {
-    use ci_guards_core::Signal;
+    use ci_guards_core::{Fault, QueryError, Signal};
 
     use super::*;
 
     #[test]
-    fn advice_replaces_the_reasons_own_except_after_a_cancel() {
-        let failed = Verdict::red(State::QueryFailed, Reason::NoEvidence, "");
-        assert!(!failed.advice.is_empty());
-        assert_eq!(failed.advise("this").advice, ["this"]);
-        let cancelled = Verdict::red(State::Interrupted(Signal::Terminate), Reason::Cancelled, "");
-        assert_ne!(cancelled.advise("this").advice, ["this"]);
+    fn a_cancel_keeps_its_own_reason_and_advice() {
+        let verdict = |halt: Halt| halted(&halt, Reason::NoEvidence, "", "this");
+        let failed = verdict(QueryError::new("", Fault::Io, "").into());
+        assert_eq!((&*failed.reason, failed.advice), ("no-evidence", vec!["this".into()]));
+        let cancelled = verdict(Signal::Terminate.into());
+        assert_eq!(cancelled.reason, "cancelled");
+        assert_eq!(cancelled.advice, [Reason::Cancelled.advice()[0].into()]);
     }
 }

@@ -10,7 +10,6 @@ mod prefix;
 mod ranking;
 mod reason;
 mod runners;
-mod signs;
 mod stream;
 mod table;
 #[cfg(test)]
@@ -20,7 +19,6 @@ pub use diagnosis::{Cause, Diagnosis, diagnose, diagnose_with_tests};
 pub use lines::{Lines, Needles};
 pub use prefix::Prefixed;
 pub use reason::Reason;
-pub use signs::{Sign, Signs};
 
 /// What is known about a run that did not pass.
 #[derive(Debug, Clone, Default)]

@@ -136,11 +136,12 @@ fn beside_other_items_only_the_killed_one_is_blamed_for_memory() {
 
 #[test]
 fn peak_memory_adds_up_the_processes() {
-    let holder = r#"python -c "import time; x = b'x' * (60 << 20); open('ready', 'a').write('.'); time.sleep(600)""#;
+    let holder = r#"python -c "import time; x = b'x' * (60 << 20); time.sleep(600)""#;
     let script = format!(
-        "{holder} & {holder} & until grep -qs '[.][.]' ready; do sleep 0.1; done; sleep 3; kill %1 %2"
+        "{holder} & {holder} & until grep -q 'memory 1[2-9][0-9] MiB' stderr; do sleep 0.05; done; kill %1 %2"
     );
-    let run = run_script(&["--no-tests"], &script);
+    let (sandbox, flags) = (Sandbox::default(), ["--no-tests", "--heartbeat=0.2", "--timeout=100"]);
+    let run = super::run_watched(&super::phase(&sandbox, &flags, &script));
     let peak = run.expect_exit(0).expect_text("█").json()["peak_rss_bytes"].as_u64().unwrap();
     assert!((120 << 20..200 << 20).contains(&peak), "{run}");
 }

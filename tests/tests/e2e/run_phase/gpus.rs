@@ -4,7 +4,7 @@ use ci_guards_tests::gpu_host::{GpuHost, Interface};
 use ci_guards_tests::{Run, Start, isolated};
 use serde_json::json;
 
-use super::{GUARD, run_script};
+use super::{GUARD, run_script, run_watched};
 
 fn with_both(test: impl Fn(&GpuHost)) {
     isolated(|| {
@@ -89,22 +89,32 @@ fn a_card_without_any_driver_is_not_no_gpu() {
 #[test]
 fn each_gpus_peak_is_reported_and_a_sick_driver_does_not_hold_up_the_phase() {
     with_both(|host| {
+        // `more N TEXT` waits for N further lines of the trace that have TEXT.
+        host.0.write(
+            "tools",
+            r#"seen() { grep -c "$1" stderr; }
+            more() { local goal=$(($(seen "$2") + $1)); until (($(seen "$2") >= goal)); do sleep 0.02; done; }
+            samples() { more 2 'and printed'; }
+            asked() { until (($(seen 'run: ') > 1)); do sleep 0.02; done; }
+            warned() { until (($(seen 'could not tell'))); do sleep 0.02; done; }"#,
+        );
         let run = |script: &str| {
-            host.guard(GUARD)
-                .args(["--json", "--verbose", "--no-tests", "--", "bash", "-c", script])
-                .run()
+            let mut guard = host.guard(GUARD);
+            guard.args(["--json", "--verbose", "--no-tests", "--timeout=100", "--", "bash", "-c"]);
+            run_watched(guard.arg(format!(". ./tools; {script}")))
         };
         host.describe("works\n700 -1\n-1 -1");
-        let result = run(r"sleep 2; printf 'works\n5 -1\n-1 -1\n' >new; mv new host; sleep 2")
+        let result = run(r"samples; printf 'works\n5 -1\n-1 -1\n' >new; mv new host; samples")
+            .expect_exit(0)
             .expect_text("700 MiB of 8.0 GiB")
             .json();
         let gpus = &result["phases"][0]["gpus"];
         assert_eq!(json!([gpus[0]["peak_bytes"], gpus[1]["peak_bytes"]]), json!([700 << 20, null]));
 
         host.describe("hangs");
-        run("sleep 1").expect_exit(0).expect_within(10).expect_no_text("left ");
+        run("asked").expect_exit(0).expect_within(10).expect_no_text("left ");
         host.describe("mismatch");
-        assert_eq!(run("sleep 2").expect_exit(0).json()["degraded"].as_array().unwrap().len(), 1);
+        assert_eq!(run("warned").expect_exit(0).json()["degraded"].as_array().unwrap().len(), 1);
     });
 }
 

@@ -5,6 +5,7 @@ mod diagnosis;
 mod each;
 mod gpus;
 mod lease;
+mod paths;
 mod phases;
 mod pool;
 mod pytest;
@@ -90,4 +91,13 @@ fn expect_on_both_pipes(command: &Command, code: i32) {
         .current_dir(command.get_current_dir().unwrap());
     apart.env_clear().envs(command.get_envs().map(|(name, value)| (name, value.unwrap())));
     apart.run().expect_exit(code);
+}
+
+/// Runs the guard with its stderr in the file `stderr`, where its command can wait for a line.
+fn run_watched(guard: &Command) -> Run {
+    let mut shell = Command::new("bash");
+    shell.args(["-c", r#""$@" 2>stderr; code=$?; cat stderr >&2; exit $code"#, "-"]);
+    shell.arg(guard.get_program()).args(guard.get_args());
+    shell.env_clear().envs(guard.get_envs().map(|(name, value)| (name, value.unwrap())));
+    shell.current_dir(guard.get_current_dir().unwrap()).run()
 }

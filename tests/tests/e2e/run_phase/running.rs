@@ -157,7 +157,8 @@ fn only_the_named_reasons_are_retried_and_attempts_never_overlap() {
     let flags = ["--retries=2", "--retry-on=hang,infrastructure"];
     let script = format!(
         "flock -n lock true || exit 9; mkdir tried 2>&- || {{ {PASS}; exit; }}
-         flock lock setsid sleep 600 & sleep 0.3; echo 'No space left on device'; exit 1"
+         flock lock setsid sh -c 'touch held; exec sleep 600' &
+         until [ -e held ]; do sleep 0.02; done; echo 'No space left on device'; exit 1"
     );
     let run = run_script(&flags, &script);
     assert_eq!(

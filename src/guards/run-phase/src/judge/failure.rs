@@ -1,18 +1,18 @@
 //! Why a process failed, from how it ended and from its log.
 
-use ci_guards_core::{State, duration};
-use ci_guards_diagnose::{Diagnosis, Facts, Reason, diagnose_with_tests};
+use ci_guards_core::{State, Verdict, duration};
+use ci_guards_diagnose::{Facts, Reason, diagnose_with_tests};
 use ci_guards_memory::Oom;
 use ci_guards_process::supervise::Stopped;
 
-use crate::attempt::Observed;
-use crate::evidence::{Evidence, Tally};
-use crate::verdict::{Verdict, in_words};
+use crate::evidence::Evidence;
+use crate::observed::{Observed, code_and_signal};
+use crate::verdict::{caused_by, in_words, red};
 
 pub(super) fn explain(observed: &Observed, evidence: Option<&Evidence>) -> Verdict {
     let tally = evidence.map(|evidence| &evidence.tally).filter(|tally| tally.counts.failed > 0);
     let stopped = observed.ended.stopped;
-    let (exit_code, signal) = crate::outcome::code_and_signal(observed.ended.exit);
+    let (exit_code, signal) = code_and_signal(observed.ended.exit);
     let mut facts = Facts {
         cancelled: matches!(stopped, Some(Stopped::Cancelled(_))),
         timed_out: matches!(stopped, Some(Stopped::Timeout(_))),
@@ -26,22 +26,23 @@ pub(super) fn explain(observed: &Observed, evidence: Option<&Evidence>) -> Verdi
     };
 
     // After a cancel or a kill for memory, the log's errors are only their effects.
-    let found =
-        (!facts.cancelled && !facts.oom_killed).then(|| diagnosis(observed, tally)).flatten();
+    let failures = tally.into_iter().flat_map(|tally| {
+        tally.failures.iter().map(|failure| failure.message.as_str()).chain([""])
+    });
+    let diagnose = || diagnose_with_tests(&observed.kept_output, failures);
+    let found = (!facts.cancelled && !facts.oom_killed).then(diagnose).flatten();
     let in_log = found.as_ref().and_then(|found| found.reason);
-    let pattern = observed
-        .matches
-        .sign()
-        .filter(|sign| in_log != Some(Reason::GpuOom) && in_log != Some(sign.reason));
-    facts.sign = pattern.map(|sign| sign.reason).or(in_log);
+    let pattern = observed.matches.sign.as_ref();
+    let pattern = pattern.filter(|(own, _)| in_log != Some(Reason::GpuOom) && in_log != Some(*own));
+    facts.sign = pattern.map(|(own, _)| *own).or(in_log);
     let reason = facts.reason();
-    let pattern = pattern.filter(|sign| sign.reason == reason);
+    let pattern = pattern.filter(|(own, _)| *own == reason);
     let found = found.filter(|_| pattern.is_none());
     let cause = found.as_ref().and_then(|found| found.cause);
 
     let mut parts = Vec::new();
     parts.extend(facts.oom_killed.then(|| killed(observed.oom)));
-    parts.extend(pattern.map(|sign| sign.what.clone()));
+    parts.extend(pattern.map(|_| "the log matches one of your patterns".to_owned()));
     parts.extend(cause.map(|cause| cause.what().to_owned()));
     parts.extend((reason == Reason::CollectionError).then(|| "tests did not load".to_owned()));
     parts.extend(tally.map(|tally| in_words(tally.counts)));
@@ -55,31 +56,20 @@ pub(super) fn explain(observed: &Observed, evidence: Option<&Evidence>) -> Verdi
     } else {
         State::Failed
     };
-    let mut verdict = Verdict::red(state, reason, parts.join("; "));
-    if let Some(cause) = cause {
-        verdict = verdict.caused_by(cause);
-    }
+    let mut verdict = cause.into_iter().fold(red(state, reason, parts.join("; ")), caused_by);
     // The table of failed tests has their errors already.
     let error =
         found.filter(|found| found.cause.is_some() || found.is_conclusive && tally.is_none());
-    if let Some(line) = pattern.map(|sign| &sign.line).or(error.as_ref().map(|found| &found.line)) {
+    if let Some(line) = pattern.map(|(_, line)| line).or(error.as_ref().map(|found| &found.line)) {
         verdict = verdict.quote("the log says", line);
     }
     if reason == Reason::CommandFailed || reason == Reason::CollectionError && !facts.tests_failed {
         verdict = verdict.quote("the end of the output", &observed.last_lines);
     }
     if facts.fatal_signal() == Some(9) && reason == Reason::Signal {
-        verdict.advice.insert(0, who_kills(observed.oom));
+        verdict.advice.insert(0, who_kills(observed.oom).into());
     }
     verdict
-}
-
-/// `failed` is the tally, if it has failures.
-pub(super) fn diagnosis(observed: &Observed, failed: Option<&Tally>) -> Option<Diagnosis> {
-    let errors = failed.into_iter().flat_map(|tally| {
-        tally.failures.iter().map(|failure| failure.message.as_str()).chain([""])
-    });
-    diagnose_with_tests(&observed.kept_output, errors)
 }
 
 fn how_it_ended(stopped: Option<Stopped>, facts: &Facts) -> Option<String> {

@@ -3,6 +3,8 @@ use serde_json::json;
 
 use super::*;
 
+const SELF: &str = "run-phase";
+
 #[test]
 fn only_exit_0_with_whole_evidence_of_a_pass_is_ok_and_only_agreement_is_empty() {
     for case in 0..1 << 6 {
@@ -74,9 +76,12 @@ fn observed(code: i32, console: Evidence, inner: &[InnerResult]) -> Observed {
 }
 
 fn exit_code(observed: &Observed, no_tests: bool) -> u8 {
-    judge(observed, evidence(observed, &Settings { no_tests, ..Settings::default() }).as_ref())
-        .state
-        .exit_code(false)
+    judge(
+        observed,
+        evidence(observed, &plan::Evidence { no_tests, ..plan::Evidence::default() }).as_ref(),
+    )
+    .state
+    .exit_code(false)
 }
 
 #[test]
@@ -115,8 +120,8 @@ fn an_inner_run_phase_adds_passes_and_hides_nothing() {
     ];
     for (console, relayed, passed, expected) in table {
         let observed = observed(0, console, &[inner(SELF, State::Ok, relayed)]);
-        let counted =
-            evidence(&observed, &Settings::default()).map(|evidence| evidence.tally.counts.passed);
+        let counted = evidence(&observed, &plan::Evidence::default())
+            .map(|evidence| evidence.tally.counts.passed);
         assert_eq!((counted, exit_code(&observed, false)), (passed, expected), "{observed:?}");
     }
     assert_eq!(
@@ -152,4 +157,12 @@ fn a_kill_for_memory_explains_missing_evidence() {
     let observed = Observed { oom: Oom::Killed(1), ..observed(0, Evidence::default(), &[]) };
     let verdict = judge(&observed, Some(&Evidence::default()));
     assert_eq!((verdict.state, &*verdict.reason), (State::QueryFailed, "host-oom"));
+}
+
+#[test]
+fn an_inner_guards_cause_and_advice_pass_through_whatever_the_log_says() {
+    let mut inner = inner(SELF, State::Failed, 0);
+    inner.verdict = Verdict { cause: Some("disk-full".into()), ..inner.verdict }.advise("this");
+    let verdict = judge(&observed(1, Evidence::default(), std::slice::from_ref(&inner)), None);
+    assert_eq!(verdict, Verdict { message: "run-phase: ".into(), ..inner.verdict });
 }

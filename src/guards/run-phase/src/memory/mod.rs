@@ -4,6 +4,12 @@ pub(crate) mod gpu;
 
 use std::time::Duration;
 
+use ci_guards_memory::Kernel;
+use ci_guards_step::Step;
+
+use crate::plan::Gpus;
+use gpu::GpuPeaks;
+
 pub(crate) const SAMPLE_INTERVAL: Duration = Duration::from_millis(250);
 const LONGEST_INTERVAL: Duration = Duration::from_secs(2);
 const COLUMNS: usize = 32;
@@ -13,6 +19,29 @@ const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█']
 /// also does on a host that is short of memory, where the samples must go on.
 pub(crate) fn sample_interval(cost: Duration) -> Duration {
     (cost * 50).clamp(SAMPLE_INTERVAL, LONGEST_INTERVAL)
+}
+
+/// What is measured while a phase's processes run.
+pub(crate) struct Meters {
+    pub(crate) kernel: Kernel,
+    pub(crate) usage: Usage,
+    pub(crate) gpus: GpuPeaks,
+}
+
+impl Meters {
+    /// GPUs that are hidden are not sampled.
+    pub(crate) fn new(gpus: Option<Gpus>) -> Self {
+        let gpus = GpuPeaks::new(gpus == Some(Gpus::Hidden), gpus.is_some());
+        Self { kernel: Kernel::new("/proc".as_ref()), usage: Usage::default(), gpus }
+    }
+
+    /// Warns if a kernel file could not be read, since the report then lacks a figure.
+    pub(crate) fn note_failures(&self, step: &Step) {
+        let _limits = (self.kernel.limit_bytes(), self.kernel.swap_limit_bytes());
+        if let Some(error) = self.kernel.take_failure() {
+            step.degrade("the memory limits and OOM kills", &error, "they are reported as unknown");
+        }
+    }
 }
 
 /// The memory of a phase's processes over time, in a fixed amount of space.

@@ -5,10 +5,9 @@ use std::time::{Duration, Instant};
 
 use ci_guards_core::Halt;
 use ci_guards_gpu::Device;
-use ci_guards_step::Step;
 
 use crate::gpus;
-use crate::settings::Settings;
+use crate::launch::Launch;
 
 /// Asking the driver is slow, so after an item that passed it is asked at most this often.
 const PROBE_INTERVAL: Duration = Duration::from_secs(2);
@@ -46,7 +45,7 @@ impl Cards {
     }
 
     /// Asks the driver again after an item has ended.
-    pub(super) fn probe(&self, has_failed: bool, settings: &Settings, step: &Step) {
+    pub(super) fn probe(&self, has_failed: bool, launch: &Launch) {
         let mut known = self.known();
         if !has_failed && known.asked.elapsed() < PROBE_INTERVAL {
             return;
@@ -54,11 +53,13 @@ impl Cards {
         known.asked = Instant::now();
         let wanted = known.usable.len();
         drop(known);
-        match gpus::usable(wanted, settings, step) {
+        match gpus::usable(wanted, launch) {
             Ok(now) => self.known().usable.retain(|device| now.devices.contains(device)),
-            Err(Halt::Query(error)) => {
-                step.degrade("whether the GPUs still work", &error, "items keep running on them")
-            }
+            Err(Halt::Query(error)) => launch.step.degrade(
+                "whether the GPUs still work",
+                &error,
+                "items keep running on them",
+            ),
             Err(Halt::Signal(_) | Halt::Usage(_)) => {}
         }
     }

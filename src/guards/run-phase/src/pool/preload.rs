@@ -8,13 +8,13 @@ use ci_guards_core::{QueryError, files};
 use ci_guards_process::Program;
 use ci_guards_step::Step;
 
+use crate::invocation::Invocation;
 use crate::placeholder::shell;
 use crate::scope::pytest;
-use crate::settings::Settings;
 
 pub(super) struct Warm {
     /// The phase's command, without the shell around it.
-    pub(super) command: Vec<OsString>,
+    pub(super) invocation: Invocation,
     /// The interpreter, with its flags.
     python: Vec<OsString>,
     /// What `warm.py` takes.
@@ -30,28 +30,28 @@ impl Warm {
     }
 }
 
-pub(super) fn plan(settings: &Settings, step: &Step) -> Option<Warm> {
-    if settings.preload.is_empty() {
+pub(super) fn plan(modules: &[String], cold: &Invocation, step: &Step) -> Option<Warm> {
+    if modules.is_empty() {
         return None;
     }
     #[expect(
         clippy::disallowed_methods,
         reason = "a cold start is only slower, and it is announced"
     )]
-    try_plan(settings).inspect_err(|why| run_cold(why, step)).ok()
+    try_plan(modules, cold).inspect_err(|why| run_cold(why, step)).ok()
 }
 
 pub(super) fn run_cold(why: &str, step: &Step) {
     step.warn(&format!("--preload has no effect, so each item starts a new interpreter: {why}"));
 }
 
-fn try_plan(settings: &Settings) -> Result<Warm, String> {
+fn try_plan(modules: &[String], cold: &Invocation) -> Result<Warm, String> {
     let unfit = "the command is not a plain `pytest …` or `python -m pytest …`";
-    let command = shell::simple_words(&settings.command).ok_or(unfit)?;
+    let command = shell::simple_words(&cold.words).ok_or(unfit)?;
     let length = pytest::launcher_length(&command).ok_or(unfit)?;
     let (python, script) = if length > 1 {
         (command[..length - 2].to_vec(), OsString::new())
-    } else if settings.env.contains_key("PATH") {
+    } else if cold.env.contains_key("PATH") {
         return Err("the phase sets PATH; start pytest as `python -m pytest`".to_owned());
     } else {
         let find = || {
@@ -61,9 +61,9 @@ fn try_plan(settings: &Settings) -> Result<Warm, String> {
         find().map_err(|error: QueryError| error.in_full())?
     };
     Ok(Warm {
-        command,
+        invocation: Invocation { words: command, ..cold.clone() },
         python,
-        arguments: [settings.preload.join(",").into(), script, length.to_string().into()],
+        arguments: [modules.join(",").into(), script, length.to_string().into()],
     })
 }
 

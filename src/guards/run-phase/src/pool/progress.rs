@@ -11,7 +11,6 @@ use ci_guards_process::supervise::Process;
 use ci_guards_step::Step;
 
 use crate::memory::{SAMPLE_INTERVAL, Usage, sample_interval};
-use crate::settings::Settings;
 
 const BAR_WIDTH: usize = 20;
 
@@ -54,14 +53,14 @@ impl<'a> Progress<'a> {
     /// Runs until `done`, and samples the memory of all workers together.
     pub(super) fn watch(
         &self,
-        settings: &Settings,
+        heartbeat: Duration,
         usage: &mut Usage,
         done: &AtomicBool,
         step: &Step,
     ) {
         let (mut next_sample, mut memory) = (Instant::now(), String::new());
         while !done.load(Ordering::Relaxed) {
-            thread::park_timeout(SAMPLE_INTERVAL.min(settings.heartbeat()));
+            thread::park_timeout(SAMPLE_INTERVAL.min(heartbeat));
             let now = Instant::now();
             if now >= next_sample {
                 match Process::all() {
@@ -83,7 +82,7 @@ impl<'a> Progress<'a> {
             }
             let mut state = self.state();
             let (bar, status) = (self.bar(&state), self.status(&state));
-            let is_due = state.last_line.elapsed() >= settings.heartbeat();
+            let is_due = state.last_line.elapsed() >= heartbeat;
             if is_due {
                 state.last_line = now;
             }

@@ -1,47 +1,49 @@
-//! One place in the pool. It takes items from the queue until none is left or its GPU fails.
+//! One place in the pool. It takes items until none is left or its GPU fails.
 
-use std::ffi::OsString;
 use std::fs::File;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use ci_guards_core::{QueryError, State, duration};
+use ci_guards_core::{Fault, QueryError, State, Verdict, duration};
 use ci_guards_diagnose::Reason;
 use ci_guards_gpu::Device;
 use ci_guards_process::Program;
-use ci_guards_process::supervise::Worker;
-use ci_guards_step::Step;
+use ci_guards_process::pool::{Bench, Pool};
 
 use super::cards::Cards;
-use super::output::{self, Printer};
+use super::output;
 use super::ports::{Block, Ports};
 use super::preload::{self, Warm};
 use super::progress::Progress;
-use super::queue::Queue;
-use crate::args::Phase;
-use crate::attempt::Meters;
-use crate::evidence::reports::Claims;
+use crate::attempt::Station;
+use crate::evidence::reports::{Claims, ReportWatch};
+use crate::invocation::Invocation;
 use crate::item::Item;
 use crate::launch::Launch;
+use crate::logs::Logs;
+use crate::memory::Meters;
 use crate::outcome::ProcessOutcome;
-use crate::placeholder::Values;
-use crate::process::Process;
-use crate::verdict::Verdict;
+use crate::placeholder::{PORT, PORT_VARIABLE, Values};
+use crate::plan::Schedule;
+use crate::process;
+use crate::verdict::{failed, halted, red, undelivered};
 
 const WARM_UP_TIME: Duration = Duration::from_secs(600);
 
 /// What the slots of a pool share.
 pub(super) struct Common<'a> {
     pub(super) launch: &'a Launch<'a>,
-    pub(super) step: &'a Step,
+    pub(super) schedule: &'a Schedule,
+    pub(super) logs: &'a Logs,
     pub(super) started: Instant,
-    pub(super) queue: Queue<'a>,
+    pub(super) pool: Pool<'a, &'a Item>,
     pub(super) progress: Progress<'a>,
     pub(super) cards: Cards,
     pub(super) warm: Option<Warm>,
     pub(super) claims: Claims,
     pub(super) ports: Ports,
-    pub(super) printer: Printer,
+    /// Why the last slot that left early did so.
+    pub(super) lost_slot: Mutex<Option<Verdict>>,
 }
 
 pub(super) struct Slot {
@@ -51,17 +53,21 @@ pub(super) struct Slot {
     pub(super) has_neighbours: bool,
 }
 
-/// A slot's worker process, and the file that takes its output.
-struct Bench {
-    worker: Arc<Worker>,
-    spool: File,
-    is_warm: bool,
+/// A slot at work.
+struct Shift<'s, 'a> {
+    slot: &'s Slot,
+    common: &'s Common<'a>,
+    station: Station<'s>,
+    /// `None` where items run in the guard itself.
+    bench: Option<Bench>,
+    /// The phase's, or the one for the bench's warm interpreter.
+    invocation: &'s Invocation,
 }
 
 impl Slot {
     /// The only slot, with every working GPU.
     pub(super) fn alone(common: &Common) -> Self {
-        let devices = common.launch.phase.settings.cards_each().map(|_| common.cards.usable());
+        let devices = common.schedule.gpus_each.map(|_| common.cards.usable());
         Self { number: 0, devices, has_neighbours: false }
     }
 
@@ -71,193 +77,145 @@ impl Slot {
         common: &Common,
         meters: &mut Meters,
     ) -> Vec<(usize, ProcessOutcome)> {
-        let mut done = Vec::new();
-        if let Err(why) = self.take_items(common, meters, &mut done) {
-            common
-                .step
-                .warn(&format!("slot {} takes no further item: {}", self.number, why.message));
-            common.queue.note_lost_slot(why);
-        }
-        done
-    }
-
-    fn take_items(
-        &self,
-        common: &Common,
-        meters: &mut Meters,
-        done: &mut Vec<(usize, ProcessOutcome)>,
-    ) -> Result<(), Verdict> {
-        let (settings, step) = (&common.launch.phase.settings, common.step);
-        let mut bench: Option<Bench> = None;
-        while common.queue.is_open(step) {
-            self.check_cards(common)?;
-            if settings.is_pooled()
-                && bench.as_ref().is_none_or(|bench| bench.worker.loss().is_some())
-            {
-                let started = self.start_bench(common).map_err(|error| {
-                    let message = format!("could not start a worker: {}", error.in_full());
-                    Verdict::red(State::QueryFailed, Reason::Infrastructure, message)
-                })?;
-                bench = Some(started);
+        let (launch, mut done) = (common.launch, Vec::new());
+        let station = Station {
+            reports: ReportWatch::sharing(common.claims.clone()),
+            has_neighbours: self.has_neighbours,
+            ..Station::new(launch, meters)
+        };
+        let invocation = &launch.run.invocation;
+        let mut shift = Shift { slot: self, common, station, bench: None, invocation };
+        while common.pool.is_open() {
+            if let Err(why) = self.check_cards(&common.cards).and_then(|()| shift.get_ready()) {
+                let number = self.number;
+                launch.step.warn(&format!("slot {number} takes no further item: {}", why.message));
+                *common.lost_slot.lock().unwrap_or_else(PoisonError::into_inner) = Some(why);
+                break;
             }
-            let Some(item) = common.queue.next(step) else { break };
-            let outcome = self.run(item, bench.as_ref(), meters, common);
+            let Some(item) = common.pool.next() else { break };
+            let outcome = shift.run(item);
             if let Some(devices) = &self.devices {
                 if !outcome.survivors.is_empty() {
                     common.cards.retire(devices);
                 }
-                common.cards.probe(outcome.verdict.state != State::Ok, settings, step);
+                common.cards.probe(outcome.verdict.state != State::Ok, launch);
             }
             done.push((item.index, outcome));
         }
-        Ok(())
+        done
     }
 
-    fn check_cards(&self, common: &Common) -> Result<(), Verdict> {
-        let problem = match &self.devices {
-            Some(none) if none.is_empty() => Some("no GPU is left".to_owned()),
-            Some(devices) => common.cards.first_failed(devices).map(|device| {
-                format!("{device} has failed, or is held by a process that could not be killed")
-            }),
-            None => None,
-        };
-        problem.map_or(Ok(()), |problem| {
-            Err(Verdict::red(State::Failed, Reason::Infrastructure, problem))
-        })
-    }
-
-    fn start_bench(&self, common: &Common) -> Result<Bench, QueryError> {
-        let (phase, step) = (common.launch.phase, common.step);
-        let spool = output::new_spool()?;
-        let worker = Arc::new(Worker::start(&spool, step)?);
-        let warmed = common.warm.as_ref().map(|warm| {
-            let server = self.with_cards(common.launch.prepare(warm.server(), phase));
-            worker.start_server(server, phase.within_deadline(WARM_UP_TIME), step)
-        });
-        if let (Some(Err(error)), Ok(())) = (&warmed, step.checkpoint()) {
-            preload::run_cold(&error.said, step);
-        }
-        Ok(Bench { worker, spool, is_warm: matches!(warmed, Some(Ok(()))) })
-    }
-
-    fn run(
-        &self,
-        item: &Item,
-        bench: Option<&Bench>,
-        meters: &mut Meters,
-        common: &Common,
-    ) -> ProcessOutcome {
-        let (step, started) = (common.step, common.started.elapsed());
-        let announcement = common.progress.start(self.number, &item.label());
-        if bench.is_none() {
-            step.say(&announcement);
-        }
-        let (mut outcome, log) = match self.start(item, bench, meters, common) {
-            Ok(ran) => ran,
-            Err(verdict) => (ProcessOutcome::new(verdict), None),
-        };
-        if item.is_among(&common.launch.phase.settings.may_skip) {
-            outcome.allow_skipping();
-        }
-        if let Some(loss) = bench.and_then(|bench| bench.worker.loss()) {
-            outcome.verdict = Verdict::halted(&loss.into(), Reason::NoEvidence, "the item's result is unknown")
-                .advise("look for what killed the worker, such as `pkill run-phase` in a test or the OOM killer");
-        }
-        let is_green = outcome.verdict.state == State::Ok;
-        if !is_green {
-            common.queue.note_failure();
-        }
-        let title = || {
-            format!(
-                "{}: {} ({})",
-                common.progress.end(self.number, is_green),
-                outcome.verdict.message,
-                duration::display(outcome.took)
-            )
-        };
-        match bench
-            .map(|bench| common.printer.print(title, is_green, &bench.spool, log.as_deref(), step))
-        {
-            Some(Err(error)) if is_green => {
-                outcome.verdict = Verdict::undelivered(&error.to_string())
+    fn check_cards(&self, cards: &Cards) -> Result<(), Verdict> {
+        let Some(devices) = &self.devices else { return Ok(()) };
+        let problem = match cards.first_failed(devices) {
+            Some(gpu) => {
+                format!("{gpu} has failed, or is held by a process that could not be killed")
             }
-            Some(_) => {}
-            None => drop(common.progress.end(self.number, is_green)),
-        }
-        ProcessOutcome {
-            item: Some(item.label().into_owned()),
-            slot: Some(self.number),
-            started,
-            ..outcome
-        }
-    }
-
-    /// Also returns the item's log. An error is the verdict of an item that could not be started.
-    fn start(
-        &self,
-        item: &Item,
-        bench: Option<&Bench>,
-        meters: &mut Meters,
-        common: &Common,
-    ) -> Result<(ProcessOutcome, Option<Arc<File>>), Verdict> {
-        let (launch, step) = (common.launch, common.step);
-        let ports = self.take_ports(common)?;
-        let values = Values::new(item, self.number, ports.as_ref().map(|block| block.first));
-        let unfit = |problem| {
-            Verdict::red(
-                State::Failed,
-                Reason::CommandFailed,
-                format!("the item was not started: {problem}"),
-            )
-            .advise("read the item from the variable CI_GUARDS_EACH there, or use {each.name}")
+            None if devices.is_empty() => "no GPU is left".to_owned(),
+            None => return Ok(()),
         };
-        let command: &[OsString] = match (&common.warm, bench) {
-            (Some(warm), Some(Bench { is_warm: true, .. })) => &warm.command,
-            _ => &launch.phase.settings.command,
-        };
-        let command = values.in_command(command).map_err(unfit)?;
-        let settings = launch.phase.settings.filled_in(&values).map_err(unfit)?;
-        let phase = Phase { settings, has_neighbours: self.has_neighbours, ..launch.phase.clone() };
-        let log = launch
-            .open_log(&phase)
-            .map_err(|verdict| Verdict { state: State::Failed, ..verdict })?;
-
-        let program = || {
-            let program = self
-                .with_cards(launch.prepare(Program::new(&command[0]).args(&command[1..]), &phase));
-            let program =
-                values.variables().fold(program, |program, (name, value)| program.env(name, value));
-            bench
-                .into_iter()
-                .fold(program, |program, bench| program.in_worker(bench.worker.clone()))
-        };
-        let live_log = log.as_deref().filter(|_| bench.is_none());
-        let outcome =
-            Process { phase: &phase, log: live_log, step }.run(&program, Some(&item.text), meters);
-        Ok((outcome, log))
-    }
-
-    fn take_ports(&self, common: &Common) -> Result<Option<Block>, Verdict> {
-        common.ports.take().map(Some).or_else(|error| {
-            let error = QueryError::new(
-                "the ports",
-                ci_guards_core::Fault::Unavailable(error.to_string()),
-                "",
-            );
-            if common.launch.phase.settings.names_port() {
-                return Err(Verdict::halted(
-                    &error.into(),
-                    Reason::Infrastructure,
-                    "the item was not started",
-                ));
-            }
-            common.step.degrade("which ports are free", &error, "CI_GUARDS_PORT is not set");
-            Ok(None)
-        })
+        Err(failed(Reason::Infrastructure, problem))
     }
 
     fn with_cards(&self, program: Program) -> Program {
         let variables = self.devices.iter().flat_map(|devices| ci_guards_gpu::only(devices));
         variables.fold(program, |program, (name, value)| program.env(name, value))
+    }
+}
+
+impl Shift<'_, '_> {
+    /// Starts a worker, if the slot needs one and has none that lives.
+    fn get_ready(&mut self) -> Result<(), Verdict> {
+        let (common, launch, step) = (self.common, self.common.launch, self.common.launch.step);
+        let has_worker = self.bench.as_ref().is_some_and(|bench| bench.worker().loss().is_none());
+        if has_worker || common.schedule.jobs.is_none() {
+            return Ok(());
+        }
+        let bench = Bench::start(&output::spool_folder(), step).map_err(|error| {
+            let message = format!("could not start a worker: {}", error.in_full());
+            red(State::QueryFailed, Reason::Infrastructure, message)
+        })?;
+        self.invocation = &launch.run.invocation;
+        if let Some(warm) = &common.warm {
+            let server = self.slot.with_cards(launch.prepare(warm.server()));
+            match bench.worker().start_server(server, launch.deadline.cap(WARM_UP_TIME), step) {
+                Ok(()) => self.invocation = &warm.invocation,
+                Err(error) if step.checkpoint().is_ok() => preload::run_cold(&error.said, step),
+                Err(_) => {}
+            }
+        }
+        self.bench = Some(bench);
+        Ok(())
+    }
+
+    fn run(&mut self, item: &Item) -> ProcessOutcome {
+        let (common, number) = (self.common, self.slot.number);
+        let (step, started) = (common.launch.step, common.started.elapsed());
+        let announcement = common.progress.start(number, &item.label());
+        if self.bench.is_none() {
+            step.say(&announcement);
+        }
+        let (mut outcome, log) =
+            self.start(item).unwrap_or_else(|verdict| (ProcessOutcome::new(verdict), None));
+        if item.is_among(&common.schedule.may_skip) {
+            outcome.allow_skipping();
+        }
+        if let Some(loss) = self.bench.as_ref().and_then(|bench| bench.worker().loss()) {
+            let advice = "look for what killed the worker, such as `pkill run-phase` in a test or the OOM killer";
+            let unknown = "the item's result is unknown";
+            outcome.verdict = halted(&loss.into(), Reason::NoEvidence, unknown, advice);
+        }
+        let is_green = outcome.verdict.state == State::Ok;
+        if !is_green && common.schedule.fails_fast {
+            common.pool.close();
+        }
+        let title = || {
+            let (start, took) = (common.progress.end(number, is_green), outcome.took);
+            format!("{start}: {} ({})", outcome.verdict.message, duration::display(took))
+        };
+        let print = |bench| output::print(bench, title, is_green, log.as_deref(), step);
+        match self.bench.as_ref().map(print) {
+            Some(Err(error)) if is_green => outcome.verdict = undelivered(&error.to_string()),
+            Some(_) => {}
+            None => drop(common.progress.end(number, is_green)),
+        }
+        let item = Some(item.label().into_owned());
+        ProcessOutcome { item, slot: Some(number), started, ..outcome }
+    }
+
+    /// Also returns the item's log. An error is the verdict of an item that could not be started.
+    fn start(&mut self, item: &Item) -> Result<(ProcessOutcome, Option<Arc<File>>), Verdict> {
+        let (launch, ports) = (self.common.launch, self.take_ports()?);
+        let values = Values::new(item, self.slot.number, ports.as_ref().map(|block| block.first));
+        let own = self.invocation.filled_in(&values).map_err(|problem| {
+            let message = format!("the item was not started: {problem}");
+            Verdict::new(State::Failed, Reason::CommandFailed.name(), message)
+                .advise("read the item from the variable CI_GUARDS_EACH there, or use {each.name}")
+        })?;
+        let log = self.common.logs.open(own.log.as_deref());
+        let log = log.map_err(|verdict| Verdict { state: State::Failed, ..verdict })?;
+        let program = || {
+            let program = self.slot.with_cards(launch.program(&own));
+            let program =
+                values.variables().fold(program, |program, (name, value)| program.env(name, value));
+            self.bench.iter().fold(program, |program, bench| bench.assign(program))
+        };
+        let label = format!("{}: {}", launch.name, item.label());
+        let (retry, live_log) =
+            (&launch.run.retry, log.as_deref().filter(|_| self.bench.is_none()));
+        Ok((process::run(&mut self.station, retry, &label, &program, &own.junit, live_log), log))
+    }
+
+    fn take_ports(&self) -> Result<Option<Block>, Verdict> {
+        self.common.ports.take().map(Some).or_else(|error| {
+            let error = QueryError::new("the ports", Fault::Unavailable(error.to_string()), "");
+            if self.invocation.holds_any(&[PORT, PORT_VARIABLE]) {
+                let message = format!("the item was not started: {error}");
+                return Err(red(State::QueryFailed, Reason::Infrastructure, message));
+            }
+            let step = self.common.launch.step;
+            step.degrade("which ports are free", &error, "CI_GUARDS_PORT is not set");
+            Ok(None)
+        })
     }
 }

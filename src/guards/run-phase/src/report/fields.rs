@@ -1,11 +1,13 @@
 //! The JSON fields and step outputs. What is not known is `null` or `unknown`, never zero.
 
+use ci_guards_core::Verdict;
 use ci_guards_step::Report;
 use serde_json::{Map, Value, json};
 
 use crate::evidence::Tally;
-use crate::outcome::{self, PhaseOutcome, ProcessOutcome, code_and_signal};
-use crate::verdict::{Verdict, worst};
+use crate::observed::code_and_signal;
+use crate::outcome::{self, PhaseOutcome, ProcessOutcome};
+use crate::verdict::worst;
 
 pub(super) fn add(
     mut report: Report,
@@ -14,7 +16,7 @@ pub(super) fn add(
     tally: Option<&Tally>,
 ) -> Report {
     let processes: Vec<_> = phases.iter().flat_map(|phase| &phase.ran.processes).collect();
-    let speaking = worst(&deciding.ran.processes, |process| process.verdict.rank());
+    let speaking = worst(&deciding.ran.processes, |process| process.verdict.state.rank());
     for (name, value) in figures(tally, speaking, &processes) {
         if name != "signal" {
             let output = if value.is_null() { "unknown".to_owned() } else { value.to_string() };
@@ -71,7 +73,7 @@ fn phase(phase: &PhaseOutcome) -> Value {
     let gpus = phase.meters.gpus.cards.iter().map(|(_, gpu)| {
         json!({ "index": gpu.index, "name": gpu.name, "peak_bytes": gpu.used_bytes, "total_bytes": gpu.total_bytes })
     });
-    let speaking = worst(&phase.ran.processes, |process| process.verdict.rank());
+    let speaking = worst(&phase.ran.processes, |process| process.verdict.state.rank());
     let figures = figures(
         outcome::total(&phase.ran.processes).as_ref(),
         speaking,
@@ -100,8 +102,7 @@ fn process(process: &ProcessOutcome) -> Value {
 }
 
 fn joined(own: Value, verdict: &Verdict, figures: Map<String, Value>) -> Value {
-    let cause = verdict.cause.map(|cause| cause.name());
-    let result = json!({ "state": verdict.state.name(), "reason": verdict.reason, "cause": cause, "message": verdict.message });
+    let result = json!({ "state": verdict.state.name(), "reason": verdict.reason, "cause": verdict.cause, "message": verdict.message });
     let parts = [object(result), figures, object(own)];
     // There is one for each of thousands of items, and a map that grows takes twice the room.
     let mut all = Map::with_capacity(parts.iter().map(Map::len).sum());

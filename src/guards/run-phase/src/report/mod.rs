@@ -11,13 +11,13 @@ use crate::evidence::Tally;
 use crate::outcome::{self, PhaseOutcome, ProcessOutcome};
 
 pub(crate) fn of(phases: &[PhaseOutcome]) -> Report {
-    let Some((deciding, verdict)) = outcome::of_run(phases) else {
+    let Some((deciding, mut verdict)) = outcome::of_run(phases) else {
         return Report::usage("there is no phase to run");
     };
-    let mut report =
-        Report::new(verdict.state, &verdict.reason, verdict.message).empty_ok(deciding.empty_ok);
-    let cause = verdict.cause.map(|cause| cause.name());
-    report = report.output("cause", cause.unwrap_or("")).field("cause", cause);
+    // The quotes follow the tables.
+    let (quotes, cause) = (std::mem::take(&mut verdict.quotes), verdict.cause.clone());
+    let mut report = Report::from(verdict).empty_ok(deciding.empty_ok);
+    report = report.output("cause", cause.as_deref().unwrap_or("")).field("cause", cause);
     let tally = outcome::total(phases.iter().flat_map(|phase| &phase.ran.processes));
     if let Some(tally) = &tally {
         report = with_tests(report, tally);
@@ -29,9 +29,7 @@ pub(crate) fn of(phases: &[PhaseOutcome]) -> Report {
         report = timeline::add(report, &phase.name, &phase.ran);
     }
     report = report.table(gpu_table(phases)).table(phase_table(phases));
-    report =
-        verdict.quotes.iter().fold(report, |report, (title, words)| report.quote(title, words));
-    report = verdict.advice.into_iter().fold(report, Report::advise);
+    report = quotes.iter().fold(report, |report, quote| report.quote(&quote.title, &quote.words));
     fields::add(report, phases, deciding, tally.as_ref())
 }
 

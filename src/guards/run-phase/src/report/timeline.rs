@@ -69,8 +69,9 @@ fn chart(ran: &Ran) -> String {
 
 #[cfg(test)]
 mod tests {
+    use ci_guards_core::Verdict;
+
     use super::*;
-    use crate::verdict::Verdict;
 
     #[test]
     fn draws_each_slot_and_counts_its_idle_time() {
@@ -79,7 +80,7 @@ mod tests {
             slot: Some(slot),
             started: Duration::from_secs(started),
             took: Duration::from_secs(took),
-            ..ProcessOutcome::new(Verdict::worded(state, "", ""))
+            ..ProcessOutcome::new(Verdict::new(state, "", ""))
         });
         let ran = Ran { processes: processes.into(), slots: 2, ..Ran::default() };
         let rows =

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use ci_guards_core::{Fault, Halt, QueryError, State, encoding, files, text};
+use ci_guards_core::{Fault, Halt, QueryError, State, Verdict, encoding, files, text};
 use ci_guards_diagnose::Reason;
 use ci_guards_process::Program;
 use ci_guards_step::{Call, Step};
@@ -12,7 +12,7 @@ use indexmap::IndexSet;
 
 use crate::glob::Glob;
 use crate::placeholder::is_like_flag;
-use crate::verdict::Verdict;
+use crate::verdict::{halted, no_tests, red};
 
 pub(crate) fn files(globs: &[Glob]) -> Result<Vec<OsString>, Verdict> {
     let (mut items, mut unmatched) = (IndexSet::new(), Vec::new());
@@ -26,7 +26,7 @@ pub(crate) fn files(globs: &[Glob]) -> Result<Vec<OsString>, Verdict> {
     }
     // One glob's files must not hide that another's are gone.
     let state = if items.is_empty() { State::ConfirmedEmpty } else { State::Failed };
-    Err(Verdict::red(state, Reason::NoTests, format!("no file matches {}", unmatched.join(" or "))))
+    Err(red(state, Reason::NoTests, format!("no file matches {}", unmatched.join(" or "))))
 }
 
 /// A file's name must not turn into a flag.
@@ -62,23 +62,15 @@ pub(crate) fn lines(
         );
     }
     let lines = listing.lines().map(str::trim).filter(|line| !line.is_empty());
-    match lines
-        .map(item_of)
-        .collect::<Result<Vec<_>, _>>()
-        .map_err(|error| unlisted(&error.into()))?
-    {
-        lines if lines.is_empty() => Err(Verdict::red(
-            State::ConfirmedEmpty,
-            Reason::NoTests,
-            format!("{NAME} printed no line"),
-        )),
+    let items = lines.map(item_of).collect::<Result<Vec<_>, _>>();
+    match items.map_err(|error| unlisted(&error.into()))? {
+        lines if lines.is_empty() => Err(no_tests(format!("{NAME} printed no line"))),
         lines => Ok(lines),
     }
 }
 
 pub(super) fn unlisted(halt: &Halt) -> Verdict {
-    Verdict::halted(halt, Reason::NoEvidence, "could not list the tests, so none was started")
-        .advise(
-            "fix the listing: with an incomplete list, a partial run would look like a full one",
-        )
+    let advice =
+        "fix the listing: with an incomplete list, a partial run would look like a full one";
+    halted(halt, Reason::NoEvidence, "could not list the tests, so none was started", advice)
 }

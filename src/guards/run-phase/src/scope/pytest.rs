@@ -5,15 +5,16 @@ use std::ffi::{OsStr, OsString};
 use std::path::Path;
 use std::time::Duration;
 
-use ci_guards_core::{Fault, Halt, QueryError, State, files, text};
+use ci_guards_core::{Fault, Halt, QueryError, Verdict, files, text};
 use ci_guards_diagnose::Reason;
 use ci_guards_process::{Attempt, Program};
-use ci_guards_step::{Call, Step};
+use ci_guards_step::Call;
 use serde::Deserialize;
 
 use super::listing::unlisted;
+use crate::launch::Launch;
 use crate::placeholder::shell;
-use crate::verdict::Verdict;
+use crate::verdict;
 
 const NAME: &str = "pytest's collection";
 const PLUGIN: &str = "ci_guards_list_tests";
@@ -27,15 +28,13 @@ struct Collected {
     skipped_files: Vec<String>,
 }
 
-/// `prepare` gives a program the phase's environment, in which `python_path` is `PYTHONPATH`.
 pub(crate) fn test_ids(
     arguments: &str,
-    command: &[OsString],
-    python_path: Option<OsString>,
-    prepare: impl Fn(Program) -> Program,
     limit: Duration,
-    step: &Step,
+    launch: &Launch,
 ) -> Result<Vec<OsString>, Verdict> {
+    let (invocation, step) = (&launch.run.invocation, launch.step);
+    let python_path = invocation.variable("PYTHONPATH");
     let failed = |error: QueryError| unlisted(&error.into());
     let folder = tempfile::tempdir()
         .map_err(|error| failed(files::unreadable(&std::env::temp_dir(), error)))?;
@@ -51,14 +50,15 @@ pub(crate) fn test_ids(
         shlex::split(arguments).into_iter().flatten().map(Into::into).collect();
     let (launcher, own) = match launcher_length(&own) {
         Some(length) => (own[..length].to_vec(), &own[length..]),
-        None => (launcher_in(command), &own[..]),
+        None => (launcher_in(&invocation.words), &own[..]),
     };
     let pytest = Program::new(&launcher[0])
         .args(&launcher[1..])
         .args(["-p", PLUGIN, "--collect-only", "-q"])
         .args(own);
     step.waiting_for(NAME);
-    let attempt = prepare(pytest)
+    let attempt = launch
+        .prepare(pytest)
         .env("PYTHONPATH", path)
         .env("CI_GUARDS_TEST_LIST", &list)
         .attempt(b"", Call::within(step, limit))
@@ -75,7 +75,7 @@ pub(crate) fn test_ids(
     }
     if collected.tests.is_empty() {
         let message = format!("pytest collects no test for `{arguments}`");
-        return Err(Verdict::red(State::ConfirmedEmpty, Reason::NoTests, message));
+        return Err(verdict::no_tests(message));
     }
     Ok(collected.tests.into_iter().map(Into::into).collect())
 }
@@ -96,11 +96,8 @@ fn check_end(attempt: &Attempt) -> Result<(), Verdict> {
         return Err(unlisted(&Halt::Query(QueryError::new(NAME, fault.clone(), last_lines))));
     };
     let traceback = &output[output[..at].rfind('\n').map_or(0, |line| line + 1)..];
-    let verdict = Verdict::red(
-        State::Failed,
-        Reason::CollectionError,
-        "tests did not load, so none was started",
-    );
+    let verdict =
+        verdict::failed(Reason::CollectionError, "tests did not load, so none was started");
     Err(verdict.quote("pytest's output", &text::excerpt(traceback.trim_end(), 8000)))
 }
 

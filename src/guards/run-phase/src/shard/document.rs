@@ -1,9 +1,12 @@
 //! The JSON files that run-phase keeps. Each has a version.
 
+use std::io::Read;
 use std::path::Path;
 
-use ci_guards_core::{Fault, QueryError, files};
+use ci_guards_core::{Fault, QueryError, encoding, files};
 use serde::{Deserialize, Serialize};
+
+use crate::paths::is_own_output;
 
 /// Reads a document that has `"version": version`.
 pub(super) fn parse<T: serde::de::DeserializeOwned>(text: &str, version: u32) -> Result<T, String> {
@@ -17,6 +20,23 @@ pub(super) fn parse<T: serde::de::DeserializeOwned>(text: &str, version: u32) ->
         }
         _ => serde_json::from_str(text).map_err(|error| error.to_string()),
     }
+}
+
+/// The start of what a write to `path` would replace, without white space.
+pub(super) fn head(path: &Path) -> Result<String, QueryError> {
+    let mut head = Vec::new();
+    if files::metadata(path)?.found().is_some_and(|file| file.is_file() && !is_own_output(&file)) {
+        let file = files::open(path)?.or_missing(path)?;
+        file.take(4096).read_to_end(&mut head).map_err(|error| files::unreadable(path, error))?;
+    }
+    Ok(encoding::text(&head).split_whitespace().collect())
+}
+
+/// Whether `head` is that of a document with a version and `key`, or one that was cut off before
+/// the end of its `second_key`. Any other file is someone else's.
+pub(super) fn is_start_of(head: &str, second_key: &str, key: &str) -> bool {
+    head.contains(r#""version":"#) && head.contains(key)
+        || format!(r#"{{"version":1,{second_key}"#).starts_with(head)
 }
 
 /// Writes one value a line, and makes the folder if need be.

@@ -4,22 +4,26 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
-use ci_guards_core::{State, text};
-use ci_guards_diagnose::Reason;
+use ci_guards_core::{QueryError, State, Verdict, text};
 use ci_guards_step::Step;
 
 use super::record::{self, Record, Share};
 use crate::glob::Glob;
 use crate::outcome::{self, Ran};
-use crate::settings::Settings;
+use crate::plan::Quota;
 use crate::split;
-use crate::verdict::{Verdict, worst};
+use crate::verdict::worst;
 
 const MISSING: &str = "record-missing";
 const MISMATCH: &str = "record-mismatch";
 
-pub(crate) fn run(settings: &Settings, ran: &mut Ran, step: &Step) -> Result<Verdict, Verdict> {
-    let records = read(&settings.merge)?;
+pub(crate) fn run(
+    globs: &[Glob],
+    quota: Quota,
+    ran: &mut Ran,
+    step: &Step,
+) -> Result<Verdict, Verdict> {
+    let records = read(globs)?;
     let other_run = records
         .iter()
         .filter_map(|(_, record)| record.run.as_ref())
@@ -28,12 +32,11 @@ pub(crate) fn run(settings: &Settings, ran: &mut Ran, step: &Step) -> Result<Ver
     if let Some(run) = other_run {
         step.warn(&format!("the records are from run {run}, which is not this one"));
     }
-    judge(&records, settings, ran)
+    judge(&records, quota, ran)
 }
 
 fn read(globs: &[Glob]) -> Result<Vec<(PathBuf, Record)>, Verdict> {
-    let unreadable =
-        |error: ci_guards_core::QueryError| unproven("record-unreadable", error.in_full());
+    let unreadable = |error: QueryError| unproven("record-unreadable", error.in_full());
     let mut paths = BTreeSet::new();
     for glob in globs {
         match glob.files().map_err(unreadable)? {
@@ -49,11 +52,7 @@ fn read(globs: &[Glob]) -> Result<Vec<(PathBuf, Record)>, Verdict> {
         .collect()
 }
 
-fn judge(
-    records: &[(PathBuf, Record)],
-    settings: &Settings,
-    ran: &mut Ran,
-) -> Result<Verdict, Verdict> {
+fn judge(records: &[(PathBuf, Record)], quota: Quota, ran: &mut Ran) -> Result<Verdict, Verdict> {
     check_same_split(records)?;
     let mut by_number: Vec<_> = records.iter().map(|(_, record)| record).collect();
     by_number.sort_by_key(|record| record.shard.number);
@@ -67,35 +66,32 @@ fn judge(
     let shares: Option<Vec<_>> = by_number.iter().map(|record| record.share.as_ref()).collect();
     shares.as_deref().map_or(Ok(()), check_cover)?;
 
-    let limits = Settings {
-        min_passed: by_number
-            .iter()
-            .map(|record| record.min_passed)
-            .fold(settings.min_passed, Option::max),
-        max_skipped: by_number
-            .iter()
-            .filter_map(|record| record.max_skipped)
-            .chain(settings.max_skipped)
-            .min(),
-        ..Settings::default()
-    };
+    let quota = by_number.iter().fold(quota, |quota, record| Quota {
+        min_passed: quota.min_passed.max(record.min_passed),
+        max_skipped: quota.max_skipped.into_iter().chain(record.max_skipped).min(),
+        ..quota
+    });
     let is_all_empty =
         shares.is_none() && verdicts.iter().all(|verdict| verdict.state == State::ConfirmedEmpty);
-    Ok(match worst(&verdicts, Verdict::rank).filter(|verdict| verdict.state != State::Ok) {
-        Some(empty) if is_all_empty => {
-            outcome::within_limits(empty.clone(), Default::default(), &limits)
-        }
-        Some(red) if red.state == State::ConfirmedEmpty => {
-            Verdict { state: State::Failed, ..red.clone() }
-        }
-        Some(red) => red.clone(),
-        None => {
-            let verdict = outcome::of_phase(&ran.processes, &limits);
-            let (items, shards) =
-                (text::count(ran.processes.len(), "item"), text::count(records.len(), "shard"));
-            Verdict { message: format!("{items} in {shards}: {}", verdict.message), ..verdict }
-        }
-    })
+    Ok(
+        match worst(&verdicts, |verdict| verdict.state.rank())
+            .filter(|verdict| verdict.state != State::Ok)
+        {
+            Some(empty) if is_all_empty => {
+                outcome::within_quota(empty.clone(), Default::default(), quota)
+            }
+            Some(red) if red.state == State::ConfirmedEmpty => {
+                Verdict { state: State::Failed, ..red.clone() }
+            }
+            Some(red) => red.clone(),
+            None => {
+                let verdict = outcome::of_phase(&ran.processes, quota);
+                let (items, shards) =
+                    (text::count(ran.processes.len(), "item"), text::count(records.len(), "shard"));
+                Verdict { message: format!("{items} in {shards}: {}", verdict.message), ..verdict }
+            }
+        },
+    )
 }
 
 /// The shard's own verdict, if its record is whole. Adds the items that it did not run to `not_run`.
@@ -207,12 +203,8 @@ fn check_cover(shares: &[&Share]) -> Result<(), Verdict> {
 }
 
 fn unproven(reason: &str, problem: String) -> Verdict {
-    let verdict = Verdict::red(
-        State::QueryFailed,
-        Reason::NoEvidence,
-        format!("no proof that every item ran: {problem}"),
-    );
-    Verdict { reason: reason.to_owned(), ..verdict }.advise(
+    let message = format!("no proof that every item ran: {problem}");
+    Verdict::new(State::QueryFailed, reason, message).advise(
         "give every shard --record and the same list and timings, and upload its record even when it fails",
     )
 }
@@ -249,8 +241,7 @@ mod tests {
             (at.to_string().into(), Record::parse(&record.to_string()).unwrap())
         };
         let records: Vec<_> = records.iter().enumerate().map(parse).collect();
-        let (Ok(verdict) | Err(verdict)) =
-            judge(&records, &Settings::default(), &mut Ran::default());
+        let (Ok(verdict) | Err(verdict)) = judge(&records, Quota::default(), &mut Ran::default());
         (verdict.state.exit_code(false), verdict.message)
     }
 

@@ -5,15 +5,16 @@ use std::path::Path;
 use std::time::Duration;
 
 use ci_guards_ci::{Place, Platform};
-use ci_guards_core::{QueryError, State, files};
+use ci_guards_core::{QueryError, State, Verdict, files};
 use ci_guards_diagnose::Cause;
 use serde::{Deserialize, Serialize};
 
 use super::document;
 use crate::evidence::{Counts, Tally};
 use crate::outcome::ProcessOutcome;
+use crate::plan::{self, Quota};
 use crate::split::Shard;
-use crate::verdict::Verdict;
+use crate::verdict::caused_by;
 
 const VERSION: u32 = 1;
 const MOST_MIB: u64 = 256;
@@ -94,42 +95,45 @@ pub(super) fn this_run() -> Option<String> {
 }
 
 impl Record {
-    /// It is written before the shard starts, so that no earlier record outlives a shard that is killed.
-    pub(crate) fn unfinished(
-        phase: Option<String>,
+    /// Writes an unfinished record, so that no earlier one outlives a shard that is killed.
+    pub(crate) fn begin(
+        wanted: &plan::Record,
         shard: Shard,
-        limits: [Option<u64>; 2],
-    ) -> Self {
-        let [min_passed, max_skipped] = limits;
-        Self {
+        quota: Quota,
+    ) -> Result<Self, Verdict> {
+        let path = &wanted.path;
+        let head = document::head(path).map_err(unrecorded)?;
+        if !document::is_start_of(&head, r#""phase":"#, r#""shard":""#) {
+            let path = path.display();
+            return Err(Verdict::usage(format!(
+                "--record would replace {path}, which is no record"
+            ))
+            .advise("give --record another path, or remove the file"));
+        }
+        let record = Self {
             version: VERSION,
-            phase,
+            phase: wanted.phase.clone(),
             run: this_run(),
             shard,
-            min_passed,
-            max_skipped,
+            min_passed: quota.min_passed,
+            max_skipped: quota.max_skipped,
             share: None,
             result: None,
             items: Vec::new(),
-        }
+        };
+        document::write(path, &record).map(|()| record).map_err(unrecorded)
     }
 
-    pub(crate) fn finished(
+    pub(crate) fn finish(
         self,
+        path: &Path,
         share: Option<Share>,
         verdict: &Verdict,
         processes: &[ProcessOutcome],
-    ) -> Self {
-        Self {
-            share,
-            result: Some(Summary::of(verdict)),
-            items: processes.iter().filter_map(Entry::of).collect(),
-            ..self
-        }
-    }
-
-    pub(crate) fn write(&self, path: &Path) -> Result<(), QueryError> {
-        document::write(path, self)
+    ) -> Result<(), Verdict> {
+        let items = processes.iter().filter_map(Entry::of).collect();
+        let record = Self { share, result: Some(Summary::of(verdict)), items, ..self };
+        document::write(path, &record).map_err(unrecorded)
     }
 
     pub(super) fn read(path: &Path) -> Result<Self, QueryError> {
@@ -142,10 +146,18 @@ impl Record {
     }
 }
 
+fn unrecorded(error: QueryError) -> Verdict {
+    Verdict::new(
+        State::QueryFailed,
+        "result-not-delivered",
+        format!("the record {}", error.in_full()),
+    )
+}
+
 impl Summary {
     fn of(verdict: &Verdict) -> Self {
         let state = verdict.state.name().to_owned();
-        let cause = verdict.cause.map(|cause| cause.name().to_owned());
+        let cause = verdict.cause.clone();
         Self { state, reason: verdict.reason.clone(), cause, message: verdict.message.clone() }
     }
 
@@ -157,8 +169,8 @@ impl Summary {
             "failed" | "usage" | "interrupted" => State::Failed,
             _ => State::QueryFailed,
         };
-        let verdict = Verdict::worded(state, &self.reason, &self.message);
-        self.cause.as_deref().and_then(Cause::named).into_iter().fold(verdict, Verdict::caused_by)
+        let verdict = Verdict::new(state, &self.reason, &self.message);
+        self.cause.as_deref().and_then(Cause::named).into_iter().fold(verdict, caused_by)
     }
 }
 
@@ -210,7 +222,7 @@ impl Entry {
         let mut verdict = self.result.verdict();
         if verdict.state == State::Ok && self.tests.as_ref().is_some_and(|tests| tests.failed > 0) {
             verdict =
-                Verdict::worded(State::Failed, "tests-failed", "its record counts a failed test");
+                Verdict::new(State::Failed, "tests-failed", "its record counts a failed test");
         }
         let took = Duration::from_millis((self.seconds * 1000.0).round() as u64);
         ProcessOutcome {

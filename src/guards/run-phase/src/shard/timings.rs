@@ -79,12 +79,21 @@ impl Timings {
         }
     }
 
-    /// The file may be a later release's, or named by mistake, so it is not overwritten.
+    /// Keeps a copy of damaged timings, or a later release's. Any other file is not replaced.
     fn set_aside(path: &Path, error: QueryError, step: &Step) -> Result<Self, QueryError> {
+        const KEY: &str = r#""seconds":{"#;
         let Ok(true) = files::is_file(path) else { return Err(error) };
+        // A crash can leave a file full of zeros.
+        if !document::is_start_of(document::head(path)?.trim_end_matches('\0'), KEY, KEY) {
+            return Err(files::unreadable(path, "it holds no timings, so it is left as it is"));
+        }
         let mut kept = path.as_os_str().to_owned();
         kept.push(".unreadable");
-        files::write(kept.as_ref(), files::read(path, MOST_MIB)?.or_missing(path)?)?;
+        while files::link_metadata(kept.as_ref())?.is_found() {
+            kept.push("~");
+        }
+        let mut old = files::open(path)?.or_missing(path)?;
+        files::write_with(kept.as_ref(), |copy| std::io::copy(&mut old, copy).map(drop))?;
         step.warn(&format!(
             "a new timings file was written, and the old file is now {}",
             kept.display()
@@ -97,8 +106,9 @@ impl Timings {
 mod tests {
     use std::time::Duration;
 
+    use ci_guards_core::Verdict;
+
     use super::*;
-    use crate::verdict::Verdict;
 
     const RELEASED: &str = r#"{"version": 1, "seconds": {"a": 1, "b": 2.5, "c": 30, "gone": 900}}"#;
 
@@ -117,7 +127,7 @@ mod tests {
         timings.add(&runs.map(|(item, state)| ProcessOutcome {
             item: Some(item.to_owned()),
             took: Duration::from_secs(2),
-            ..ProcessOutcome::new(Verdict::worded(state, "", ""))
+            ..ProcessOutcome::new(Verdict::new(state, "", ""))
         }));
         assert_eq!(Vec::from_iter(timings.seconds.into_values()), [2.0, 2.0, 30.0, 900.0]);
     }

@@ -33,3 +33,24 @@ fn the_cause_that_explains_most_wins() {
         assert_eq!(facts.reason(), reason, "{facts:?}");
     }
 }
+
+#[test]
+fn knows_the_messages_of_real_programs() {
+    let (host, gpu) = (Some(Reason::Infrastructure), Some(Reason::GpuOom));
+    let table = [
+        ("Cannot connect to the Docker daemon at unix:///var/run/docker.sock.", host),
+        ("ssl.SSLCertVerificationError: [SSL: CERTIFICATE_VERIFY_FAILED] verify failed", host),
+        ("OSError: [Errno 28] No space left on device", host),
+        ("Failed to initialize NVML: Driver/library version mismatch", host),
+        ("The runner has received a shutdown signal.", host),
+        ("ssh: connect to host gpu1 port 22: Connection refused", host),
+        ("torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2.00 GiB", gpu),
+        ("RuntimeError: HIP error: out of memory", gpu),
+        ("java.lang.OutOfMemoryError: Java heap space", None),
+        ("HSA_STATUS_ERROR_OUT_OF_RESOURCES", None),
+        ("ConnectionRefusedError: Connection refused", None),
+    ];
+    for (line, reason) in table {
+        assert_eq!(diagnose(line).and_then(|found| found.reason), reason, "{line}");
+    }
+}

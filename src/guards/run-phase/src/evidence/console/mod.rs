@@ -16,10 +16,11 @@ mod unittest;
 use std::time::Duration;
 
 use ci_guards_core::text::excerpt;
-use ci_guards_diagnose::{Lines, Sign, Signs};
+use ci_guards_diagnose::Lines;
 
 use super::{Counts, Evidence, no_tests};
-use crate::settings::{LogRegex, Settings};
+use crate::patterns::Matches;
+use crate::plan;
 use kept::Kept;
 use ledger::Found;
 use line::{plain, unprefixed};
@@ -27,20 +28,12 @@ use readers::Readers;
 
 /// The reader of one stream.
 pub(crate) struct Console<'a> {
-    settings: &'a Settings,
+    sought: &'a plan::Evidence,
     lines: Lines,
     readers: Readers,
     kept: Kept,
     matches: Matches,
     latest: Duration,
-}
-
-/// What the user's regular expressions found.
-#[derive(Debug, Default)]
-pub(crate) struct Matches {
-    signs: Signs,
-    pub(crate) retry_if: bool,
-    pub(crate) retry_unless: bool,
 }
 
 #[derive(Debug, Default)]
@@ -54,19 +47,19 @@ pub(crate) struct Transcript {
 }
 
 impl<'a> Console<'a> {
-    pub(crate) fn new(settings: &'a Settings) -> Self {
+    pub(crate) fn new(sought: &'a plan::Evidence) -> Self {
         let (lines, kept, matches, latest) = Default::default();
-        Self { settings, lines, readers: Readers::new(settings.ranks), kept, matches, latest }
+        Self { sought, lines, readers: Readers::new(sought.ranks), kept, matches, latest }
     }
 
     /// `at` is the time since the command started.
     pub(crate) fn push(&mut self, chunk: &[u8], at: Duration) {
         self.latest = at;
         self.lines.push(chunk, |text, fresh| {
-            self.matches.search(self.settings, text, fresh);
+            self.matches.search(&self.sought.patterns, text, fresh);
             // A command that is not a test run needs no evidence, so its output is kept but not
             // parsed.
-            if !self.settings.no_tests {
+            if !self.sought.no_tests {
                 self.readers.search(text, fresh, at.as_secs_f64());
             }
             self.readers.note_pytests_last(&text[fresh..]);
@@ -98,35 +91,13 @@ impl<'a> Console<'a> {
     }
 }
 
-impl Matches {
-    /// The line that the strongest `--pattern` matched.
-    pub(crate) fn sign(&self) -> Option<&Sign> {
-        self.signs.strongest()
-    }
-
-    fn search(&mut self, settings: &Settings, text: &[u8], fresh: usize) {
-        for pattern in &settings.pattern {
-            if let Some(found) = pattern.regex.0.find_at(text, fresh) {
-                let what = "the log matches one of your patterns";
-                self.signs.add(pattern.reason, what, text, found.start());
-            }
-        }
-        let any =
-            |regexes: &[LogRegex]| regexes.iter().any(|regex| regex.0.is_match_at(text, fresh));
-        self.retry_if = self.retry_if || any(&settings.retry_if);
-        self.retry_unless = self.retry_unless || any(&settings.retry_unless);
-    }
-}
-
 /// Puts together what stdout and stderr showed.
 pub(crate) fn transcript(mut consoles: [Console; 2]) -> Transcript {
     let last_test = consoles.iter().find_map(Console::last_test);
     let last_lines = consoles.each_mut().map(Console::end).concat();
     let [out, err] = consoles;
     let mut matches = out.matches;
-    matches.signs.merge(err.matches.signs);
-    matches.retry_if |= err.matches.retry_if;
-    matches.retry_unless |= err.matches.retry_unless;
+    matches.merge(err.matches);
     let kept = kept::in_order([out.kept, err.kept]);
 
     let (out, err, mut whole) = (out.readers.finish(), err.readers.finish(), Found::default());

@@ -6,28 +6,28 @@ use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
 use super::*;
-use crate::attempt::Observed;
 use crate::judge;
+use crate::observed::Observed;
 
 const BANNER: &str = "==== test session starts ====\n";
 
 fn read_in_chunks(log: &[u8], size: usize) -> Transcript {
-    read_with(&Settings::default(), log, size)
+    read_with(&plan::Evidence::default(), log, size)
 }
 
-fn read_with(settings: &Settings, log: &[u8], size: usize) -> Transcript {
-    let mut console = Console::new(settings);
+fn read_with(sought: &plan::Evidence, log: &[u8], size: usize) -> Transcript {
+    let mut console = Console::new(sought);
     log.chunks(size).for_each(|chunk| console.push(chunk, Duration::ZERO));
-    transcript([console, Console::new(settings)])
+    transcript([console, Console::new(sought)])
 }
 
 /// The exit code and the counts of passed, failed and skipped tests, for a command that exited 0.
 fn judged(log: &str, ranks: Option<u32>) -> (u8, [u64; 3]) {
-    let settings = Settings { ranks, ..Settings::default() };
-    let console = read_with(&settings, log.as_bytes(), 61).evidence;
+    let sought = plan::Evidence { ranks, ..plan::Evidence::default() };
+    let console = read_with(&sought, log.as_bytes(), 61).evidence;
     let mut observed = Observed { console, ..Observed::default() };
     observed.ended.exit = Some(Exit::Code(0));
-    let evidence = judge::evidence(&observed, &settings).unwrap();
+    let evidence = judge::evidence(&observed, &sought).unwrap();
     let Counts { passed, failed, skipped, .. } = evidence.tally.counts;
     (judge::judge(&observed, Some(&evidence)).state.exit_code(false), [passed, failed, skipped])
 }

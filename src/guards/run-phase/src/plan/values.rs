@@ -4,12 +4,16 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use ci_guards_core::duration;
-use ci_guards_diagnose::Reason;
-use regex::bytes::{Regex, RegexBuilder};
 
 /// A duration above zero.
 #[derive(Debug, Clone, Copy)]
-pub(crate) struct Limit(pub(crate) Duration);
+pub(crate) struct Limit(Duration);
+
+impl From<Limit> for Duration {
+    fn from(limit: Limit) -> Self {
+        limit.0
+    }
+}
 
 impl FromStr for Limit {
     type Err = String;
@@ -45,7 +49,7 @@ impl FromStr for Jobs {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Gpus {
     Hidden,
     AtLeast(usize),
@@ -59,41 +63,6 @@ impl FromStr for Gpus {
             Ok(count @ 1..) => Ok(Self::AtLeast(count)),
             _ if text == "none" => Ok(Self::Hidden),
             _ => Err("takes `none` or a number above 0"),
-        }
-    }
-}
-
-#[derive(Debug, Clone)]
-pub(crate) struct Pattern {
-    pub(crate) reason: Reason,
-    pub(crate) regex: LogRegex,
-}
-
-impl FromStr for Pattern {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        let (reason, regex) = text.split_once('=').ok_or("write it as REASON=REGEX")?;
-        let reason = reason.parse()?;
-        if ![Reason::Infrastructure, Reason::GpuOom, Reason::CollectionError].contains(&reason) {
-            return Err("the reason must be infrastructure, gpu-oom or collection-error".to_owned());
-        }
-        Ok(Self { reason, regex: regex.parse()? })
-    }
-}
-
-/// A user's regular expression for the lines of a log.
-#[derive(Debug, Clone)]
-pub(crate) struct LogRegex(pub(crate) Regex);
-
-impl FromStr for LogRegex {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        let regex = RegexBuilder::new(text).multi_line(true).crlf(true).unicode(false).build();
-        match regex.map_err(|error| error.to_string())? {
-            regex if regex.is_match(b"") => Err("this pattern matches every log".to_owned()),
-            regex => Ok(Self(regex)),
         }
     }
 }

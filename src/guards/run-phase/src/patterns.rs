@@ -1,0 +1,105 @@
+//! The user's regular expressions, and what they find in a log.
+
+use std::str::FromStr;
+
+use ci_guards_diagnose::{Lines, Reason};
+use regex::bytes::{Regex, RegexBuilder};
+
+#[derive(Default)]
+pub(crate) struct Patterns {
+    pub(crate) reasons: Vec<Pattern>,
+    pub(crate) retry_if: Vec<LogRegex>,
+    pub(crate) retry_unless: Vec<LogRegex>,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Matches {
+    /// The first line of the strongest `--pattern`. It can explain a failure, but never makes one.
+    pub(crate) sign: Option<(Reason, String)>,
+    pub(crate) retry_if: bool,
+    pub(crate) retry_unless: bool,
+}
+
+impl Matches {
+    /// Searches `text` from the offset `fresh`.
+    pub(crate) fn search(&mut self, patterns: &Patterns, text: &[u8], fresh: usize) {
+        for pattern in &patterns.reasons {
+            if let Some(found) = pattern.regex.0.find_at(text, fresh) {
+                let line = String::from_utf8_lossy(&text[Lines::around(text, found.start())]);
+                self.add(pattern.reason, line.trim());
+            }
+        }
+        let any =
+            |regexes: &[LogRegex]| regexes.iter().any(|regex| regex.0.is_match_at(text, fresh));
+        self.retry_if = self.retry_if || any(&patterns.retry_if);
+        self.retry_unless = self.retry_unless || any(&patterns.retry_unless);
+    }
+
+    pub(crate) fn merge(&mut self, other: Self) {
+        other.sign.into_iter().for_each(|(reason, line)| self.add(reason, &line));
+        self.retry_if |= other.retry_if;
+        self.retry_unless |= other.retry_unless;
+    }
+
+    fn add(&mut self, reason: Reason, line: &str) {
+        let strength = |reason| REASONS.iter().position(|other| *other == reason);
+        if self.sign.as_ref().is_none_or(|(known, _)| strength(reason) > strength(*known)) {
+            self.sign = Some((reason, line.to_owned()));
+        }
+    }
+}
+
+/// The reasons that a pattern can give, from the weakest to the strongest.
+const REASONS: [Reason; 3] = [Reason::CollectionError, Reason::Infrastructure, Reason::GpuOom];
+
+#[derive(Debug, Clone)]
+pub(crate) struct Pattern {
+    reason: Reason,
+    regex: LogRegex,
+}
+
+impl FromStr for Pattern {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let (reason, regex) = text.split_once('=').ok_or("write it as REASON=REGEX")?;
+        let reason = reason.parse()?;
+        if !REASONS.contains(&reason) {
+            return Err("the reason must be infrastructure, gpu-oom or collection-error".to_owned());
+        }
+        Ok(Self { reason, regex: regex.parse()? })
+    }
+}
+
+/// A user's regular expression for the lines of a log.
+#[derive(Debug, Clone)]
+pub(crate) struct LogRegex(Regex);
+
+impl FromStr for LogRegex {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let regex = RegexBuilder::new(text).multi_line(true).crlf(true).unicode(false).build();
+        match regex.map_err(|error| error.to_string())? {
+            regex if regex.is_match(b"") => Err("this pattern matches every log".to_owned()),
+            regex => Ok(Self(regex)),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn keeps_the_first_line_of_the_strongest_reason() {
+        let reasons = ["collection-error=a", "gpu-oom=b", "infrastructure=c"];
+        let reasons = reasons.map(|pattern| pattern.parse().unwrap()).into();
+        let (patterns, mut matches) =
+            (Patterns { reasons, ..Patterns::default() }, Matches::default());
+        for line in ["a\n", "c\n", "  b 1\r\n", "b 2\n", "c\n"] {
+            matches.search(&patterns, line.as_bytes(), 0);
+        }
+        assert_eq!(matches.sign, Some((Reason::GpuOom, "b 1".to_owned())));
+    }
+}

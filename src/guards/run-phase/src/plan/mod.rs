@@ -1,0 +1,125 @@
+//! What a phase will do. A plan is valid, has its defaults filled in, and never changes.
+
+mod values;
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use ci_guards_diagnose::Reason;
+use ci_guards_process::supervise;
+
+use crate::glob::Glob;
+use crate::invocation::Invocation;
+use crate::item::ItemPattern;
+use crate::patterns::Patterns;
+use crate::split::Shard;
+pub(crate) use values::{Gpus, Jobs, Limit};
+
+pub(crate) struct Phase {
+    pub(crate) name: String,
+    pub(crate) folder: PathBuf,
+    pub(crate) empty_ok: bool,
+    pub(crate) quota: Quota,
+    pub(crate) plan: Plan,
+}
+
+pub(crate) enum Plan {
+    /// Judge the records of shards.
+    Merge { records: Vec<Glob>, timings: Option<PathBuf> },
+    /// Judge the reports that another step wrote.
+    Reports { junit: Vec<Glob>, ranks: Option<u32> },
+    /// Run the command once.
+    One(Run),
+    /// Run the command for each item.
+    Each(Run, Box<Each>),
+}
+
+/// How many tests of a phase must pass, and how many may be skipped.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Quota {
+    pub(crate) min_passed: Option<u64>,
+    pub(crate) max_skipped: Option<u64>,
+    /// The phase is a shard, and only the merge can tell that enough tests ran.
+    pub(crate) is_left_to_merge: bool,
+}
+
+pub(crate) struct Run {
+    pub(crate) invocation: Invocation,
+    pub(crate) limits: Limits,
+    pub(crate) retry: Retry,
+    pub(crate) evidence: Evidence,
+    pub(crate) gpus: Option<Gpus>,
+    pub(crate) lease: Option<Lease>,
+}
+
+pub(crate) struct Limits {
+    pub(crate) process: supervise::Limits,
+    /// `--deadline`
+    pub(crate) phase: Option<Duration>,
+    pub(crate) heartbeat: Duration,
+}
+
+pub(crate) struct Retry {
+    pub(crate) most: usize,
+    pub(crate) reasons: Vec<Reason>,
+    pub(crate) first_pause: Duration,
+}
+
+/// What to look for in a process's output.
+#[derive(Default)]
+pub(crate) struct Evidence {
+    pub(crate) no_tests: bool,
+    pub(crate) ranks: Option<u32>,
+    pub(crate) patterns: Patterns,
+}
+
+pub(crate) struct Lease {
+    pub(crate) path: PathBuf,
+    pub(crate) timeout: Duration,
+    pub(crate) is_kept: bool,
+}
+
+pub(crate) struct Each {
+    pub(crate) listing: Listing,
+    pub(crate) shard: Option<Shard>,
+    pub(crate) timings: Option<PathBuf>,
+    pub(crate) record: Option<Record>,
+    pub(crate) schedule: Schedule,
+}
+
+pub(crate) enum Listing {
+    Files(Vec<Glob>),
+    /// The lines that this script prints.
+    Lines(String),
+    /// The tests that pytest collects with these arguments.
+    Tests(String),
+}
+
+pub(crate) struct Record {
+    pub(crate) path: PathBuf,
+    /// The phase's key in the settings file, if it has one.
+    pub(crate) phase: Option<String>,
+}
+
+/// How the items share the host.
+pub(crate) struct Schedule {
+    /// `None` runs them in the guard itself, with live output.
+    pub(crate) jobs: Option<Jobs>,
+    /// How many GPUs each process gets for itself or shares.
+    pub(crate) gpus_each: Option<usize>,
+    pub(crate) jobs_per_gpu: usize,
+    pub(crate) solo: Vec<ItemPattern>,
+    pub(crate) may_skip: Vec<ItemPattern>,
+    pub(crate) fails_fast: bool,
+    pub(crate) preload: Vec<String>,
+}
+
+impl Plan {
+    /// `None` for a plan that starts no process.
+    pub(crate) fn run(&self) -> Option<&Run> {
+        match self {
+            Self::One(run) | Self::Each(run, _) => Some(run),
+            Self::Merge { .. } | Self::Reports { .. } => None,
+        }
+    }
+}

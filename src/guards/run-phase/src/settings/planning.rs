@@ -1,0 +1,97 @@
+//! Turns settings into a plan. Nothing after this reads a setting.
+
+use std::path::Path;
+use std::time::Duration;
+
+use ci_guards_process::supervise;
+
+use super::{Settings, rules};
+use crate::invocation::Invocation;
+use crate::patterns::Patterns;
+use crate::plan::{
+    Each, Evidence, Gpus, Jobs, Lease, Limits, Listing, Phase, Plan, Quota, Record, Retry, Run,
+    Schedule,
+};
+
+const HEARTBEAT: Duration = Duration::from_secs(25);
+const RETRY_DELAY: Duration = Duration::from_millis(250);
+const LEASE_TIMEOUT: Duration = Duration::from_secs(3600);
+
+pub(crate) enum Name {
+    /// A key of the settings file.
+    Key(String),
+    Label(Option<String>),
+}
+
+/// Relative paths start at `base`. An error says which settings contradict each other.
+pub(crate) fn phase(name: Name, base: &Path, given: Settings) -> Result<Phase, &'static str> {
+    let invocation = Invocation {
+        words: given.command.clone(),
+        env: given.env.clone(),
+        junit: given.junit.clone(),
+        log: given.log.clone(),
+    };
+    rules::check(&given, &invocation)?;
+    let (name, key) = match name {
+        Name::Key(key) => (key.clone(), Some(key)),
+        Name::Label(Some(label)) => (label, None),
+        Name::Label(None) => (if given.no_tests { "command" } else { "tests" }.to_owned(), None),
+    };
+    let quota = Quota {
+        min_passed: given.min_passed,
+        max_skipped: given.max_skipped,
+        is_left_to_merge: given.shard.is_some() && given.record.is_some(),
+    };
+    let folder = given.working_directory.as_ref().map_or(base.to_owned(), |own| base.join(own));
+    Ok(Phase { name, folder, empty_ok: given.empty_ok, quota, plan: plan(given, invocation, key) })
+}
+
+fn plan(given: Settings, invocation: Invocation, key: Option<String>) -> Plan {
+    if !given.merge.is_empty() {
+        return Plan::Merge { records: given.merge, timings: given.timings };
+    } else if given.report_only {
+        return Plan::Reports { junit: given.junit, ranks: given.ranks };
+    }
+    let gpus_each = given.gpus_each.map(usize::from).or(given.jobs_per_gpu.map(|_| 1));
+    let process = supervise::Limits {
+        timeout: given.timeout.map(Into::into),
+        idle_timeout: given.idle_timeout.map(Into::into),
+        kill_after: given.kill_after.map(Into::into),
+        allow_daemons: given.no_tests,
+    };
+    let heartbeat = given.heartbeat.map_or(HEARTBEAT, Into::into);
+    let (reasons, retry_if, retry_unless) = (given.pattern, given.retry_if, given.retry_unless);
+    let patterns = Patterns { reasons, retry_if, retry_unless };
+    let timeout = given.lease_timeout.unwrap_or(LEASE_TIMEOUT);
+    let run = Run {
+        invocation,
+        limits: Limits { process, phase: given.deadline.map(Into::into), heartbeat },
+        retry: Retry {
+            most: given.retries.unwrap_or(0).into(),
+            reasons: given.retry_on,
+            first_pause: given.retry_delay.unwrap_or(RETRY_DELAY),
+        },
+        evidence: Evidence { no_tests: given.no_tests, ranks: given.ranks, patterns },
+        gpus: given.gpus.max(gpus_each.map(Gpus::AtLeast)),
+        lease: given.lease.map(|path| Lease { path, timeout, is_kept: given.keep_lease }),
+    };
+    let listing = match (given.each_from, given.each_test) {
+        (Some(script), _) => Listing::Lines(script),
+        (_, Some(arguments)) => Listing::Tests(arguments),
+        _ if !given.each.is_empty() => Listing::Files(given.each),
+        _ => return Plan::One(run),
+    };
+    let schedule = Schedule {
+        // The warm interpreter belongs to a worker.
+        jobs: given.jobs.or((!given.preload.is_empty()).then_some(Jobs::Exactly(1))),
+        gpus_each,
+        jobs_per_gpu: given.jobs_per_gpu.map_or(1, usize::from),
+        solo: given.solo,
+        may_skip: given.may_skip,
+        fails_fast: given.fail_fast,
+        preload: given.preload,
+    };
+    let record = given.record.map(|path| Record { path, phase: key });
+    let each = Each { listing, shard: given.shard, timings: given.timings, record, schedule };
+    Plan::Each(run, Box::new(each))
+}
