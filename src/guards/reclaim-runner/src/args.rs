@@ -9,7 +9,7 @@ use ci_guards_machine::disk::Size;
 use ci_guards_step::{Contract, EmptyIs, Spec};
 use clap::parser::ValueSource;
 use clap::{ArgMatches, Command, CommandFactory, FromArgMatches, Parser, Subcommand};
-use glob::Pattern;
+use globset::{Glob, GlobMatcher};
 
 /// Check that a self-hosted GPU runner is fit for a job, and remove what its finished jobs left
 #[derive(Debug, Parser)]
@@ -71,7 +71,7 @@ pub(crate) struct CleanArgs {
 
     /// Never remove a process, container, image or cache entry whose name matches this glob
     #[arg(long, value_name = "PATTERN", value_parser = glob)]
-    pub(crate) keep: Vec<Pattern>,
+    pub(crate) keep: Vec<GlobMatcher>,
 
     /// Also remove what this job has left so far. Use it in a job's last step
     #[arg(long)]
@@ -146,14 +146,8 @@ fn percent(text: &str) -> Result<f64, &'static str> {
     share.filter(|share| (0.0..=100.0).contains(share)).ok_or("write a percentage from 0% to 100%")
 }
 
-/// globset would bring a regex engine, which takes the guard over its size limit.
-fn glob(pattern: &str) -> Result<Pattern, String> {
-    if pattern.contains(['{', '\\']) {
-        return Err(
-            "a pattern has only *, ? and […]; give --keep once for each alternative".to_owned()
-        );
-    }
-    Pattern::new(pattern).map_err(|error| error.to_string())
+fn glob(pattern: &str) -> Result<GlobMatcher, globset::Error> {
+    Ok(Glob::new(pattern)?.compile_matcher())
 }
 
 fn image(name: &str) -> Result<String, &'static str> {

@@ -78,6 +78,13 @@ pub(crate) fn work_folder() -> Option<PathBuf> {
     folder.filter(|folder| folder.is_absolute() && folder.parent().is_some())
 }
 
+/// The tool caches, which runners and setup actions name in several variables.
+pub(crate) fn tool_caches() -> Vec<PathBuf> {
+    let is_one = |name: &str| name.ends_with("_TOOL_CACHE") || name.ends_with("_TOOLSDIRECTORY");
+    let named = std::env::vars_os().filter(|(name, _)| name.to_str().is_some_and(is_one));
+    named.map(|(_, folder)| PathBuf::from(folder)).filter(|folder| folder.is_absolute()).collect()
+}
+
 /// The text of `.runner`, which is beside the worker's `bin`, and usually beside the work folder.
 fn runner_settings(
     worker: Option<&Process>,

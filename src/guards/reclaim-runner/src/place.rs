@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use ci_guards_core::{Answer, QueryError, files};
-use ci_guards_machine::{mounts, process};
+use ci_guards_machine::{process, procfs};
 use ci_guards_process::supervise::Process;
 
 use crate::processes::{Group, container_id};
@@ -35,18 +35,17 @@ impl Place {
         }
         let group = Group::of(&lineage[0])?;
         // In a cgroup namespace, only the files that the engine mounts have the id in their path.
-        let mounts = mounts::read(proc)?.or_missing(&proc.join("self/mountinfo"))?;
+        let mounts = procfs::mounts(proc)?.or_missing(&proc.join("self/mountinfo"))?;
         let mut own_files = mounts.iter().filter(|mount| {
-            ["/etc/hostname", "/etc/hosts"].iter().any(|name| mount.point == Path::new(name))
+            ["/etc/hostname", "/etc/hosts"].iter().any(|name| mount.mount_point == Path::new(name))
         });
-        let by_mounts = || own_files.find_map(|mount| container_id(&mount.root.to_string_lossy()));
-        let hostname = proc.join("sys/kernel/hostname");
+        let by_mounts = || own_files.find_map(|mount| container_id(&mount.root));
         let namespace = files::link_target(&proc.join("self/ns/pid"))?.found();
         Ok(Self {
             lineage: lineage.iter().map(|process| process.pid).collect(),
             worker: lineage.into_iter().find(process::is_worker),
             container: group.container.or_else(by_mounts),
-            hostname: files::read_text(&hostname, 1)?.or_missing(&hostname)?.trim().to_owned(),
+            hostname: hostname()?,
             slurm_job: group.slurm_job,
             sees_all_processes: namespace
                 .is_none_or(|namespace| namespace == Path::new(HOST_PID_NAMESPACE)),
@@ -57,4 +56,9 @@ impl Place {
     pub(crate) fn is_boxed_in(&self) -> bool {
         self.container.is_some() && !self.sees_all_processes
     }
+}
+
+pub(crate) fn hostname() -> Result<String, QueryError> {
+    let path = Path::new("/proc/sys/kernel/hostname");
+    Ok(files::read_text(path, 1)?.or_missing(path)?.trim().to_owned())
 }

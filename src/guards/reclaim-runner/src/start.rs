@@ -17,10 +17,34 @@ pub(crate) fn of_job(worker: Option<&Process>) -> Result<Option<SystemTime>, Que
     Platform::any(|known| known.job_start().transpose()).transpose()
 }
 
-/// /proc counts in ticks since the boot. A new thread's start is the present in those ticks, even
-/// where a container fakes the uptime.
+/// The last tick since the boot in which an earlier job can have started a process. Without the
+/// worker it is this step's start, because an earlier estimate would spare the last job's processes.
+pub(crate) fn last_tick(worker: Option<&Process>) -> Result<u64, QueryError> {
+    /// A file's time lags by a tick of the kernel, and no further job begins this soon.
+    const SLACK: Duration = Duration::from_millis(30);
+    if let Some(worker) = worker {
+        return Ok(worker.start_ticks());
+    }
+    // GitHub's runner writes this file again before every step.
+    let event = Platform::GitHub.temp_folder().map(|temp| temp.join("_github_workflow/event.json"));
+    let event = event.map(|event| files::metadata(&event)).transpose()?;
+    let age = match event.and_then(|event| Some(event.found()?.modified().map(|at| at.elapsed()))) {
+        Some(Ok(Ok(age))) => age.saturating_sub(SLACK).as_millis() as u64,
+        _ => 0,
+    };
+    Ok(present_tick()?.saturating_sub(age * rustix::param::clock_ticks_per_second() / 1000))
+}
+
 fn of_process(process: &Process) -> Result<Option<SystemTime>, QueryError> {
     let now = SystemTime::now();
+    let ticks = present_tick()?.saturating_sub(process.start_ticks()) + 1;
+    Ok(now
+        .checked_sub(Duration::from_millis(ticks * 1000 / rustix::param::clock_ticks_per_second())))
+}
+
+/// /proc counts in ticks since the boot. A new thread's start is the present in those ticks, even
+/// where a container fakes the uptime.
+fn present_tick() -> Result<u64, QueryError> {
     let read_own = || {
         let link = Path::new("/proc/thread-self");
         let target = files::link_target(link)?.or_missing(link)?;
@@ -29,7 +53,5 @@ fn of_process(process: &Process) -> Result<Option<SystemTime>, QueryError> {
     };
     let thread =
         thread::spawn(read_own).join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
-    let ticks = thread.start_ticks().saturating_sub(process.start_ticks()) + 1;
-    Ok(now
-        .checked_sub(Duration::from_millis(ticks * 1000 / rustix::param::clock_ticks_per_second())))
+    Ok(thread.start_ticks())
 }

@@ -33,6 +33,8 @@ impl FromStr for Size {
 pub struct Space {
     /// The free bytes.
     pub free_bytes: u64,
+    /// The free bytes, and those that are reserved for root.
+    pub unused_bytes: u64,
     /// The free inodes.
     pub free_inodes: u64,
     /// 0 on a file system without a fixed number, such as Btrfs.
@@ -45,6 +47,7 @@ pub fn space(folder: &Path) -> io::Result<Space> {
     let disk = rustix::fs::statvfs(folder)?;
     Ok(Space {
         free_bytes: disk.f_bavail.saturating_mul(disk.f_frsize),
+        unused_bytes: disk.f_bfree.saturating_mul(disk.f_frsize),
         free_inodes: disk.f_favail,
         total_inodes: disk.f_files,
     })

@@ -5,6 +5,6 @@ pub mod disk;
 pub mod fuzz;
 #[cfg(target_os = "linux")]
 pub mod lease;
-pub mod mounts;
 #[cfg(target_os = "linux")]
 pub mod process;
+pub mod procfs;

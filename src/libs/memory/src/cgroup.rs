@@ -2,8 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use ci_guards_core::{Answer, QueryError, files};
-use ci_guards_machine::mounts;
+use ci_guards_core::{Answer, QueryError};
+use ci_guards_machine::procfs;
+use procfs_core::ProcessCGroups;
+use procfs_core::process::MountInfo;
 
 use crate::counters::{Reading, limit, value};
 
@@ -20,31 +22,24 @@ pub(crate) struct Cgroup {
 impl Cgroup {
     /// `None` where no memory controller is mounted.
     pub(crate) fn find(proc: &Path) -> Result<Option<Self>, QueryError> {
-        match (files::read_text(&proc.join("self/cgroup"), 1)?, mounts::read(proc)?) {
-            (Answer::Found(membership), Answer::Found(mounts)) => {
-                Ok(Self::among(&membership, mounts))
-            }
+        match (procfs::read(&proc.join("self/cgroup"))?, procfs::mounts(proc)?) {
+            (Answer::Found(groups), Answer::Found(mounts)) => Ok(Self::among(&groups, mounts)),
             _ => Ok(None),
         }
     }
 
-    fn among(membership: &str, mounts: Vec<mounts::Mount>) -> Option<Self> {
-        let has_memory = |list: &str| list.split(',').any(|name| name == "memory");
-        let groups =
-            || membership.lines().filter_map(|line| line.split_once(':')?.1.split_once(':'));
+    fn among(ProcessCGroups(groups): &ProcessCGroups, mounts: Vec<MountInfo>) -> Option<Self> {
         // On a host with both, the memory controller is in v1.
-        let (controllers, path) = groups()
-            .find(|(list, _)| has_memory(list))
-            .or_else(|| groups().find(|(list, _)| list.is_empty()))?;
-        let (v2, path) = (controllers.is_empty(), Path::new(path));
+        let v1 = groups.iter().find(|group| group.controllers.iter().any(|name| name == "memory"));
+        let group = v1.or_else(|| groups.iter().find(|group| group.controllers.is_empty()))?;
+        let (v2, path) = (v1.is_none(), Path::new(&group.pathname));
         // A later mount covers an earlier one. In a container it starts at the container's cgroup.
         let mount = mounts.into_iter().rfind(|mount| {
-            let is_v1_memory = mount.kind == "cgroup" && has_memory(&mount.options);
-            (if v2 { mount.kind == "cgroup2" } else { is_v1_memory })
-                && path.starts_with(&mount.root)
+            let is_v1 = mount.fs_type == "cgroup" && mount.super_options.contains_key("memory");
+            (if v2 { mount.fs_type == "cgroup2" } else { is_v1 }) && path.starts_with(&mount.root)
         })?;
-        let below: PathBuf = path.iter().skip(mount.root.iter().count()).collect();
-        Some(Self { v2, folder: mount.point.join(below), mount: mount.point })
+        let below: PathBuf = path.iter().skip(Path::new(&mount.root).iter().count()).collect();
+        Some(Self { v2, folder: mount.mount_point.join(below), mount: mount.mount_point })
     }
 
     pub(crate) fn kills(&self) -> Reading {

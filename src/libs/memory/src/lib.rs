@@ -8,6 +8,8 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use ci_guards_core::QueryError;
+use ci_guards_machine::procfs;
+use procfs_core::process::Status;
 
 use cgroup::Cgroup;
 use counters::{Reading, value};
@@ -90,7 +92,8 @@ impl Kernel {
     /// How much of a process is in swap.
     #[expect(clippy::disallowed_methods, reason = "the read fails whenever a process just ended")]
     pub fn swap_of(&self, pid: u32) -> Option<u64> {
-        self.kibibytes(&format!("{pid}/status"), "VmSwap:").ok()?
+        let status = procfs::read::<Status>(&self.proc.join(format!("{pid}/status")));
+        Some(status.ok()?.found()?.vmswap? * 1024)
     }
 
     /// The first failed read that has made a value unknown.
@@ -110,11 +113,8 @@ impl Kernel {
     }
 
     fn lower(&self, own: fn(&Cgroup) -> Reading, machine: &str) -> Reading {
-        Ok(self.of_cgroup(own)?.into_iter().chain(self.kibibytes("meminfo", machine)?).min())
-    }
-
-    fn kibibytes(&self, file: &str, key: &str) -> Reading {
-        Ok(value(&self.proc.join(file), key)?.map(|kibibytes| kibibytes.saturating_mul(1024)))
+        let kibibytes = value(&self.proc.join("meminfo"), machine)?;
+        Ok(self.of_cgroup(own)?.into_iter().chain(kibibytes.map(|n| n.saturating_mul(1024))).min())
     }
 }
 

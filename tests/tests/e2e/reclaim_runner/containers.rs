@@ -61,6 +61,33 @@ fn of_two_azure_agents_each_loses_only_its_own() {
 }
 
 #[test]
+fn a_mount_is_no_proof_against_a_sign_of_another_owner() {
+    with_docker(|| {
+        let host = Host::new(Interface::Neither);
+        let runner = host.runner(System::GitHub, "a");
+        host.sh(&format!(
+            r#"{MAKE}; step() {{ make "$@" -v "$PWD/a/_work/repo:/w"; }}
+             compose=com.docker.compose.project.working_dir
+             mkdir -p a/_work/{{_tool,sdk}} b/_work/repo agent/w/{{SourceRootMapping,1}}
+             ln -sr a/_work/repo/repo b/_work/repo; ln -sr a/_work/_tool b/_work
+             ln -s agent/w/1 to-agent; ln -s a to-a
+             step left -v "$PWD/b/_work/_tool:/t" -v /var/run:/r
+             step left-composed -l "$compose=$PWD/to-a/_work/repo"
+             step restarts --restart on-failure; step composed -l $compose=/srv/site; step rerun
+             step both -v "$PWD/b/_work/repo:/b"; step agents -v "$PWD/to-agent:/b"
+             make tools -v "$PWD/b/_work/_tool:/t"; make sdk -v "$PWD/a/_work/sdk/go:/t"
+             make linked -v "$PWD/b/_work/repo/repo:/w""#
+        ));
+        runner.begin_job();
+        host.sh("docker start rerun");
+        let mut guard = host.guard(&runner, "clean --grace=0");
+        let run = guard.env("AGENT_TOOLSDIRECTORY", runner.work("sdk")).run();
+        run.expect_exit(0).expect_text("it has a restart policy");
+        assert_eq!(host.containers(), "agents both composed linked rerun restarts sdk tools");
+    });
+}
+
+#[test]
 fn a_runner_in_a_container_compares_host_paths_and_spares_itself() {
     with_docker(|| {
         let host = Host::new(Interface::Neither);

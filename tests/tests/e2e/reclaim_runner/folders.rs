@@ -176,7 +176,7 @@ fn a_folder_that_is_too_wide_is_refused() {
     isolated(|| {
         let host = Host::new(Interface::Neither);
         let runner = host.runner(System::GitHub, "a");
-        host.sh("mkdir home other; ln -s home to-home; ln -s other link");
+        host.sh("mkdir home other; ln -s home to-home; ln -s other link; ln -s /etc/apt to-etc; mkdir -p b/w/_PipelineMapping");
         let refuse = |flags: &str| {
             host.guard(&runner, &format!("clean --dry-run {flags}"))
                 .env("HOME", host.path("home"))
@@ -184,13 +184,14 @@ fn a_folder_that_is_too_wide_is_refused() {
                 .expect_exit(2)
                 .code
         };
-        for folder in ["/", "''", "home", "to-home/", "home/..", "host", "'$(Cache)'"] {
+        for folder in ["/", "''", "home", "to-home/", "home/..", "host", "'$(Cache)'", "to-etc/"] {
             refuse(&format!("--workspace={folder}"));
             refuse(&format!("--prune-below=1k --cache={folder}"));
         }
         for flags in [
             "--workspace=link/",
             "--cache=a --prune-below=1k",
+            "--cache=b/w --prune-below=1k",
             "--cache=other",
             "--prune-below=1k",
             "--container=",

@@ -61,6 +61,7 @@ fn a_neighbour_is_named_and_stays_and_a_leftovers_memory_is_awaited() {
             assert!(alive([&neighbour]) == [true] && !host.path("unfit").exists());
 
             let old = ours.leave("old", "exec sleep 600");
+            ours.begin_job();
             host.gpus.describe(&format!("works\n4000 -1 good {old}"));
             host.run(&ours, "clean").expect_result(0, "cleaned");
 

@@ -7,6 +7,7 @@ mod folders;
 mod gpus;
 mod podman;
 mod processes;
+mod pruning;
 mod sweep;
 mod wrappers;
 
@@ -89,7 +90,11 @@ impl Runner {
 
     /// What GitHub's runner does first in a job. File times can lag by a tick of the kernel.
     pub(crate) fn begin_job(&self) {
-        std::thread::sleep(std::time::Duration::from_millis(30));
+        let (now, clock) = (std::time::SystemTime::now(), self.home.join("clock"));
+        eventually("a file's time has caught up", || {
+            std::fs::write(&clock, "tick").unwrap();
+            clock.metadata().unwrap().modified().unwrap() > now
+        });
         std::fs::create_dir_all(self.work("_temp/_github_workflow")).unwrap();
         std::fs::write(self.work("_temp/_github_workflow/event.json"), "{}").unwrap();
     }

@@ -25,7 +25,10 @@ fn only_a_finished_job_of_this_runner_loses_its_processes() {
                 ours.leave("old", &start("model-server")),
             ];
             let clean = |flags| {
-                host.job(&ours, &format!(r#""$GUARD" clean --json --keep 'model-*' {flags}"#))
+                host.job(
+                    &ours,
+                    &format!(r#""$GUARD" clean --json --keep '{{model,web}}-*' {flags}"#),
+                )
             };
 
             assert_eq!(
@@ -45,6 +48,23 @@ fn only_a_finished_job_of_this_runner_loses_its_processes() {
             clean("--whole-host").expect_exit(0);
             assert_eq!(alive(stay.each_ref()), [false, true, true, true]);
         }
+    });
+}
+
+#[test]
+fn a_job_that_began_after_this_one_keeps_its_processes() {
+    isolated(|| {
+        let host = Host::new(Interface::Neither);
+        let runner = host.runner(System::GitHub, "a");
+        let old = runner.leave("old", SLEEP);
+        // The first loop waits for the clock of /proc to pass the worker's start.
+        let script = r#"tick() { local -a stat; read -ra stat <"/proc/$1/stat"; echo "${stat[21]}"; }
+            until (($(tick self) > $(tick $$))); do :; done
+            RUNNER_TRACKING_ID=github_next sleep 600 &>/dev/null & echo $! >next
+            until grep -q github_next /proc/$!/environ; do :; done
+            "$GUARD" clean --json --this-job"#;
+        host.job(&runner, script).expect_exit(0);
+        assert_eq!(alive([&old, &host.sh("cat next")]), [false, true]);
     });
 }
 

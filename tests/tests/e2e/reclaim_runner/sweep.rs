@@ -71,11 +71,11 @@ fn a_frozen_or_stopped_engine_is_no_clean_host_and_processes_still_go() {
     with_docker(|| {
         let host = Host::new(Interface::Neither);
         let runner = host.runner(System::GitHub, "a");
-        runner.begin_job();
         let daemon = std::env::var("DOCKERD_PID").unwrap();
         for (signal, timeout, reason) in [("STOP", 1, "query-timeout"), ("KILL", 30, "query-error")]
         {
             let old = runner.leave("old", "exec sleep 600");
+            runner.begin_job();
             host.sh(&format!("kill -{signal} {daemon}"));
             host.run(&runner, &format!("check --timeout={timeout}")).expect_result(4, reason);
             host.run(&runner, &format!("clean --timeout={timeout} --on-unfit='touch {signal}'"))

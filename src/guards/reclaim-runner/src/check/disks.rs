@@ -23,17 +23,22 @@ pub(super) fn check(wanted: Option<Size>, engines: &Engines, findings: &mut Find
         judge("the workspace", &folder, space, wanted, findings);
     }
     for engine in &engines.answered {
-        if let Some(space) = of_engine(engine, findings) {
-            judge(engine.client.0, &engine.storage, space, wanted, findings);
+        let mut folders = vec![(engine.client.0.to_owned(), &engine.storage)];
+        if engine.image_store != engine.storage {
+            folders.push((format!("{}'s images", engine.client.0), &engine.image_store));
+        }
+        for (user, folder) in folders {
+            if let Some(space) = of_engine(engine, folder, findings) {
+                judge(&user, folder, space, wanted, findings);
+            }
         }
     }
 }
 
-/// `None` if the engine's disk is not visible from here, which is recorded.
-pub(crate) fn of_engine(engine: &Engine, findings: &mut Findings) -> Option<Space> {
-    let (question, storage) =
-        (format!("how full {}'s disk is", engine.client.0), engine.storage.clone());
-    let is_remote = engine.client.is_remote();
+/// `None` if this folder of the engine is not visible from here, which is recorded.
+pub(crate) fn of_engine(engine: &Engine, folder: &Path, findings: &mut Findings) -> Option<Space> {
+    let question = format!("how full {}'s disk is", engine.client.0);
+    let (storage, is_remote) = (folder.to_owned(), engine.is_remote);
     let space = findings.read(&question, move || {
         (!is_remote && files::is_folder(&storage)?).then(|| space(&storage)).transpose()
     })?;
@@ -42,7 +47,7 @@ pub(crate) fn of_engine(engine: &Engine, findings: &mut Findings) -> Option<Spac
             Fault::Unavailable("it is on another machine, or outside this container".to_owned());
         findings.step.degrade(
             &question,
-            &QueryError::new(engine.storage.display().to_string(), fault, ""),
+            &QueryError::new(folder.display().to_string(), fault, ""),
             "it is not checked",
         );
     }

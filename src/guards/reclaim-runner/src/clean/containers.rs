@@ -1,34 +1,41 @@
 //! Stops and removes containers, until a listing shows them gone.
 
-use std::path::PathBuf;
 use std::time::Duration;
 
-use ci_guards_ci::Platform;
 use ci_guards_core::text::count;
-use ci_guards_core::{Answer, Fault, Halt, QueryError, files};
+use ci_guards_core::{Fault, Halt, QueryError};
 use ci_guards_step::{Call, Wait};
 
-use super::choose::{Rules, View};
+use super::choose::Rules;
+use super::view;
 use crate::args::CleanArgs;
 use crate::engine::{Container, Engine, Engines};
 use crate::findings::{Findings, Item, Reason};
-use crate::job::Job;
-use crate::place::Place;
 
-/// Leaves in `engines` what the last listing showed.
+/// Returns the ids of those that may be someone else's, and leaves in `engines` what the last
+/// listing showed.
 pub(super) fn remove(
     args: &CleanArgs,
     rules: &Rules,
     engines: &mut Engines,
     findings: &mut Findings,
-) {
+) -> Vec<String> {
+    let mut foreign = Vec::new();
     for engine in &mut engines.answered {
         let (listed, job, place) = (engine.clone(), rules.job.cloned(), rules.place.clone());
-        let Some((view, containers)) =
-            findings.read("what the containers mount", move || view(listed, job.as_ref(), &place))
-        else {
+        let Some((view, containers)) = findings.read("what the containers mount", move || {
+            view::of_engine(&listed, job.as_ref(), &place)
+        }) else {
+            foreign.extend(engine.containers.iter().map(|container| container.id.clone()));
             continue;
         };
+        for container in &containers {
+            let Some(sign) = view.other_owner(container) else { continue };
+            foreign.push(container.id.clone());
+            if view.is_tied_to(container) && rules.container(container, &view).is_none() {
+                findings.row(format!("container {}", container.name), "kept", sign);
+            }
+        }
         if view.work.is_empty() && rules.job.is_some() && !containers.is_empty() {
             let fault = Fault::Unavailable("its path on the engine's host is not known".to_owned());
             findings.step.degrade(
@@ -71,6 +78,7 @@ pub(super) fn remove(
             }
         }
     }
+    foreign
 }
 
 /// Returns the engine's last refusal.
@@ -92,8 +100,7 @@ fn until_gone(
     let mut wait = Wait::new(step, findings.timeout, Duration::from_secs(2));
     loop {
         let refusal = wait.act(|call| client.act([&["rm", "--force"], &ids[..]].concat(), call))?;
-        let listed = findings.retry(&client.question(), |call| client.engine(call))?;
-        *engine = listed.ok_or_else(|| QueryError::new(client.0, Fault::Missing, ""))?;
+        *engine = findings.retry(&client.question(), |call| client.again(call))?;
         ids.retain(|id| engine.containers.iter().any(|container| container.id == *id));
         if ids.is_empty() || wait.is_over() {
             return Ok(refusal);
@@ -101,60 +108,4 @@ fn until_gone(
         refusal.iter().for_each(|refusal| wait.note(refusal));
         wait.pause()?;
     }
-}
-
-/// How the engine's host sees this runner, and the containers with links in their mounts resolved.
-fn view(
-    engine: Engine,
-    job: Option<&Job>,
-    place: &Place,
-) -> Result<(View, Vec<Container>), QueryError> {
-    let work =
-        job.map_or_else(|| Vec::from_iter(crate::job::work_folder()), |job| job.work.clone());
-    // Agents in containers have the same path, and so the same label.
-    let label = job
-        .filter(|job| job.platform == Platform::GitHub || place.container.is_none())
-        .and_then(|job| job.label.clone());
-    if !shares_paths(&engine, place)? {
-        let work = work.iter().filter_map(|folder| host_path(folder, &engine, place)).collect();
-        return Ok((View { work, label }, engine.containers));
-    }
-    let mut containers = engine.containers;
-    for mount in containers.iter_mut().flat_map(|container| &mut container.mounts) {
-        match files::real_path(&mount.source) {
-            Ok(Answer::Found(real)) if mount.source.is_absolute() => mount.source = real,
-            // The checkout is gone, or root has closed it. The path that the engine reports is used.
-            _ => {}
-        }
-    }
-    Ok((View { work, label }, containers))
-}
-
-/// Whether a path means the same to the guard and to the engine.
-pub(super) fn shares_paths(engine: &Engine, place: &Place) -> Result<bool, QueryError> {
-    let is_beside_it =
-        || Ok(own_container(engine, place).is_none() && files::is_folder(&engine.storage)?);
-    if engine.client.is_remote() {
-        Ok(false)
-    } else if place.container.is_none() {
-        Ok(true)
-    } else {
-        is_beside_it()
-    }
-}
-
-/// A path of the guard's container, on the engine's host.
-pub(super) fn host_path(path: &std::path::Path, engine: &Engine, place: &Place) -> Option<PathBuf> {
-    let mounts = own_container(engine, place)?
-        .mounts
-        .iter()
-        .filter(|mount| path.starts_with(&mount.destination));
-    let mount = mounts
-        .max_by_key(|mount| mount.destination.as_os_str().len())
-        .filter(|mount| mount.source.is_absolute())?;
-    Some(mount.source.iter().chain(path.iter().skip(mount.destination.iter().count())).collect())
-}
-
-fn own_container<'a>(engine: &'a Engine, place: &Place) -> Option<&'a Container> {
-    engine.containers.iter().find(|container| Some(&container.id) == place.container.as_ref())
 }

@@ -3,8 +3,8 @@
 mod choose;
 mod containers;
 mod folders;
-mod in_use;
 mod prune;
+mod view;
 mod walk;
 pub(crate) mod workspace;
 
@@ -12,7 +12,7 @@ use std::time::{Duration, SystemTime};
 
 use ci_guards_ci::Platform;
 use ci_guards_core::text::count;
-use ci_guards_core::{Fault, QueryError};
+use ci_guards_core::{Fault, Halt, QueryError};
 use ci_guards_machine::process;
 use ci_guards_process::Program;
 use ci_guards_process::supervise::Process;
@@ -35,13 +35,12 @@ const MOST_ROUNDS: usize = 5;
 pub(crate) fn run(args: &CleanArgs, step: &Step) -> Report {
     let mut findings = Findings::new(step, args.check.timeout);
     let (workspaces, caches) = (args.workspace.clone(), args.cache.clone());
-    let folders = match findings
-        .read("where the given folders lead", move || Folders::resolve(&workspaces, &caches))
-    {
-        Some(Err(refusal)) => return Report::usage(refusal),
-        Some(Ok(folders)) => folders,
-        None => Folders::default(),
+    let resolve = move || Folders::resolve(&workspaces, &caches);
+    let folders = match findings.call().in_thread("the file system", resolve).flatten() {
+        Err(Halt::Usage(refusal)) => return Report::usage(refusal),
+        folders => findings.record("where the given folders lead", folders, false),
     };
+    let folders = folders.unwrap_or_default();
     let mut has_proof = false;
     if let Some(place) = findings.read("which process tree and container this runs in", Place::here)
     {
@@ -110,9 +109,14 @@ fn clean(
         );
     }
     // Without this list, the runner's own container is not known.
-    if let Some(seen) = scan(args, findings) {
+    let worker = place.worker.clone();
+    if let Some(seen) = scan(args, findings)
+        && let Some(last_tick) =
+            findings.read("when this job began", move || start::last_tick(worker.as_ref()))
+    {
+        let earlier = seen.iter().filter(|(process, _)| process.start_ticks() <= last_tick);
         let is_runner = |(process, _): &&(Process, Traits)| LISTENERS.contains(&&*process.name);
-        let rules = Rules {
+        let mut rules = Rules {
             job,
             prune_before,
             place,
@@ -125,9 +129,11 @@ fn clean(
                 .filter(is_runner)
                 .filter_map(|(_, traits)| traits.group.container.clone())
                 .collect(),
+            foreign_containers: Vec::new(),
+            earlier_ids: earlier.filter_map(|(_, one)| one.stamp.as_ref()?.id.clone()).collect(),
         };
         // Containers go first, because an engine can restart a process that was killed.
-        containers::remove(args, &rules, &mut engines, findings);
+        rules.foreign_containers = containers::remove(args, &rules, &mut engines, findings);
         end_processes(args, &rules, &engines, seen, findings);
         for folder in &folders.workspaces {
             workspace::give_back(folder, args, place, &engines, findings);
@@ -220,7 +226,7 @@ fn on_unfit(script: &str, findings: &Findings) {
             "ran the --on-unfit script",
             &format!("{}{}", String::from_utf8_lossy(&reply.stdout), reply.stderr),
         ),
-        Err(ci_guards_core::Halt::Query(error)) => findings.step.degrade(
+        Err(Halt::Query(error)) => findings.step.degrade(
             "whether the runner was taken out of service",
             &error,
             "it may take further jobs",

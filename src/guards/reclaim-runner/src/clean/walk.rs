@@ -6,12 +6,14 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use ci_guards_core::{QueryError, files};
-use ci_guards_machine::mounts;
+use ci_guards_machine::procfs;
 use rustix::fs::{CWD, Dir, FileType, Mode, OFlags, Stat, fstat, openat};
 use rustix::io::Errno;
 
 /// Each level holds a file descriptor.
 const DEEPEST: usize = 400;
+
+type Visit<'a> = dyn FnMut(&Path, BorrowedFd, &Stat) -> Result<(), Errno> + 'a;
 
 /// What the walk had to leave out.
 #[derive(Debug, Default)]
@@ -24,17 +26,13 @@ pub(super) struct Gaps {
 /// The mount points below `folder`. A bind mount can be of the same file system.
 pub(super) fn mounts_below(folder: &Path) -> Result<Vec<PathBuf>, QueryError> {
     let proc = Path::new("/proc");
-    let points = mounts::read(proc)?.or_missing(proc)?.into_iter().map(|mount| mount.point);
+    let points = procfs::mounts(proc)?.or_missing(proc)?.into_iter().map(|mount| mount.mount_point);
     Ok(points.filter(|point| point.starts_with(folder) && point != folder).collect())
 }
 
 /// Calls `visit` for `top` and all below it, but for `mounts`. Its handle is of the entry itself,
 /// even if that is a link.
-pub(super) fn walk(
-    top: &Path,
-    mounts: &[PathBuf],
-    visit: &mut dyn FnMut(BorrowedFd, &Stat) -> Result<(), Errno>,
-) -> Result<Gaps, QueryError> {
+pub(super) fn walk(top: &Path, mounts: &[PathBuf], visit: &mut Visit) -> Result<Gaps, QueryError> {
     let name =
         CString::new(top.as_os_str().as_bytes()).map_err(|error| files::unreadable(top, error))?;
     let mut walk = Walk { path: top.to_owned(), mounts, visit, gaps: Gaps::default() };
@@ -44,14 +42,14 @@ pub(super) fn walk(
     }
 }
 
-struct Walk<'a> {
+struct Walk<'a, 'v> {
     path: PathBuf,
     mounts: &'a [PathBuf],
-    visit: &'a mut dyn FnMut(BorrowedFd, &Stat) -> Result<(), Errno>,
+    visit: &'a mut Visit<'v>,
     gaps: Gaps,
 }
 
-impl Walk<'_> {
+impl Walk<'_, '_> {
     fn entry(&mut self, parent: BorrowedFd, name: &CStr, depth: usize) -> Result<(), Errno> {
         if self.mounts.contains(&self.path) {
             self.gaps.mounts += 1;
@@ -75,7 +73,7 @@ impl Walk<'_> {
         let handle =
             openat(parent, name, OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC, Mode::empty())?;
         let stat = fstat(&handle)?;
-        (self.visit)(handle.as_fd(), &stat)?;
+        (self.visit)(&self.path, handle.as_fd(), &stat)?;
         match FileType::from_raw_mode(stat.st_mode) {
             FileType::Directory if depth == DEEPEST => Err(Errno::NAMETOOLONG),
             FileType::Directory => self.children(&handle, depth + 1),

@@ -12,7 +12,8 @@ use ci_guards_core::{Halt, QueryError, files};
 use ci_guards_process::Program;
 use rustix::fs::{AtFlags, FileType, Gid, Stat, Uid, chownat};
 
-use super::containers::{host_path, shares_paths};
+use super::folders::real_work_folder;
+use super::view::Paths;
 use super::walk::{mounts_below, walk};
 use crate::args::CleanArgs;
 use crate::engine::{Engine, Engines};
@@ -94,10 +95,7 @@ impl Workspace {
     /// `None` if the folder is root's own.
     fn find(folder: PathBuf) -> Result<Option<Self>, QueryError> {
         // `docker run -v` makes a missing workspace as root. It then belongs with the work folder.
-        let work = crate::job::work_folder()
-            .map(|work| files::real_path(&work))
-            .transpose()?
-            .and_then(|work| work.found());
+        let work = real_work_folder()?;
         for owned in
             [&folder].into_iter().chain(work.as_ref().filter(|work| folder.starts_with(work)))
         {
@@ -116,7 +114,7 @@ impl Workspace {
     /// Counts root's files, and gives them back if `repairs`.
     fn visit_roots(&self, repairs: bool) -> Result<usize, QueryError> {
         let mut found = 0;
-        let gaps = walk(&self.folder, &mounts_below(&self.folder)?, &mut |handle, stat| {
+        let gaps = walk(&self.folder, &mounts_below(&self.folder)?, &mut |_, handle, stat| {
             found += usize::from(is_to_give_back(stat));
             if repairs && is_to_give_back(stat) {
                 let (owner, group) = (Uid::from_raw(self.uid), Gid::from_raw(self.gid));
@@ -150,11 +148,7 @@ impl Workspace {
                 Program::new("sudo").args(["-n", "--"]).args(words).ask(call)?;
             }
             Way::Container(engine, image) => {
-                let source = if shares_paths(engine, place)? {
-                    Some(self.folder.clone())
-                } else {
-                    host_path(&self.folder, engine, place)
-                };
+                let source = Paths::of(engine, place)?.on_host(&self.folder);
                 let source = source.ok_or_else(|| {
                     files::unreadable(&self.folder, "its path on the engine's host is not known")
                 })?;

@@ -5,7 +5,7 @@ mod records;
 use std::collections::BTreeSet;
 use std::env;
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use ci_guards_core::{Fault, Halt, QueryError, files, text};
@@ -15,11 +15,12 @@ use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 
 use crate::findings::Findings;
+use crate::place;
 use crate::processes::is_full_id;
-use records::Info;
 #[cfg(test)]
-pub(crate) use records::{Config, Mount};
-pub(crate) use records::{Container, Image};
+pub(crate) use records::Config;
+use records::Info;
+pub(crate) use records::{Container, Image, Mount};
 
 /// This many ids fit on any command line.
 const IDS_AT_ONCE: usize = 200;
@@ -30,6 +31,10 @@ pub(crate) struct Engine {
     pub(crate) client: Client,
     /// Its data folder, on its own host.
     pub(crate) storage: PathBuf,
+    /// Where it keeps its images, which can be on another disk.
+    pub(crate) image_store: PathBuf,
+    /// Whether it is on another machine, so that its paths mean nothing here.
+    pub(crate) is_remote: bool,
     pub(crate) containers: Vec<Container>,
 }
 
@@ -63,6 +68,18 @@ pub(crate) fn survey(findings: &mut Findings) -> Engines {
     engines
 }
 
+/// The data folder of the system's containerd, if it is visible. Docker does not report it.
+fn containerd_root() -> Result<Option<PathBuf>, QueryError> {
+    let settings = files::read_text(Path::new("/etc/containerd/config.toml"), 1)?.found();
+    let top = settings.iter().flat_map(|text| text.lines());
+    let root = top.take_while(|line| !line.trim_start().starts_with('[')).find_map(|line| {
+        let value = line.trim_start().strip_prefix("root")?.trim_start().strip_prefix('=')?;
+        value.split(['"', '\'']).nth(1)
+    });
+    let root = Path::new(root.unwrap_or("/var/lib/containerd"));
+    Ok(files::is_folder(root)?.then(|| root.to_owned()))
+}
+
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Client(pub(crate) &'static str);
 
@@ -71,11 +88,13 @@ impl Client {
         format!("which containers {} has", self.0)
     }
 
-    /// Whether the engine is on another machine, so that its paths mean nothing here.
-    pub(crate) fn is_remote(self) -> bool {
+    fn is_remote(self, info: &Info) -> Result<bool, QueryError> {
         let address =
             text::variable(if self.0 == "docker" { "DOCKER_HOST" } else { "CONTAINER_HOST" });
-        address.is_some_and(|address| !address.starts_with("unix://"))
+        Ok(match info.host_of_context() {
+            Some(host) => host != place::hostname()?,
+            None => address.is_some_and(|address| !address.starts_with("unix://")),
+        })
     }
 
     /// `None` if the client is not on PATH.
@@ -101,19 +120,33 @@ impl Client {
         }
         let storage =
             info.storage().ok_or_else(|| self.unreadable("its info names no data folder"))?;
+        let is_remote = self.is_remote(&info)?;
+        let elsewhere = (info.uses_containerd_store() && !is_remote).then(containerd_root);
         Ok(Some(Engine {
             client: self,
+            image_store: elsewhere.transpose()?.flatten().unwrap_or_else(|| storage.clone()),
             storage,
+            is_remote,
             containers: self.inspect("container", ids, call)?,
         }))
     }
 
+    /// As [`Self::engine`], for one that has answered before.
+    pub(crate) fn again(self, call: Call) -> Result<Engine, Halt> {
+        Ok(self.engine(call)?.ok_or_else(|| QueryError::new(self.0, Fault::Missing, ""))?)
+    }
+
     pub(crate) fn images(self, call: Call) -> Result<Vec<Image>, Halt> {
-        let ids = self.ids(&["image", "ls"], call)?;
+        self.inspect("image", self.image_ids(call)?, call)
+    }
+
+    /// Docker 29 lists an image without a tag only with `--all`.
+    pub(crate) fn image_ids(self, call: Call) -> Result<BTreeSet<String>, Halt> {
+        let ids = self.ids(&["image", "ls", "--all"], call)?;
         if ids.is_empty() && self.info(call)?.images() > Some(0) {
             return Err(self.unreadable("it counts images, but lists none"));
         }
-        self.inspect("image", ids, call)
+        Ok(ids)
     }
 
     /// The ids and tags of the images that were pulled, loaded or tagged since then, as far as Docker

@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::SystemTime;
 
-use serde::de::{Error, IgnoredAny};
+use serde::de::Error;
 use serde::{Deserialize, Deserializer};
+use serde_json::Value;
 
 #[derive(Debug, Clone, Deserialize)]
 #[serde(rename_all = "PascalCase")]
@@ -20,6 +21,21 @@ pub(crate) struct Container {
     pub(crate) config: Config,
     #[serde(deserialize_with = "nullable")]
     pub(crate) mounts: Vec<Mount>,
+    #[serde(default, rename = "State", deserialize_with = "started")]
+    pub(crate) started: Option<SystemTime>,
+    /// Whether it has a restart policy.
+    #[serde(default, rename = "HostConfig", deserialize_with = "restarts")]
+    pub(crate) restarts: bool,
+}
+
+impl Container {
+    /// The label with the folder of its Compose project.
+    pub(crate) const COMPOSE_FOLDER: &str = "com.docker.compose.project.working_dir";
+
+    /// When it was created or last started.
+    pub(crate) fn began(&self) -> SystemTime {
+        self.started.map_or(self.created, |started| started.max(self.created))
+    }
 }
 
 #[derive(Debug, Clone, Default, Deserialize)]
@@ -27,7 +43,7 @@ pub(crate) struct Container {
 pub(crate) struct Config {
     pub(crate) image: String,
     #[serde(deserialize_with = "nullable")]
-    pub(crate) labels: BTreeMap<String, IgnoredAny>,
+    pub(crate) labels: BTreeMap<String, String>,
 }
 
 #[derive(Debug, Clone, Default, Deserialize)]
@@ -44,6 +60,13 @@ pub(crate) struct Image {
     pub(crate) id: String,
     #[serde(deserialize_with = "nullable")]
     pub(crate) repo_tags: Vec<String>,
+    #[serde(default, deserialize_with = "nullable")]
+    pub(crate) repo_digests: Vec<String>,
+    /// The id of the step of a build that came before it.
+    #[serde(default)]
+    pub(crate) parent: String,
+    #[serde(default, rename = "RootFS", deserialize_with = "nullable")]
+    root: Root,
     #[serde(deserialize_with = "time")]
     created: SystemTime,
     #[serde(default)]
@@ -57,7 +80,40 @@ struct Metadata {
     last_tag_time: Option<String>,
 }
 
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+struct Root {
+    #[serde(deserialize_with = "nullable")]
+    layers: Vec<String>,
+}
+
 impl Image {
+    /// Its tags and digests.
+    pub(crate) fn references(&self) -> impl Iterator<Item = &String> {
+        self.repo_tags.iter().chain(&self.repo_digests)
+    }
+
+    /// Its references, also as users write them. Podman always puts the registry first.
+    pub(crate) fn names(&self) -> Vec<String> {
+        let short = self.references().filter_map(|name| {
+            let homes = ["docker.io/library/", "docker.io/", "localhost/"];
+            homes.iter().find_map(|home| name.strip_prefix(home))
+        });
+        self.references().cloned().chain(short.map(str::to_owned)).collect()
+    }
+
+    pub(crate) fn layers(&self) -> &[String] {
+        &self.root.layers
+    }
+
+    pub(crate) fn shares_layers(&self, other: &Self) -> bool {
+        self.layers().first().is_some_and(|first| other.layers().first() == Some(first))
+    }
+
+    pub(crate) fn is_built_on(&self, base: &Self) -> bool {
+        !base.layers().is_empty() && self.layers().starts_with(base.layers())
+    }
+
     /// Podman's records have no `Metadata`.
     pub(crate) fn is_dockers(&self) -> bool {
         self.metadata.is_some()
@@ -84,6 +140,14 @@ pub(super) struct Info {
     #[serde(rename = "Images")]
     images: Option<usize>,
     store: Option<Store>,
+    #[serde(default, rename = "DriverStatus")]
+    driver: Value,
+    #[serde(default, rename = "Containerd")]
+    containerd: Value,
+    #[serde(default, rename = "ClientInfo")]
+    client: Value,
+    #[serde(rename = "Name")]
+    hostname: Option<String>,
 }
 
 #[derive(Debug, Deserialize)]
@@ -108,10 +172,26 @@ impl Info {
         self.images.or_else(|| Some(self.store.as_ref()?.image_store?.number))
     }
 
+    /// Whether the images are in the system's containerd. One that Docker starts itself has another
+    /// socket, and keeps them in Docker's data folder.
+    pub(super) fn uses_containerd_store(&self) -> bool {
+        let socket = self.containerd["Address"].as_str();
+        self.driver.to_string().contains("io.containerd.snapshotter")
+            && socket.is_none_or(|socket| socket.ends_with("/run/containerd/containerd.sock"))
+    }
+
+    /// The engine's host name, if a context has chosen the engine.
+    pub(super) fn host_of_context(&self) -> Option<&str> {
+        self.client["Context"]
+            .as_str()
+            .filter(|name| *name != "default")
+            .and(self.hostname.as_deref())
+    }
+
     /// `None` from a client that got no answer, which can still exit 0.
-    pub(super) fn storage(self) -> Option<PathBuf> {
-        self.docker_root
-            .or(self.store.map(|store| store.graph_root))
+    pub(super) fn storage(&self) -> Option<PathBuf> {
+        (self.docker_root.clone())
+            .or(self.store.as_ref().map(|store| store.graph_root.clone()))
             .filter(|root| root.is_absolute())
     }
 }
@@ -122,6 +202,16 @@ fn name<'de, D: Deserializer<'de>>(input: D) -> Result<String, D::Error> {
 
 fn time<'de, D: Deserializer<'de>>(input: D) -> Result<SystemTime, D::Error> {
     String::deserialize(input)?.parse::<jiff::Timestamp>().map(Into::into).map_err(Error::custom)
+}
+
+fn started<'de, D: Deserializer<'de>>(input: D) -> Result<Option<SystemTime>, D::Error> {
+    let state = Value::deserialize(input)?;
+    state.get("StartedAt").map(time).transpose().map_err(Error::custom)
+}
+
+fn restarts<'de, D: Deserializer<'de>>(input: D) -> Result<bool, D::Error> {
+    let settings = Value::deserialize(input)?;
+    Ok(settings["RestartPolicy"]["Name"].as_str().is_some_and(|name| !["", "no"].contains(&name)))
 }
 
 fn nullable<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
@@ -135,6 +225,34 @@ mod tests {
     use serde_json::{from_value, json};
 
     use super::*;
+
+    #[test]
+    fn only_the_systems_containerd_keeps_images_elsewhere() {
+        let snapshotter = json!([["driver-type", "io.containerd.snapshotter.v1"]]);
+        for (driver, socket, expected) in [
+            (&snapshotter, json!("/run/containerd/containerd.sock"), true),
+            (&snapshotter, Value::Null, true),
+            (&snapshotter, json!("/var/run/docker/containerd/containerd.sock"), false),
+            (&Value::Null, json!("/run/containerd/containerd.sock"), false),
+        ] {
+            let reply = json!({"DriverStatus": driver, "Containerd": {"Address": socket}});
+            assert_eq!(from_value::<Info>(reply).unwrap().uses_containerd_store(), expected);
+        }
+    }
+
+    #[test]
+    fn a_context_names_its_host_and_an_image_has_its_short_names() {
+        for (context, expected) in [("default", None), ("lab", Some("gpu-2"))] {
+            let reply = json!({"Name": "gpu-2", "ClientInfo": {"Context": context}});
+            assert_eq!(from_value::<Info>(reply).unwrap().host_of_context(), expected);
+        }
+        let image = json!({
+            "Id": "a", "Created": "2025-01-01T00:00:00Z", "RepoTags": null,
+            "RepoDigests": ["docker.io/library/bb@sha256:1"],
+        });
+        let names = from_value::<Image>(image).unwrap().names();
+        assert_eq!(names, ["docker.io/library/bb@sha256:1", "bb@sha256:1"]);
+    }
 
     #[test]
     fn podmans_replies_are_read_too() {

@@ -6,8 +6,8 @@ use std::fs::File;
 use std::os::unix::fs::{FileExt, MetadataExt};
 
 use ci_guards_ci::Platform;
-use ci_guards_core::text::number;
 use ci_guards_process::supervise::Process;
+use procfs_core::{LockType, Locks};
 
 const MARK: &str = "ci-guards lease: ";
 
@@ -52,13 +52,13 @@ fn signature(file: &File) -> Option<String> {
 }
 
 fn holding_process(file: &File) -> Option<Process> {
-    let (Ok(file), Ok(locks)) = (file.metadata(), std::fs::read_to_string("/proc/locks")) else {
-        return None;
-    };
-    let (major, minor) = (rustix::fs::major(file.dev()), rustix::fs::minor(file.dev()));
-    let wanted = format!("{major:02x}:{minor:02x}:{}", file.ino());
-    locks.lines().find_map(|line| match line.split_whitespace().collect::<Vec<_>>()[..] {
-        [_, "FLOCK", _, _, pid, place, ..] if place == wanted => Process::find(number(pid)?),
-        _ => None,
-    })
+    let file = file.metadata().ok()?;
+    let Locks(locks) = crate::procfs::read("/proc/locks".as_ref()).ok()?.found()?;
+    // A holder is listed before those that wait for it.
+    let lock = locks.into_iter().find(|lock| {
+        lock.lock_type == LockType::FLock
+            && (rustix::fs::makedev(lock.devmaj, lock.devmin), lock.inode)
+                == (file.dev(), file.ino())
+    })?;
+    Process::find(lock.pid?.cast_unsigned())
 }

@@ -1,10 +1,11 @@
 //! Chooses what to end or delete. It does no I/O, and whatever it cannot prove stays.
 
+use std::collections::HashSet;
 use std::path::{Component, Path, PathBuf};
 use std::time::SystemTime;
 
 use ci_guards_ci::Stamp;
-use glob::Pattern;
+use globset::GlobMatcher;
 
 use crate::engine::Container;
 use crate::job::Job;
@@ -50,6 +51,17 @@ const DAEMONS: [&str; 33] = [
 /// Parts of the names of further daemons, and of their containers and images.
 const DAEMON_WORDS: [&str; 5] =
     ["-exporter", "_exporter", "device-plugin", "dcgm", "nvidia/driver"];
+/// The starts of the labels that orchestrators and other CI systems give their containers.
+const MANAGERS: [&str; 8] = [
+    "io.kubernetes.",
+    "com.docker.swarm.",
+    "com.hashicorp.nomad.",
+    "com.amazonaws.ecs.",
+    "com.gitlab.gitlab-runner.",
+    "com.buildkite.",
+    "devcontainer.local_folder",
+    "PODMAN_SYSTEMD_UNIT",
+];
 /// The kernel keeps this many bytes of a program's name.
 const NAME_BYTES: usize = 15;
 
@@ -61,9 +73,13 @@ pub(super) struct Rules<'a> {
     pub(super) this_job: bool,
     pub(super) whole_host: bool,
     pub(super) named: &'a [String],
-    pub(super) keep: &'a [Pattern],
+    pub(super) keep: &'a [GlobMatcher],
     /// The ids of the containers in which a runner was seen.
     pub(super) runner_containers: Vec<String>,
+    /// The ids of the containers that may be someone else's.
+    pub(super) foreign_containers: Vec<String>,
+    /// The tracking ids of the processes that began before this job. Any other may be a later job's.
+    pub(super) earlier_ids: Vec<String>,
 }
 
 /// How an engine's host sees this runner.
@@ -71,7 +87,44 @@ pub(super) struct Rules<'a> {
 pub(super) struct View {
     /// The work folder's paths there. With none, mounts prove nothing.
     pub(super) work: Vec<PathBuf>,
+    /// The work folder's paths as this job's programs see them.
+    pub(super) own_work: Vec<PathBuf>,
     pub(super) label: Option<String>,
+    /// The ids of the containers that mount another runner's work folder.
+    pub(super) neighbours: HashSet<String>,
+}
+
+impl View {
+    /// Whether its label or its mounts tie it to this runner.
+    pub(super) fn is_tied_to(&self, container: &Container) -> bool {
+        match runner_labels(container).next() {
+            Some(_) if self.label.is_some() => {
+                runner_labels(container).any(|label| Some(label) == self.label.as_ref())
+            }
+            _ => container
+                .mounts
+                .iter()
+                .any(|mount| self.work.iter().any(|work| is_below(&mount.source, work))),
+        }
+    }
+
+    /// What says that it is someone else's. This outweighs any tie.
+    pub(super) fn other_owner(&self, container: &Container) -> Option<&'static str> {
+        let labels = &container.config.labels;
+        let is_in_work = |folder: &String| {
+            self.work.iter().chain(&self.own_work).any(|work| is_below(folder.as_ref(), work))
+        };
+        let is_composed = labels.keys().any(|key| key.starts_with("com.docker.compose.project"));
+        if container.restarts {
+            Some("it has a restart policy")
+        } else if is_composed && !labels.get(Container::COMPOSE_FOLDER).is_some_and(is_in_work) {
+            Some("its Compose project is not in the work folder")
+        } else if labels.keys().any(|key| MANAGERS.iter().any(|start| key.starts_with(start))) {
+            Some("another system manages it")
+        } else {
+            self.neighbours.contains(&container.id).then_some("it mounts another runner's folder")
+        }
+    }
 }
 
 /// A cache entry or an image.
@@ -108,7 +161,11 @@ impl Rules<'_> {
         if is_spared {
             return None;
         }
-        let by_stamp = process.stamp.as_ref().and_then(|stamp| self.stamp(stamp));
+        // A job can hand its environment to a service that it deploys.
+        let is_foreign = group.container != self.place.container
+            && group.container.as_ref().is_some_and(|id| self.foreign_containers.contains(id));
+        let stamp = process.stamp.as_ref().filter(|_| !is_foreign);
+        let by_stamp = stamp.and_then(|stamp| self.stamp(stamp));
         by_stamp.or((self.whole_host && process.has_gpu_open)
             .then_some("it holds a GPU, and --whole-host is set"))
     }
@@ -126,7 +183,7 @@ impl Rules<'_> {
         if id == own_id {
             self.this_job.then_some("this job left it")
         } else {
-            Some("an earlier job left it")
+            self.earlier_ids.contains(id).then_some("an earlier job left it")
         }
     }
 
@@ -151,17 +208,9 @@ impl Rules<'_> {
         if self.is_this_jobs(container) {
             return None;
         }
-        let is_ours = match runner_labels(container).next() {
-            Some(_) if view.label.is_some() => {
-                runner_labels(container).any(|label| Some(label) == view.label.as_ref())
-            }
-            _ => container
-                .mounts
-                .iter()
-                .any(|mount| view.work.iter().any(|work| is_below(&mount.source, work))),
-        };
+        let is_ours = view.is_tied_to(container) && view.other_owner(container).is_none();
         match self.job.filter(|_| is_ours) {
-            Some(job) if container.created < job.start => Some("an earlier job left it"),
+            Some(job) if container.began() < job.start => Some("an earlier job left it"),
             Some(_) if self.this_job => Some("this job left it"),
             _ => (self.whole_host && !is_system(container)).then_some("--whole-host is set"),
         }
@@ -188,11 +237,11 @@ impl Rules<'_> {
     /// Whether it may be this job's own job or service container.
     fn is_this_jobs(&self, container: &Container) -> bool {
         runner_labels(container).next().is_some()
-            && self.job.is_none_or(|job| container.created >= job.start)
+            && self.job.is_none_or(|job| container.began() >= job.start)
     }
 
     fn is_kept(&self, name: &str) -> bool {
-        self.keep.iter().any(|pattern| pattern.matches(name))
+        self.keep.iter().any(|pattern| pattern.is_match(name))
     }
 }
 

@@ -1,8 +1,7 @@
 use std::time::Duration;
 
 use ci_guards_ci::Platform;
-use glob::Pattern;
-use serde::de::IgnoredAny;
+use globset::Glob;
 
 use super::*;
 use crate::engine::{Config, Mount};
@@ -34,8 +33,10 @@ fn modes(place: &Place, takes: impl Fn(&Rules) -> bool) -> String {
         label: None,
         work: Vec::new(),
     };
-    let (named, keep) =
-        (["named".to_owned(), "kept-named".to_owned()], [Pattern::new("kept*").unwrap()]);
+    let (named, keep) = (
+        ["named".to_owned(), "kept-named".to_owned()],
+        [Glob::new("{kept,spare}*").unwrap().compile_matcher()],
+    );
     let rules = |mode: char| Rules {
         job: (mode != 'b').then_some(&job),
         prune_before: (mode != 'b').then_some(job.start),
@@ -45,11 +46,13 @@ fn modes(place: &Place, takes: impl Fn(&Rules) -> bool) -> String {
         named: &named,
         keep: &keep,
         runner_containers: vec!["id-runner".to_owned()],
+        foreign_containers: vec!["id-deployed".to_owned()],
+        earlier_ids: vec!["github_old".to_owned(), "0".to_owned()],
     };
     "dtwb".chars().filter(|mode| takes(&rules(*mode))).collect()
 }
 
-/// Each word of `facts` is a mount's source, `image=NAME` or a label.
+/// Each word of `facts` is a mount's source, `image=NAME`, `restarts`, `restarted` or a label.
 fn container(name: &str, created: u64, facts: &str) -> Container {
     let (mut config, mut mounts) = (Config::default(), Vec::new());
     for fact in facts.split_whitespace() {
@@ -58,16 +61,32 @@ fn container(name: &str, created: u64, facts: &str) -> Container {
             None if fact.starts_with('/') => {
                 mounts.push(Mount { source: fact.into(), ..Mount::default() })
             }
-            None => drop(config.labels.insert(fact.to_owned(), IgnoredAny)),
+            None => {
+                let (key, value) = fact.split_once('=').unwrap_or((fact, ""));
+                config
+                    .labels
+                    .insert(key.replace("COMPOSE", Container::COMPOSE_FOLDER), value.into());
+            }
         }
     }
     Container {
         id: format!("id-{name}"),
         name: name.to_owned(),
         created: at(created),
+        started: facts.contains("restarted").then(|| at(START)),
+        restarts: facts.contains("restarts"),
         image: String::new(),
         config,
         mounts,
+    }
+}
+
+fn view() -> View {
+    View {
+        work: vec!["/r1/_work".into()],
+        own_work: vec!["/inside/_work".into()],
+        label: Some("abc123".to_owned()),
+        neighbours: ["id-of-two-runners".to_owned()].into(),
     }
 }
 
@@ -87,6 +106,7 @@ fn a_process_goes_only_with_this_runners_stamp_and_another_jobs_id() {
     let table = [
         (Some(stamp("ours", "github_old")), "dtw"),
         (Some(stamp("ours", "github_now")), "t"),
+        (Some(stamp("ours", "github_next")), ""),
         (Some(stamp("ours-2", "github_old")), ""),
         (Some(stamp("ours", "")), ""),
         (Some(stamp("ours", "0")), ""),
@@ -152,17 +172,28 @@ fn no_mode_ends_a_spared_process() {
         assert_eq!(takes(&process, Some(&all)), "dtwb", "{process:?}");
     }
     assert_eq!(takes(&inside("plain"), None), "");
+    assert_eq!(takes(&inside("deployed"), Some(&all)), "wb");
 }
 
 #[test]
 fn a_container_goes_only_if_it_is_tied_to_this_runner() {
-    let view = View { work: vec!["/r1/_work".into()], label: Some("abc123".to_owned()) };
+    let view = view();
     let (old, new) = (START - 1, START);
     let table = [
         ("a", old, "abc123", "dtw"),
         ("a", old, "/r1/_work/repo", "dtwb"),
         ("a", old, "/r1/_work/repo vendor abc1234", "dtwb"),
         ("a", new, "/r1/_work/repo", "twb"),
+        ("a", old, "/r1/_work/repo restarted", "twb"),
+        ("a", old, "/r1/_work/repo restarts", "wb"),
+        ("a", old, "abc123 restarts", "w"),
+        ("named", old, "/r1/_work/repo restarts", "dtwb"),
+        ("a", old, "/r1/_work/repo COMPOSE=/r1/_work/repo", "dtwb"),
+        ("a", old, "/r1/_work/repo COMPOSE=/inside/_work/repo", "dtwb"),
+        ("a", old, "/r1/_work/repo COMPOSE=/srv/site", "wb"),
+        ("a", old, "/r1/_work/repo com.docker.compose.project=site", "wb"),
+        ("a", old, "/r1/_work/repo com.docker.swarm.task.id", "wb"),
+        ("of-two-runners", old, "/r1/_work/repo", "wb"),
         ("service", new, "abc123 /r1/_work/repo", ""),
         ("neighbour", old, "def456 /r1/_work/_tool", "w"),
         ("neighbour", old, "/r1/_work2/repo", "wb"),
@@ -196,7 +227,7 @@ fn a_container_goes_only_if_it_is_tied_to_this_runner() {
 
 #[test]
 fn the_guards_own_container_and_its_runners_stay() {
-    let view = View { work: vec!["/r1/_work".into()], label: Some("abc123".to_owned()) };
+    let view = view();
     let takes = |place: &Place, name, facts| {
         modes(place, |rules| rules.container(&container(name, 0, facts), &view).is_some())
     };
