@@ -134,7 +134,8 @@ fn credentials_in_the_url_are_not_printed() {
     let server = Server::start(|_| ci_guards_tests::http::Reply::new(403, ""));
     let sandbox = repository(&[(WORKFLOW, &with_steps("    - uses: a/b@v4"))]);
     let asks = Server::start(|_| ci_guards_tests::http::Reply::new(401, ""));
-    for (login, server) in [("me:s3cret", &server), ("me:a@s3cret", &server), ("s3cret", &asks)] {
+    let token = "ghp_s3cret0123456789abcdef0123456789abcd";
+    for (login, server) in [("me:s3cret", &server), ("me:a@s3cret", &server), (token, &asks)] {
         let url = format!("http://{login}@{}", server.address());
         let run = super::check(&sandbox, &["--fix", "--verbose", "--github-url", &url]);
         run.expect_exit(4).expect_no_text("s3cret");
