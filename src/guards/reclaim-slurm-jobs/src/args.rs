@@ -100,7 +100,7 @@ pub fn spec() -> Spec {
         "the jobs were cancelled, and a later listing showed them gone",
         "the scheduler answered, and no job matched",
         "the queue could not be read, so jobs may be left",
-        "jobs were still in the queue after --timeout",
+        "jobs were still in the queue after --timeout, or a job of this run was left",
     ];
     Spec::new(Args::command(), "Reclaim Slurm jobs", "6d0c1f5e-8a47-4b1d-9c52-3e7b90a4d218")
         .alias("reclaim")

@@ -11,9 +11,11 @@ use serde_json::json;
 use crate::args::Args;
 use crate::pattern::Selection;
 
+/// `missed` are the run's jobs that the selection did not take.
 pub(crate) fn of(
     outcome: &Result<Cancelled, Halt>,
     ledger: &Ledger,
+    missed: &[&Job],
     pattern: &Selection,
     args: &Args,
 ) -> Report {
@@ -22,6 +24,17 @@ pub(crate) fn of(
     let named = |jobs: &[&Job]| format!("{} {pattern}", count(jobs.len(), "job"));
 
     let report = match outcome {
+        Ok(Cancelled::NoneMatched | Cancelled::Gone) if !missed.is_empty() && !args.dry_run => {
+            let message = format!(
+                "{} cancelled, but the queue still has {} that dispatch-slurm submitted for this run",
+                named(&gone),
+                count(missed.len(), "job")
+            );
+            Report::new(State::Failed, "jobs-left", message).table(table(missed)).advise(
+                "a name cancels a dispatched job only if it matches, and only in the CI job that \
+                 submitted it. Clean up with --this-job in each CI job that dispatches",
+            )
+        }
         Ok(Cancelled::NoneMatched) => {
             let message = format!("the scheduler answered, and has no job {pattern}");
             Report::new(State::ConfirmedEmpty, "no-match", message)
@@ -64,6 +77,7 @@ pub(crate) fn of(
         .output("remaining", remaining.clone().map_or_else(|| "unknown".to_owned(), joined))
         .field("cancelled", ids(&gone))
         .field("remaining", remaining)
+        .field("left", ids(missed))
         .field("jobs", json!([&gone[..], left].concat()))
         .field("dry_run", args.dry_run)
 }

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use ci_guards_core::{Fault, Halt, QueryError, text};
-use ci_guards_host::{Command, Here, Host, Variables};
+use ci_guards_host::{Command, Host, Variables};
 use ci_guards_step::Call;
 use regex::Regex;
 
@@ -29,11 +29,6 @@ impl Slurm {
         let cluster =
             named.filter(|names| !names.is_empty()).find(|names| Self::is_one_cluster(names));
         Self { cluster: Mutex::new(cluster.cloned()), host, variables, notices }
-    }
-
-    /// The scheduler that this machine's commands reach.
-    pub(crate) fn here() -> Self {
-        Self::new(Box::new(Here), Here::environment(), Vec::new())
     }
 
     /// Where the commands run.

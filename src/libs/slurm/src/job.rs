@@ -97,6 +97,17 @@ impl Job {
         }
     }
 
+    /// If dispatch-slurm named the job: the name that the user gave, and the CI run, if there was one.
+    pub fn dispatched_as(&self) -> Option<(&str, Option<&str>)> {
+        let is_id = |word: &str| word.len() == 12 && word.bytes().all(|b| b.is_ascii_hexdigit());
+        let (rest, token) = self.name.rsplit_once('.')?;
+        token.split_once('-').filter(|(id, n)| is_id(id) && text::number::<u32>(n).is_some())?;
+        Some(match rest.rsplitn(3, '.').collect::<Vec<_>>()[..] {
+            [owner, run, given] if is_id(owner) => (given, Some(run)),
+            _ => (rest, None),
+        })
+    }
+
     /// The id to give `scancel`. It refuses a component of a heterogeneous job on its own.
     pub fn cancel_id(&self) -> JobId {
         match self.part_of {

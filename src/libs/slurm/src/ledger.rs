@@ -41,6 +41,7 @@ pub struct Ledger {
     seen: BTreeMap<JobId, Job>,
     /// Those in the latest listing; `None` before the first.
     present: Option<BTreeSet<JobId>>,
+    spared: Vec<Job>,
     tried: BTreeSet<JobId>,
     last_refusal: Option<QueryError>,
 }
@@ -55,12 +56,12 @@ impl Ledger {
         // A job stays ours if it is renamed, and so does whatever its cancel takes along.
         let ours = queue.items().iter().filter(|job| takes(job));
         let targets: BTreeSet<_> = ours.chain(self.seen.values()).map(Job::cancel_id).collect();
-        let ours =
-            queue.filter(|job| targets.contains(&job.id) || targets.contains(&job.parent_id()));
+        let is_ours = |job: &Job| targets.contains(&job.id) || targets.contains(&job.parent_id());
+        let (mut ours, spared): (Vec<_>, _) = queue.items().iter().cloned().partition(is_ours);
 
-        self.present = Some(ours.items().iter().map(|job| job.id).collect());
-        let is_new = |job: &&Job| self.seen.insert(job.id, (*job).clone()).is_none();
-        ours.items().iter().filter(is_new).cloned().collect()
+        (self.present, self.spared) = (Some(ours.iter().map(|job| job.id).collect()), spared);
+        ours.retain(|job| self.seen.insert(job.id, job.clone()).is_none());
+        ours
     }
 
     pub(crate) fn decide(&self, dry_run: bool, time: Time) -> Next {
@@ -104,6 +105,11 @@ impl Ledger {
     pub fn gone(&self) -> Vec<&Job> {
         let left = |job: &&Job| self.present.as_ref().is_some_and(|ids| !ids.contains(&job.id));
         self.seen.values().filter(left).collect()
+    }
+
+    /// The other jobs in the latest listing.
+    pub fn spared(&self) -> &[Job] {
+        &self.spared
     }
 
     /// Why the last `scancel` failed, if it did.

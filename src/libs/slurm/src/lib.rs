@@ -10,7 +10,6 @@ pub mod hostlist;
 mod job;
 mod ledger;
 mod listing;
-mod local;
 mod nodes;
 mod owner;
 mod partitions;
@@ -24,10 +23,6 @@ pub use facts::JobFacts;
 pub use job::{Job, JobId, JobNumber, Jobs, PartOf};
 pub use ledger::{Cancelled, Ledger};
 pub use listing::Show;
-pub use local::{
-    cancel, cancel_listed, check_one_cluster, jobs, jobs_in_detail, nodes, release, reservation,
-    reservations, submit,
-};
 pub use nodes::{Node, Reservation};
 pub use owner::{Owner, Tag};
 pub use partitions::Partition;

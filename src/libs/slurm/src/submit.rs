@@ -20,7 +20,7 @@ const UNWANTED: [&str; 10] = [
     "SBATCH_IGNORE_PBS",
 ];
 /// Spur would refuse the flag.
-pub(crate) const NO_REQUEUE: (&str, &str) = ("SBATCH_NO_REQUEUE", "1");
+const NO_REQUEUE: (&str, &str) = ("SBATCH_NO_REQUEUE", "1");
 
 const TRANSIENT: [&str; 12] = [
     "timed out",
@@ -51,15 +51,11 @@ impl Slurm {
     }
 }
 
-pub(crate) fn is_unwanted(variable: &str) -> bool {
+fn is_unwanted(variable: &str) -> bool {
     client::changes_the_reply(variable) || UNWANTED.contains(&variable)
 }
 
-pub(crate) fn read_reply(
-    stdout: &[u8],
-    stderr: &str,
-    step: &Step,
-) -> Result<JobNumber, QueryError> {
+fn read_reply(stdout: &[u8], stderr: &str, step: &Step) -> Result<JobNumber, QueryError> {
     // A site's plugin may have something to say.
     stderr.lines().take(5).for_each(|line| step.say(&text::excerpt(line, 500)));
     let printed = String::from_utf8_lossy(stdout);

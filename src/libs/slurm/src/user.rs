@@ -18,11 +18,6 @@ pub struct User {
 }
 
 impl User {
-    /// As [`Self::find_on`], on this machine.
-    pub fn find(wanted: Option<&str>, call: Call) -> Result<Self, Halt> {
-        Self::find_on(&Slurm::here(), wanted, call)
-    }
-
     /// The user with this name or uid, or else the one who runs the scheduler's commands.
     pub fn find_on(slurm: &Slurm, wanted: Option<&str>, call: Call) -> Result<Self, Halt> {
         let local = slurm.host().login().is_none().then(local_caller).flatten();

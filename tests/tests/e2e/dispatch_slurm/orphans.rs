@@ -56,12 +56,16 @@ fn this_job_takes_its_own_legs_jobs_and_no_others() {
             let mut reclaim = cluster.guard("reclaim-slurm-jobs");
             github_job(reclaim.args(words), "7", "c").env("GITHUB_RUN_ATTEMPT", "2").run()
         };
-        let mut by_name = cluster.guard("reclaim-slurm-jobs");
-        github_job(by_name.arg("--name=ci"), "7", "b")
-            .run()
-            .expect_exit(3)
-            .expect_text("cancel those with --this-job");
-        again(&["--name=ci"]).expect_exit(3).expect_no_text("--this-job");
+        // Job 3 is another leg's, which may still be running, and job 4 is another run's.
+        let by_name = |suffix, runner| {
+            let mut reclaim = cluster.guard("reclaim-slurm-jobs");
+            github_job(reclaim.args(["--json", "c", suffix]), "7", runner).run()
+        };
+        orphan(github_job(&mut dispatch(cluster, "run", UNTIL_GO), "7", "a"));
+        let result = by_name("i", "a").expect_result(1, "jobs-left").json();
+        assert_eq!([&result["cancelled"], &result["left"]], [&json!([5]), &json!([3])]);
+        by_name("-1", "a").expect_result(3, "no-match");
+        by_name("-7", "b").expect_result(1, "jobs-left").expect_text("--this-job");
         again(&["--this-job"]).expect_exit(3);
         again(&["--this-job", "--earlier-attempts"]).expect_exit(0);
         assert_eq!(cluster.queue(), [4]);

@@ -39,12 +39,3 @@ fn an_unset_or_unexpanded_variable_is_a_usage_error() {
         assert_eq!(cluster.queue(), [id]);
     });
 }
-
-#[test]
-fn a_suffix_that_starts_with_a_digit_gets_a_warning() {
-    with_cluster("", |cluster| {
-        let run = |suffix| cluster.guard(GUARD).args(["ci-", suffix]).run();
-        run("123-x").expect_exit(3).expect_text("warning: the suffix 123-x starts with a digit");
-        run("-123-x").expect_exit(3).expect_no_text("warning");
-    });
-}

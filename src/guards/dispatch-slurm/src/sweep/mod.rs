@@ -31,11 +31,14 @@ pub(crate) fn run(args: &SweepArgs, timeout: Duration, step: &Step) -> Result<Re
     // The jobs come first. In the other order, a run that was started again in between would lose its new jobs.
     let mut wait = Wait::new(step, timeout, PAUSE);
     let queue = wait.retry(|call| cluster.slurm.jobs_in_detail(cluster.user, Show::Live, call))?;
-    let jobs: Vec<_> = queue
-        .items()
-        .iter()
-        .filter_map(|job| Some((job, run_of(job, &patterns, &runs)?)))
-        .collect();
+    let mut jobs = Vec::new();
+    for job in queue.items() {
+        let run = match Tag::of(job) {
+            Some(tag) => tag.owner.and_then(|owner| runs.run_of(&owner)),
+            None => run_in_name(&job.name, &patterns)?,
+        };
+        jobs.extend(run.map(|run| (job, run)));
+    }
     let folders =
         folders::find(cluster, args.shared_dir.as_deref(), queue.items()).map_err(Halt::from)?;
     let folders: Vec<_> = folders
@@ -91,15 +94,22 @@ fn compile(pattern: &str) -> Result<Regex, String> {
     }
 }
 
-fn run_of(job: &Job, patterns: &[Regex], runs: &Runs) -> Option<Run> {
-    if let Some(tag) = Tag::of(job) {
-        return runs.run_of(&tag.owner?);
-    }
-    let id = patterns.iter().find_map(|pattern| {
-        let groups = pattern.captures(job.name.as_bytes())?;
-        text::number(&String::from_utf8_lossy(groups.name("run").or(groups.get(1))?.as_bytes()))
+/// Part of a number is another run's id, and that run may well have finished.
+fn run_in_name(name: &str, patterns: &[Regex]) -> Result<Option<Run>, String> {
+    let bytes = name.as_bytes();
+    let found = patterns.iter().find_map(|pattern| {
+        let groups = pattern.captures(bytes)?;
+        let id = groups.name("run").or(groups.get(1))?;
+        Some((text::number(&String::from_utf8_lossy(id.as_bytes()))?, id.range()))
     });
-    id.map(|id| Run { id, attempt: None, job: String::new() })
+    let Some((id, place)) = found else { return Ok(None) };
+    if bytes[..place.start].last().into_iter().chain(bytes.get(place.end)).any(u8::is_ascii_digit) {
+        return Err(format!(
+            "--pattern captures {id} from the job name {name}, which is only part of a number: \
+             put the separators on both sides of the group"
+        ));
+    }
+    Ok(Some(Run { id, attempt: None, job: String::new() }))
 }
 
 fn ask_about(
@@ -123,4 +133,24 @@ fn ask_about(
         Ok(((*run).clone(), finished))
     };
     parallel::map(&Vec::from_iter(asked), RUNS_AT_ONCE, ask).into_iter().collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_pattern_captures_a_whole_number_or_is_refused() {
+        let table = [
+            (r"ci-(\d+)-.*", Ok(Some(123))),
+            (r"(ci)-(?<run>\d+).*", Ok(Some(123))),
+            (r"old-(\d+)", Ok(None)),
+            (r".*(\d+)-gpu", Err(())),
+            (r"ci-(\d).*", Err(())),
+        ];
+        for (pattern, expected) in table {
+            let run = run_in_name("ci-123-gpu", &[compile(pattern).unwrap()]);
+            assert_eq!(run.map(|run| run.map(|run| run.id)).map_err(drop), expected, "{pattern}");
+        }
+    }
 }
