@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use ci_guards_core::{Halt, QueryError, Signal};
 use ci_guards_host::{Host, is_outage};
-use ci_guards_slurm::{Access, SetupError, Slurm, User};
+use ci_guards_slurm::{Access, Job, Show, Slurm, User};
 use ci_guards_step::{Call, Step, Wait};
 
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
@@ -30,14 +30,10 @@ pub(crate) struct Cluster<'a> {
 }
 
 impl Connection {
-    pub(crate) fn open(
-        access: &Access,
-        timeout: Duration,
-        step: &Step,
-    ) -> Result<Self, SetupError> {
+    pub(crate) fn open(access: &Access, timeout: Duration, step: &Step) -> Result<Self, Halt> {
         let mut wait = Wait::new(step, timeout, LONGEST_PAUSE);
         let slurm = access.connect(&mut wait)?;
-        let user = wait.retry(|call| User::find_on(&slurm, None, call))?;
+        let user = wait.retry(|call| User::find(&slurm, None, call))?;
         Ok(Self { slurm, user })
     }
 
@@ -153,6 +149,16 @@ pub(crate) struct Limit(Duration);
 impl Limit {
     pub(crate) fn new(cluster: &Cluster) -> Self {
         Self(cluster.call().limit())
+    }
+
+    /// Lists the queue once, with the jobs that have just ended.
+    pub(crate) fn list(
+        &mut self,
+        cluster: &Cluster,
+    ) -> Result<Result<Vec<Job>, QueryError>, Signal> {
+        self.ask(cluster, |call| {
+            Ok(cluster.slurm.jobs_in_detail(cluster.user, Show::Recent, call)?.items().to_vec())
+        })
     }
 
     pub(crate) fn ask<'a, T>(

@@ -1,5 +1,6 @@
 //! Runs a CI step on a Slurm cluster and never leaks it, and sweeps up after dead runners.
 
+mod actions;
 mod args;
 mod cause;
 mod cluster;
@@ -57,5 +58,5 @@ pub fn run(args: Args, step: &Step) -> Report {
         ),
         Command::Sweep(what) => (sweep::run(what, timeout, step), "nothing was cancelled"),
     };
-    report.unwrap_or_else(|error| error.report(unknown))
+    report.unwrap_or_else(|halt| Report::halted(&halt, unknown))
 }

@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Default, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum JobKind {
+    #[default]
     Run,
     Hold,
 }
@@ -15,7 +16,7 @@ pub(crate) enum Interruption {
     NodeFailure,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Default, Clone)]
 pub(crate) struct Policy {
     pub(crate) kind: JobKind,
     /// The job's time limit.

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use ci_guards_core::{Answer, Halt, State, text};
-use ci_guards_slurm::{Reservation, SetupError, Slurm};
+use ci_guards_slurm::{Reservation, Slurm};
 use ci_guards_step::{Call, Report, Step, Wait};
 
 use crate::args::ReservationArgs;
@@ -25,16 +25,12 @@ pub(crate) fn ask(
     Ok(Answer::Found((reservation, free)))
 }
 
-pub(crate) fn run(
-    args: &ReservationArgs,
-    timeout: Duration,
-    step: &Step,
-) -> Result<Report, SetupError> {
+pub(crate) fn run(args: &ReservationArgs, timeout: Duration, step: &Step) -> Result<Report, Halt> {
     let name = args
         .reservation
         .as_ref()
         .or(args.word.as_ref())
-        .ok_or("name the reservation".to_owned())?;
+        .ok_or(Halt::Usage("name the reservation".to_owned()))?;
     let mut wait = Wait::new(step, timeout, Duration::from_secs(5));
     let slurm = args.access.connect(&mut wait)?;
     step.waiting_for("scontrol to answer");

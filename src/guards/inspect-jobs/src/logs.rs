@@ -1,9 +1,9 @@
 //! Finds the failure in a log, with no exit code to say that there was one.
 
 use ci_guards_diagnose::{Diagnosis, diagnose};
+use ci_guards_slurm::JobState;
 
 use crate::job::{File, FileKind};
-use crate::slurm;
 
 const TRACEBACK: &str = "Traceback (most recent call last)";
 /// A process died. A batch script without `set -e` goes on after that, and may print much more.
@@ -21,7 +21,7 @@ const BEING_STOPPED: [&str; 5] =
     [" CANCELLED AT ", "SignalException", "Terminated", "Job step aborted", "SIGTERM"];
 
 /// `state` is Slurm's, if it is known.
-pub(crate) fn fault(file: &File, state: Option<&str>) -> Option<Diagnosis> {
+pub(crate) fn fault(file: &File, state: Option<&JobState>) -> Option<Diagnosis> {
     let log = file.text();
     let is_text = || !log.contains('\0') && !log.starts_with("#!");
     (file.kind == FileKind::Log || file.kind == FileKind::Text && is_text())
@@ -50,19 +50,19 @@ pub(crate) fn fault_in(log: &str) -> Option<Diagnosis> {
 }
 
 /// A requeued job appends to its log, and only its last run counts.
-fn last_run<'a>(log: &'a str, state: Option<&str>) -> &'a str {
+fn last_run<'a>(log: &'a str, state: Option<&JobState>) -> &'a str {
     let lines: Vec<_> = log.split_inclusive('\n').collect();
     let ends_a_run = |line: &&str| {
         line.contains("*** JOB ")
             && match state {
-                Some(state) if !slurm::is_bad(state) => true,
+                Some(state) if !state.is_bad() => true,
                 _ => line.contains("DUE TO JOB REQUEUE"),
             }
     };
     let Some(stop) = lines.iter().rposition(ends_a_run) else { return log };
     let is_stopping = |line: &&str| BEING_STOPPED.iter().any(|words| line.contains(words));
     // With a bad state, such lines may be the last run's own end.
-    let is_over = state.is_some_and(slurm::is_bad);
+    let is_over = state.is_some_and(JobState::is_bad);
     let last =
         lines.iter().rposition(is_stopping).filter(|_| !is_over).map_or(stop, |at| at.max(stop));
     let is_slurms =
@@ -151,19 +151,19 @@ mod tests {
             )
         };
         let table = [
-            ("JOB REQUEUE", "done\n", Some("COMPLETED"), false),
-            ("JOB REQUEUE", "", Some("PENDING"), false),
+            ("JOB REQUEUE", "done\n", Some(JobState::Completed), false),
+            ("JOB REQUEUE", "", Some(JobState::Pending), false),
             ("JOB REQUEUE", "epoch 2\n", None, false),
             ("JOB REQUEUE", "", None, true),
-            ("JOB REQUEUE", RAISED, Some("COMPLETED"), true),
-            ("PREEMPTION", "epoch 2\n", Some("RUNNING"), false),
+            ("JOB REQUEUE", RAISED, Some(JobState::Completed), true),
+            ("PREEMPTION", "epoch 2\n", Some(JobState::Running), false),
             ("PREEMPTION", "saving\n", None, true),
-            ("PREEMPTION", "saving\n", Some("PREEMPTED"), true),
+            ("PREEMPTION", "saving\n", Some(JobState::Preempted), true),
         ];
         for (why, after, state, expected) in table {
             let log = stop(why) + after;
             assert_eq!(
-                fault_in(last_run(&log, state)).is_some(),
+                fault_in(last_run(&log, state.as_ref())).is_some(),
                 expected,
                 "{why} {after} {state:?}"
             );

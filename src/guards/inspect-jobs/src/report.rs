@@ -138,7 +138,7 @@ fn row(judged: &Judged) -> [String; 4] {
         JobStatus::Unknown(error) => text::excerpt(&error.to_string(), 120),
         JobStatus::Succeeded | JobStatus::NoResult => String::new(),
     };
-    let state = judged.slurm_state.unwrap_or_default().to_owned();
+    let state = judged.slurm_state.as_ref().map(ToString::to_string).unwrap_or_default();
     [judged.job.name.clone(), judged.verdict.name().to_owned(), state, why]
 }
 

@@ -1,47 +1,13 @@
 //! What `squeue` and `sacct` say about the job that a `slurm-ID.out` names.
 
 use ci_guards_core::{Answer, Fault, QueryError, text};
+use ci_guards_slurm::JobState;
 
-const BAD_STATES: [&str; 10] = [
-    "FAILED",
-    "TIMEOUT",
-    "OUT_OF_MEMORY",
-    "CANCELLED",
-    "NODE_FAIL",
-    "PREEMPTED",
-    "BOOT_FAIL",
-    "DEADLINE",
-    "LAUNCH_FAILED",
-    "SPECIAL_EXIT",
-];
-const UNFINISHED_STATES: [&str; 17] = [
-    "PENDING",
-    "RUNNING",
-    "SUSPENDED",
-    "COMPLETING",
-    "CONFIGURING",
-    "EXPEDITING",
-    "POWER_UP_NODE",
-    "RECONFIG_FAIL",
-    "REQUEUED",
-    "REQUEUE_FED",
-    "REQUEUE_HOLD",
-    "RESIZING",
-    "RESV_DEL_HOLD",
-    "REVOKED",
-    "SIGNALING",
-    "STAGE_OUT",
-    "STOPPED",
-];
-pub(crate) const COMPLETED: &str = "COMPLETED";
-
-pub(crate) fn is_bad(state: &str) -> bool {
-    BAD_STATES.contains(&state)
-}
-
-/// The worst of several states: a bad one, or else an unfinished one.
-pub(crate) fn worst(states: impl Iterator<Item = &'static str>) -> Option<&'static str> {
-    states.min_by_key(|state| (!is_bad(state), *state == COMPLETED))
+/// The worst of several states: a bad one, or else one that is not known to have passed.
+pub(crate) fn worst(states: impl Iterator<Item = JobState>) -> Option<JobState> {
+    states.min_by_key(|state| {
+        (!state.is_bad(), !matches!(state, JobState::Unknown(_)), *state == JobState::Completed)
+    })
 }
 
 #[derive(Debug)]
@@ -49,7 +15,7 @@ pub(crate) struct SlurmJob {
     /// The number, which the tasks of an array share.
     pub(crate) number: Option<u64>,
     /// Empty if Slurm has forgotten the job.
-    pub(crate) state: Result<Answer<&'static str>, QueryError>,
+    pub(crate) state: Result<Answer<JobState>, QueryError>,
 }
 
 impl SlurmJob {
@@ -62,12 +28,16 @@ impl SlurmJob {
     pub(crate) fn take(&mut self, tool: &str, record: &str) {
         let (status, output) = record.split_once(' ').unwrap_or((record, ""));
         let error = |fault| Err(QueryError::new(tool, fault, output));
-        let known = || BAD_STATES.into_iter().chain(UNFINISHED_STATES).chain([COMPLETED]);
-        // A site's wrapper may print notices too, and sacct adds who cancelled a job.
-        let states = output
-            .lines()
-            .filter_map(|line| known().find(|state| line.split(' ').next() == Some(state)));
+        // A site's wrapper may print notices too, which are not one word in capitals.
+        let is_notice = |state: &JobState| {
+            matches!(state, JobState::Unknown(line)
+                if line.is_empty() || line.contains(|c: char| !c.is_ascii_uppercase() && c != '_'))
+        };
+        let states = output.lines().map(JobState::read).filter(|state| !is_notice(state));
         let reply = match (tool, status, worst(states)) {
+            (_, "0", Some(JobState::Unknown(word))) => {
+                error(Fault::Unreadable(format!("{word} is no known state")))
+            }
             (_, "0", Some(state)) => Ok(Answer::Found(state)),
             (_, "0", None) if !output.trim().is_empty() => {
                 error(Fault::Unreadable("it names no state".to_owned()))
@@ -90,22 +60,29 @@ impl SlurmJob {
 
 #[cfg(test)]
 mod tests {
+    use JobState::{Cancelled, Completed, Failed, Pending, Running};
+
     use super::*;
 
     #[test]
     fn a_job_is_unknown_only_if_both_tools_say_so() {
-        let table = [
-            ("0 RUNNING", None, "RUNNING"),
-            ("0 Maintenance today\nCOMPLETED\nFAILED\nRUNNING", None, "FAILED"),
-            ("0 COMPLETED\nPENDING", None, "PENDING"),
+        let table: [(&str, Option<&str>, &str); 15] = [
+            (&*format!("0 {Running}"), None, Running.word()),
+            (
+                &*format!("0 Maintenance today\n{Completed}\n{Failed}\n{Running}"),
+                None,
+                Failed.word(),
+            ),
+            (&*format!("0 {Completed}\n{Pending}"), None, Pending.word()),
+            (&*format!("0 {Completed}\nSHELVED"), None, "unreadable-reply"),
             ("0 COMPLE", None, "unreadable-reply"),
-            ("unknown Invalid job id", Some("0 CANCELLED by 7"), "CANCELLED"),
+            ("unknown Invalid job id", Some(&*format!("0 {Cancelled} by 7")), Cancelled.word()),
             ("unknown Invalid job id", Some("0 "), "forgotten"),
             ("unknown Invalid job id", Some("127 "), "forgotten"),
             ("unknown Invalid job id", Some("1 no slurmdbd"), "query-error"),
             ("1 Unable to contact", Some("unknown disabled"), "query-error"),
-            ("1 Unable to contact", Some("0 FAILED"), "FAILED"),
-            ("1 COMPLETED", Some("0 "), "query-error"),
+            ("1 Unable to contact", Some(&*format!("0 {Failed}")), Failed.word()),
+            (&*format!("1 {Completed}"), Some("0 "), "query-error"),
             ("0 ", Some("0 "), "partial-reply"),
             ("127 ", Some("127 "), "command-missing"),
             ("1 fatal: Could not establish a configuration source", Some("127 "), "unavailable"),
@@ -114,10 +91,11 @@ mod tests {
             let mut job = SlurmJob::new("12_3");
             job.take("squeue", squeue);
             sacct.into_iter().for_each(|sacct| job.take("sacct", sacct));
-            let state = job.state.map_or_else(
-                |error| error.fault.reason(),
-                |state| state.found().unwrap_or("forgotten"),
-            );
+            let state = match &job.state {
+                Ok(Answer::Found(state)) => state.word(),
+                Ok(Answer::Empty) => "forgotten",
+                Err(error) => error.fault.reason(),
+            };
             assert_eq!((job.number, state), (Some(12), expected), "{squeue} {sacct:?}");
         }
     }

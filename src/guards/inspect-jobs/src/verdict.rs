@@ -2,6 +2,7 @@
 
 use ci_guards_core::{Answer, Fault, QueryError, text};
 use ci_guards_diagnose::{Cause, Diagnosis, Facts, diagnose};
+use ci_guards_slurm::JobState;
 
 use crate::job::{File, FileKind, Job};
 use crate::results::{self, Claim};
@@ -43,7 +44,7 @@ impl JobStatus {
 pub(crate) struct Judged<'a> {
     pub(crate) job: &'a Job,
     pub(crate) verdict: JobStatus,
-    pub(crate) slurm_state: Option<&'static str>,
+    pub(crate) slurm_state: Option<JobState>,
     /// For each of the job's files, the failure that it shows.
     faults: Vec<Option<Diagnosis>>,
     /// The failed queries that the verdict does without.
@@ -74,8 +75,9 @@ pub(crate) fn of(job: &Job) -> Judged<'_> {
         }
     }
     let slurm_state = slurm_state(job, has_succeeded);
-    let bad_state = slurm_state.filter(|state| slurm::is_bad(state));
-    let faults: Vec<_> = job.files.iter().map(|file| logs::fault(file, slurm_state)).collect();
+    let bad_state = slurm_state.as_ref().filter(|state| state.is_bad());
+    let faults: Vec<_> =
+        job.files.iter().map(|file| logs::fault(file, slurm_state.as_ref())).collect();
     let fault = logs::root_cause(&faults.iter().flatten().collect::<Vec<_>>());
 
     let slurm_errors = || job.slurm.iter().filter_map(|asked| asked.state.clone().err());
@@ -98,7 +100,7 @@ pub(crate) fn of(job: &Job) -> Judged<'_> {
             let line = match (fault, &bad_result) {
                 (Some(fault), _) => text::excerpt(&fault.line, 400),
                 (None, Some((file, _))) => format!("{} reports a failure", file.path),
-                (None, None) => format!("Slurm says {}", bad_state.unwrap_or_default()),
+                (None, None) => format!("Slurm says {}", bad_state.map_or("", JobState::word)),
             };
             let diagnoses = fault.into_iter().chain(&of_result);
             JobStatus::Failed(explain(
@@ -108,7 +110,7 @@ pub(crate) fn of(job: &Job) -> Judged<'_> {
             ))
         } else if let Some(error) = missing {
             JobStatus::Unknown(error)
-        } else if has_succeeded || slurm_state == Some(slurm::COMPLETED) {
+        } else if has_succeeded || slurm_state == Some(JobState::Completed) {
             JobStatus::Succeeded
         } else {
             JobStatus::NoResult
@@ -124,27 +126,21 @@ pub(crate) fn of(job: &Job) -> Judged<'_> {
 }
 
 /// A folder may hold the logs of several Slurm jobs. A successful result outdates all but the last.
-fn slurm_state(job: &Job, has_succeeded: bool) -> Option<&'static str> {
+fn slurm_state(job: &Job, has_succeeded: bool) -> Option<JobState> {
     let last = job.slurm.iter().map(|asked| asked.number).max()?;
     let counted = job.slurm.iter().filter(|asked| !has_succeeded || asked.number == last);
-    slurm::worst(counted.filter_map(|asked| match asked.state {
-        Ok(Answer::Found(state)) => Some(state),
+    slurm::worst(counted.filter_map(|asked| match &asked.state {
+        Ok(Answer::Found(state)) => Some(state.clone()),
         // The verdict takes in the error.
         Ok(Answer::Empty) | Err(_) => None,
     }))
 }
 
-fn explain(diagnosis: Option<&Diagnosis>, bad_state: Option<&str>, line: String) -> Failure {
-    let by_slurm = Cause::named(match bad_state {
-        Some("OUT_OF_MEMORY") => "slurm-memory",
-        Some("TIMEOUT" | "DEADLINE") => "slurm-time-limit",
-        Some("PREEMPTED") => "slurm-preempted",
-        Some("NODE_FAIL" | "BOOT_FAIL") => "slurm-node",
-        Some("CANCELLED") if diagnosis.is_none_or(|found| found.cause.is_none()) => {
-            "slurm-cancelled"
-        }
-        _ => "",
-    });
+fn explain(diagnosis: Option<&Diagnosis>, bad_state: Option<&JobState>, line: String) -> Failure {
+    // A job is often cancelled because of the fault that its log shows.
+    let has_cause = diagnosis.is_some_and(|found| found.cause.is_some());
+    let by_slurm = bad_state.filter(|state| **state != JobState::Cancelled || !has_cause);
+    let by_slurm = by_slurm.and_then(JobState::cause).and_then(Cause::named);
     let facts = Facts {
         sign: by_slurm.and_then(Cause::reason).or(diagnosis.and_then(|found| found.reason)),
         tests_failed: diagnosis.is_some_and(|found| found.tests_failed),
@@ -156,6 +152,8 @@ fn explain(diagnosis: Option<&Diagnosis>, bad_state: Option<&str>, line: String)
 
 #[cfg(test)]
 mod tests {
+    use JobState::{Cancelled, Completed, Failed, OutOfMemory, Running, Timeout};
+
     use super::*;
     use crate::slurm::SlurmJob;
 
@@ -192,19 +190,20 @@ mod tests {
         type Pairs<'a> = &'a [(&'a str, &'a str)];
         let (good, broken, crash) =
             (("r.json", r#"{"loss": 1}"#), ("r.json", "{"), ("a.log", "Segmentation fault"));
-        let (completed, failed, dead) = (("2", "0 COMPLETED"), ("1", "0 FAILED"), ("3", "1 down"));
+        let (completed, failed, dead) =
+            (("2", &*format!("0 {Completed}")), ("1", &*format!("0 {Failed}")), ("3", "1 down"));
         let table: [(Pairs, Pairs, &str); 23] = [
             (&[], &[completed], "succeeded"),
-            (&[], &[("1", "0 RUNNING")], "no-result"),
+            (&[], &[("1", &*format!("0 {Running}"))], "no-result"),
             (&[good, crash], &[], "succeeded"),
             (&[("r.json", "{}"), crash], &[], "signal crash"),
             (&[crash], &[completed], "signal crash"),
             (&[crash, ("result.pkl", "x")], &[], "signal crash"),
             (&[("job.o7", "Segmentation fault")], &[], "signal crash"),
             (&[("core", "\0Segmentation fault")], &[], "no-result"),
-            (&[good], &[("1", "0 TIMEOUT")], "timeout slurm-time-limit"),
-            (&[crash], &[("1", "0 OUT_OF_MEMORY")], "host-oom slurm-memory"),
-            (&[], &[("1", "0 CANCELLED")], "cancelled slurm-cancelled"),
+            (&[good], &[("1", &*format!("0 {Timeout}"))], "timeout slurm-time-limit"),
+            (&[crash], &[("1", &*format!("0 {OutOfMemory}"))], "host-oom slurm-memory"),
+            (&[], &[("1", &*format!("0 {Cancelled}"))], "cancelled slurm-cancelled"),
             (&[good, ("error.pkl", "x")], &[], "command-failed -"),
             (
                 &[("r.json", r#"{"error": "OSError: No space left on device"}"#)],
@@ -214,7 +213,11 @@ mod tests {
             // A second job in the same folder, and an array.
             (&[], &[failed, completed], "command-failed -"),
             (&[good], &[failed, completed], "succeeded"),
-            (&[good], &[("2_0", "0 FAILED"), ("2_1", "0 COMPLETED")], "command-failed -"),
+            (
+                &[good],
+                &[("2_0", &*format!("0 {Failed}")), ("2_1", &*format!("0 {Completed}"))],
+                "command-failed -",
+            ),
             // A failed query is never "no result yet".
             (&[broken], &[completed], "unknown"),
             (&[broken, crash], &[], "signal crash?"),

@@ -5,7 +5,8 @@ mod pattern;
 mod report;
 
 pub use args::{Args, spec};
-use ci_guards_slurm::{Cancelled, Ledger, Owner, SetupError, Target, User};
+use ci_guards_core::Halt;
+use ci_guards_slurm::{Cancelled, Ledger, Owner, Target, User};
 use ci_guards_step::{Report, Step, Wait};
 use pattern::Selection;
 
@@ -19,11 +20,10 @@ pub fn run(args: Args, step: &Step) -> Report {
         pattern.risks().iter().for_each(|risk| step.warn(risk));
     }
     let (owner, mut ledger) = (Owner::if_in_ci(), Ledger::default());
-    let cancelled = match reclaim(&args, &selection, owner.as_ref(), step, &mut ledger) {
-        Ok(cancelled) => Ok(cancelled),
-        Err(SetupError::Halt(halt)) => Err(halt),
-        Err(SetupError::Usage(problem)) => return Report::usage(problem),
-    };
+    let cancelled = reclaim(&args, &selection, owner.as_ref(), step, &mut ledger);
+    if let Err(Halt::Usage(problem)) = cancelled {
+        return Report::usage(problem);
+    }
     let missed = ledger.spared().iter().filter(|job| selection.misses(job, owner.as_ref()));
     report::of(&cancelled, &ledger, &Vec::from_iter(missed), &selection, &args)
 }
@@ -34,14 +34,14 @@ fn reclaim(
     owner: Option<&Owner>,
     step: &Step,
     ledger: &mut Ledger,
-) -> Result<Cancelled, SetupError> {
+) -> Result<Cancelled, Halt> {
     let mut wait = Wait::new(step, args.timeout, args.interval);
     let slurm = args.access.connect(&mut wait)?;
     if let Selection::Numbered { cluster: Some(name), .. } = selection {
         slurm.use_cluster(name);
     }
     step.waiting_for("the user's name");
-    let user = wait.retry(|call| User::find_on(&slurm, args.user.as_deref(), call))?;
+    let user = wait.retry(|call| User::find(&slurm, args.user.as_deref(), call))?;
 
     let target = Target {
         user: &user,
@@ -50,5 +50,5 @@ fn reclaim(
         dry_run: args.dry_run,
     };
     step.waiting_for("squeue to answer");
-    Ok(slurm.cancel_until_gone(&target, ledger, &mut wait)?)
+    slurm.cancel_until_gone(&target, ledger, &mut wait)
 }

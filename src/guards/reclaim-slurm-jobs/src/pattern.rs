@@ -209,7 +209,8 @@ mod tests {
         ];
         let here = tag("").owner;
         for (selection, name, fields, expected) in table {
-            let mut job = Job::new(1, &tag(fields).job_name(name), "RUNNING");
+            let mut job =
+                Job::new(1, &tag(fields).job_name(name), ci_guards_slurm::JobState::Running);
             job.comment = tag(fields).comment();
             let found = match selection.takes(&job, here.as_ref()) {
                 true => "taken",

@@ -128,7 +128,7 @@ fn rerun(pattern: &Selection, args: &Args) -> String {
 fn table(jobs: &[&Job]) -> Table {
     let row = |job: &&Job| {
         let Job { id, state, nodes, reason, name, .. } = (*job).clone();
-        [id.to_string(), state, nodes, reason, name]
+        [id.to_string(), state.to_string(), nodes, reason, name]
     };
     Table::new(["ID", "STATE", "NODES", "REASON", "NAME"], jobs.iter().map(row))
 }

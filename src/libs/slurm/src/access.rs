@@ -1,9 +1,9 @@
 //! The flags that say how to reach the scheduler.
 
-use ci_guards_core::{Halt, QueryError};
+use ci_guards_core::Halt;
 use ci_guards_host::{Here, Host, Login};
 use ci_guards_ssh::Client;
-use ci_guards_step::{Report, Wait};
+use ci_guards_step::Wait;
 use regex::Regex;
 
 use crate::Slurm;
@@ -24,15 +24,6 @@ pub struct Access {
     squeue_notice: Vec<Regex>,
 }
 
-/// Why a guard stops before it has done anything.
-#[derive(Debug)]
-pub enum SetupError {
-    /// What is wrong with the flags or settings.
-    Usage(String),
-    /// A query failed, or a signal arrived.
-    Halt(Halt),
-}
-
 fn needs_login(flag: clap::Arg) -> clap::Arg {
     if flag.get_id().as_str().starts_with("ssh_") { flag.requires("login") } else { flag }
 }
@@ -51,12 +42,13 @@ impl Access {
     }
 
     /// Logs in if need be, and reads the environment that the scheduler's commands will get.
-    pub fn connect(&self, wait: &mut Wait) -> Result<Slurm, SetupError> {
+    pub fn connect(&self, wait: &mut Wait) -> Result<Slurm, Halt> {
         let host: Box<dyn Host> = match &self.login {
             None => Box::new(Here),
             Some(name) => {
                 wait.step().waiting_for(&format!("the login to {name}"));
-                let client = wait.act(|call| Client::within(&self.ssh, call))?;
+                let client =
+                    wait.act(|call| Client::within(&self.ssh, call))?.map_err(Halt::Usage)?;
                 Box::new(Login::new(client, name, "squeue", wait)?)
             }
         };
@@ -64,42 +56,5 @@ impl Access {
         let slurm = Slurm::new(host, variables, self.squeue_notice.clone());
         slurm.check_one_cluster("SLURM_CLUSTERS")?;
         Ok(slurm)
-    }
-}
-
-impl SetupError {
-    /// `unknown` says what is left open after a failed query.
-    pub fn report(self, unknown: &str) -> Report {
-        match self {
-            Self::Usage(problem) => Report::usage(problem),
-            Self::Halt(halt) => Report::halted(&halt, unknown),
-        }
-    }
-}
-
-impl From<String> for SetupError {
-    fn from(problem: String) -> Self {
-        Self::Usage(problem)
-    }
-}
-
-impl From<Halt> for SetupError {
-    fn from(halt: Halt) -> Self {
-        Self::Halt(halt)
-    }
-}
-
-impl From<QueryError> for SetupError {
-    fn from(error: QueryError) -> Self {
-        Self::Halt(error.into())
-    }
-}
-
-impl From<SetupError> for Halt {
-    fn from(error: SetupError) -> Self {
-        match error {
-            SetupError::Usage(problem) => Self::Usage(problem),
-            SetupError::Halt(halt) => halt,
-        }
     }
 }

@@ -47,12 +47,12 @@ impl Slurm {
     }
 
     /// Refuses a variable with several clusters: `scancel` would cancel an id on each of them.
-    pub fn check_one_cluster(&self, variable: &str) -> Result<(), String> {
+    pub fn check_one_cluster(&self, variable: &str) -> Result<(), Halt> {
         match self.variables.get(variable) {
-            Some(names) if !Self::is_one_cluster(names) => Err(format!(
+            Some(names) if !Self::is_one_cluster(names) => Err(Halt::Usage(format!(
                 "{variable}={names} names several clusters, where the same id can mean different jobs; \
                  run once for each cluster"
-            )),
+            ))),
             _ => Ok(()),
         }
     }

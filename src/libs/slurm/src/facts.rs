@@ -6,7 +6,7 @@ use ci_guards_core::{Fault, Halt, QueryError, text};
 use ci_guards_host::Command;
 use ci_guards_step::Call;
 
-use crate::{Job, JobId, Slurm, User, client};
+use crate::{Job, JobId, JobState, Slurm, User, client};
 
 /// The controller's record of a job, or of one task of an array.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -84,8 +84,7 @@ pub(crate) fn parse_accounting(reply: &str) -> Option<Vec<Job>> {
     let rows = reply.strip_prefix("JobIDRaw|State\n").filter(|_| reply.ends_with('\n'))?;
     let job = |row: &str| {
         let (id, state) = row.split_once('|')?;
-        // A cancelled job is "CANCELLED by UID".
-        Some(Job::new(text::number(id)?, "", state.split(' ').next()?))
+        Some(Job::new(text::number(id)?, "", JobState::read(state)))
     };
     rows.lines().map(job).collect()
 }
@@ -116,7 +115,7 @@ mod tests {
     #[test]
     fn accounting_needs_its_header() {
         let reply = "JobIDRaw|State\n9|CANCELLED by 0\n";
-        assert_eq!(parse_accounting(reply), Some(vec![Job::new(9, "", "CANCELLED")]));
+        assert_eq!(parse_accounting(reply), Some(vec![Job::new(9, "", JobState::Cancelled)]));
         assert_eq!([parse_accounting(reply.trim_end()), parse_accounting("")], [None, None]);
     }
 }

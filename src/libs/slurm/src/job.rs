@@ -5,6 +5,8 @@ use std::str::FromStr;
 use ci_guards_core::{NonEmpty, text};
 use serde::Serialize;
 
+use crate::{JobState, Waiting};
+
 /// The plain number of a job, an array task or a heterogeneous job's component.
 pub type JobId = u64;
 
@@ -25,12 +27,15 @@ pub struct Job {
     /// Its name.
     pub name: String,
     pub user: String,
-    /// Its state, such as `RUNNING`.
-    pub state: String,
+    /// Its state.
+    pub state: JobState,
     /// Its nodes, as a compact host list.
     pub nodes: String,
     /// The scheduler's reason for its state.
     pub reason: String,
+    /// What that reason means, if the job waits.
+    #[serde(skip)]
+    pub waiting: Waiting,
     /// This, `start` and `partitions` are empty unless the job was listed in detail.
     #[serde(skip)]
     pub comment: String,
@@ -80,8 +85,8 @@ pub enum PartOf {
 
 impl Job {
     /// A job of which only the id, name and state are known.
-    pub fn new(id: JobId, name: &str, state: &str) -> Self {
-        let [name, state, user, nodes, reason] = [name, state, "", "", ""].map(str::to_owned);
+    pub fn new(id: JobId, name: &str, state: JobState) -> Self {
+        let [name, user, nodes, reason] = [name, "", "", ""].map(str::to_owned);
         Self {
             id,
             part_of: None,
@@ -91,6 +96,7 @@ impl Job {
             state,
             nodes,
             reason,
+            waiting: Waiting::Unstated,
             comment: String::new(),
             start: String::new(),
             partitions: String::new(),
@@ -135,23 +141,12 @@ impl Job {
 
     /// Whether it is waiting to start.
     pub fn is_pending(&self) -> bool {
-        self.state == "PENDING"
+        matches!(self.state, JobState::Pending | JobState::Requeued(_) | JobState::SpecialExit)
     }
 
     /// Whether it has let go of its nodes for good. An unknown state has not.
     pub fn has_ended(&self) -> bool {
-        let ends = [
-            "COMPLETED",
-            "FAILED",
-            "CANCELLED",
-            "TIMEOUT",
-            "NODE_FAIL",
-            "PREEMPTED",
-            "OUT_OF_MEMORY",
-            "BOOT_FAIL",
-            "DEADLINE",
-        ];
-        ends.contains(&self.state.as_str())
+        matches!(self.state, JobState::Completed | JobState::Failed) || self.state.cause().is_some()
     }
 
     /// Whether it has nodes, and has not been told to end.
@@ -161,6 +156,6 @@ impl Job {
 
     /// Whether it has been told to end, and still holds its nodes.
     pub fn is_completing(&self) -> bool {
-        self.state == "COMPLETING"
+        self.state == JobState::Completing
     }
 }

@@ -121,7 +121,7 @@ impl Ledger {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::PartOf;
+    use crate::{JobState, PartOf};
 
     fn look(ledger: &mut Ledger, jobs: &[Job]) {
         ledger.observe(Answer::from_complete(jobs.to_vec()), &|job| job.name.starts_with("ci-"));
@@ -134,7 +134,7 @@ mod tests {
     }
 
     fn running(id: JobId, name: &str) -> Job {
-        Job::new(id, name, "RUNNING")
+        Job::new(id, name, JobState::Running)
     }
 
     fn part(id: JobId, name: &str, of: PartOf) -> Job {
@@ -177,7 +177,7 @@ mod tests {
 
     #[test]
     fn a_completing_job_is_cancelled_once() {
-        let mut ledger = after(&[Job::new(2, "ci-a-1", "COMPLETING")]);
+        let mut ledger = after(&[Job::new(2, "ci-a-1", JobState::Completing)]);
         assert_eq!(ledger.decide(false, Time::Left), Next::Cancel(vec![2]));
         ledger.record_cancel(&[2], None);
         assert_eq!(ledger.decide(false, Time::Left), Next::Cancel(vec![]));
@@ -185,7 +185,7 @@ mod tests {
 
     #[test]
     fn waiting_jobs_are_cancelled_before_running_ones() {
-        let ledger = after(&[running(2, "ci-a-1"), Job::new(3, "ci-b-1", "PENDING")]);
+        let ledger = after(&[running(2, "ci-a-1"), Job::new(3, "ci-b-1", JobState::Pending)]);
         assert_eq!(ledger.decide(false, Time::Left), Next::Cancel(vec![3, 2]));
     }
 

@@ -3,7 +3,7 @@
 use ci_guards_core::{Answer, Fault, Halt, QueryError, text};
 use ci_guards_step::Call;
 
-use crate::{Job, JobId, Jobs, PartOf, Slurm, User};
+use crate::{Job, JobId, JobState, Jobs, PartOf, Slurm, User, Waiting};
 
 /// `%i` only tells what a job is part of: `scancel` rejects its text for a pending array.
 const FIELDS: [&str; 7] = ["%A", "%i", "%u", "%T", "%N", "%r", "%j"];
@@ -107,11 +107,12 @@ fn job(row: &[&str]) -> Result<Job, &'static str> {
         task,
         user,
         nodes,
+        waiting: Waiting::read(&reason),
         reason,
         comment,
         start,
         partitions,
-        ..Job::new(number(id)?, name, state)
+        ..Job::new(number(id)?, name, JobState::read(state))
     })
 }
 

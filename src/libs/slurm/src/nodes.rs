@@ -97,7 +97,7 @@ impl Slurm {
                 return Ok(Answer::Found(found));
             }
         }
-        if User::find_on(self, None, call)?.name() != "root"
+        if User::find(self, None, call)?.name() != "root"
             && client::setting(&self.config(call)?, "PrivateData")
                 .is_some_and(|private| private.contains("reservations"))
         {

@@ -190,12 +190,16 @@ mod tests {
     #[test]
     fn the_released_forms_stay_as_they_are() {
         let comment = "ci-guards:1;token=ab-1;borrowed=ci;system=github;server=https://github.com;repository=o/r;run=7;attempt=2;job=gpu;runner=box%3B%20%C3%A9";
-        let job = Job { comment: comment.to_owned(), ..Job::new(1, "renamed", "RUNNING") };
+        let job =
+            Job { comment: comment.to_owned(), ..Job::new(1, "renamed", crate::JobState::Running) };
         let tag = Tag::of(&job).unwrap();
         let owner = tag.owner.clone().unwrap();
         assert_eq!((tag.comment().as_str(), owner.runner.as_str()), (comment, "box; é"));
         assert_eq!(tag.job_name("e2e"), "e2e.7.12e3829985bb.ab-1");
-        assert!(owner.owns(&job) && owner.owns(&Job::new(1, &tag.job_name("e2e"), "RUNNING")));
+        assert!(
+            owner.owns(&job)
+                && owner.owns(&Job::new(1, &tag.job_name("e2e"), crate::JobState::Running))
+        );
         assert!(
             !Owner { runner: "box".to_owned(), ..owner }
                 .owns(&Job { name: tag.job_name("e2e"), ..job })

@@ -19,7 +19,7 @@ pub struct User {
 
 impl User {
     /// The user with this name or uid, or else the one who runs the scheduler's commands.
-    pub fn find_on(slurm: &Slurm, wanted: Option<&str>, call: Call) -> Result<Self, Halt> {
+    pub fn find(slurm: &Slurm, wanted: Option<&str>, call: Call) -> Result<Self, Halt> {
         let local = slurm.host().login().is_none().then(local_caller).flatten();
         let caller = local.map_or_else(|| login_name(slurm, None, call), Ok)?;
         let name = match wanted {

@@ -101,7 +101,7 @@ fn standard_input_arrives_and_is_not_consumed() {
 
         let many = "mkfifo idle; exec 7<>idle
             $run -- cat <idle >of-idle &
-            (sleep 1; echo late) | $run --stdin -- cat >of-late &
+            (until [ -s of-long ]; do sleep 0.05; done; echo late) | $run --stdin -- cat >of-late &
             seq 30000 | $run -- wc -l >of-long &
             yes | $run -- head -1 >of-endless &
             $run --sbatch-arg=--input=list -- cat >of-flag <<<other &

@@ -115,9 +115,9 @@ fn preemption_a_node_failure_and_a_bad_node_run_the_command_again_if_asked() {
 }
 
 #[test]
-fn a_job_that_cannot_start_fails_at_once() {
+fn a_job_that_cannot_start_is_given_up() {
     on_cluster("PartitionName=brief Nodes=n1 MaxTime=1", |cluster| {
-        dispatch(cluster, "run --partition=brief", "true")
+        dispatch(cluster, "run --partition=brief --timeout=4", "true")
             .run()
             .expect_result(1, "can-never-start");
         dispatch(cluster, "run --gpus=9", "true")

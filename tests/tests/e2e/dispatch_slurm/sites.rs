@@ -3,7 +3,7 @@
 use ci_guards_tests::{Start, read};
 use serde_json::json;
 
-use super::{GUARD, dispatch, dispatch_with, in_shell, on_cluster, shell};
+use super::{GUARD, dispatch, dispatch_with, guard, in_shell, on_cluster, shell};
 
 #[test]
 fn a_strangers_job_with_the_number_that_sbatch_printed_is_left_alone() {
@@ -83,7 +83,7 @@ fn private_data_a_banner_and_a_list_of_partitions_hide_nothing() {
         running.await_text("is queued: reason Partition");
         shell(cluster, &format!("scancel {busy}"));
         running.finish().expect_result(0, "completed");
-        dispatch(cluster, "run --partition=quick,brief --squeue-notice=NOTICE", "true")
+        dispatch(cluster, "run --partition=quick,brief --timeout=4 --squeue-notice=NOTICE", "true")
             .run()
             .expect_result(1, "can-never-start");
 
@@ -93,6 +93,23 @@ fn private_data_a_banner_and_a_list_of_partitions_hide_nothing() {
             .expect_exit(4)
             .expect_text("--squeue-notice");
         as_user("reclaim-slurm-jobs", "--name=NOTICE --squeue-notice=NOTICE").run().expect_exit(0);
+    });
+}
+
+#[test]
+fn a_reason_that_passes_and_a_job_that_the_command_submits_are_left_alone() {
+    on_cluster("", |cluster| {
+        cluster.wrap("squeue", r#"real "$@" | sed s/JobHeldUser/PartitionConfig/"#);
+        let id = shell(cluster, "sbatch --parsable --hold -o /dev/null --wrap true");
+        let followed = guard(cluster, &format!("follow {id} --interval=0.3")).start();
+        followed.await_text("PartitionConfig");
+        shell(cluster, &format!("scontrol release {id}"));
+        followed.finish().expect_result(0, "completed");
+
+        let script = r#"sbatch --hold -J "$SLURM_JOB_NAME-report" --wrap true"#;
+        dispatch(cluster, "run", script).run().expect_result(0, "completed");
+        assert_eq!(cluster.queue(), [3]);
+        shell(cluster, "scancel --me");
     });
 }
 
@@ -172,7 +189,7 @@ fn sbatchs_flags_work_as_under_sbatch() {
         for (running, nodes) in counts.into_iter().zip(["on 2\n", "on 2\n", "on 1\n"]) {
             running.finish().expect_exit(0).expect_text(nodes);
         }
-        let twice = "one() { $run --sbatch-arg=-dsingleton -- sh -c 'mkdir busy; sleep 1.5; rmdir busy'; }; one & one; wait $!";
+        let twice = "one() { $run --sbatch-arg=-dsingleton -- sh -c 'mkdir busy; until grep -q reason.Dependency said; do sleep 0.05; done; rmdir busy' 2>>said; }; one & one; wait $!; cat said";
         in_shell(cluster, twice).expect_exit(0).expect_text("reason Dependency");
     });
 }

@@ -2,7 +2,7 @@
 
 use ci_guards_tests::http::Server;
 use ci_guards_tests::sweep::{Case, Sweep, require};
-use ci_guards_tests::{Sandbox, Start, read};
+use ci_guards_tests::{Run, Sandbox, Start, read};
 
 use super::login_host::LoginHost;
 use super::orphans::{github, sweeper};
@@ -10,9 +10,14 @@ use super::{guard, on_cluster, reserve, shell};
 
 const PROGRAMS: [&str; 4] = ["sbatch", "squeue", "scancel", "scontrol"];
 
-/// One failed call must be got over, so the guard has time for that even on a busy machine.
+/// Gives the guard time to overcome one failed call, even on a busy machine.
 fn timeout(case: &Case) -> &'static str {
     if case.can_recover() && !case.hangs() { "--timeout=20" } else { "--timeout=2" }
+}
+
+/// Exit 4 is no answer to one call that failed at once.
+fn gave_up(case: &Case, run: &Run) -> bool {
+    run.code == 4 && (!case.can_recover() || case.hangs())
 }
 
 #[test]
@@ -21,9 +26,11 @@ fn no_fault_runs_the_command_twice_fakes_a_pass_or_drops_the_reservation() {
         reserve(cluster, "n[1-4]");
         Sweep::expecting(0).calls(&PROGRAMS).first(4).run(|case| {
             let ran = case.sandbox.write("ran", "");
+            // A call that hangs is given up after 11 s.
+            let seconds = if case.can_recover() { 60 } else { 2 };
             let words = format!(
-                "run --name=a --time=5m --interval=0.3 --reservation=ci --queue-timeout=20 {}",
-                timeout(case)
+                "run --name=a --time=5m --interval=0.3 --reservation=ci --queue-timeout={} --timeout={seconds}",
+                seconds.max(20)
             );
             let script = r#"echo "in=$SLURM_JOB_RESERVATION" >>"$RAN""#;
             let run =
@@ -34,6 +41,7 @@ fn no_fault_runs_the_command_twice_fakes_a_pass_or_drops_the_reservation() {
                 "it runs once at most, in the reservation",
                 &run,
             )?;
+            require(run.code == 0 || !case.can_recover(), "one failed call is overcome", &run)?;
             require(run.code == 0 && !ran.is_empty() || run.code == 4, "0 means that it ran", &run)
         });
     });
@@ -88,11 +96,11 @@ fn no_fault_makes_a_reservation_missing_or_a_failed_job_green() {
         Sweep::expecting(0).calls(&PROGRAMS).stdout().run(|case| {
             let run = case.run(&mut guard(cluster, &format!("reservation ci {}", timeout(case))));
             let is_true = run.code == 0 && run.json()["free_nodes"].as_array().unwrap().len() == 2;
-            require(is_true || run.code == 4, "the answer is true", &run)
+            require(is_true || gave_up(case, &run), "the answer is true", &run)
         });
         Sweep::expecting(1).calls(&PROGRAMS).run(|case| {
             let run = case.run(&mut guard(cluster, &format!("follow {failed} {}", timeout(case))));
-            require([1, 4].contains(&run.code), "a failed task is never green", &run)
+            require(run.code == 1 || gave_up(case, &run), "a failed task is never green", &run)
         });
     });
 }

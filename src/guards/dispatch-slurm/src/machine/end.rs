@@ -42,7 +42,7 @@ pub(super) fn polled(
     };
 
     let scheduler_suffices =
-        state.job.row.as_ref().is_some_and(verdict::has_bad_end) && waited >= LAST_WORDS;
+        state.job.row.as_ref().and_then(verdict::bad_end).is_some() && waited >= LAST_WORDS;
     if running.is_listed_as_over && (has_end || scheduler_suffices) || waited >= timeout {
         return conclude(state, running, now);
     }
@@ -78,10 +78,13 @@ fn conclude(state: &mut State, running: Running, now: Duration) -> Action {
         let question = "how the scheduler saw the job end";
         state.effects.push(Effect::Degrade(question, error, "using the job's own status file"));
     }
-    let mut fate =
-        verdict::of_end(&state.job, running.command.as_ref(), state.policy.bad_node_exit);
-    if let (Fate::Over(verdict), Some((_, error))) = (&mut fate, &state.unreadable) {
-        verdict.said = error.in_full();
-    }
+    state.exit_code = verdict::exit_code(&state.job, running.command.as_ref());
+    let fate = verdict::of_end(&state.job, running.command.as_ref(), state.policy.bad_node_exit);
+    let fate = match (fate, &state.unreadable) {
+        (Fate::Over(verdict), Some((_, error))) => {
+            Fate::Over(verdict.quote("error output", &error.in_full()))
+        }
+        (fate, _) => fate,
+    };
     tries::conclude(state, fate, now)
 }

@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use ci_guards_slurm::{Job, hostlist};
+use ci_guards_slurm::{Job, JobState, hostlist};
 
-use super::messages::{Action, Fate, JobVerdict, Listing, Submitted};
+use super::messages::{Action, Fate, Listing, Submitted};
 use super::state::{FIRST_PAUSE, Phase, Preparing, State};
-use super::tries;
+use super::{tries, verdict};
 
 pub(super) fn polled(
     state: &mut State,
@@ -30,7 +30,7 @@ pub(super) fn polled(
                 format!("job {} was given a node that job {} holds", state.job.id, rival.id);
             return tries::conclude(
                 state,
-                Fate::Retry(JobVerdict::failed("lost-race", message), Vec::new()),
+                Fate::Retry(verdict::failed("lost-race", message), Vec::new()),
                 now,
             );
         }
@@ -58,5 +58,6 @@ fn rival<'j>(rows: &'j [Job], own: &Submitted) -> Option<&'j Job> {
         hostlist::expand(&other.nodes)
             .is_some_and(|nodes| nodes.iter().any(|node| own.nodes.contains(node)))
     };
-    rows.iter().find(|other| other.id < own.id && other.state == "RUNNING" && shares_a_node(other))
+    rows.iter()
+        .find(|other| other.id < own.id && other.state == JobState::Running && shares_a_node(other))
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use ci_guards_core::{QueryError, State};
+use ci_guards_core::{QueryError, Verdict};
 use ci_guards_slurm::{Job, JobId, JobNumber};
 
 use crate::mode::Mode;
@@ -26,7 +26,10 @@ pub(crate) enum Action {
     CheckPartitions,
     /// Run a hold's command, and then release the nodes.
     RunCommand,
-    Finish(Result<JobVerdict, QueryError>),
+    /// Ask the controller about a followed job that is over, and about its failed task if there is one.
+    Examine(Option<JobId>),
+    AskAccounting,
+    Finish(Result<Verdict, QueryError>),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -73,6 +76,14 @@ pub(crate) enum Observation {
         may_fit: bool,
     },
     CommandEnded(CommandEnd),
+    Examined {
+        exit_code: Option<i32>,
+        /// How old the job was when it was taken over, and how long the controller lists an ended task.
+        memory: Option<(Duration, Duration)>,
+    },
+    Accounted(Listing),
+    /// The action was for another subcommand.
+    OutOfTurn,
 }
 
 pub(crate) type Listing = Result<Vec<Job>, QueryError>;
@@ -119,39 +130,14 @@ impl Submitted {
     }
 }
 
-/// How the step ends.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub(crate) struct JobVerdict {
-    pub(crate) state: State,
-    pub(crate) reason: String,
-    pub(crate) message: String,
-    /// The error output of the scheduler or the command.
-    pub(crate) said: String,
-    pub(crate) exit_code: Option<i32>,
-}
-
-impl JobVerdict {
-    pub(crate) fn new(state: State, reason: &str, message: String) -> Self {
-        Self { state, reason: reason.to_owned(), message, said: String::new(), exit_code: None }
-    }
-
-    pub(crate) fn failed(reason: &str, message: String) -> Self {
-        Self::new(State::Failed, reason, message)
-    }
-
-    pub(crate) fn quoting(self, said: &str) -> Self {
-        Self { said: said.to_owned(), ..self }
-    }
-}
-
 /// What follows from one job's end.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) enum Fate {
-    Over(JobVerdict),
+    Over(Verdict),
     /// The nodes caused the failure. This is the result if no retry is left.
-    Retry(JobVerdict, Vec<String>),
+    Retry(Verdict, Vec<String>),
     /// It was cancelled on its nodes before it began, which is also how a failed Prolog looks.
-    CancelledAtLaunch(JobVerdict),
+    CancelledAtLaunch(Verdict),
     Move(Mode),
     Unknown(QueryError),
 }

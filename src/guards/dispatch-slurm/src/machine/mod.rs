@@ -1,23 +1,25 @@
-//! Every decision of `run` and `hold`: place, submit, follow, and try again where that is safe.
+//! Every decision of `run`, `hold` and `follow`: place, submit, follow, and try again where that is safe.
 //! Nothing here reads a clock, a file or the scheduler. `drive` does that, as each [`Action`] says.
 
 mod end;
+mod follow;
 mod hold;
 mod messages;
 mod queue;
 mod state;
 mod submit;
+mod tasks;
 #[cfg(test)]
 mod tests;
 mod tries;
-pub(crate) mod verdict;
+mod verdict;
 
 use std::time::Duration;
 
 use ci_guards_core::{Fault, QueryError};
 
 pub(crate) use self::messages::{
-    Action, CommandEnd, Effect, JobVerdict, Observation, Poll, Submission, Submitted,
+    Action, CommandEnd, Effect, Observation, Poll, Submission, Submitted,
 };
 use self::state::Phase;
 pub(crate) use self::state::{State, tick};
@@ -27,6 +29,16 @@ pub(crate) fn next(state: &mut State, seen: Observation, now: Duration) -> Actio
     use Observation::{CommandEnded, FailedPrologs, Placed, Polled, Replied, Start, Voided};
     match (std::mem::replace(&mut state.phase, Phase::Placing(None)), seen) {
         (Phase::Placing(_), Start) => Action::Place,
+        (Phase::Following(_), Start) => follow::begin(state),
+        (Phase::Following(failing_since), Polled(poll)) => {
+            follow::polled(state, failing_since, poll.queue, now)
+        }
+        (Phase::Accounting(_), Observation::Examined { exit_code, memory }) => {
+            follow::examined(state, exit_code, memory)
+        }
+        (Phase::Accounting(is_whole), Observation::Accounted(rows)) => {
+            follow::accounted(state, is_whole, rows)
+        }
         (phase, Placed { mode, has_room }) => {
             state.saw_room |= has_room;
             match phase {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use ci_guards_slurm::Job;
+use ci_guards_slurm::{Job, Waiting};
 
 use super::messages::{Action, Effect, Fate, Listing};
 use super::state::{Phase, Queued, State};
@@ -23,6 +23,9 @@ pub(super) fn polled(
     let Some(queue) = queue else { return wait(state, queued, now) };
     queued.pause = (queued.pause * 2).min(state.policy.interval);
     let is_late = now >= state.queue_deadline;
+    if queue.is_err() || !state.job.row.as_ref().is_some_and(Job::is_pending) {
+        state.obstacle = None;
+    }
     let rows = match queue {
         Ok(rows) => rows,
         Err(error) if is_late || error.fault.is_permanent() => {
@@ -54,7 +57,7 @@ fn pending(
     rows: &[Job],
     now: Duration,
 ) -> Action {
-    if !queued.is_admitted && row.reason == "JobHeldUser" {
+    if !queued.is_admitted && row.waiting == Waiting::HeldByUser {
         // Of the jobs that were submitted to borrow at the same time, the lowest ids get to.
         let borrowers = mode::borrowed(rows, state.policy.reservation.as_deref().unwrap_or(""));
         let earlier = borrowers.filter(|other| other.id < row.id && !state.owns(other)).count();
@@ -65,18 +68,16 @@ fn pending(
         return wait(state, queued, now);
     }
     queued.is_admitted = true;
-    if let Some(why) = verdict::waiting(row).filter(|why| *why != queued.said) {
-        state.say(format!("job {} is queued: {why}", row.id));
-        queued.said = why;
-    }
-    if verdict::is_held_after_requeue(row) {
+    let has_lasted = state.has_lasted(row, now);
+    if row.waiting == Waiting::HeldAfterLaunch {
         return state.void(verdict::launch_failed(&state.job));
     }
-    if verdict::exceeds_one_of_several_partitions(row) && !queued.has_checked_partitions {
+    let is_over_one = row.waiting == Waiting::OverPartitionLimit && !verdict::is_blocked(row);
+    if is_over_one && has_lasted && !queued.has_checked_partitions {
         state.phase = Phase::Queued(Queued { has_checked_partitions: true, ..queued });
         return Action::CheckPartitions;
     }
-    let is_stuck = verdict::can_never_start(row) || row.reason.contains("ReservationDeleted");
+    let is_stuck = verdict::is_blocked(row) || row.waiting == Waiting::ReservationDeleted;
     let is_due = now >= queued.placed_at + state.policy.interval * 3;
     if state.policy.reservation.is_some() && (is_due || is_stuck) {
         state.phase = Phase::Queued(Queued { placed_at: now, ..queued });
@@ -87,8 +88,8 @@ fn pending(
 
 /// The waiting job has asked again where there is room.
 pub(super) fn placed(state: &mut State, queued: Queued, better: Mode, now: Duration) -> Action {
-    let is_hopeless = state.job.row.as_ref().is_some_and(verdict::can_never_start);
-    if state.job.mode.gives_way_to(better) && (!is_hopeless || better == Mode::ReservationGone) {
+    let is_blocked = state.job.row.as_ref().is_some_and(verdict::is_blocked);
+    if state.job.mode.gives_way_to(better) && (!is_blocked || better == Mode::ReservationGone) {
         return state.void(Fate::Move(better));
     }
     stay(state, queued, now)
@@ -102,14 +103,18 @@ pub(super) fn checked(state: &mut State, queued: Queued, may_fit: bool, now: Dur
 }
 
 fn stay(state: &mut State, queued: Queued, now: Duration) -> Action {
-    let Some(row) = state.job.row.clone().filter(verdict::can_never_start) else {
+    let Some(row) = state.job.row.clone().filter(verdict::is_blocked) else {
         return wait(state, queued, now);
     };
-    if state.policy.may_widen && !state.is_widened && verdict::lacks_nodes(&row) {
+    // Another job takes its place, so nothing is lost if the reason would have passed.
+    if state.policy.may_widen && !state.is_widened && row.waiting == Waiting::NoSuitableNodes {
         state.is_widened = true;
         return state.void(Fate::Move(state.job.mode));
     }
-    state.void(Fate::Over(verdict::never_starts(&row)))
+    match state.has_lasted(&row, state.listed_at.unwrap_or(now)) {
+        true => state.void(Fate::Over(verdict::never_starts(&row))),
+        false => wait(state, queued, now),
+    }
 }
 
 fn wait(state: &mut State, queued: Queued, now: Duration) -> Action {

@@ -3,15 +3,19 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use ci_guards_core::QueryError;
-use ci_guards_slurm::{Job, JobId, JobNumber, Tag, hostlist};
+use ci_guards_core::{QueryError, Verdict};
+use ci_guards_slurm::{Job, JobId, JobNumber, Tag, Waiting, hostlist};
 
-use super::messages::{Action, CommandEnd, Effect, Fate, JobVerdict, Listing, Poll, Submitted};
+use super::messages::{Action, CommandEnd, Effect, Fate, Listing, Poll, Submitted};
+use super::tasks::Tasks;
+use super::verdict;
 use crate::mode::Mode;
 use crate::policy::{JobKind, Policy};
 
 /// The first pause between two listings.
 pub(super) const FIRST_PAUSE: Duration = Duration::from_millis(500);
+/// How long a reason must last that only an administrator can lift.
+const SHORT_WAIT: Duration = Duration::from_secs(15);
 
 #[derive(Debug)]
 pub(super) enum Phase {
@@ -23,11 +27,15 @@ pub(super) enum Phase {
     Queued(Queued),
     /// This is the job's fate, once it is sure never to run the command.
     Voiding(Fate),
-    Diagnosing(JobVerdict),
+    Diagnosing(Verdict),
     /// A hold's nodes are being checked.
     Preparing(Preparing),
     Holding,
     Running(Running),
+    /// Another tool submitted the job. Its listings have been failing since this time.
+    Following(Option<Duration>),
+    /// A followed job is over. If `true`, no task can have been forgotten before a listing showed it.
+    Accounting(bool),
 }
 
 #[derive(Debug)]
@@ -46,7 +54,6 @@ pub(super) struct Queued {
     /// It is not, or no longer, held until it is known to be within the spill cap.
     pub(super) is_admitted: bool,
     pub(super) has_checked_partitions: bool,
-    pub(super) said: String,
 }
 
 #[derive(Debug)]
@@ -77,12 +84,16 @@ pub(crate) struct State {
     pub(crate) effects: Vec<Effect>,
     /// The latest job. It is a placeholder while `tries` and `moves` are 0.
     pub(crate) job: Submitted,
+    /// The parts of the job that `follow` has taken over.
+    pub(crate) tasks: Tasks,
+    /// That of the latest job's command.
+    pub(crate) exit_code: Option<i32>,
     pub(crate) submits: usize,
     pub(crate) tries: usize,
     pub(super) moves: usize,
     pub(super) bad_launches: usize,
     pub(super) reruns: u32,
-    pub(super) last_failure: Option<JobVerdict>,
+    pub(super) last_failure: Option<Verdict>,
     pub(crate) excluded: BTreeSet<String>,
     /// The ids whose rows had our token. A job stays ours if it is renamed.
     pub(crate) proven: BTreeSet<JobId>,
@@ -95,6 +106,12 @@ pub(crate) struct State {
     pub(super) listed_at: Option<Duration>,
     /// Since when the records cannot be read, and why.
     pub(super) unreadable: Option<(Duration, QueryError)>,
+    /// The reason that every listing has given since this time.
+    pub(super) obstacle: Option<(Waiting, Duration)>,
+    /// What was last said of the waiting job.
+    pub(super) last_wait: Option<String>,
+    /// A row had our tag, so the site leaves comments alone.
+    keeps_comments: bool,
     last_note: Option<QueryError>,
 }
 
@@ -112,6 +129,8 @@ impl State {
             phase: Phase::Placing(None),
             effects: Vec::new(),
             job: Submitted::new(JobNumber { id: 0, cluster: None }, 0, Mode::Open),
+            tasks: Tasks::default(),
+            exit_code: None,
             submits: 0,
             tries: 0,
             moves: 0,
@@ -125,8 +144,16 @@ impl State {
             is_widened: false,
             listed_at: None,
             unreadable: None,
+            obstacle: None,
+            last_wait: None,
+            keeps_comments: false,
             last_note: None,
         }
+    }
+
+    /// For a job or array that another tool submitted.
+    pub(crate) fn following(policy: Policy, id: JobId) -> Self {
+        Self { phase: Phase::Following(None), tasks: Tasks::new(id), ..Self::new(policy, "") }
     }
 
     pub(crate) fn last_job(&self) -> Option<&Submitted> {
@@ -148,16 +175,34 @@ impl State {
     }
 
     /// The number of our submit whose token the row has. A site may rewrite the name or the comment.
+    /// The comment is the better proof, since the command may name a job of its own after ours.
     pub(super) fn submit_of(&self, row: &Job) -> Option<usize> {
-        let number = |text: &str| {
-            let (_, rest) = text.split_once(&format!("{}-", self.id))?;
-            ci_guards_core::text::number(rest.split(|c: char| !c.is_ascii_digit()).next()?)
-        };
-        number(&row.name).or_else(|| number(&Tag::of(row)?.token))
+        let by_name = || self.submit_in(&row.name).filter(|_| !self.keeps_comments);
+        Tag::of(row).and_then(|tag| self.submit_in(&tag.token)).or_else(by_name)
+    }
+
+    fn submit_in(&self, text: &str) -> Option<usize> {
+        let (_, rest) = text.split_once(&format!("{}-", self.id))?;
+        ci_guards_core::text::number(rest.split(|c: char| !c.is_ascii_digit()).next()?)
     }
 
     pub(super) fn say(&mut self, message: String) {
         self.effects.push(Effect::Say(message));
+    }
+
+    /// Says why a job waits, and returns whether that reason has lasted. The scheduler also gives
+    /// dire reasons in passing, as while nodes reboot or its settings are read again.
+    pub(super) fn has_lasted(&mut self, row: &Job, now: Duration) -> bool {
+        if let Some(why) = verdict::waiting(row).filter(|why| self.last_wait.as_ref() != Some(why))
+        {
+            self.say(format!("job {} is queued: {why}", row.id));
+            self.last_wait = Some(why);
+        }
+        let same = self.obstacle.filter(|(reason, _)| *reason == row.waiting);
+        let (reason, since) = *self.obstacle.insert(same.unwrap_or((row.waiting, now)));
+        let is_firm = matches!(reason, Waiting::OverPartitionLimit | Waiting::DependencyFailed);
+        now - since
+            >= if is_firm { self.policy.timeout.min(SHORT_WAIT) } else { self.policy.timeout }
     }
 
     /// Logs an error, unless it only repeats the last one.
@@ -243,6 +288,8 @@ impl State {
     }
 
     fn find_job(&mut self, rows: &[Job]) {
+        let is_tagged = |row| Tag::of(row).is_some_and(|tag| self.submit_in(&tag.token).is_some());
+        self.keeps_comments |= rows.iter().any(is_tagged);
         let ours: Vec<_> = rows.iter().filter(|row| self.owns(row)).collect();
         self.proven.extend(ours.iter().map(|row| row.id));
         // A site's wrapper may have printed some other number.

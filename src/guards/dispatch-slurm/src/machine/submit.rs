@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use ci_guards_core::{Fault, QueryError, duration};
+use ci_guards_core::{Fault, QueryError, Verdict, duration};
 use ci_guards_slurm::{JobNumber, is_refusal, is_submit_limit};
 
-use super::messages::{Action, Effect, JobVerdict, Poll, Submission, Submitted};
+use super::messages::{Action, Effect, Poll, Submission, Submitted};
 use super::state::{FIRST_PAUSE, Phase, Queued, Sending, State};
 use super::verdict;
 use crate::mode::Mode;
@@ -77,9 +77,9 @@ fn wait_out_limit(
         state.is_clear = sending.was_clear;
         let waited = duration::display(state.policy.queue_timeout);
         let message = format!("the limit on queued jobs was still reached after {waited}");
-        return Action::Finish(
-            Ok(JobVerdict::failed("never-placed", message).quoting(&limit.said)),
-        );
+        return Action::Finish(Ok(
+            verdict::failed("never-placed", message).quote("error output", &limit.said)
+        ));
     }
     state.note(limit, "waiting for other jobs to end");
     let pause = (sending.pause * 2).max(FIRST_PAUSE).min(state.policy.interval).min(left);
@@ -163,16 +163,16 @@ fn after_refusal(state: &mut State, mode: Mode, refusal: QueryError, now: Durati
 
 fn refused(state: &mut State, refusal: &QueryError) -> Action {
     let verdict = match state.last_failure.take() {
-        None => JobVerdict::failed("submit-refused", "the scheduler refused the job".to_owned()),
+        None => verdict::failed("submit-refused", "the scheduler refused the job".to_owned()),
         Some(failure) => {
             let without =
                 if state.excluded.is_empty() { "" } else { " without the excluded nodes" };
             let message =
                 format!("{}, and the scheduler refused another job{without}", failure.message);
-            JobVerdict { message, ..failure }
+            Verdict { message, ..failure }
         }
     };
-    Action::Finish(Ok(verdict.quoting(&refusal.said)))
+    Action::Finish(Ok(verdict.quote("error output", &refusal.said)))
 }
 
 fn look_again(state: &mut State, sending: Sending, error: QueryError) -> Action {
@@ -195,7 +195,8 @@ fn accept(state: &mut State, job: JobNumber, mode: Mode, now: Duration) -> Actio
     state.effects.push(Effect::WaitingFor(format!("job {} to start", job.id)));
     state.job = Submitted::new(job, state.submits, mode);
     state.tries += 1;
-    (state.listed_at, state.unreadable) = (None, None);
+    (state.listed_at, state.unreadable, state.exit_code) = (None, None, None);
+    (state.last_wait, state.obstacle) = (None, None);
     let is_admitted = mode != Mode::Borrowed;
     let queued = Queued {
         since: now,
@@ -203,7 +204,6 @@ fn accept(state: &mut State, job: JobNumber, mode: Mode, now: Duration) -> Actio
         placed_at: now,
         is_admitted,
         has_checked_partitions: false,
-        said: String::new(),
     };
     state.poll(Phase::Queued(queued), Duration::ZERO, FIRST_PAUSE, now)
 }

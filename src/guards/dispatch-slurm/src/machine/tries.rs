@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use super::messages::{Action, Effect, Fate, JobVerdict};
+use ci_guards_core::Verdict;
+
+use super::messages::{Action, Effect, Fate};
 use super::state::{Phase, State};
 use super::{submit, verdict};
 
@@ -46,7 +48,7 @@ pub(super) fn conclude(state: &mut State, fate: Fate, now: Duration) -> Action {
 /// `nodes` are those of the cancelled job whose Prolog has failed.
 pub(super) fn diagnosed(
     state: &mut State,
-    cancelled: JobVerdict,
+    cancelled: Verdict,
     nodes: Vec<String>,
     now: Duration,
 ) -> Action {
@@ -58,10 +60,10 @@ pub(super) fn diagnosed(
         state.job.id,
         nodes.join(",")
     );
-    conclude(state, Fate::Retry(JobVerdict::failed("launch-failed", message), nodes), now)
+    conclude(state, Fate::Retry(verdict::failed("launch-failed", message), nodes), now)
 }
 
-fn again(state: &mut State, failure: JobVerdict, now: Duration) -> Action {
+fn again(state: &mut State, failure: Verdict, now: Duration) -> Action {
     drop_job(state);
     state.effects.push(Effect::Warn(format!("{}; trying again", failure.message)));
     state.last_failure = Some(failure);

@@ -2,60 +2,36 @@
 
 use std::time::Duration;
 
-use ci_guards_core::{QueryError, State, duration};
-use ci_guards_slurm::Job;
+use ci_guards_core::{QueryError, State, Verdict, duration};
+use ci_guards_slurm::{Job, JobState, Waiting};
 use ci_guards_step::InnerResult;
 
-use super::messages::{CommandEnd, Fate, JobVerdict, Submitted};
+use super::messages::{CommandEnd, Fate, Submitted};
 use crate::policy::Interruption;
 use crate::records::{Inner, Stage};
 
-/// The scheduler's state, the reason for it, and what happened to the job.
-const BAD_ENDS: [(&str, &str, &str); 8] = [
-    ("TIMEOUT", "timeout", "reached its time limit"),
-    ("DEADLINE", "timeout", "reached its deadline"),
-    ("OUT_OF_MEMORY", "host-oom", "ran out of memory"),
-    ("NODE_FAIL", "node-failure", "lost a node"),
-    ("BOOT_FAIL", "node-failure", "had a node that did not boot"),
-    ("PREEMPTED", "preempted", "was preempted"),
-    ("CANCELLED", "job-cancelled", "was cancelled from outside this step"),
-    ("PENDING", "requeued", "was stopped and queued again"),
-];
-
-const HOPELESS_ANYWHERE: [&str; 3] = ["DependencyNeverSatisfied", "InvalidAccount", "InvalidQOS"];
-const HOPELESS_IN_ONE_PARTITION: [&str; 7] = [
-    "PartitionNodeLimit",
-    "PartitionTimeLimit",
-    "PartitionConfig",
-    "BadConstraints",
-    "AccountNotAllowed",
-    "QOSNotAllowed",
-    "PerJob",
-];
+pub(super) fn failed(reason: &str, message: String) -> Verdict {
+    Verdict::new(State::Failed, reason, message)
+}
 
 /// Why a job waits and until when, as far as the scheduler says.
-pub(crate) fn waiting(row: &Job) -> Option<String> {
-    let reason = (!["", "None"].contains(&&*row.reason)).then(|| format!("reason {}", row.reason));
+pub(super) fn waiting(row: &Job) -> Option<String> {
+    let reason = (row.waiting != Waiting::Unstated).then(|| format!("reason {}", row.reason));
     let is_known = row.start.starts_with(|c: char| c.is_ascii_digit());
     let start = is_known.then(|| format!("expected start {}", row.start));
     reason.into_iter().chain(start).reduce(|reason, start| format!("{reason}, {start}"))
 }
 
-/// With several partitions, the reason is that of whichever the scheduler tried last.
-pub(crate) fn can_never_start(row: &Job) -> bool {
-    let has_any = |signs: &[&str]| signs.iter().any(|sign| row.reason.contains(sign));
-    has_any(&HOPELESS_ANYWHERE)
-        || !row.partitions.contains(',') && has_any(&HOPELESS_IN_ONE_PARTITION)
-}
-
-pub(super) fn exceeds_one_of_several_partitions(row: &Job) -> bool {
-    row.partitions.contains(',')
-        && ["PartitionNodeLimit", "PartitionTimeLimit"].contains(&&*row.reason)
-}
-
-/// Whether more nodes might let a waiting job start.
-pub(super) fn lacks_nodes(row: &Job) -> bool {
-    ["PartitionConfig", "BadConstraints"].contains(&&*row.reason)
+/// Whether the job cannot start while its reason holds. With several partitions, the reason is that
+/// of whichever the scheduler tried last.
+pub(super) fn is_blocked(row: &Job) -> bool {
+    match row.waiting {
+        Waiting::BadQos | Waiting::DependencyFailed => true,
+        Waiting::OverPartitionLimit | Waiting::NoSuitableNodes | Waiting::NotAllowed => {
+            !row.partitions.contains(',')
+        }
+        _ => false,
+    }
 }
 
 /// Whether more nodes might make the scheduler accept a job.
@@ -65,72 +41,76 @@ pub(super) fn is_too_large(refusal: &QueryError) -> bool {
         .any(|sign| refusal.said.contains(sign))
 }
 
-pub(super) fn is_held_after_requeue(row: &Job) -> bool {
-    row.reason.contains("JobHoldMaxRequeue")
-        || row.reason.replace('_', " ").contains("requeued held")
-}
-
 pub(super) fn interruption(row: &Job) -> Option<Interruption> {
-    match &*row.state {
+    match row.state {
         // A site may requeue a preempted job, whatever the job asked for.
-        "PREEMPTED" | "PENDING" => Some(Interruption::Preempted),
-        "NODE_FAIL" | "BOOT_FAIL" => Some(Interruption::NodeFailure),
+        JobState::Preempted | JobState::Pending => Some(Interruption::Preempted),
+        JobState::NodeFail | JobState::BootFail => Some(Interruption::NodeFailure),
         _ => None,
     }
 }
 
-pub(crate) fn bad_end(row: &Job) -> Option<JobVerdict> {
-    let (_, reason, what) = BAD_ENDS.iter().find(|(state, ..)| *state == row.state)?;
-    Some(JobVerdict::failed(reason, format!("job {} {what} ({})", row.id, row.state)))
+/// The verdict on a job that the scheduler has stopped.
+pub(super) fn bad_end(row: &Job) -> Option<Verdict> {
+    let (reason, what) = match row.state {
+        JobState::Timeout => ("timeout", "reached its time limit"),
+        JobState::Deadline => ("timeout", "reached its deadline"),
+        JobState::OutOfMemory => ("host-oom", "ran out of memory"),
+        JobState::NodeFail => ("node-failure", "lost a node"),
+        JobState::BootFail => ("node-failure", "had a node that did not boot"),
+        JobState::Preempted => ("preempted", "was preempted"),
+        JobState::Cancelled => ("job-cancelled", "was cancelled from outside this step"),
+        _ if row.is_pending() => ("requeued", "was stopped and queued again"),
+        _ => return None,
+    };
+    let cause = row.state.cause().or(JobState::Cancelled.cause()).map(str::to_owned);
+    Some(Verdict { cause, ..failed(reason, format!("job {} {what} ({})", row.id, row.state)) })
 }
 
-pub(super) fn has_bad_end(row: &Job) -> bool {
-    bad_end(row).is_some()
+pub(super) fn never_starts(row: &Job) -> Verdict {
+    failed("can-never-start", format!("job {} can never start: {}", row.id, row.reason))
 }
 
-pub(crate) fn never_starts(row: &Job) -> JobVerdict {
-    JobVerdict::failed("can-never-start", format!("job {} can never start: {}", row.id, row.reason))
-}
-
-pub(crate) fn not_placed(row: &Job, lost_race: bool, waited: Duration) -> JobVerdict {
+pub(super) fn not_placed(row: &Job, lost_race: bool, waited: Duration) -> Verdict {
     let (reason, what) = match lost_race {
         true => ("lost-race", "saw enough free nodes, but others got them"),
         false => ("never-placed", "did not start"),
     };
     let why = waiting(row).map(|why| format!(": {why}")).unwrap_or_default();
-    JobVerdict::failed(
-        reason,
-        format!("job {} {what} within {}{why}", row.id, duration::display(waited)),
-    )
+    failed(reason, format!("job {} {what} within {}{why}", row.id, duration::display(waited)))
 }
 
 /// The script is launched on the first node. Slurm forgets that at a requeue, and drains it itself.
 pub(super) fn launch_failed(job: &Submitted) -> Fate {
     let first: Vec<_> = job.nodes.iter().take(1).cloned().collect();
     let place = first.first().map_or("its node", String::as_str);
-    let how = job.row.as_ref().map(|row| match &*row.reason {
-        "" | "None" => format!(" ({})", row.state),
-        reason => format!(" ({}, {reason})", row.state),
+    let how = job.row.as_ref().map(|row| match row.waiting {
+        Waiting::Unstated => format!(" ({})", row.state),
+        _ => format!(" ({}, {})", row.state, row.reason),
     });
     let message =
         format!("job {} could not be launched on {place}{}", job.id, how.unwrap_or_default());
-    Fate::Retry(JobVerdict::failed("launch-failed", message), first)
+    Fate::Retry(failed("launch-failed", message), first)
 }
 
 /// For a job that is over, and that provably ran nothing.
 pub(super) fn without_a_start(job: &Submitted) -> Fate {
     let Some(row) = &job.row else { return Fate::Over(vanished(job)) };
-    match (&*row.state, bad_end(row)) {
-        ("CANCELLED", Some(verdict)) if !job.nodes.is_empty() => Fate::CancelledAtLaunch(verdict),
-        ("CANCELLED" | "DEADLINE" | "TIMEOUT", Some(verdict)) => Fate::Over(verdict),
+    match (&row.state, bad_end(row)) {
+        (JobState::Cancelled, Some(verdict)) if !job.nodes.is_empty() => {
+            Fate::CancelledAtLaunch(verdict)
+        }
+        (JobState::Cancelled | JobState::Deadline | JobState::Timeout, Some(verdict)) => {
+            Fate::Over(verdict)
+        }
         _ => launch_failed(job),
     }
 }
 
-fn vanished(job: &Submitted) -> JobVerdict {
+fn vanished(job: &Submitted) -> Verdict {
     let state =
         job.row.as_ref().map_or("is not listed".to_owned(), |row| format!("is {}", row.state));
-    JobVerdict::new(
+    Verdict::new(
         State::QueryFailed,
         "vanished",
         format!("job {} {state}, and left no record of its end", job.id),
@@ -138,20 +118,24 @@ fn vanished(job: &Submitted) -> JobVerdict {
 }
 
 /// `held` is the command that ran here, if the job only held its nodes.
+pub(super) fn exit_code(job: &Submitted, held: Option<&CommandEnd>) -> Option<i32> {
+    match held {
+        Some(CommandEnd::NotStarted(_)) => None,
+        Some(CommandEnd::Exited { code, .. }) => Some(*code),
+        None => job.records.end().filter(|end| end.stage == Stage::Ran).map(|end| end.exit_code),
+    }
+}
+
 pub(super) fn of_end(
     job: &Submitted,
     held: Option<&CommandEnd>,
     bad_node_exit: Option<i32>,
 ) -> Fate {
-    let failed = |reason, what: &str| JobVerdict::failed(reason, format!("job {} {what}", job.id));
-    let has_failed = job.row.as_ref().is_some_and(|row| row.state == "FAILED");
-    let exit_code = match held {
-        Some(CommandEnd::NotStarted(error)) => {
-            return Fate::Over(JobVerdict::failed("command-failed", error.in_full()));
-        }
-        Some(CommandEnd::Exited { code, .. }) => Some(*code),
-        None => job.records.end().filter(|end| end.stage == Stage::Ran).map(|end| end.exit_code),
-    };
+    if let Some(CommandEnd::NotStarted(error)) = held {
+        return Fate::Over(failed("command-failed", error.in_full()));
+    }
+    let failed = |reason, what: &str| failed(reason, format!("job {} {what}", job.id));
+    let has_failed = job.row.as_ref().is_some_and(|row| row.state == JobState::Failed);
     let verdict = match (job.row.as_ref().and_then(bad_end), &job.records.end) {
         (Some(bad_end), _) => bad_end,
         (None, None) if has_failed => failed(
@@ -164,22 +148,22 @@ pub(super) fn of_end(
         (None, Some((end, _))) if end.stage == Stage::Broken => {
             let message =
                 format!("job {} could not set up its nodes, so the command did not run", job.id);
-            JobVerdict::new(State::QueryFailed, "setup-failed", message)
+            Verdict::new(State::QueryFailed, "setup-failed", message)
         }
         (None, Some((end, _))) if end.exit_code == 0 && has_failed => {
-            failed("job-failed", "is FAILED, although the command exited 0")
+            failed("job-failed", &format!("is {}, although the command exited 0", JobState::Failed))
         }
         (None, Some((end, inner))) => {
             let verdict = match held {
                 Some(CommandEnd::Exited { was_stopped: true, .. }) => {
                     failed("allocation-ended", "ended before the command")
                 }
-                _ if exit_code.is_some() && exit_code == bad_node_exit => {
+                _ if bad_node_exit.is_some() && exit_code(job, held) == bad_node_exit => {
                     let verdict = failed(
                         "bad-node",
                         &format!("reported a bad node among {}", job.nodes.join(",")),
                     );
-                    return Fate::Retry(JobVerdict { exit_code, ..verdict }, job.nodes.clone());
+                    return Fate::Retry(verdict, job.nodes.clone());
                 }
                 Some(CommandEnd::Exited { code, inner, .. }) => of_command(*code, inner),
                 _ => of_command(end.exit_code, inner),
@@ -193,7 +177,7 @@ pub(super) fn of_end(
             }
         }
     };
-    Fate::Over(JobVerdict { exit_code, ..verdict })
+    Fate::Over(verdict)
 }
 
 fn unfit(job: &Submitted) -> Fate {
@@ -202,27 +186,24 @@ fn unfit(job: &Submitted) -> Fate {
     let is_named = !bad.is_empty() && bad.iter().all(|node| job.nodes.contains(node));
     let nodes = if is_named { bad } else { &job.nodes };
     let message = format!("job {} failed its node check on {}", job.id, nodes.join(","));
-    Fate::Retry(JobVerdict::failed("node-check-failed", message), nodes.clone())
+    Fate::Retry(failed("node-check-failed", message), nodes.clone())
 }
 
-pub(crate) fn of_command(code: i32, inner: &Inner) -> JobVerdict {
+pub(super) fn of_command(code: i32, inner: &Inner) -> Verdict {
     let exited = format!("the command exited with code {code}");
-    let verdict = match (inner.as_deref().map(|results| InnerResult::deciding(results, code)), code)
-    {
-        (Ok(Some(inner)), _) => JobVerdict::new(
-            inner.outer_state(),
-            &inner.verdict.reason,
-            format!("{}: {}", inner.guard, inner.verdict.message),
-        ),
-        (Ok(None), 0) => JobVerdict::new(State::Ok, "completed", "the command exited 0".to_owned()),
+    match (inner.as_deref().map(|results| InnerResult::deciding(results, code)), code) {
+        (Ok(Some(inner)), _) => Verdict {
+            state: inner.outer_state(),
+            message: format!("{}: {}", inner.guard, inner.verdict.message),
+            ..inner.verdict.clone()
+        },
+        (Ok(None), 0) => Verdict::new(State::Ok, "completed", "the command exited 0"),
         (Err(error), 0) => {
-            let message = "the command exited 0, but a guard inside it may have failed".to_owned();
-            JobVerdict::new(State::QueryFailed, "no-evidence", message).quoting(&error.in_full())
+            let message = "the command exited 0, but a guard inside it may have failed";
+            Verdict::new(State::QueryFailed, "no-evidence", message)
+                .quote("error output", &error.in_full())
         }
-        (_, 129..160) => {
-            JobVerdict::failed("signal", format!("{exited}, as after signal {}", code - 128))
-        }
-        _ => JobVerdict::failed("command-failed", exited),
-    };
-    JobVerdict { exit_code: Some(code), ..verdict }
+        (_, 129..160) => failed("signal", format!("{exited}, as after signal {}", code - 128)),
+        _ => failed("command-failed", exited),
+    }
 }

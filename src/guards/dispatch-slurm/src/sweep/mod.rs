@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use ci_guards_core::{Fault, Halt, Signal, parallel, text};
-use ci_guards_slurm::{Job, Ledger, SetupError, Show, Tag, Target};
+use ci_guards_slurm::{Job, Ledger, Show, Tag, Target};
 use ci_guards_step::{Report, Step, Wait};
 use regex::bytes::{Regex, RegexBuilder};
 
@@ -21,10 +21,10 @@ const PAUSE: Duration = Duration::from_secs(2);
 /// GitHub counts requests that overlap against its secondary rate limit.
 const RUNS_AT_ONCE: usize = 4;
 
-pub(crate) fn run(args: &SweepArgs, timeout: Duration, step: &Step) -> Result<Report, SetupError> {
+pub(crate) fn run(args: &SweepArgs, timeout: Duration, step: &Step) -> Result<Report, Halt> {
     let patterns =
         args.pattern.iter().map(|pattern| compile(pattern)).collect::<Result<Vec<_>, _>>()?;
-    let runs = Runs::of_this_repository(args.ca_file.as_deref())?;
+    let runs = Runs::of_this_repository(args.ca_file.as_deref()).map_err(Halt::Usage)?;
     let connection = Connection::open(&args.access, timeout, step)?;
     let cluster = &connection.cluster(timeout, step);
     step.waiting_for("the scheduler and the CI system to answer");
@@ -39,14 +39,13 @@ pub(crate) fn run(args: &SweepArgs, timeout: Duration, step: &Step) -> Result<Re
         };
         jobs.extend(run.map(|run| (job, run)));
     }
-    let folders =
-        folders::find(cluster, args.shared_dir.as_deref(), queue.items()).map_err(Halt::from)?;
+    let folders = folders::find(cluster, args.shared_dir.as_deref(), queue.items())?;
     let folders: Vec<_> = folders
         .iter()
         .filter_map(|(path, tag)| Some((path, tag, runs.run_of(tag.owner.as_ref()?)?)))
         .collect();
     let asked = jobs.iter().map(|(_, run)| run).chain(folders.iter().map(|(.., run)| run));
-    let finished = ask_about(asked.collect(), &runs, timeout, step).map_err(Halt::from)?;
+    let finished = ask_about(asked.collect(), &runs, timeout, step)?;
 
     let is_finished = |run: &Run| finished[run] == Ok(true);
     let orphans: Vec<_> =
@@ -86,16 +85,18 @@ pub(crate) fn run(args: &SweepArgs, timeout: Duration, step: &Step) -> Result<Re
     Ok(report::of(&Swept { jobs, orphans: &orphans, left, removed, dry_run: args.dry_run }))
 }
 
-fn compile(pattern: &str) -> Result<Regex, String> {
+fn compile(pattern: &str) -> Result<Regex, Halt> {
     match RegexBuilder::new(&format!("^(?:{pattern})$")).unicode(false).build() {
         Ok(regex) if regex.captures_len() > 1 => Ok(regex),
-        Ok(_) => Err(format!(r"--pattern {pattern} captures no run id: put `(\d+)` in its place")),
-        Err(error) => Err(format!("--pattern: {error}")),
+        Ok(_) => Err(Halt::Usage(format!(
+            r"--pattern {pattern} captures no run id: put `(\d+)` in its place"
+        ))),
+        Err(error) => Err(Halt::Usage(format!("--pattern: {error}"))),
     }
 }
 
 /// Part of a number is another run's id, and that run may well have finished.
-fn run_in_name(name: &str, patterns: &[Regex]) -> Result<Option<Run>, String> {
+fn run_in_name(name: &str, patterns: &[Regex]) -> Result<Option<Run>, Halt> {
     let bytes = name.as_bytes();
     let found = patterns.iter().find_map(|pattern| {
         let groups = pattern.captures(bytes)?;
@@ -104,10 +105,10 @@ fn run_in_name(name: &str, patterns: &[Regex]) -> Result<Option<Run>, String> {
     });
     let Some((id, place)) = found else { return Ok(None) };
     if bytes[..place.start].last().into_iter().chain(bytes.get(place.end)).any(u8::is_ascii_digit) {
-        return Err(format!(
+        return Err(Halt::Usage(format!(
             "--pattern captures {id} from the job name {name}, which is only part of a number: \
              put the separators on both sides of the group"
-        ));
+        )));
     }
     Ok(Some(Run { id, attempt: None, job: String::new() }))
 }

@@ -8,30 +8,30 @@ use super::*;
 fn only_a_whole_record_of_exit_0_that_the_scheduler_does_not_deny_is_ok() {
     // A record is the stage, the exit code, whether a signal came, and the clean-up's exit code.
     let table = [
-        "1 7 COMPLETED / end=ran,0,0,0 => exit 0 completed",
+        "1 7 Completed / end=ran,0,0,0 => exit 0 completed",
         "1 empty / end=ran,0,0,0 => exit 0 completed",
-        "1 7 FAILED / end=ran,0,0,0 => exit 1 job-failed",
-        "1 7 TIMEOUT / end=ran,0,0,0 => exit 1 timeout",
-        "1 7 PENDING / end=ran,0,0,0 => exit 1 requeued",
-        "1 7 COMPLETED / end=ran,0,1,0 => exit 1 signal",
-        "1 7 COMPLETED / end=ran,0,0,1 => exit 1 cleanup-failed",
-        "1 7 FAILED / end=ran,3,0,1 => exit 1 command-failed",
-        "1 7 FAILED / end=ran,137,0,0 => exit 1 signal",
-        "1 7 FAILED / end=broken,1,0,0 => exit 4 setup-failed",
-        "1 7 COMPLETED / started => poll\n60 - / started => poll\n61 - / started => exit 4 vanished",
-        "1 7 COMPLETED / started => poll\n30 - / end=ran,0,0,0 => exit 0 completed",
-        "1 7 FAILED / started => poll\n3 - / started => poll\n61 - / started => exit 1 signal",
-        "1 7 NODE_FAIL / started => poll\n2.9 - / started => poll\n3 - / started => exit 1 node-failure",
-        "1 - / end=ran,0,0,0 => list\n1 7 COMPLETING / end=ran,0,0,0 => poll\n9 7 COMPLETING / end=ran,0,0,0 => poll
-         10.5 - / end=ran,0,0,0 => poll\n12 - / end=ran,0,0,0 => list\n12 7 OUT_OF_MEMORY / end=ran,0,0,0 => exit 1 host-oom",
+        "1 7 Failed / end=ran,0,0,0 => exit 1 job-failed",
+        "1 7 Timeout / end=ran,0,0,0 => exit 1 timeout",
+        "1 7 Pending / end=ran,0,0,0 => exit 1 requeued",
+        "1 7 Completed / end=ran,0,1,0 => exit 1 signal",
+        "1 7 Completed / end=ran,0,0,1 => exit 1 cleanup-failed",
+        "1 7 Failed / end=ran,3,0,1 => exit 1 command-failed",
+        "1 7 Failed / end=ran,137,0,0 => exit 1 signal",
+        "1 7 Failed / end=broken,1,0,0 => exit 4 setup-failed",
+        "1 7 Completed / started => poll\n60 - / started => poll\n61 - / started => exit 4 vanished",
+        "1 7 Completed / started => poll\n30 - / end=ran,0,0,0 => exit 0 completed",
+        "1 7 Failed / started => poll\n3 - / started => poll\n61 - / started => exit 1 signal",
+        "1 7 NodeFail / started => poll\n2.9 - / started => poll\n3 - / started => exit 1 node-failure",
+        "1 - / end=ran,0,0,0 => list\n1 7 Completing / end=ran,0,0,0 => poll\n9 7 Completing / end=ran,0,0,0 => poll
+         10.5 - / end=ran,0,0,0 => poll\n12 - / end=ran,0,0,0 => list\n12 7 OutOfMemory / end=ran,0,0,0 => exit 1 host-oom",
         "1 error / end=ran,0,0,0 => poll\n61 error / unreadable => exit 0 completed, degrade",
         // A job that was missing from one listing is not over.
-        "1 empty / started => poll\n61 7 RUNNING / started => poll\n200 - / started => list",
+        "1 empty / started => poll\n61 7 Running / started => poll\n200 - / started => list",
     ];
     for rows in table {
         assert!(play(policy(), &[RUNNING, rows]).0.excluded.is_empty());
     }
-    let exit_code = |rows| verdict_of(play(policy(), &[RUNNING, rows])).exit_code;
+    let exit_code = |rows| play(policy(), &[RUNNING, rows]).0.exit_code;
     assert_eq!([table[3], table[7], table[9]].map(exit_code), [Some(0), Some(3), None]);
     let is_clear = |rows| play(policy(), &[RUNNING, rows]).0.is_clear;
     assert_eq!([table[0], table[4], table[10]].map(is_clear), [true, false, true]);
@@ -41,10 +41,10 @@ fn only_a_whole_record_of_exit_0_that_the_scheduler_does_not_deny_is_ok() {
 fn a_running_job_outlasts_an_outage_of_one_source_but_not_of_both() {
     let table = [
         "14 - / started => poll\n14.9 - / started => list\n419 error / started => poll\n420 - / started => exit 4 query-error",
-        "15 error / started => poll\n500 7 SUSPENDED / started => poll",
-        "1 - / unreadable => poll\n100 7 RUNNING / unreadable => poll\n115 error / started => poll",
+        "15 error / started => poll\n500 7 Allocated / started => poll",
+        "1 - / unreadable => poll\n100 7 Running / unreadable => poll\n115 error / started => poll",
         "1 - / unreadable => poll\n60 error / unreadable => poll\n61 error / unreadable => exit 4 query-error",
-        "1 7 COMPLETED / unreadable => poll\n61 - / unreadable => exit 4 vanished",
+        "1 7 Completed / unreadable => poll\n61 - / unreadable => exit 4 vanished",
     ];
     let blind = table.map(|rows| play(policy(), &[RUNNING, rows]).0.is_blind());
     assert_eq!(blind, [false, false, false, true, true]);
@@ -64,29 +64,29 @@ fn a_running_job_outlasts_an_outage_of_one_source_but_not_of_both() {
 #[test]
 fn only_the_named_interruptions_and_bad_nodes_run_the_command_again() {
     let retrying = || Policy { retries: 1, bad_node_exit: Some(75), ..policy() };
-    let again = "2000 place Open => submit 2 Open\n2000 id 8 => list\n2999 8:2 PENDING / => poll";
-    let twice = "3001 - / started => poll\n3001 8:2 PREEMPTED / end=ran,0,1,0 => exit 1 preempted";
+    let again = "2000 place Open => submit 2 Open\n2000 id 8 => list\n2999 8:2 Pending / => poll";
+    let twice = "3001 - / started => poll\n3001 8:2 Preempted / end=ran,0,1,0 => exit 1 preempted";
     let (state, _) = play(
         retrying(),
-        &[RUNNING, "2000 7 PREEMPTED / end=ran,0,1,0 => place, warn", again, twice],
+        &[RUNNING, "2000 7 Preempted / end=ran,0,1,0 => place, warn", again, twice],
     );
     assert!(
         state.tries == 2 && state.excluded.is_empty() && state.effects.contains(&Effect::FinishLog)
     );
     for rows in [
-        "1 7 PENDING / end=ran,0,1,0 => place, cancel [7], warn",
-        "1 7 NODE_FAIL / end=ran,0,1,0 => exit 1 node-failure",
-        "1 7 CANCELLED / end=ran,75,0,0 => exit 1 job-cancelled",
-        "1 7 FAILED / end=ran,1,0,0 => exit 1 command-failed",
+        "1 7 Pending / end=ran,0,1,0 => place, cancel [7], warn",
+        "1 7 NodeFail / end=ran,0,1,0 => exit 1 node-failure",
+        "1 7 Cancelled / end=ran,75,0,0 => exit 1 job-cancelled",
+        "1 7 Failed / end=ran,1,0,0 => exit 1 command-failed",
     ] {
         assert!(play(retrying(), &[RUNNING, rows]).0.excluded.is_empty());
     }
     play(
         retrying(),
-        &[SUBMITTED, "1000 7 PENDING / => void\n1000 void yes => exit 1 never-placed"],
+        &[SUBMITTED, "1000 7 Pending / => void\n1000 void yes => exit 1 never-placed"],
     );
     let on_failure = Policy { retry_on: vec![Interruption::NodeFailure], ..retrying() };
-    play(on_failure, &[RUNNING, "1 7 NODE_FAIL / end=ran,0,1,0 => place, warn"]);
+    play(on_failure, &[RUNNING, "1 7 NodeFail / end=ran,0,1,0 => place, warn"]);
 
     let table = [
         ("end=ran,75,0,0", "n1,n2"),
@@ -97,38 +97,38 @@ fn only_the_named_interruptions_and_bad_nodes_run_the_command_again() {
     for (records, excluded) in table {
         let (state, _) = play(
             retrying(),
-            &[RUNNING, &format!("1 7 FAILED - n[1-2] / {records} => place, warn")],
+            &[RUNNING, &format!("1 7 Failed - n[1-2] / {records} => place, warn")],
         );
         assert_eq!(Vec::from_iter(state.excluded).join(","), excluded);
     }
-    let no_other_node = "1 7 FAILED - n1 / end=ran,75,0,0 => place, warn
+    let no_other_node = "1 7 Failed - n1 / end=ran,75,0,0 => place, warn
         1 place Open => submit 2 Open\n1 sbatch No. => void\n1 void yes => exit 1 bad-node";
-    assert_eq!(verdict_of(play(retrying(), &[RUNNING, no_other_node])).exit_code, Some(75));
+    assert_eq!(play(retrying(), &[RUNNING, no_other_node]).0.exit_code, Some(75));
 }
 
 #[test]
 fn a_hold_runs_its_command_only_on_nodes_that_are_its_alone() {
     let hold = || Policy { kind: JobKind::Hold, bad_node_exit: Some(75), ..policy() };
     let table = [
-        "1 6:x RUNNING - n[1-2]; 7 RUNNING / ready => place, cancel [7], warn",
-        "1 7 COMPLETING / ready => poll",
-        "1 - / end=unfit,1,0,0 => poll\n1 7 FAILED / end=unfit,1,0,0 => place, warn",
+        "1 6:x Running - n[1-2]; 7 Running / ready => place, cancel [7], warn",
+        "1 7 Completing / ready => poll",
+        "1 - / end=unfit,1,0,0 => poll\n1 7 Failed / end=unfit,1,0,0 => place, warn",
         "1 error / ready => poll\n1.6 - / ready => list\n60 error / ready => poll\n61 error / ready => exit 4 query-error",
-        "1 error / started => poll\n30 7 RUNNING / started => poll\n44 - / started => poll\n70 error / started => poll",
+        "1 error / started => poll\n30 7 Running / started => poll\n44 - / started => poll\n70 error / started => poll",
     ];
     for rows in table {
         play(hold(), &[RUNNING, rows]);
     }
-    let ready = "1 - / ready => list\n1 5:x RUNNING - n2; 6:x COMPLETING - n1; 7 RUNNING - n1; 8:x RUNNING - n1 / ready => runcommand";
+    let ready = "1 - / ready => list\n1 5:x Running - n2; 6:x Completing - n1; 7 Running - n1; 8:x Running - n1 / ready => runcommand";
     let table = [
-        "9 exited 0 => poll\n9 7 COMPLETED / end=ran,0,0,0 => exit 0 completed",
-        "9 exited 2 => poll\n9 7 COMPLETED / end=ran,0,0,1 => exit 1 command-failed",
-        "9 exited 0 => poll\n9 7 COMPLETED / end=ran,0,0,1 => exit 1 cleanup-failed",
-        "9 exited 75 => poll\n9 7 COMPLETED / end=ran,0,0,0 => place, warn",
-        "9 stopped 0 => poll\n9 7 CANCELLED / end=ran,0,1,0 => exit 1 job-cancelled",
-        "9 stopped 0 => poll\n9 7 COMPLETED / end=ran,0,0,0 => exit 1 allocation-ended",
-        "9 unstartable => poll\n9 7 COMPLETED / end=ran,0,0,0 => exit 1 command-failed",
-        "9 exited 0 => poll\n68 7 RUNNING / ready => poll\n69 - / ready => exit 4 query-timeout",
+        "9 exited 0 => poll\n9 7 Completed / end=ran,0,0,0 => exit 0 completed",
+        "9 exited 2 => poll\n9 7 Completed / end=ran,0,0,1 => exit 1 command-failed",
+        "9 exited 0 => poll\n9 7 Completed / end=ran,0,0,1 => exit 1 cleanup-failed",
+        "9 exited 75 => poll\n9 7 Completed / end=ran,0,0,0 => place, warn",
+        "9 stopped 0 => poll\n9 7 Cancelled / end=ran,0,1,0 => exit 1 job-cancelled",
+        "9 stopped 0 => poll\n9 7 Completed / end=ran,0,0,0 => exit 1 allocation-ended",
+        "9 unstartable => poll\n9 7 Completed / end=ran,0,0,0 => exit 1 command-failed",
+        "9 exited 0 => poll\n68 7 Running / ready => poll\n69 - / ready => exit 4 query-timeout",
     ];
     for rows in table {
         play(hold(), &[RUNNING, ready, rows]);
@@ -138,7 +138,7 @@ fn a_hold_runs_its_command_only_on_nodes_that_are_its_alone() {
 #[test]
 fn an_inner_guard_decides_and_a_lost_result_is_never_green() {
     let red = json!({ "guard": "run-phase", "state": "ConfirmedEmpty", "reason": "no-tests", "message": "",
-        "exit_code": 3, "counts": {} });
+        "cause": "disk-full", "exit_code": 3, "counts": {} });
     let (red, lost) =
         (Ok(vec![serde_json::from_value(red).unwrap()]), Err(error(Fault::Inaccessible, "")));
     let table = [
@@ -147,9 +147,9 @@ fn an_inner_guard_decides_and_a_lost_result_is_never_green() {
         (0, &lost, "4 no-evidence"),
         (1, &lost, "1 command-failed"),
     ];
+    assert_eq!(verdict::of_command(3, &red).cause.as_deref(), Some("disk-full"));
     for (code, inner, expected) in table {
         let verdict = verdict::of_command(code, inner);
-        assert_eq!(verdict.exit_code, Some(code));
         assert_eq!(format!("{} {}", verdict.state.exit_code(false), verdict.reason), expected);
     }
 }

@@ -1,13 +1,16 @@
 //! Tables for the state machine. A row is `SECONDS OBSERVATION => ACTION, EFFECT…`.
 //!
 //! A poll is `QUEUE / RECORDS`. The queue is `-` if it was not listed, `error`, `empty`, or rows of
-//! `ID[:SUBMIT] STATE [REASON [NODES]]`. Submit `x` is a stranger's job, and `b` one that borrows.
+//! `ID[:SUBMIT] STATE [REASON [NODES [PARTITIONS]]]`, with the names of the enums' variants. Submit `x`
+//! is a stranger's job, `b` one that borrows, and `task` a task of the array 8.
 
 mod ends;
+mod follows;
 mod submits;
 mod waits;
 
-use ci_guards_slurm::{Job, Tag};
+use ci_guards_core::Verdict;
+use ci_guards_slurm::{Job, JobState, PartOf, Tag, Waiting};
 
 use super::*;
 use crate::mode::Mode;
@@ -19,7 +22,7 @@ const SUBMITTED: &str = "0 place Open => submit 1 Open
                          0 id 7 => list";
 const RUNNING: &str = "0 place Open => submit 1 Open
                        0 id 7 => list
-                       0 7 RUNNING None n1 / started => poll";
+                       0 7 Running - n1 / started => poll";
 
 fn policy() -> Policy {
     let seconds = Duration::from_secs;
@@ -42,18 +45,32 @@ fn error(fault: Fault, said: &str) -> QueryError {
     QueryError::new("a query", fault, said)
 }
 
+fn named<T: std::fmt::Debug>(name: &str, all: impl IntoIterator<Item = T>) -> Option<T> {
+    all.into_iter().find(|one| format!("{one:?}").split('(').next() == Some(name))
+}
+
 fn row(text: &str) -> Job {
+    use JobState::*;
+    use Waiting::*;
     let words: Vec<_> = text.split_whitespace().collect();
     let (id, submit) = words[0].split_once(':').unwrap_or((words[0], "1"));
-    let mut job = Job::new(id.parse().unwrap(), "other", words[1]);
+    let states = [Pending, Running, Allocated(""), Completing, Completed, Failed, Cancelled];
+    let ends = [Timeout, Deadline, OutOfMemory, NodeFail, Preempted, Unknown(String::new())];
+    let state = named(words[1], states).or(named(words[1], ends));
+    let mut job = Job::new(id.parse().unwrap(), "other", state.unwrap());
     match submit {
         "x" => {}
+        "task" => job.part_of = Some(PartOf::Array(8)),
         "b" => job.comment = Tag::new("other-1".to_owned(), None, Some("ci".to_owned())).comment(),
         "comment" => job.comment = Tag::new("abc-1".to_owned(), None, None).comment(),
         number => job.name = format!("ci.abc-{number}"),
     }
     [job.reason, job.nodes, job.partitions] = [2, 3, 4]
         .map(|index| words.get(index).filter(|word| **word != "-").unwrap_or(&"").to_string());
+    let holds = [HeldByUser, HeldAfterLaunch, ReservationDeleted];
+    let reasons = holds.into_iter().chain([OverPartitionLimit, NoSuitableNodes, BadQos]);
+    let unlisted = if job.reason.is_empty() { Unstated } else { Other };
+    job.waiting = named(&job.reason, reasons).unwrap_or(unlisted);
     job
 }
 
@@ -86,7 +103,7 @@ fn observation(text: &str, state: &State) -> Observation {
     };
     match text.split_once(' ').unwrap_or((text, "")) {
         ("place", name) => {
-            let mode = modes.into_iter().find(|mode| format!("{mode:?}") == name).unwrap();
+            let mode = named(name, modes).unwrap();
             Observation::Placed { mode, has_room: mode == Mode::Reserved }
         }
         ("id", number) => Observation::Replied(Ok(number.parse().unwrap())),
@@ -96,6 +113,17 @@ fn observation(text: &str, state: &State) -> Observation {
         ("void", answer) => Observation::Voided(Ok(answer == "yes")),
         ("prologs", nodes) => {
             Observation::FailedPrologs(nodes.split_whitespace().map(str::to_owned).collect())
+        }
+        ("code", code) => {
+            Observation::Examined { exit_code: code.parse().into_iter().next(), memory: None }
+        }
+        ("age", age) => {
+            let memory = (Duration::from_secs(age.parse().unwrap()), Duration::from_secs(300));
+            Observation::Examined { exit_code: None, memory: Some(memory) }
+        }
+        ("sacct", "error") => Observation::Accounted(Err(error(Fault::Missing, ""))),
+        ("sacct", rows) => {
+            Observation::Accounted(Ok(rows.split_terminator(';').map(row).collect()))
         }
         ("fits", answer) => Observation::PartitionsChecked { may_fit: answer == "yes" },
         ("exited", code) => exited(code, false),
@@ -144,9 +172,13 @@ fn in_words(action: &Action, effects: &[Effect]) -> String {
 /// Returns the state, with all effects, and the last action.
 #[track_caller]
 fn play(policy: Policy, tables: &[&str]) -> (State, Action) {
-    let mut state = State::new(policy, "abc");
+    play_from(State::new(policy, "abc"), tables)
+}
+
+#[track_caller]
+fn play_from(mut state: State, tables: &[&str]) -> (State, Action) {
     let mut action = next(&mut state, Observation::Start, Duration::ZERO);
-    assert_eq!(action, Action::Place);
+    assert!(matches!(action, Action::Place | Action::Poll { list: true, .. }));
     for line in tables.iter().flat_map(|table| table.lines()) {
         let (seen, expected) = line.trim().split_once(" => ").unwrap();
         let (seconds, seen) = seen.split_once(' ').unwrap();
@@ -171,7 +203,7 @@ fn said(state: &State) -> String {
     lines.collect()
 }
 
-fn verdict_of((_, action): (State, Action)) -> JobVerdict {
+fn verdict_of((_, action): (State, Action)) -> Verdict {
     let Action::Finish(Ok(verdict)) = action else { panic!("{action:?}") };
     verdict
 }
