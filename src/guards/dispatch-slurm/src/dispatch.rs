@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use ci_guards_core::{Answer, Halt, State, files};
+use ci_guards_core::{Answer, Halt, State, Verdict, files};
 use ci_guards_host::{Here, Host};
 use ci_guards_slurm::{Access, Owner, Tag};
 use ci_guards_step::{Call, Report, Step};
@@ -15,7 +15,7 @@ use crate::description::{Description, Sources};
 use crate::folder::Folder;
 use crate::input::Input;
 use crate::log::Relay;
-use crate::machine::{self, JobVerdict};
+use crate::machine;
 use crate::policy::JobKind;
 use crate::sbatch::script::{self, Script};
 use crate::sbatch::{environment, flags};
@@ -51,7 +51,7 @@ pub(crate) fn run(
 
     let connection = Connection::open(access, timeout, step)?;
     let cluster = &connection.cluster(timeout, step);
-    cluster.slurm.check_one_cluster("SBATCH_CLUSTERS").map_err(Halt::Usage)?;
+    cluster.slurm.check_one_cluster("SBATCH_CLUSTERS")?;
     let mut description = Description::new(Sources {
         kind,
         job,
@@ -162,12 +162,7 @@ fn warn_of_directives(words: &[OsString], call: Call) {
 }
 
 /// A command that got only the start of its input has not done its work.
-fn with_input(
-    verdict: JobVerdict,
-    input: &Input,
-    state: &machine::State,
-    step: &Step,
-) -> JobVerdict {
+fn with_input(verdict: Verdict, input: &Input, state: &machine::State, step: &Step) -> Verdict {
     if verdict.state != State::Ok || !input.was_cut_off() {
         return verdict;
     }
@@ -176,10 +171,7 @@ fn with_input(
             "the command was given only the first {} bytes of standard input",
             input.bytes.len()
         );
-        return JobVerdict {
-            exit_code: verdict.exit_code,
-            ..JobVerdict::new(State::QueryFailed, "stdin-incomplete", message)
-        };
+        return Verdict::new(State::QueryFailed, "stdin-incomplete", message);
     }
     if input.bytes.is_empty() {
         step.warn(

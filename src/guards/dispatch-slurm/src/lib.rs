@@ -40,14 +40,13 @@ use crate::policy::JobKind;
 pub fn run(args: Args, step: &Step) -> Report {
     let timeout = args.timeout;
     let (report, unknown) = match &args.command {
-        Command::Run { job, run, access } => (
-            dispatch::run(JobKind::Run, job, run, access, timeout, step).map_err(Into::into),
-            "nothing was submitted",
-        ),
+        Command::Run { job, run, access } => {
+            (dispatch::run(JobKind::Run, job, run, access, timeout, step), "nothing was submitted")
+        }
         Command::Hold { job, access } => {
             let run = RunArgs::default();
             (
-                dispatch::run(JobKind::Hold, job, &run, access, timeout, step).map_err(Into::into),
+                dispatch::run(JobKind::Hold, job, &run, access, timeout, step),
                 "nothing was submitted",
             )
         }

@@ -1,13 +1,13 @@
 //! Builds the report of `run`, `hold` or `follow`.
 
-use ci_guards_core::{Halt, State};
+use ci_guards_core::{Halt, State, Verdict};
 use ci_guards_slurm::JobId;
 use ci_guards_step::Report;
 
 use crate::cause;
 use crate::cluster::Cluster;
 use crate::leave::Remains;
-use crate::machine::{self, JobVerdict};
+use crate::machine;
 
 const RECLAIM: &str = "leave it to a later step under `if: always()`, which runs";
 
@@ -34,6 +34,7 @@ pub(crate) struct Subject<'a> {
     pub(crate) id: Option<JobId>,
     pub(crate) nodes: &'a [String],
     pub(crate) state: Option<&'a str>,
+    pub(crate) exit_code: Option<i32>,
     /// It recorded its end, and so lets go of its nodes by itself.
     pub(crate) has_ended: bool,
     /// The flags with which reclaim-slurm-jobs finds it.
@@ -41,7 +42,7 @@ pub(crate) struct Subject<'a> {
 }
 
 pub(crate) fn of_dispatch(
-    verdict: Result<JobVerdict, Halt>,
+    verdict: Result<Verdict, Halt>,
     remains: &Remains,
     state: &machine::State,
     cluster: &Cluster,
@@ -50,7 +51,8 @@ pub(crate) fn of_dispatch(
     let subject = Subject {
         id: last.map(|job| job.id),
         nodes: last.map_or(&[], |job| &job.nodes),
-        state: last.and_then(|job| Some(&*job.row.as_ref()?.state)),
+        state: last.and_then(|job| Some(job.row.as_ref()?.state.word())),
+        exit_code: state.exit_code,
         has_ended: last.is_some_and(|job| job.records.end.is_some()),
         reclaim: "--this-job".to_owned(),
     };
@@ -63,16 +65,17 @@ pub(crate) fn of_dispatch(
 }
 
 pub(crate) fn of(
-    verdict: Result<JobVerdict, Halt>,
+    verdict: Result<Verdict, Halt>,
     remains: &Remains,
     job: &Subject,
     cluster: &Cluster,
 ) -> Report {
-    let exit_code = if let Ok(verdict) = &verdict { verdict.exit_code } else { None };
-    let cause = match &verdict {
-        Ok(verdict) => cause::Found::of(verdict, job.state, &remains.tail),
-        Err(_) => cause::Found::default(),
-    };
+    let exit_code = job.exit_code.filter(|_| verdict.is_ok());
+    let verdict = verdict.map(|verdict| {
+        let advised = advice(&verdict).into_iter().fold(verdict, Verdict::advise);
+        cause::from_log(advised, &remains.tail)
+    });
+    let cause = if let Ok(verdict) = &verdict { verdict.cause.clone() } else { None };
     let doubt = match &remains.jobs {
         Ok(left) => left
             .iter()
@@ -119,8 +122,10 @@ pub(crate) fn of(
         report = report
             .advise_command(RECLAIM, format!("{place}reclaim-slurm-jobs {}{login}", job.reclaim));
     }
-    cause
-        .add_to(report)
+    report
+        .output("cause", cause.as_deref().unwrap_or(""))
+        .field("cause", cause.clone())
+        .caused_by(cause)
         .output("job-id", job.id.map(|id| id.to_string()).unwrap_or_default())
         .output("nodes", job.nodes.join(","))
         .output("exit-code", exit_code.map(|code| code.to_string()).unwrap_or_default())
@@ -133,18 +138,16 @@ pub(crate) fn of(
         .field("kept_log", remains.kept.as_deref())
 }
 
-fn of_verdict(verdict: JobVerdict, is_undelivered: bool) -> Report {
-    let report = if is_undelivered && verdict.state != State::QueryFailed {
-        let message = format!("{}, but not all of the job's output was delivered", verdict.message);
-        Report::new(State::QueryFailed, "result-not-delivered", message)
-    } else {
-        Report::new(verdict.state, &verdict.reason, &verdict.message)
-    };
-    advice(&verdict).into_iter().fold(report.quote("error output", &verdict.said), Report::advise)
+fn of_verdict(mut verdict: Verdict, is_undelivered: bool) -> Report {
+    if is_undelivered && verdict.state != State::QueryFailed {
+        (verdict.state, verdict.reason) = (State::QueryFailed, "result-not-delivered".to_owned());
+        verdict.message += ", but not all of the job's output was delivered";
+    }
+    verdict.into()
 }
 
-fn advice(verdict: &JobVerdict) -> Option<&'static str> {
-    let said = verdict.said.to_lowercase();
+fn advice(verdict: &Verdict) -> Option<&'static str> {
+    let said = verdict.quotes.first().map(|quote| quote.words.to_lowercase()).unwrap_or_default();
     Some(match &*verdict.reason {
         // A site's custom error message needs no advice.
         "submit-refused" => REFUSALS.iter().find(|(words, _)| said.contains(words))?.1,

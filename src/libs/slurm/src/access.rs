@@ -47,8 +47,7 @@ impl Access {
             None => Box::new(Here),
             Some(name) => {
                 wait.step().waiting_for(&format!("the login to {name}"));
-                let client =
-                    wait.act(|call| Client::within(&self.ssh, call))?.map_err(Halt::Usage)?;
+                let client = wait.act(|call| Client::within(&self.ssh, call))?;
                 Box::new(Login::new(client, name, "squeue", wait)?)
             }
         };
