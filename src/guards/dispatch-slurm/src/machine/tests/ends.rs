@@ -138,7 +138,7 @@ fn a_hold_runs_its_command_only_on_nodes_that_are_its_alone() {
 #[test]
 fn an_inner_guard_decides_and_a_lost_result_is_never_green() {
     let red = json!({ "guard": "run-phase", "state": "ConfirmedEmpty", "reason": "no-tests", "message": "",
-        "cause": "disk-full", "exit_code": 3, "counts": {} });
+        "cause": "disk-full", "judges_tests": true, "exit_code": 3, "counts": {} });
     let (red, lost) =
         (Ok(vec![serde_json::from_value(red).unwrap()]), Err(error(Fault::Inaccessible, "")));
     let table = [

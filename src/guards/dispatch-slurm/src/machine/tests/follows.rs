@@ -51,7 +51,7 @@ fn a_followed_job_is_given_up_only_for_what_has_lasted() {
         "0 8:task Pending BadQos; 9:task Pending / => poll\n60 8:task Pending BadQos; 9:task Pending / => poll",
         "999 8 Pending / => poll\n1000 8 Pending / => exit 1 never-placed",
         "0 8 Running - n1 / => poll\n1000 8 Pending / => poll\n1014 - / => poll\n1015 - / => list",
-        "0 error / => poll\n59 8 Running / => poll\n60 error / => poll\n120 error / => exit 4 query-error",
+        "0 error / => poll\n59 8 Running / => poll\n60 error / => list\n120 error / => exit 4 query-error",
         "0 missing / => exit 4 command-missing",
     ] {
         follow(rows);
