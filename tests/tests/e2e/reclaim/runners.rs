@@ -95,7 +95,8 @@ fn the_task_is_green_for_0_and_3_and_red_for_4() {
         let id = cluster.start_job("ci-a-1");
         run(&[("suffix", "-$(Typo)")], 2, "usage");
         run(&[("suffix", "")], 2, "usage");
-        assert_eq!(run(&[("dryRun", "True"), ("suffix", "1")], 0, "ok").warnings.len(), 1);
+        run(&[("dryRun", "True")], 0, "ok");
+        assert_eq!(run(&[("suffix", "-$RUN")], 0, "confirmed-empty").warnings.len(), 1);
         assert_eq!(cluster.queue(), [id]);
 
         assert_eq!(run(&[], 0, "ok").outputs["cancelled"], id.to_string());
