@@ -162,8 +162,8 @@ fn deliver(
     let is_in_use = !has_ended && !matches!(&jobs, Ok(left) if left.is_empty());
     match (&undelivered, is_in_use) {
         (None, false) => work.folder.remove(cluster),
-        (Some(_), false) => cluster.tried(work.folder.disown(cluster))?,
-        (_, true) => {}
+        (Some(_), _) => cluster.tried(work.folder.disown(cluster))?,
+        (None, true) => {}
     }
     let log = job.map(|job| cluster.show(&work.attempts[job.number - 1].logs()[0]));
     Ok(Remains {

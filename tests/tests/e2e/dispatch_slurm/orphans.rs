@@ -12,7 +12,7 @@ use ci_guards_tests::{Start, eventually, read};
 use rustix::process::Signal;
 use serde_json::json;
 
-use super::{UNTIL_GO, dispatch, dispatch_with, github_job, guard, on_cluster, shell};
+use super::{UNTIL_GO, dispatch, dispatch_with, github_job, guard, in_shell, on_cluster, shell};
 
 pub(super) fn orphan(dispatcher: &mut Command) {
     let running = dispatcher.start();
@@ -162,6 +162,20 @@ fn sweep_removes_a_folder_only_once_its_job_is_gone_and_never_a_copy() {
         let run = sweeper(cluster, &api, "").run();
         assert_eq!(run.expect_exit(0).json()["folders"], json!([format!("./{own}")]));
         assert_eq!(folders(), ".dispatch-slurm-0");
+    });
+}
+
+#[test]
+fn sweep_keeps_the_only_log_of_a_job_that_outlasted_its_step() {
+    on_cluster("", |cluster| {
+        cluster.wrap("scancel", "true");
+        let script = "export GITHUB_REPOSITORY=Org/Project GITHUB_RUN_ID=1 GITHUB_RUN_ATTEMPT=1
+            $run -- sh -c 'echo result; touch printed; sleep 600' >/dev/full &
+            until [ -e printed ]; do sleep 0.05; done; kill $!; wait $!";
+        in_shell(cluster, script).expect_exit(143).expect_text("log is kept in");
+        shell(cluster, "rm bin/scancel");
+        sweeper(cluster, &Server::start(github), "").run().expect_result(0, "swept");
+        assert!(shell(cluster, "cat .dispatch-slurm-*/1/log").starts_with("result"));
     });
 }
 
