@@ -1,33 +1,24 @@
 //! Runs a CI step on a Slurm cluster and never leaks it, and sweeps up after dead runners.
 
-mod actions;
 mod args;
 mod cause;
 mod cluster;
-mod description;
-mod dispatch;
 mod drive;
-mod folder;
 mod follow;
 #[cfg(fuzzing)]
 pub mod fuzz;
-mod hold;
-mod input;
 mod leave;
 mod log;
 mod machine;
 mod mode;
-mod placement;
 mod policy;
 mod records;
 mod report;
 mod reservation;
+mod run;
 mod sbatch;
 mod spec;
-mod submission;
 mod sweep;
-mod transfer;
-mod work;
 
 pub use args::Args;
 use ci_guards_step::{Report, Step};
@@ -41,14 +32,11 @@ pub fn run(args: Args, step: &Step) -> Report {
     let timeout = args.timeout;
     let (report, unknown) = match &args.command {
         Command::Run { job, run, access } => {
-            (dispatch::run(JobKind::Run, job, run, access, timeout, step), "nothing was submitted")
+            (run::run(JobKind::Run, job, run, access, timeout, step), "nothing was submitted")
         }
         Command::Hold { job, access } => {
             let run = RunArgs::default();
-            (
-                dispatch::run(JobKind::Hold, job, &run, access, timeout, step),
-                "nothing was submitted",
-            )
+            (run::run(JobKind::Hold, job, &run, access, timeout, step), "nothing was submitted")
         }
         Command::Follow(job) => (follow::run(job, timeout, step), "the job was not taken over"),
         Command::Reservation(named) => (

@@ -7,7 +7,7 @@ use ci_guards_core::{Answer, Halt, Signal};
 use ci_guards_slurm::{Job, Tag};
 
 use crate::cluster::{Cluster, unless_signalled};
-use crate::folder::{OWNER, PREFIX, place};
+use crate::run::folder::{OWNER, PREFIX, place};
 
 /// Each folder in the shared folder or named by a job's tag, with the tag of its dispatcher.
 pub(super) fn find(

@@ -1,5 +1,16 @@
 //! `run` and `hold`: describe the job, set its folder up, follow it, leave, and report.
 
+mod actions;
+mod description;
+mod end;
+pub(crate) mod folder;
+mod hold;
+mod input;
+mod placement;
+mod submission;
+mod transfer;
+mod work;
+
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -9,19 +20,19 @@ use ci_guards_host::{Here, Host};
 use ci_guards_slurm::{Access, Owner, Tag};
 use ci_guards_step::{Call, Report, Step};
 
+use self::description::{Description, Sources};
+use self::folder::Folder;
+use self::input::Input;
+use self::transfer::Transfer;
+use self::work::Work;
 use crate::args::{JobArgs, RunArgs};
 use crate::cluster::{Connection, as_usage};
-use crate::description::{Description, Sources};
-use crate::folder::Folder;
-use crate::input::Input;
 use crate::log::Relay;
 use crate::machine;
 use crate::policy::JobKind;
 use crate::sbatch::script::{self, Script};
 use crate::sbatch::{environment, flags};
-use crate::transfer::Transfer;
-use crate::work::Work;
-use crate::{drive, leave, report};
+use crate::{drive, report};
 
 /// Slurm's own limit is 4 MiB by default.
 const MOST_SCRIPT_MIB: u64 = 64;
@@ -114,7 +125,7 @@ pub(crate) fn run(
     if let Ok(verdict) = &verdict {
         work.outcome = Some(verdict.state);
     }
-    let remains = leave::dispatch(cluster, &mut work, &state);
+    let remains = end::dispatch(cluster, &mut work, &state);
     Ok(report::of_dispatch(verdict, &remains, &state, cluster))
 }
 

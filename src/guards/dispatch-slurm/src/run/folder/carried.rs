@@ -7,7 +7,7 @@ use ci_guards_core::{Answer, QueryError, files};
 
 const OWN_NAME: &str = "dispatch-slurm";
 /// The installer and the packer of the Azure task read this list too.
-const CARRIED: &str = include_str!("../../carried.txt");
+const CARRIED: &str = include_str!("../../../carried.txt");
 
 /// Each guard that the command or script names, and its binary. One that the runner lacks may
 /// still be installed on the nodes.

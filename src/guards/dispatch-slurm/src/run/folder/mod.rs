@@ -13,8 +13,8 @@ use ci_guards_slurm::Tag;
 
 pub(crate) use self::attempt::Attempt;
 use crate::cluster::{Cluster, as_usage};
-use crate::description::Description;
 use crate::policy::JobKind;
+use crate::run::description::Description;
 use crate::sbatch::script;
 
 /// A folder's name is this and its dispatcher's id.

@@ -7,10 +7,10 @@ use ci_guards_slurm::{Node, Partition, Show};
 use ci_guards_step::Call;
 
 use crate::cluster::Cluster;
-use crate::description::Description;
 use crate::mode::{self, Mode};
 use crate::policy::JobKind;
 use crate::reservation;
+use crate::run::description::Description;
 use crate::sbatch::values;
 
 /// The mode, and whether enough nodes are free.

@@ -8,13 +8,13 @@ use ci_guards_host::Command;
 use ci_guards_slurm::{Owner, Tag};
 
 use crate::cluster::{Cluster, unless_signalled};
-use crate::description::Description;
-use crate::folder::{Attempt, Folder};
 use crate::log::Relay;
 use crate::machine::Submitted;
 use crate::mode::Mode;
+use crate::run::description::Description;
+use crate::run::folder::{Attempt, Folder};
+use crate::run::transfer::Transfer;
 use crate::sbatch::values::{self, PathFacts};
-use crate::transfer::Transfer;
 
 pub(crate) struct Work<'a> {
     pub(crate) job: &'a Description,

@@ -9,8 +9,8 @@ use crate::cluster::{Cluster, Limit, unless_signalled};
 use crate::drive::Driven;
 use crate::machine::{Action, Observation, Poll, State, Submission};
 use crate::records::Records;
-use crate::work::Work;
-use crate::{hold, placement, submission};
+use crate::run::work::Work;
+use crate::run::{hold, placement, submission};
 
 /// Each read over ssh starts processes on a host that many people share.
 const LOGIN_PACE: u32 = 4;

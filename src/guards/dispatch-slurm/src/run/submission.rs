@@ -6,11 +6,11 @@ use std::ffi::OsString;
 use ci_guards_host::Command;
 use ci_guards_slurm::{Slurm, Tag};
 
-use crate::description::Description;
-use crate::folder::Attempt;
 use crate::machine::Submission;
 use crate::mode::Mode;
 use crate::policy::JobKind;
+use crate::run::description::Description;
+use crate::run::folder::Attempt;
 use crate::sbatch::environment;
 
 pub(crate) fn job_name(job: &Description, tag: &Tag) -> String {

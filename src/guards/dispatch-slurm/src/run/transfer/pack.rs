@@ -12,7 +12,7 @@ use tar::{Builder, EntryType, Header};
 use super::credentials;
 use super::names::{Member, is_git};
 use super::sent::{self, Sent};
-use crate::folder::PREFIX;
+use crate::run::folder::PREFIX;
 
 #[derive(Debug, Default)]
 pub(super) struct Packed {

@@ -12,9 +12,9 @@ use ci_guards_slurm::Show;
 
 use crate::cause::TAIL_BYTES;
 use crate::cluster::Cluster;
-use crate::description::Description;
-use crate::folder::Attempt;
 use crate::machine::{CommandEnd, Submitted, tick};
+use crate::run::description::Description;
+use crate::run::folder::Attempt;
 use crate::sbatch::environment;
 
 /// Slurm enforces time limits once a minute.

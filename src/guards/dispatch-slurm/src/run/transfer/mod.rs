@@ -23,7 +23,7 @@ use self::names::{Glob, Member};
 use self::sent::Sent;
 use self::unpack::{Found, Workspace};
 use crate::cluster::Cluster;
-use crate::folder::Folder;
+use crate::run::folder::Folder;
 
 /// Each part has its own deadline, and is sent again if the connection drops.
 const PART_BYTES: u64 = 4 << 20;
