@@ -5,6 +5,4 @@ pub mod disk;
 pub mod fuzz;
 #[cfg(target_os = "linux")]
 pub mod lease;
-#[cfg(target_os = "linux")]
-pub mod process;
 pub mod procfs;

@@ -6,11 +6,11 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use ci_guards_core::{Fault, Halt, QueryError, Signal};
+use ci_guards_step::{Call, TICK};
+
 use crate::program::Program;
 use crate::queries::queries;
-use ci_guards_core::{Fault, Halt, QueryError, Signal};
-use ci_guards_step::Call;
-use ci_guards_step::TICK;
 
 const STDOUT_CAP: usize = 64 << 20;
 /// A line for each of tens of thousands of items still fits.
@@ -72,14 +72,11 @@ impl Program {
         result
     }
 
-    fn capture(mut self, input: &[u8], call: Call) -> Result<Attempt, Halt> {
+    fn capture(self, input: &[u8], call: Call) -> Result<Attempt, Halt> {
         let stdin = stdin_of(input)
             .map_err(|error| QueryError::new(&self.name, Fault::Io, error.to_string()))?;
-        self.command.stdin(stdin).stdout(Stdio::piped()).stderr(Stdio::piped());
-        #[cfg(unix)]
-        std::os::unix::process::CommandExt::process_group(&mut self.command, 0);
         let mut running = queries();
-        let mut child = self.spawn()?;
+        let mut child = self.spawn([stdin, Stdio::piped(), Stdio::piped()], true)?;
         running.push(child.id());
         drop(running);
 

@@ -3,6 +3,8 @@
 mod ask;
 #[cfg(target_os = "linux")]
 pub mod pool;
+#[cfg(target_os = "linux")]
+pub mod proc;
 mod program;
 mod queries;
 #[cfg(target_os = "linux")]

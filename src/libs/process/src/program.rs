@@ -1,9 +1,12 @@
 //! A program to start.
 
+use std::collections::BTreeMap;
 use std::env;
 use std::ffi::{OsStr, OsString};
 use std::io;
-use std::process::{Child, Command};
+use std::process::{Child, Command, Stdio};
+
+use serde::{Deserialize, Serialize};
 
 #[cfg(target_os = "linux")]
 use crate::supervise::ended::{Ended, Limits};
@@ -11,15 +14,25 @@ use crate::supervise::ended::{Ended, Limits};
 use ci_guards_core::{Answer, Fault, QueryError, files};
 use ci_guards_step::interface::{BASH, INPUT_PREFIX};
 
-/// A program to start, with its arguments and environment.
-#[derive(Debug)]
+/// A program with its arguments and environment, as plain data that any host or worker can run.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[must_use]
 pub struct Program {
-    pub(crate) command: Command,
-    pub(crate) name: String,
+    /// What errors call it.
+    pub name: String,
+    /// A path, or a name that is looked for on PATH.
+    pub program: OsString,
+    /// Its arguments.
+    pub arguments: Vec<OsString>,
+    /// The changes to the environment that it inherits. `None` removes a variable.
+    pub variables: BTreeMap<String, Option<OsString>>,
+    /// Its working folder, if not the inherited one.
+    pub folder: Option<OsString>,
     #[cfg(target_os = "linux")]
+    #[serde(skip)]
     pub(crate) worker: Option<std::sync::Arc<dyn Delegate>>,
     #[cfg(target_os = "linux")]
+    #[serde(skip)]
     pub(crate) listeners: Vec<std::sync::Arc<io::PipeWriter>>,
 }
 
@@ -39,20 +52,10 @@ pub(crate) trait Delegate:
 }
 
 impl Program {
-    /// The program with this name or path. It does not inherit the wrapper's inputs.
+    /// The program with this name or path.
     pub fn new(name: impl AsRef<OsStr>) -> Self {
-        #[expect(clippy::disallowed_methods, reason = "the one place that makes children")]
-        let command = Command::new(&name);
-        let name = name.as_ref().to_string_lossy().into_owned();
-        let program = Self {
-            command,
-            name,
-            #[cfg(target_os = "linux")]
-            worker: None,
-            #[cfg(target_os = "linux")]
-            listeners: Vec::new(),
-        };
-        program.without_env(|variable| variable.starts_with(INPUT_PREFIX))
+        let program = name.as_ref().to_owned();
+        Self { name: program.to_string_lossy().into_owned(), program, ..Self::default() }
     }
 
     /// A user's script, run by [`BASH`].
@@ -67,52 +70,81 @@ impl Program {
 
     /// Adds arguments.
     pub fn args(mut self, args: impl IntoIterator<Item = impl Into<OsString>>) -> Self {
-        self.command.args(args.into_iter().map(Into::into));
+        self.arguments.extend(args.into_iter().map(Into::into));
         self
     }
 
-    /// Sets an environment variable.
+    /// Sets an environment variable. Its value never appears in the arguments of any process.
     pub fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
-        ci_guards_ci::secrets::remember(name, &value.as_ref().to_string_lossy());
-        self.command.env(name, value);
+        self.set(name, value);
         self
+    }
+
+    pub(crate) fn set(&mut self, name: &str, value: impl AsRef<OsStr>) {
+        ci_guards_ci::secrets::remember(name, &value.as_ref().to_string_lossy());
+        self.variables.insert(name.to_owned(), Some(value.as_ref().to_owned()));
     }
 
     /// Starts the program in this folder.
-    pub fn current_dir(mut self, folder: &std::path::Path) -> Self {
-        self.command.current_dir(folder);
+    pub fn current_dir(self, folder: &std::path::Path) -> Self {
+        Self { folder: Some(folder.into()), ..self }
+    }
+
+    /// Hides these inherited variables, unless [`Self::env`] has set them.
+    pub fn unset(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        for name in names {
+            self.variables.entry(name.into()).or_default();
+        }
         self
     }
 
-    /// Hides the inherited variables whose names are `unwanted`.
+    /// Hides the variables of this process whose names are `unwanted`.
     pub fn without_env(mut self, unwanted: impl Fn(&str) -> bool) -> Self {
-        for (name, _) in env::vars_os().filter(|(name, _)| name.to_str().is_some_and(&unwanted)) {
-            self.command.env_remove(name);
-        }
+        self.variables
+            .extend(own_variables().filter(|name| unwanted(name)).map(|name| (name, None)));
         self
     }
 
     /// Starts a program that outlives the guard, and keeps these two files open for it.
     #[cfg(unix)]
-    pub fn detach(mut self, stdin: std::fs::File, stdout: std::fs::File) -> Result<(), QueryError> {
-        self.command
-            .stdin(stdin)
-            .stdout(stdout)
-            .stderr(std::process::Stdio::null())
-            .current_dir("/");
-        std::os::unix::process::CommandExt::process_group(&mut self.command, 0);
-        self.spawn().map(drop)
+    pub fn detach(self, stdin: std::fs::File, stdout: std::fs::File) -> Result<(), QueryError> {
+        let streams = [stdin.into(), stdout.into(), Stdio::null()];
+        self.current_dir("/".as_ref()).spawn(streams, true).map(drop)
     }
 
     /// The command line, for `--verbose`. It is not quoted, so that a secret in it can be found.
-    pub(crate) fn shown(&self) -> String {
-        let words = std::iter::once(self.command.get_program()).chain(self.command.get_args());
-        words.map(OsStr::to_string_lossy).collect::<Vec<_>>().join(" ")
+    pub fn shown(&self) -> String {
+        let words = std::iter::once(&self.program).chain(&self.arguments);
+        words.map(|word| word.to_string_lossy()).collect::<Vec<_>>().join(" ")
     }
 
-    pub(crate) fn spawn(&mut self) -> Result<Child, QueryError> {
-        self.command.spawn().map_err(|error| {
-            let program = self.command.get_program();
+    /// The child does not inherit the wrapper's inputs.
+    pub(crate) fn spawn(
+        &self,
+        [stdin, stdout, stderr]: [Stdio; 3],
+        #[cfg_attr(not(unix), expect(unused_variables))] leads_group: bool,
+    ) -> Result<Child, QueryError> {
+        #[expect(clippy::disallowed_methods, reason = "the one place that makes children")]
+        let mut command = Command::new(&self.program);
+        command.args(&self.arguments).stdin(stdin).stdout(stdout).stderr(stderr);
+        for input in own_variables().filter(|name| name.starts_with(INPUT_PREFIX)) {
+            command.env_remove(input);
+        }
+        for (name, value) in &self.variables {
+            match value {
+                Some(value) => command.env(name, value),
+                None => command.env_remove(name),
+            };
+        }
+        if let Some(folder) = &self.folder {
+            command.current_dir(folder);
+        }
+        #[cfg(unix)]
+        if leads_group {
+            std::os::unix::process::CommandExt::process_group(&mut command, 0);
+        }
+        command.spawn().map_err(|error| {
+            let program = &self.program;
             if error.kind() != io::ErrorKind::NotFound || program.as_encoded_bytes().contains(&b'/')
             {
                 return QueryError::new(&self.name, Fault::Io, error.to_string());
@@ -122,9 +154,7 @@ impl Program {
             match files::find_program(program) {
                 Ok(Answer::Empty) => QueryError::new(&self.name, Fault::Missing, said),
                 // The system says the same of a script whose interpreter is missing.
-                Ok(Answer::Found(found))
-                    if !self.command.get_envs().any(|(name, _)| name == "PATH") =>
-                {
+                Ok(Answer::Found(found)) if !self.variables.contains_key("PATH") => {
                     let said = format!("{} or its interpreter: {error}", found.display());
                     QueryError::new(&self.name, Fault::Io, said)
                 }
@@ -139,4 +169,8 @@ impl Program {
             }
         })
     }
+}
+
+fn own_variables() -> impl Iterator<Item = String> {
+    env::vars_os().filter_map(|(name, _)| name.to_str().map(str::to_owned))
 }

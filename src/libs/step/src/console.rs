@@ -6,10 +6,10 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use anstream::{AutoStream, ColorChoice};
+use ci_guards_core::{duration, text};
 
 use crate::outlet::{Outlet, Sent, Stream};
 use crate::signal::Signals;
-use ci_guards_core::{duration, text};
 
 /// A line of progress is waited for only so that it keeps its place among other output.
 const FOR_PROGRESS: Duration = Duration::from_millis(100);

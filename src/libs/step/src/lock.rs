@@ -6,9 +6,10 @@ use std::ops::ControlFlow;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use crate::Step;
 use ci_guards_core::Halt;
 use ci_guards_core::files::{unreadable, without_blocking};
+
+use crate::Step;
 
 const POLL: Duration = Duration::from_millis(100);
 

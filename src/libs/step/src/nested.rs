@@ -3,11 +3,11 @@
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
+use ci_guards_core::{Answer, State, Verdict, files};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::{Report, Spec};
-use ci_guards_core::{Answer, State, Verdict, files};
 
 /// Names a second file, in the outer guard's memory, which no full or emptied disk can lose.
 pub const MEMORY_VARIABLE: &str = "CI_GUARDS_OUTER_MEMORY";

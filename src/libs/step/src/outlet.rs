@@ -6,8 +6,9 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError, mpsc};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use crate::signal::TICK;
 use ci_guards_core::duration;
+
+use crate::signal::TICK;
 
 /// Progress shows only between writes, so a slow reader needs small ones.
 const PIECE: usize = 64 << 10;

@@ -4,8 +4,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
-use crate::Step;
 use ci_guards_core::{Fault, Halt, QueryError, Signal, duration};
+
+use crate::Step;
 
 /// How far past the deadline the last poll may run, so that it has time to succeed.
 const LAST_LOOK: Duration = Duration::from_secs(1);

@@ -64,7 +64,7 @@ fn find(
     let seen = findings.read(QUESTION, move || {
         let users = users()?;
         let with_user = |(process, traits): (Process, Traits)| {
-            let uid = process::status(&process, "Uid")?;
+            let uid = process::user_id(&process)?.map(|uid| uid.to_string());
             Ok((traits, uid.map(|uid| users.get(&uid).cloned().unwrap_or(uid))))
         };
         processes::scan(&pids, true)?.into_iter().map(with_user).collect::<Result<Vec<_>, _>>()

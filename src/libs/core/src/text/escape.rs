@@ -54,11 +54,13 @@ pub fn lines(text: &str) -> impl Iterator<Item = String> {
 
 /// `word` as a POSIX shell must be given it.
 pub fn shell_word(word: &str) -> Cow<'_, str> {
-    #[expect(
-        clippy::disallowed_methods,
-        reason = "only a NUL is refused, and no argument holds one"
-    )]
-    shlex::try_quote(word).unwrap_or(Cow::Borrowed("''"))
+    String::from_utf8_lossy(&shell_bytes(word)).into_owned().into()
+}
+
+/// As [`shell_word`], for a word that need not be text.
+#[expect(clippy::disallowed_methods, reason = "only a NUL is refused, and no argument holds one")]
+pub fn shell_bytes(word: impl AsRef<std::ffi::OsStr>) -> Vec<u8> {
+    shlex::bytes::try_quote(word.as_ref().as_encoded_bytes()).map_or(b"''".to_vec(), Vec::from)
 }
 
 #[cfg(test)]

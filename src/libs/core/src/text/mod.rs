@@ -4,6 +4,6 @@ mod escape;
 mod values;
 mod wording;
 
-pub use escape::{is_command, line, lines, shell_word};
+pub use escape::{is_command, line, lines, shell_bytes, shell_word};
 pub use values::{is_commit_id, number, variable};
 pub use wording::{count, excerpt, size, suggestion};

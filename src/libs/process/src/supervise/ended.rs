@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
-
-use super::process::Process;
-use super::tree::{Exit, Tree};
 use ci_guards_core::{QueryError, Signal};
 use ci_guards_step::InnerResult;
+use serde::{Deserialize, Serialize};
+
+use super::tree::{Exit, Tree};
+use crate::proc::Process;
 
 /// The limits of a supervised command.
 #[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]

@@ -6,12 +6,12 @@ use std::os::unix::ffi::OsStrExt;
 use std::process::{Child, ChildStdout, Stdio};
 use std::time::{Duration, Instant};
 
+use ci_guards_core::{Fault, QueryError, text};
+use ci_guards_step::Step;
 use serde_json::json;
 
 use super::protocol;
 use crate::program::Program;
-use ci_guards_core::{Fault, QueryError, text};
-use ci_guards_step::Step;
 
 const FORK_TIME: Duration = Duration::from_secs(60);
 
@@ -22,12 +22,11 @@ pub(super) struct ForkServer {
 
 impl ForkServer {
     pub(super) fn start(
-        mut program: Program,
+        program: Program,
         limit: Duration,
         step: &Step,
     ) -> Result<Self, QueryError> {
-        program.command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
-        let mut child = program.spawn()?;
+        let mut child = program.spawn([Stdio::piped(), Stdio::piped(), Stdio::null()], false)?;
         let failed = |said: String| QueryError::new(&program.name, Fault::Io, said);
         let replies = child.stdout.take().ok_or_else(|| failed("it has no pipe".to_owned()))?;
         let mut server = Self { child, replies: BufReader::new(replies) };
@@ -44,13 +43,12 @@ impl ForkServer {
         output: &PipeWriter,
         step: &Step,
     ) -> io::Result<u32> {
-        let command = &program.command;
-        let words = std::iter::once(command.get_program()).chain(command.get_args());
-        let env = command
-            .get_envs()
-            .map(|(name, value)| (name.as_bytes(), value.map(OsStrExt::as_bytes)));
+        let words = std::iter::once(&program.program).chain(&program.arguments);
+        let env = program.variables.iter();
+        let env =
+            env.map(|(name, value)| (name.as_bytes(), value.as_deref().map(OsStrExt::as_bytes)));
         let request = json!({
-            "words": words.map(OsStrExt::as_bytes).collect::<Vec<_>>(),
+            "words": words.map(|word| word.as_bytes()).collect::<Vec<_>>(),
             "env": env.collect::<Vec<_>>(),
             "output": format!("/proc/{}/fd/{}", std::process::id(), output.as_raw_fd()),
         });

@@ -6,14 +6,14 @@ use std::io::{self, Read};
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
-use std::process::Command;
-
-use rustix::fs::{MemfdFlags, memfd_create};
-use tempfile::NamedTempFile;
 
 use ci_guards_core::{QueryError, files};
 use ci_guards_step::InnerResult;
 use ci_guards_step::nested::{self, MEMORY_VARIABLE, MOST_MIB};
+use rustix::fs::{MemfdFlags, memfd_create};
+use tempfile::NamedTempFile;
+
+use crate::program::Program;
 
 pub(super) struct Mailbox {
     path: PathBuf,
@@ -22,7 +22,7 @@ pub(super) struct Mailbox {
 }
 
 impl Mailbox {
-    pub(super) fn open(command: &mut Command) -> Self {
+    pub(super) fn open(program: &mut Program) -> Self {
         let name = format!("ci-guards-{:032x}", fastrand::u128(..));
         let make_in =
             |folder| tempfile::Builder::new().prefix(&name).rand_bytes(0).tempfile_in(folder);
@@ -32,13 +32,13 @@ impl Mailbox {
             Ok(file) => file.path().to_owned(),
             Err(_) => std::env::temp_dir().join(&name),
         };
-        command.env(InnerResult::VARIABLE, &path);
+        program.set(InnerResult::VARIABLE, &path);
 
         #[expect(clippy::disallowed_methods, reason = "`collect` fails if neither file serves")]
         let in_memory = memfd_create(&name, MemfdFlags::CLOEXEC).ok().and_then(|file| {
             let link =
                 PathBuf::from(format!("/proc/{}/fd/{}", std::process::id(), file.as_raw_fd()));
-            command.env(MEMORY_VARIABLE, &link);
+            program.set(MEMORY_VARIABLE, &link);
             nested::is_memory_of(&link, &path).then(|| File::from(file))
         });
         Self { path, on_disk, in_memory }

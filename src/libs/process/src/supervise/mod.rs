@@ -4,7 +4,6 @@
 pub(super) mod ended;
 mod fork_server;
 mod mailbox;
-mod process;
 mod protocol;
 mod pump;
 mod serve;
@@ -13,11 +12,12 @@ mod tree;
 mod worker;
 
 use std::io::PipeWriter;
+use std::process::Stdio;
 use std::sync::Arc;
 use std::time::Instant;
 
+pub use crate::proc::Process;
 pub use ended::{Ended, Limits, Stopped, Watcher};
-pub use process::Process;
 pub use serve::serve_worker;
 pub use tree::{Exit, Tree};
 pub use worker::Worker;
@@ -40,7 +40,11 @@ impl Program {
             Some(worker) => {
                 worker.supervise(&self, step, limits, &|bytes| watcher.output(0, bytes))
             }
-            None => supervisor::run(self, step, limits, watcher, supervisor::spawn),
+            None => {
+                supervisor::run(self, step, limits, watcher, |program, outputs, leads_group| {
+                    supervisor::spawn(program, Stdio::inherit(), outputs, leads_group)
+                })
+            }
         }?;
         step.trace(|| {
             let end = match ended.exit {

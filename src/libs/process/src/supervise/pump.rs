@@ -6,14 +6,11 @@ use std::sync::{Arc, OnceLock};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
+use ci_guards_step::{Content, Sent, Step, Stream};
 use rustix::buffer::spare_capacity;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 use rustix::stdio::{stderr, stdout};
-
-use ci_guards_step::Content;
-use ci_guards_step::Step;
-use ci_guards_step::{Sent, Stream};
 
 /// Four times the default: fewer wake-ups, and still small enough for the processor's cache.
 const PIPE_BYTES: usize = 256 * 1024;

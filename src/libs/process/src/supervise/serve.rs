@@ -6,14 +6,15 @@ use std::sync::mpsc;
 use std::thread;
 use std::time::Duration;
 
+use ci_guards_core::{QueryError, Signal};
+use ci_guards_step::Step;
+
 use super::ended::{Ended, Limits, Watcher};
 use super::fork_server::ForkServer;
 use super::protocol::{self, Reply, Request, SERVE_FLAG};
 use super::supervisor;
 use super::tree::Tree;
 use crate::program::Program;
-use ci_guards_core::{QueryError, Signal};
-use ci_guards_step::Step;
 
 /// Runs the worker, if this process was started as one. A guard that starts a [`super::Worker`] calls
 /// this first in `main`, and exits with the code if there is one.
@@ -36,11 +37,9 @@ fn serve() -> io::Result<()> {
     let mut server = None;
     for request in requests {
         let result = match serde_json::from_str(&request?)? {
-            Request::Run(command, limits) => {
-                run(command.into_program(), limits, &mut server, &step)
-            }
+            Request::Run(command, limits) => run(command, limits, &mut server, &step),
             Request::StartServer(program, limit) => {
-                ForkServer::start(program.into_program(), limit, &step).map(|started| {
+                ForkServer::start(program, limit, &step).map(|started| {
                     server = Some(started);
                     Ended::default()
                 })
@@ -52,13 +51,12 @@ fn serve() -> io::Result<()> {
 }
 
 fn run(
-    mut program: Program,
+    program: Program,
     limits: Limits,
     server: &mut Option<ForkServer>,
     step: &Step,
 ) -> Result<Ended, QueryError> {
-    program.command.stdin(Stdio::null());
-    supervisor::run(program, step, limits, &Unwatched, |program, outputs| {
+    supervisor::run(program, step, limits, &Unwatched, |program, outputs, leads_group| {
         match server.as_mut().map(|server| server.fork(program, &outputs[0], step)) {
             Some(Ok(pid)) => return Ok(pid),
             Some(Err(error)) => {
@@ -69,7 +67,7 @@ fn run(
             }
             None => {}
         }
-        supervisor::spawn(program, outputs)
+        supervisor::spawn(program, Stdio::null(), outputs, leads_group)
     })
 }
 

@@ -1,22 +1,23 @@
 //! Watches a command until it exits, and ends its process tree in stages.
 
+use std::convert::Infallible;
 use std::io::{self, IsTerminal, PipeWriter, Write};
-use std::os::unix::process::CommandExt;
+use std::process::Stdio;
 use std::sync::atomic::Ordering::Relaxed;
 use std::thread;
 use std::time::{Duration, Instant};
 
+use ci_guards_core::{Fault, QueryError, Signal};
+use ci_guards_step::{Step, TICK};
 use rustix::process::Signal as Kill;
 
 use super::ended::{Ended, Limits, Stopped, Watcher};
 use super::mailbox::Mailbox;
-use super::process::Process;
 use super::pump::{self, Flow};
 use super::tree::{Exit, Tree};
+use crate::proc::Process;
+use crate::proc::ending::{self, Targets};
 use crate::program::Program;
-use ci_guards_core::{Fault, QueryError, Signal};
-use ci_guards_step::Step;
-use ci_guards_step::TICK;
 
 /// How long a finished command's children get to flush and exit by themselves.
 const LINGER: Duration = Duration::from_millis(500);
@@ -25,33 +26,28 @@ const LINGER: Duration = Duration::from_millis(500);
 const UNTIL_KILL: Duration = Duration::from_secs(4);
 const UNTIL_GIVING_UP: Duration = Duration::from_millis(1500);
 
-/// `start` is given the pipes for stdout and stderr, and returns the command's pid.
+/// `start` is given the pipes for stdout and stderr, and whether the command leads a process group.
+/// It returns the command's pid.
 pub(super) fn run(
     mut program: Program,
     step: &Step,
     limits: Limits,
     watcher: &impl Watcher,
-    start: impl FnOnce(&mut Program, [PipeWriter; 2]) -> Result<u32, QueryError>,
+    start: impl FnOnce(&Program, [PipeWriter; 2], bool) -> Result<u32, QueryError>,
 ) -> Result<Ended, QueryError> {
     step.done_waiting();
     step.console.is_late.store(false, Relaxed);
-    let mailbox = Mailbox::open(&mut program.command);
+    let mailbox = Mailbox::open(&mut program);
     // On a terminal it stays in the foreground, so that a debugger can read the keyboard.
     let interactive = io::stdin().is_terminal();
-    if !interactive {
-        program.command.process_group(0);
-    }
     let (pipes, outputs) = pump::connect(step.prints_json())
         .map_err(|error| QueryError::new(&program.name, Fault::Io, error.to_string()))?;
     let mut tree = Tree::adopt_orphans(step);
-    let (pid, started) = (start(&mut program, outputs)?, Instant::now());
+    let (pid, started) = (start(&program, outputs, !interactive)?, Instant::now());
     tree.set_root(pid, !interactive);
-    let listeners = std::mem::take(&mut program.listeners);
     // A listener that has gone needs no news.
-    let announce = |pid| listeners.iter().for_each(|pipe| drop(writeln!(&**pipe, "{pid}")));
+    let announce = |pid| program.listeners.iter().for_each(|pipe| drop(writeln!(&**pipe, "{pid}")));
     announce(pid);
-    // It holds the pipes' write ends.
-    drop(program);
 
     let flow = Flow::new(pipes.len());
     let mut ended = thread::scope(|scope| {
@@ -69,11 +65,12 @@ pub(super) fn run(
 }
 
 pub(super) fn spawn(
-    program: &mut Program,
+    program: &Program,
+    stdin: Stdio,
     [stdout, stderr]: [PipeWriter; 2],
+    leads_group: bool,
 ) -> Result<u32, QueryError> {
-    program.command.stdout(stdout).stderr(stderr);
-    Ok(program.spawn()?.id())
+    Ok(program.spawn([stdin, stdout.into(), stderr.into()], leads_group)?.id())
 }
 
 struct Supervisor<'a> {
@@ -103,16 +100,15 @@ impl Supervisor<'_> {
         if let Some(stopped) = ended.stopped {
             // SIGINT makes pytest say where it was, and write its report.
             let first = match stopped {
-                Stopped::Cancelled(Signal::Interrupt) if self.interactive => None,
-                Stopped::Cancelled(Signal::Terminate | Signal::Hangup) => Some(Kill::TERM),
-                _ => Some(Kill::INT),
+                Stopped::Cancelled(Signal::Terminate | Signal::Hangup) => Kill::TERM,
+                _ => Kill::INT,
             };
             self.step.console.is_late.store(true, Relaxed);
             ended.survivors = self.end_tree(first, self.limits.kill_after);
         } else if !self.is_empty_within(LINGER) {
             ended.leftovers = self.tree.members();
             if !(self.limits.allow_daemons && self.tree.exit() == Some(Exit::Code(0))) {
-                ended.survivors = self.end_tree(Some(Kill::TERM), None);
+                ended.survivors = self.end_tree(Kill::TERM, None);
             }
         }
         if let Some(error) = self.tree.blindness() {
@@ -160,36 +156,9 @@ impl Supervisor<'_> {
     }
 
     /// Returns the survivors.
-    fn end_tree(&mut self, first: Option<Kill>, grace: Option<Duration>) -> Vec<Process> {
-        let (started, step) = (Instant::now(), self.step);
-        // A cancel cannot wait for a long grace.
-        let until_kill = || match (grace, step.signals.received()) {
-            (Some(grace), None) => grace,
-            (grace, _) => grace.map_or(UNTIL_KILL, |grace| grace.min(UNTIL_KILL)),
-        };
-        if let Some(signal) = first {
-            self.tree.signal(signal);
-        }
-        if first != Some(Kill::TERM) {
-            // Background jobs ignore SIGINT, so only the command itself is waited for.
-            while self.tree.exit().is_none() && started.elapsed() < until_kill() / 2 {
-                self.pause();
-            }
-            self.tree.signal(Kill::TERM);
-        }
-        while !self.tree.is_empty() && started.elapsed() < until_kill() {
-            self.pause();
-        }
-        let killed = Instant::now();
-        while !self.tree.is_empty() {
-            if killed.elapsed() >= UNTIL_GIVING_UP {
-                return self.tree.members();
-            }
-            // Again each time, for whatever was forked meanwhile.
-            self.tree.signal(Kill::KILL);
-            self.pause();
-        }
-        Vec::new()
+    fn end_tree(&mut self, first: Kill, grace: Option<Duration>) -> Vec<Process> {
+        let Ok(()) = ending::in_stages(&mut Ending { supervisor: self, grace }, first);
+        if self.tree.is_empty() { Vec::new() } else { self.tree.members() }
     }
 
     fn is_empty_within(&mut self, limit: Duration) -> bool {
@@ -212,5 +181,49 @@ impl Supervisor<'_> {
             thread::park_timeout(TICK);
         }
         self.tree.reap();
+    }
+}
+
+/// A supervised tree while it is being ended.
+struct Ending<'s, 'a> {
+    supervisor: &'s mut Supervisor<'a>,
+    grace: Option<Duration>,
+}
+
+impl Targets for Ending<'_, '_> {
+    type Error = Infallible;
+
+    fn send(&mut self, signal: Kill) -> Result<(), Infallible> {
+        let Supervisor { step, tree, interactive, .. } = &*self.supervisor;
+        // The terminal has given a Ctrl-C to the command too.
+        let has_it = *interactive && step.signals.received() == Some(Signal::Interrupt);
+        if !(tree.is_empty() || signal == Kill::INT && has_it) {
+            tree.signal(signal);
+        }
+        Ok(())
+    }
+
+    /// Background jobs ignore SIGINT, so after it only the command itself is waited for.
+    fn is_awaited(&mut self, signal: Kill) -> Result<bool, Infallible> {
+        let tree = &self.supervisor.tree;
+        Ok(if signal == Kill::INT { tree.exit().is_none() } else { !tree.is_empty() })
+    }
+
+    fn patience(&self, signal: Kill, so_far: Duration) -> Duration {
+        // A cancel cannot wait for a long grace.
+        let until_kill = match (self.grace, self.supervisor.step.signals.received()) {
+            (Some(grace), None) => grace,
+            (grace, _) => grace.map_or(UNTIL_KILL, |grace| grace.min(UNTIL_KILL)),
+        };
+        match signal {
+            Kill::INT => until_kill / 2,
+            Kill::TERM => until_kill.saturating_sub(so_far),
+            _ => UNTIL_GIVING_UP,
+        }
+    }
+
+    fn pause(&mut self) -> Result<(), Infallible> {
+        self.supervisor.pause();
+        Ok(())
     }
 }

@@ -5,13 +5,13 @@ use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 use std::sync::OnceLock;
 
+use ci_guards_core::QueryError;
+use ci_guards_step::Step;
 use rustix::io::Errno;
 use rustix::process::{self, Pid, Signal, WaitId, WaitIdOptions};
 
-use super::process::Process;
+use crate::proc::Process;
 use crate::queries::queries;
-use ci_guards_core::QueryError;
-use ci_guards_step::Step;
 
 /// How a process ended.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]

@@ -1,24 +1,24 @@
 //! Supervises commands in a second copy of the guard. A tree is all descendants of one process, so
 //! commands that run side by side need a worker each.
 
+use std::convert::Infallible;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Write};
 use std::os::unix::fs::FileExt;
-use std::os::unix::process::CommandExt;
 use std::process::{Child, ChildStdout, Stdio};
 use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
+use ci_guards_core::{Fault, QueryError};
+use ci_guards_step::{Step, TICK};
 use rustix::process::{Pid, Signal as Kill, kill_process};
 
 use super::ended::{Ended, Limits, Stopped};
-use super::protocol::{self, Invocation, Reply, Request, SERVE_FLAG};
+use super::protocol::{self, Reply, Request, SERVE_FLAG};
 use super::tree::Tree;
+use crate::proc::ending::{self, Targets};
 use crate::program::{Delegate, Program};
 use crate::queries::queries;
-use ci_guards_core::{Fault, QueryError};
-use ci_guards_step::Step;
-use ci_guards_step::TICK;
 
 /// How long what a dead worker left behind gets to die.
 const UNTIL_GIVING_UP: Duration = Duration::from_secs(2);
@@ -48,12 +48,11 @@ impl Worker {
     pub fn start(spool: &File, step: &Step) -> Result<Self, QueryError> {
         let failed = |error: io::Error| QueryError::new("a worker", Fault::Io, error.to_string());
         let orphans = Tree::adopt_orphans(step);
-        let mut program = Program::new(std::env::current_exe().map_err(failed)?).args([SERVE_FLAG]);
-        let command = program.command.stdin(Stdio::piped()).stdout(Stdio::piped());
-        // In a group of its own, it hears of a Ctrl-C only once, from the guard.
-        command.stderr(spool.try_clone().map_err(failed)?).process_group(0);
+        let program = Program::new(std::env::current_exe().map_err(failed)?).args([SERVE_FLAG]);
+        let streams = [Stdio::piped(), Stdio::piped(), spool.try_clone().map_err(failed)?.into()];
         let mut running = queries();
-        let mut child = program.spawn()?;
+        // In a group of its own, it hears of a Ctrl-C only once, from the guard.
+        let mut child = program.spawn(streams, true)?;
         running.push(child.id());
         let replies = child.stdout.take().ok_or_else(|| failed(io::Error::other("no pipe")))?;
         let line = Line { child, replies: BufReader::new(replies), loss: None };
@@ -70,7 +69,7 @@ impl Worker {
         step: &Step,
     ) -> Result<(), QueryError> {
         step.trace(|| format!("run: {:.200}", server.shown()));
-        self.exchange(&Request::StartServer(Invocation::of(&server), limit), step).map(drop)
+        self.exchange(&Request::StartServer(server, limit), step).map(drop)
     }
 
     /// Why the worker has ended, if it has. It then runs no more commands.
@@ -104,18 +103,38 @@ impl Worker {
 
     /// The guard adopts what a dead worker ran, which must not keep a GPU from the next command.
     fn end_orphans(&self, step: &Step) {
-        let started = Instant::now();
-        while let Some(survivor) = self.orphans.members().first() {
-            if started.elapsed() >= UNTIL_GIVING_UP {
-                return step.warn(&format!("could not end {survivor}, which a dead worker left"));
-            }
-            self.orphans.signal(Kill::KILL);
-            std::thread::sleep(TICK);
+        let Ok(()) = ending::in_stages(&mut Orphans(&self.orphans), Kill::KILL);
+        if let Some(survivor) = self.orphans.members().first() {
+            step.warn(&format!("could not end {survivor}, which a dead worker left"));
         }
     }
 
     fn line(&self) -> MutexGuard<'_, Line> {
         self.line.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+struct Orphans<'a>(&'a Tree);
+
+impl Targets for Orphans<'_> {
+    type Error = Infallible;
+
+    fn send(&mut self, signal: Kill) -> Result<(), Infallible> {
+        self.0.signal(signal);
+        Ok(())
+    }
+
+    fn is_awaited(&mut self, _: Kill) -> Result<bool, Infallible> {
+        Ok(!self.0.members().is_empty())
+    }
+
+    fn patience(&self, _: Kill, _: Duration) -> Duration {
+        UNTIL_GIVING_UP
+    }
+
+    fn pause(&mut self) -> Result<(), Infallible> {
+        std::thread::sleep(TICK);
+        Ok(())
     }
 }
 
@@ -132,7 +151,7 @@ impl Delegate for Worker {
         };
         let length = || self.spool.metadata().map(|spool| spool.len()).map_err(unreadable);
         let mut offset = length()?;
-        let ended = self.exchange(&Request::Run(Invocation::of(program), limits), step)?;
+        let ended = self.exchange(&Request::Run(program.clone(), limits), step)?;
         let end = length()?;
         let mut buffer = vec![0; CHUNK.min(end.saturating_sub(offset) as usize)];
         while offset < end {

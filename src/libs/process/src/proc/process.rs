@@ -4,12 +4,14 @@ use std::collections::HashMap;
 use std::path::Path;
 use std::{fmt, io};
 
-use rustix::io::Errno;
-
 use ci_guards_core::{Answer, QueryError, files, text};
+use procfs_core::FromRead;
+use procfs_core::process::Stat;
+use rustix::io::Errno;
+use rustix::process::Signal;
 
 /// A snapshot of one process.
-#[derive(Debug, Clone, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Process {
     /// Its process id.
     pub pid: u32,
@@ -24,6 +26,7 @@ pub struct Process {
     parent: u32,
     /// With the pid, this tells a process from a later one.
     start_ticks: u64,
+    ignored_signals: u64,
 }
 
 impl Process {
@@ -40,8 +43,9 @@ impl Process {
             Err(error) if is_out_of_sight(&error) => return Ok(Answer::Empty),
             stat => stat.map_err(|error| files::unreadable(path.as_ref(), error))?,
         };
-        Self::parse(pid, &String::from_utf8_lossy(&stat))
-            .ok_or_else(|| files::unreadable(path.as_ref(), "it is not in the kernel's format"))
+        Stat::from_read(&stat[..])
+            .map(Self::of)
+            .map_err(|error| files::unreadable(path.as_ref(), error))
     }
 
     /// As [`Self::read`], for a caller that only describes the process.
@@ -103,32 +107,36 @@ impl Process {
     }
 
     /// One that is known to exist, and that /proc does not show. Its pid may be unknown, and 0.
-    pub(super) fn hidden(pid: u32, name: &str) -> Self {
-        let name = name.to_owned();
-        Self { pid, name, rss_bytes: 0, group: pid, state: '?', parent: 0, start_ticks: 0 }
+    pub(crate) fn hidden(pid: u32, name: &str) -> Self {
+        Self { pid, name: name.to_owned(), group: pid, state: '?', ..Self::default() }
     }
 
-    fn parse(pid: u32, stat: &str) -> Option<Answer<Self>> {
-        // The name can hold anything, brackets too.
-        let (name, rest) = stat.split_once('(')?.1.rsplit_once(") ")?;
-        let fields: Vec<_> = rest.split(' ').collect();
-        let number = |field: usize| text::number::<u64>(fields.get(field - 3)?);
-        let state = rest.chars().next()?;
+    /// The process as it is now, or `None` if it has ended.
+    pub(super) fn now(&self) -> Result<Option<Self>, QueryError> {
+        Ok(Self::read(self.pid)?.found().filter(|now| now.is_same(self)))
+    }
+
+    pub(super) fn ignores(&self, signal: Signal) -> bool {
+        self.ignored_signals & 1 << (signal.as_raw() - 1) != 0
+    }
+
+    fn of(stat: Stat) -> Answer<Self> {
         // A main thread that has exited shows as a zombie while the other threads run.
-        let has_ended = matches!(state, 'Z' | 'X') && number(20)? <= 1;
+        let has_ended = matches!(stat.state, 'Z' | 'X') && stat.num_threads <= 1;
         // The kernel prints -1 for the group of a process that is being released.
-        if has_ended || *fields.get(2)? == "-1" {
-            return Some(Answer::Empty);
+        if has_ended || stat.pgrp == -1 {
+            return Answer::Empty;
         }
-        Some(Answer::Found(Self {
-            pid,
-            name: name.to_owned(),
-            rss_bytes: number(24)? * rustix::param::page_size() as u64,
-            group: number(5)? as u32,
-            state,
-            parent: number(4)? as u32,
-            start_ticks: number(22)?,
-        }))
+        Answer::Found(Self {
+            pid: stat.pid.cast_unsigned(),
+            name: stat.comm,
+            rss_bytes: stat.rss * rustix::param::page_size() as u64,
+            group: stat.pgrp.cast_unsigned(),
+            state: stat.state,
+            parent: stat.ppid.cast_unsigned(),
+            start_ticks: stat.starttime,
+            ignored_signals: stat.sigignore,
+        })
     }
 }
 
