@@ -17,7 +17,7 @@ tiers:
   #   forks: false                          # keeps strangers' code off the GPU runners
   #   labels: [run-gpu]                     # forces the tier
   #   needs-label: run-ci                   # a pull request waits for this label
-  #   fresh-label: true                     # and needs it again after each push
+  #   fresh-label: true                     # and needs it again after each push, as a fork does
   #   trusted: [owner, member]              # these authors need no label
   #   jobs: [gpu_single, gpu_multi]         # the default is the tier's name
   #   shards: 4                             # a matrix for each job, and `run-phase --merge` after it
