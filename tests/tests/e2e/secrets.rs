@@ -21,7 +21,7 @@ const QUOTING: [(&str, &str); 11] = [
     ("dispatch-slurm", r#"run --name t --time 5m --interval 0.2s -- python3 -c "$RAISE""#),
     ("gate-tier", "require --import leaky"),
     ("inspect-jobs", "jobs --save written/saved"),
-    ("pin-check", "--sarif written/pins.sarif"),
+    ("pin-check", "--format sarif --output written/pins.sarif"),
     (
         "reclaim-gpu-quota",
         r#"list --endpoint "$SERVER" --subscription 11111111-2222-3333-4444-555555555555 --location eastus --size Standard_NC6 --timeout 2s"#,

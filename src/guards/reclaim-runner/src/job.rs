@@ -6,13 +6,12 @@ use std::time::SystemTime;
 
 use ci_guards_ci::{Platform, Stamp, azure};
 use ci_guards_core::{Answer, Fault, QueryError, files, text};
-use ci_guards_machine::process;
-use ci_guards_process::supervise::Process;
+use ci_guards_process::proc::{self, Process};
 
 /// The stamp in the content of a process's `environ`.
 pub(crate) fn stamp_in(environ: &[u8]) -> Option<Stamp> {
     let value = |name: &str| {
-        let value = process::variable(environ, name)?.to_string_lossy().trim().to_owned();
+        let value = proc::variable(environ, name)?.to_string_lossy().trim().to_owned();
         (!value.is_empty()).then_some(value)
     };
     Platform::of_environment(value).map(|(_, stamp)| stamp)
@@ -80,9 +79,8 @@ pub(crate) fn work_folder() -> Option<PathBuf> {
 
 /// The tool caches, which runners and setup actions name in several variables.
 pub(crate) fn tool_caches() -> Vec<PathBuf> {
-    let is_one = |name: &str| name.ends_with("_TOOL_CACHE") || name.ends_with("_TOOLSDIRECTORY");
-    let named = std::env::vars_os().filter(|(name, _)| name.to_str().is_some_and(is_one));
-    named.map(|(_, folder)| PathBuf::from(folder)).filter(|folder| folder.is_absolute()).collect()
+    let named = Platform::KNOWN.into_iter().filter_map(|known| known.tool_cache());
+    named.filter(|folder| folder.is_absolute()).collect()
 }
 
 /// The text of `.runner`, which is beside the worker's `bin`, and usually beside the work folder.
@@ -91,9 +89,9 @@ fn runner_settings(
     work: Option<&PathBuf>,
 ) -> Result<Option<String>, QueryError> {
     let program = worker
-        .map(|worker| process::link(worker, "exe"))
+        .map(|worker| proc::link(worker, "exe"))
         .transpose()?
-        .and_then(process::Sight::seen);
+        .and_then(proc::Sight::seen);
     let bin = program.as_deref().and_then(Path::parent);
     for beside in bin.into_iter().chain(work.map(PathBuf::as_path)) {
         if let Answer::Found(text) =

@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use ci_guards_core::{Answer, QueryError, files};
-use ci_guards_machine::{process, procfs};
-use ci_guards_process::supervise::Process;
+use ci_guards_machine::procfs;
+use ci_guards_process::proc::{self, Process};
 
 use crate::processes::{Group, container_id};
 
@@ -43,7 +43,7 @@ impl Place {
         let namespace = files::link_target(&proc.join("self/ns/pid"))?.found();
         Ok(Self {
             lineage: lineage.iter().map(|process| process.pid).collect(),
-            worker: lineage.into_iter().find(process::is_worker),
+            worker: lineage.into_iter().find(proc::is_worker),
             container: group.container.or_else(by_mounts),
             hostname: hostname()?,
             slurm_job: group.slurm_job,

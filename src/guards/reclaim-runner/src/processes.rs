@@ -4,8 +4,7 @@ use std::path::Path;
 
 use ci_guards_ci::Stamp;
 use ci_guards_core::{QueryError, files};
-use ci_guards_machine::process::{self, Sight};
-use ci_guards_process::supervise::Process;
+use ci_guards_process::proc::{self, Process, Sight};
 
 use crate::job::stamp_in;
 
@@ -36,7 +35,7 @@ pub(crate) struct Group {
 
 impl Group {
     pub(crate) fn of(process: &Process) -> Result<Self, QueryError> {
-        let cgroups = process::read(process, "cgroup")?.seen().unwrap_or_default();
+        let cgroups = proc::read(process, "cgroup")?.seen().unwrap_or_default();
         Ok(Self::parse(&String::from_utf8_lossy(&cgroups)))
     }
 
@@ -87,11 +86,11 @@ pub(crate) fn scan(
     }
     let mut found = Vec::new();
     for process in Process::all()? {
-        let environ = process::read(&process, "environ")?;
+        let environ = proc::read(&process, "environ")?;
         let is_unreadable = environ == Sight::Refused;
         let stamp = environ.seen().and_then(|environ| stamp_in(&environ));
         let has_gpu_open = with_gpu_open
-            && process::open_files(&process)?
+            && proc::open_files(&process)?
                 .seen()
                 .iter()
                 .flatten()
@@ -108,7 +107,7 @@ pub(crate) fn scan(
                 is_unreadable,
                 group: Group::of(&process)?,
                 has_gpu_open,
-                is_reader: process::link(&process, "fd/0")?
+                is_reader: proc::link(&process, "fd/0")?
                     .seen()
                     .is_some_and(|input| outputs.contains(&input)),
             };
@@ -123,7 +122,7 @@ fn program(process: &Process) -> Result<Option<String>, QueryError> {
         let first = line.split(|byte| *byte == 0).next()?;
         Some(String::from_utf8_lossy(first.rsplit(|byte| *byte == b'/').next()?).into_owned())
     };
-    Ok(process::read(process, "cmdline")?.seen().and_then(name))
+    Ok(proc::read(process, "cmdline")?.seen().and_then(name))
 }
 
 fn is_gpu(device: &Path) -> bool {

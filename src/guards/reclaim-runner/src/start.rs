@@ -7,7 +7,7 @@ use std::time::{Duration, SystemTime};
 use ci_guards_ci::Platform;
 use ci_guards_core::text::number;
 use ci_guards_core::{QueryError, files};
-use ci_guards_process::supervise::Process;
+use ci_guards_process::proc::Process;
 
 /// `None` if nothing tells it. A runner starts one `worker` for each job.
 pub(crate) fn of_job(worker: Option<&Process>) -> Result<Option<SystemTime>, QueryError> {
@@ -25,11 +25,9 @@ pub(crate) fn last_tick(worker: Option<&Process>) -> Result<u64, QueryError> {
     if let Some(worker) = worker {
         return Ok(worker.start_ticks());
     }
-    // GitHub's runner writes this file again before every step.
-    let event = Platform::GitHub.temp_folder().map(|temp| temp.join("_github_workflow/event.json"));
-    let event = event.map(|event| files::metadata(&event)).transpose()?;
-    let age = match event.and_then(|event| Some(event.found()?.modified().map(|at| at.elapsed()))) {
-        Some(Ok(Ok(age))) => age.saturating_sub(SLACK).as_millis() as u64,
+    let step = Platform::any(|known| known.step_start().transpose()).transpose()?;
+    let age = match step.map(|start| start.elapsed()) {
+        Some(Ok(age)) => age.saturating_sub(SLACK).as_millis() as u64,
         _ => 0,
     };
     Ok(present_tick()?.saturating_sub(age * rustix::param::clock_ticks_per_second() / 1000))

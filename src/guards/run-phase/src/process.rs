@@ -188,7 +188,7 @@ fn not_started(error: &QueryError) -> Verdict {
         .advise("install the test runner, or activate the environment that has it")
 }
 
-fn listed(processes: &[supervise::Process]) -> String {
+fn listed(processes: &[ci_guards_process::proc::Process]) -> String {
     let names: Vec<_> = processes.iter().map(ToString::to_string).collect();
     text::excerpt(&names.join(", "), 500)
 }

@@ -45,6 +45,7 @@ const VARIABLES: Variables = Variables {
     runner_keys: [Variable("AGENT_ID"), AGENT_HOME],
     checkout: Variable("BUILD_SOURCESDIRECTORY"),
     temp: AGENT_TEMP,
+    tool_cache: Variable("AGENT_TOOLSDIRECTORY"),
     summary: AGENT_TEMP,
     titles: &[
         Variable("BUILD_DEFINITIONNAME"),

@@ -40,6 +40,7 @@ const VARIABLES: Variables = Variables {
     runner_keys: [RUNNER_NAME, RUNNER_TEMP],
     checkout: Variable("GITHUB_WORKSPACE"),
     temp: RUNNER_TEMP,
+    tool_cache: Variable("RUNNER_TOOL_CACHE"),
     summary: Variable("GITHUB_STEP_SUMMARY"),
     titles: &[REPOSITORY, JOB, RUN_ID, RUNNER_NAME],
 };
@@ -110,6 +111,14 @@ impl System for GitHub {
             Some(event) if files::metadata(&event)?.is_found() => self.run_start(),
             _ => Ok(None),
         }
+    }
+
+    /// The runner writes the event again before every step.
+    #[expect(clippy::disallowed_methods, reason = "a disk without times leaves no trace")]
+    fn step_start(&self) -> Result<Option<SystemTime>, QueryError> {
+        let Some(temp) = self.temp_folder() else { return Ok(None) };
+        let event = files::metadata(&temp.join(EVENT_FOLDER).join("event.json"))?;
+        Ok(event.found().and_then(|event| event.modified().ok()))
     }
 
     fn work_folder(&self) -> Option<PathBuf> {

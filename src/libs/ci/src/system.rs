@@ -29,6 +29,7 @@ pub struct Variables {
     pub(crate) runner_keys: [Variable; 2],
     pub(crate) checkout: Variable,
     pub(crate) temp: Variable,
+    pub(crate) tool_cache: Variable,
     /// The path on the runner through which a step writes its summary.
     pub(crate) summary: Variable,
     /// Those that tell people which job this is.
@@ -48,6 +49,7 @@ impl Variables {
         runner_keys: [Variable::NONE; 2],
         checkout: Variable::NONE,
         temp: Variable::NONE,
+        tool_cache: Variable::NONE,
         summary: Variable::NONE,
         titles: &[],
     };
@@ -148,6 +150,16 @@ pub trait System {
     /// When this job began, as far as files show. It may be too early, and is never too late.
     fn job_start(&self) -> Result<Option<SystemTime>, QueryError> {
         Ok(None)
+    }
+
+    /// When this step began, where the system leaves a trace of that.
+    fn step_start(&self) -> Result<Option<SystemTime>, QueryError> {
+        Ok(None)
+    }
+
+    /// The folder of tools that all of a runner's jobs share.
+    fn tool_cache(&self) -> Option<PathBuf> {
+        self.variables().tool_cache.path()
     }
 
     /// The job's checkout.

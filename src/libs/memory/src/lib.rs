@@ -62,12 +62,6 @@ impl Kernel {
         Self { proc: proc.to_owned(), cgroup: Cgroup::find(proc), first_failure: Arc::default() }
     }
 
-    /// As [`Self::new`], but it fails at once if the cgroup cannot be looked up.
-    pub fn read(proc: &Path) -> Result<Self, QueryError> {
-        let kernel = Self::new(proc);
-        kernel.cgroup.clone().map(|_| kernel)
-    }
-
     /// The OOM kills so far.
     pub fn kills(&self) -> Kills {
         let host = value(&self.proc.join("vmstat"), "oom_kill");

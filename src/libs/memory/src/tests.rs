@@ -92,6 +92,6 @@ fn a_limit_that_cannot_be_read_is_not_the_hosts_memory() {
     assert_eq!(kernel.take_failure(), Some(kernel.memory_limit().unwrap_err()));
 
     host.write("self/mountinfo", "30 1 0:26 /");
-    assert!(Kernel::read(host.0.path()).is_err());
+    assert!(Kernel::new(host.0.path()).memory_limit().is_err());
     assert_eq!(host.limits(), [None, None]);
 }

@@ -297,7 +297,7 @@ mod tests {
     fn a_time_out_ends_the_grandchildren_too() {
         let (_, pid) = ask(sh("sleep 60 & echo $! >&2; wait"), Duration::from_secs(1)).unwrap_err();
         let pid: u32 = pid.parse().unwrap();
-        let alive = || crate::supervise::Process::find(pid).is_some();
+        let alive = || crate::proc::Process::find(pid).is_some();
         let give_up = Instant::now() + Duration::from_secs(10);
         while alive() {
             assert!(Instant::now() < give_up, "{pid} survived");

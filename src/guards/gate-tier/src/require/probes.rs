@@ -59,7 +59,7 @@ pub(super) fn free_disk(folder: &Path, wanted: u64, call: Call) -> Result<Findin
 }
 
 pub(super) fn memory(wanted: u64) -> Result<Finding, Halt> {
-    let limit = Kernel::read(Path::new("/proc"))?
+    let limit = Kernel::new(Path::new("/proc"))
         .memory_limit()?
         .ok_or_else(|| QueryError::new("/proc/meminfo", Fault::Inaccessible, ""))?;
     Ok(at_least(limit >= wanted, format!("this step may use {}", size(limit))))

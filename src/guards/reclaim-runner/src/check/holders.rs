@@ -6,8 +6,7 @@ use std::path::Path;
 use ci_guards_core::text::size;
 use ci_guards_core::{QueryError, files};
 use ci_guards_gpu::{Gpu, Vendor};
-use ci_guards_machine::process;
-use ci_guards_process::supervise::Process;
+use ci_guards_process::proc::{self, Process};
 
 use crate::engine::Engines;
 use crate::findings::{Findings, Holder, Reason};
@@ -64,7 +63,7 @@ fn find(
     let seen = findings.read(QUESTION, move || {
         let users = users()?;
         let with_user = |(process, traits): (Process, Traits)| {
-            let uid = process::user_id(&process)?.map(|uid| uid.to_string());
+            let uid = proc::user_id(&process)?.map(|uid| uid.to_string());
             Ok((traits, uid.map(|uid| users.get(&uid).cloned().unwrap_or(uid))))
         };
         processes::scan(&pids, true)?.into_iter().map(with_user).collect::<Result<Vec<_>, _>>()

@@ -13,9 +13,8 @@ use std::time::{Duration, SystemTime};
 use ci_guards_ci::Platform;
 use ci_guards_core::text::count;
 use ci_guards_core::{Fault, Halt, QueryError};
-use ci_guards_machine::process;
 use ci_guards_process::Program;
-use ci_guards_process::supervise::Process;
+use ci_guards_process::proc::{self, Process};
 use ci_guards_step::{Report, Step};
 
 use crate::args::CleanArgs;
@@ -193,7 +192,7 @@ fn end_processes(
             findings.step.waiting_for("the leftovers to end");
             let grace =
                 if round == 0 { args.grace } else { args.grace.min(Duration::from_secs(1)) };
-            let ended = process::end(&doomed, grace, findings.step);
+            let ended = proc::end(&doomed, grace, findings.step);
             left = findings.record("whether the leftovers have ended", ended, false)?;
         }
         let gone = doomed

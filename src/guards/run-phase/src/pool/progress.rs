@@ -7,7 +7,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use ci_guards_core::{duration, text};
-use ci_guards_process::supervise::Process;
+use ci_guards_process::proc::Process;
 use ci_guards_step::Step;
 
 use crate::memory::{SAMPLE_INTERVAL, Usage, sample_interval};

@@ -6,7 +6,7 @@ use std::fs::File;
 use std::os::unix::fs::{FileExt, MetadataExt};
 
 use ci_guards_ci::Platform;
-use ci_guards_process::supervise::Process;
+use ci_guards_process::proc::Process;
 use procfs_core::{LockType, Locks};
 
 const MARK: &str = "ci-guards lease: ";

@@ -15,7 +15,7 @@ use ci_guards_ci::Platform;
 use ci_guards_core::text::number;
 use ci_guards_core::{QueryError, files};
 use ci_guards_process::Program;
-use ci_guards_process::supervise::Process;
+use ci_guards_process::proc::Process;
 
 const FLAG: &str = "--serve-lease";
 
@@ -41,7 +41,7 @@ pub(super) fn start(lease: &File, id: &str) -> io::Result<bool> {
     let marker = File::create(path)?;
     marker.lock()?;
     let mut ancestors = iter::successors(Process::find(std::process::id()), Process::parent);
-    let worker = ancestors.find(crate::process::is_worker);
+    let worker = ancestors.find(ci_guards_process::proc::is_worker);
     let arguments =
         [FLAG.to_owned()].into_iter().chain(worker.map(|worker| worker.pid.to_string()));
     let keeper = Program::new(env::current_exe()?).args(arguments);

@@ -12,7 +12,7 @@ use std::{env, thread};
 
 use ci_guards_core::{Answer, QueryError, files, text};
 use ci_guards_process::Program;
-use ci_guards_process::supervise::Process;
+use ci_guards_process::proc::Process;
 use rustix::fs::{FlockOperation, flock};
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 

@@ -16,7 +16,6 @@ use std::process::Stdio;
 use std::sync::Arc;
 use std::time::Instant;
 
-pub use crate::proc::Process;
 pub use ended::{Ended, Limits, Stopped, Watcher};
 pub use serve::serve_worker;
 pub use tree::{Exit, Tree};

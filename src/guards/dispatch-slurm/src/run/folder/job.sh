@@ -78,8 +78,7 @@ forward() {
 become() {
   eval "$users_environment" 2>/dev/null
   # The runner's own files may not be on this node.
-  [[ -e ${GITHUB_STEP_SUMMARY:-} ]] || unset GITHUB_STEP_SUMMARY
-  [[ -d ${AGENT_TEMPDIRECTORY:-} ]] || unset AGENT_TEMPDIRECTORY
+  for ci_guards_name in $ci_guards_runner_paths; do [[ -e ${!ci_guards_name:-} ]] || unset "$ci_guards_name"; done
   PATH=$1/bin:$PATH CI_GUARDS_OUTER=$2/inner exec "$BASH" -c 'exec -- "$@"' "$3" "${@:3}"
 }
 

@@ -7,6 +7,7 @@ pub(crate) mod place;
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
+use ci_guards_ci::Platform;
 use ci_guards_core::Halt;
 use ci_guards_host::quoted;
 use ci_guards_slurm::Tag;
@@ -135,7 +136,9 @@ impl Folder {
     /// The variables that `job.sh` starts with. It reads no other file that could be missing.
     fn settings(&self, job: &Description, attempt: &Attempt, submit_path: &str) -> Vec<u8> {
         let (nodes, warning) = (job.fewest_nodes.to_string(), job.warning.as_ref());
+        let runner_paths = Platform::KNOWN.map(|known| known.summary_variable()).join(" ");
         let texts = [
+            ("ci_guards_runner_paths", &*runner_paths),
             ("kind", if job.policy.kind == JobKind::Hold { "hold" } else { "run" }),
             ("fewest_nodes", &nodes),
             ("submit_path", submit_path),

@@ -5,9 +5,8 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use ci_guards_core::{Answer, QueryError, files};
-use ci_guards_machine::process::{self, Sight};
+use ci_guards_process::proc::{self, Process, Sight};
 use ci_guards_machine::procfs;
-use ci_guards_process::supervise::Process;
 use procfs_core::process::{MMapPath, MemoryMaps};
 
 use crate::clean::view::Paths;
@@ -47,7 +46,7 @@ impl InUse {
         let mut paths: HashSet<_> =
             mounts.filter(|mount| mount.majmin == device).map(|mount| mount.mount_point).collect();
         for process in Process::all()? {
-            match process::open_files(&process)? {
+            match proc::open_files(&process)? {
                 Sight::Seen(open) => paths.extend(
                     open.into_iter()
                         .filter(|[_, target]| target.is_absolute())
@@ -59,7 +58,7 @@ impl InUse {
             }
             let folder = proc.join(process.pid.to_string());
             paths.insert(folder.join("root"));
-            let maps = process::read(&process, "maps")?.seen().unwrap_or_default();
+            let maps = proc::read(&process, "maps")?.seen().unwrap_or_default();
             for map in procfs::parse::<MemoryMaps>(&folder.join("maps"), &maps)? {
                 if let MMapPath::Path(path) = map.pathname {
                     let [major, minor] = [map.dev.0, map.dev.1].map(i32::cast_unsigned);
