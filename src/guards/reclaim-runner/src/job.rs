@@ -88,10 +88,8 @@ fn runner_settings(
     worker: Option<&Process>,
     work: Option<&PathBuf>,
 ) -> Result<Option<String>, QueryError> {
-    let program = worker
-        .map(|worker| proc::link(worker, "exe"))
-        .transpose()?
-        .and_then(proc::Sight::seen);
+    let program =
+        worker.map(|worker| proc::link(worker, "exe")).transpose()?.and_then(proc::Sight::seen);
     let bin = program.as_deref().and_then(Path::parent);
     for beside in bin.into_iter().chain(work.map(PathBuf::as_path)) {
         if let Answer::Found(text) =

@@ -8,6 +8,7 @@ pub use args::{Args, spec};
 use ci_guards_core::Halt;
 use ci_guards_slurm::{Cancelled, Ledger, Owner, Target, User};
 use ci_guards_step::{Report, Step, Wait};
+
 use pattern::Selection;
 
 /// Runs the guard.

@@ -8,7 +8,7 @@ use ci_guards_core::{Fault, QueryError, State, Verdict, text};
 use ci_guards_diagnose::Reason;
 use ci_guards_memory::Oom;
 use ci_guards_process::Program;
-use ci_guards_process::supervise::{self, Exit};
+use ci_guards_process::supervise::Exit;
 use ci_guards_step::Step;
 
 use crate::attempt::{self, Station};

@@ -6,10 +6,10 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use ci_guards_core::{Answer, Fault, Halt, QueryError, files};
-use ci_guards_process::Program;
+use ci_guards_process::{Program, Reply};
 use ci_guards_step::Call;
 
-use crate::{Command, Host, Output, Part, Variables};
+use crate::{Host, Part, Variables};
 
 /// The machine that the guard runs on.
 #[derive(Debug, Clone, Copy)]
@@ -45,18 +45,8 @@ impl Host for Here {
         Ok(Self::environment())
     }
 
-    fn run(&self, command: &Command, call: Call) -> Result<Output, Halt> {
-        let mut program = Program::new(&command.program)
-            .args(&command.args)
-            .without_env(|name| command.unset.iter().any(|unset| unset == name));
-        for (name, value) in &command.set {
-            program = program.env(name, value);
-        }
-        if let Some(folder) = &command.folder {
-            program = program.current_dir(folder);
-        }
-        let reply = program.ask(call)?;
-        Ok(Output { stdout: reply.stdout, stderr: reply.stderr })
+    fn run(&self, command: &Program, call: Call) -> Result<Reply, Halt> {
+        command.clone().ask(call)
     }
 
     fn read(&self, path: &Path, offset: u64, most: u64, call: Call) -> Result<Answer<Part>, Halt> {

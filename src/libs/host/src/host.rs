@@ -5,9 +5,8 @@ use std::fmt::Debug;
 use std::path::{Path, PathBuf};
 
 use ci_guards_core::{Answer, Fault, Halt, QueryError, files};
+use ci_guards_process::{Program, Reply};
 use ci_guards_step::Call;
-
-use crate::{Command, Output};
 
 /// A host's environment, by name.
 pub type Variables = BTreeMap<String, String>;
@@ -30,7 +29,7 @@ pub trait Host: Debug + Sync {
     fn variables(&self, call: Call) -> Result<Variables, Halt>;
 
     /// Runs a command to its end. Any exit code but 0 is an error.
-    fn run(&self, command: &Command, call: Call) -> Result<Output, Halt>;
+    fn run(&self, command: &Program, call: Call) -> Result<Reply, Halt>;
 
     /// At most `most` bytes of a regular file, from `offset` on.
     fn read(&self, path: &Path, offset: u64, most: u64, call: Call) -> Result<Answer<Part>, Halt>;

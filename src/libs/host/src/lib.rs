@@ -1,14 +1,12 @@
 //! Where a command runs and a file lies: on this machine, or on a login host over one ssh
 //! connection. Every operation has a deadline, so a dead file server or network hangs nothing.
 
-mod command;
 #[cfg(fuzzing)]
 pub mod fuzz;
 mod here;
 mod host;
 mod login;
 
-pub use command::{Command, Output, quoted};
 pub use here::Here;
 pub use host::{Host, Part, Variables, is_outage};
 pub use login::Login;

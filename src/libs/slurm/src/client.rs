@@ -4,7 +4,8 @@ use std::ffi::OsString;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use ci_guards_core::{Fault, Halt, QueryError, text};
-use ci_guards_host::{Command, Host, Variables};
+use ci_guards_host::{Host, Variables};
+use ci_guards_process::Program;
 use ci_guards_step::Call;
 use regex::Regex;
 
@@ -72,9 +73,9 @@ impl Slurm {
     }
 
     /// Aims a command at the cluster, and hides the variables that are `unwanted`.
-    pub(crate) fn aim(&self, command: Command, unwanted: fn(&str) -> bool) -> Command {
+    pub(crate) fn aim(&self, command: Program, unwanted: fn(&str) -> bool) -> Program {
         let names = self.variables.keys().map(String::as_str);
-        let command = command.without_env(names.filter(|name| unwanted(name)));
+        let command = command.unset(names.filter(|name| unwanted(name)));
         self.cluster()
             .into_iter()
             .fold(command, |command, name| command.env("SLURM_CLUSTERS", name))
@@ -87,10 +88,10 @@ impl Slurm {
         args: impl IntoIterator<Item = impl Into<OsString>>,
         call: Call,
     ) -> Result<String, Halt> {
-        self.ask_command(Command::new(program).args(args), call)
+        self.ask_command(Program::new(program).args(args), call)
     }
 
-    pub(crate) fn ask_command(&self, command: Command, call: Call) -> Result<String, Halt> {
+    pub(crate) fn ask_command(&self, command: Program, call: Call) -> Result<String, Halt> {
         // Hidden partitions. Spur ignores the variable, and would refuse `--all`.
         let command = command.env("SQUEUE_ALL", "1").env("SCONTROL_ALL", "1");
         let command = self.aim(command, changes_the_reply);
@@ -98,7 +99,7 @@ impl Slurm {
         let remarks = reply.stderr.lines().filter(|line| !self.is_notice(line));
         let remarks: Vec<_> = remarks.filter(|line| !line.ends_with(NO_PARTITIONS)).collect();
         if !remarks.iter().all(|line| is_warning(line)) {
-            return Err(QueryError::new(command.program, Fault::Complained, &reply.stderr).into());
+            return Err(QueryError::new(command.name, Fault::Complained, &reply.stderr).into());
         }
         for remark in remarks.iter().take(3) {
             call.step.warn(&text::excerpt(remark, 500));

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use ci_guards_core::{Fault, Halt, QueryError, text};
-use ci_guards_host::Command;
+use ci_guards_process::Program;
 use ci_guards_step::Call;
 
 use crate::{Job, JobId, JobState, Slurm, User, client};
@@ -24,7 +24,7 @@ pub struct JobFacts {
 impl Slurm {
     /// The records of a job, or of each task of an array that the controller still knows.
     pub fn facts(&self, id: JobId, call: Call) -> Result<Vec<JobFacts>, Halt> {
-        let show = Command::new("scontrol").args(["show", "job", &id.to_string()]);
+        let show = Program::new("scontrol").args(["show", "job", &id.to_string()]);
         let reply = self.ask_command(show.env("SLURM_TIME_FORMAT", "%s"), call)?;
         parse_facts(&reply).ok_or_else(|| unreadable("scontrol", &reply))
     }

@@ -1,7 +1,7 @@
 //! `sbatch`. A failed call may still have queued the job.
 
 use ci_guards_core::{Fault, Halt, QueryError, text};
-use ci_guards_host::Command;
+use ci_guards_process::Program;
 use ci_guards_step::{Call, Step};
 
 use crate::{JobId, JobNumber, Slurm, client};
@@ -39,7 +39,7 @@ const TRANSIENT: [&str; 12] = [
 
 impl Slurm {
     /// Runs an `sbatch` that has `--parsable`. The id proves nothing until the job's row is listed.
-    pub fn submit(&self, sbatch: Command, call: Call) -> Result<JobNumber, Halt> {
+    pub fn submit(&self, sbatch: Program, call: Call) -> Result<JobNumber, Halt> {
         let sbatch = self.aim(sbatch.env(NO_REQUEUE.0, NO_REQUEUE.1), is_unwanted);
         let reply = self.host().run(&sbatch, call)?;
         Ok(read_reply(&reply.stdout, &reply.stderr, call.step)?)

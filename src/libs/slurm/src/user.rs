@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use ci_guards_core::{Answer, Fault, Halt, QueryError, files};
-use ci_guards_host::Command;
+use ci_guards_process::Program;
 use ci_guards_step::Call;
 
 use crate::{Job, Slurm, client};
@@ -92,7 +92,7 @@ fn local_caller() -> Option<String> {
 
 /// A static binary cannot load the site's LDAP module, so `id` looks names up.
 fn login_name(slurm: &Slurm, uid: Option<&str>, call: Call) -> Result<String, Halt> {
-    let reply = slurm.host().run(&Command::new("id").args(["-un"].into_iter().chain(uid)), call)?;
+    let reply = slurm.host().run(&Program::new("id").args(["-un"].into_iter().chain(uid)), call)?;
     let text = String::from_utf8_lossy(&reply.stdout);
     let plausible =
         |name: &&str| !name.is_empty() && !name.contains(|c: char| c.is_control() || c == ',');

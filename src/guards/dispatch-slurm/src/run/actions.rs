@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use ci_guards_core::{Halt, Signal};
-use ci_guards_host::Command;
+use ci_guards_process::Program;
 
 use crate::cluster::{Cluster, Limit, unless_signalled};
 use crate::drive::Driven;
@@ -75,7 +75,7 @@ fn prepare(
     work: &mut Work,
     state: &State,
     submission: Submission,
-) -> Result<Command, Halt> {
+) -> Result<Program, Halt> {
     cluster.step.sleep(submission.after)?;
     if work.attempts.len() < submission.number {
         work.attempts.push(work.folder.attempt(cluster, work.job, submission.number)?);
@@ -85,7 +85,7 @@ fn prepare(
     let arguments = submission::arguments(work.job, submission, &tag, attempt, &state.excluded);
     let sbatch = submission::sbatch(work.job, cluster.slurm).args(arguments);
     Ok(if cluster.host().login().is_some() {
-        sbatch.in_folder(&work.folder.work())
+        sbatch.current_dir(&work.folder.work())
     } else {
         sbatch
     })

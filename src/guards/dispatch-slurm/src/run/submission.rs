@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::ffi::OsString;
 
-use ci_guards_host::Command;
+use ci_guards_process::Program;
 use ci_guards_slurm::{Slurm, Tag};
 
 use crate::machine::Submission;
@@ -53,7 +53,7 @@ pub(crate) fn arguments(
 }
 
 /// sbatch, with the environment that the job is to have.
-pub(crate) fn sbatch(job: &Description, slurm: &Slurm) -> Command {
+pub(crate) fn sbatch(job: &Description, slurm: &Slurm) -> Program {
     let is_withheld = |name: &&str| {
         let is_default_reservation = ["SBATCH_RESERVATION", "SPUR_RESERVATION"].contains(name);
         environment::is_private(name)
@@ -62,8 +62,8 @@ pub(crate) fn sbatch(job: &Description, slurm: &Slurm) -> Command {
             || is_default_reservation && job.policy.reservation.is_some()
     };
     let withheld = slurm.variables().keys().map(String::as_str).filter(is_withheld);
-    let sbatch = Command::new("sbatch")
-        .without_env(withheld.chain(environment::of_outer_job(slurm.variables())));
+    let sbatch =
+        Program::new("sbatch").unset(withheld.chain(environment::of_outer_job(slurm.variables())));
     if slurm.host().login().is_none() {
         return sbatch;
     }

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use ci_guards_core::{Signal, State};
-use ci_guards_host::Command;
+use ci_guards_process::Program;
 use ci_guards_slurm::{Owner, Tag};
 
 use crate::cluster::{Cluster, unless_signalled};
@@ -58,7 +58,7 @@ impl Work<'_> {
             let exists = self.relay.finish(cluster, &source, least)?;
             if let Some(kept) = kept.filter(|path| exists && is_on_login_host(cluster, path)) {
                 let copy =
-                    Command::new("bash").args(["-c", &script, "copy"]).args([&source, &kept]);
+                    Program::new("bash").args(["-c", &script, "copy"]).args([&source, &kept]);
                 if let Err(error) =
                     unless_signalled(cluster.on_host(|host, call| host.run(&copy, call)))?
                 {

@@ -12,12 +12,14 @@ use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
+use ci_guards_core::text::shell_bytes;
 use ci_guards_core::{Answer, Fault, Halt, QueryError, files, text};
+use ci_guards_process::{Program, Reply};
 use ci_guards_ssh::{Client, Destination, Reading, Trouble};
 use ci_guards_step::{Call, Wait};
 
-use self::session::{NoReply, Reply, Session};
-use crate::{Command, Host, Output, Part, Variables, quoted};
+use self::session::{NoReply, Response, Session};
+use crate::{Host, Part, Variables};
 
 /// The exit codes of `serve.sh` and bash.
 const ABSENT: i32 = 113;
@@ -100,7 +102,7 @@ impl Login {
     }
 
     /// `asked` is what an error calls the request.
-    fn ask(&self, asked: &str, script: &[u8], input: &[u8], call: Call) -> Result<Reply, Halt> {
+    fn ask(&self, asked: &str, script: &[u8], input: &[u8], call: Call) -> Result<Response, Halt> {
         let mut link = self.link.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some((error, retry_at)) = &link.failure {
             let pause = retry_at.saturating_duration_since(Instant::now());
@@ -171,18 +173,18 @@ impl Login {
 
 /// A line of shell: `start`, and each word quoted.
 fn line(start: &str, words: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Vec<u8> {
-    let words = words.into_iter().flat_map(|word| [b" ".to_vec(), quoted(word)]).flatten();
+    let words = words.into_iter().flat_map(|word| [b" ".to_vec(), shell_bytes(word)]).flatten();
     start.bytes().chain(words).chain([b'\n']).collect()
 }
 
-fn script_of(command: &Command) -> Vec<u8> {
-    let mut script = line("set -e; unset -v --", &command.unset);
-    for (name, value) in &command.set {
-        script.extend(line("export --", [[name.as_ref(), value.as_os_str()].join("=".as_ref())]));
+fn script_of(command: &Program) -> Vec<u8> {
+    let mut script = line("set -e; unset -v --", command.variables.keys());
+    for (name, value) in &command.variables {
+        let export = |value| line("export --", [[OsStr::new(name), value].join("=".as_ref())]);
+        script.extend(value.as_deref().into_iter().flat_map(export));
     }
     script.extend(command.folder.iter().flat_map(|folder| line("cd --", [folder])));
-    let program = OsString::from(&command.program);
-    [script, line("exec --", [&program].into_iter().chain(&command.args))].concat()
+    [script, line("exec --", [&command.program].into_iter().chain(&command.arguments))].concat()
 }
 
 impl Host for Login {
@@ -191,24 +193,27 @@ impl Host for Login {
     }
 
     fn variables(&self, call: Call) -> Result<Variables, Halt> {
-        let listing = self.run(&Command::new("env").args(["-0"]), call)?.stdout;
+        let listing = self.run(&Program::new("env").args(["-0"]), call)?.stdout;
         let listing = String::from_utf8_lossy(&listing);
         let pairs = listing.split('\0').filter_map(|pair| pair.split_once('='));
         Ok(pairs.map(|(name, value)| (name.to_owned(), value.to_owned())).collect())
     }
 
-    fn run(&self, command: &Command, call: Call) -> Result<Output, Halt> {
-        let asked = format!("{} on {}", command.program, self.name);
+    fn run(&self, command: &Program, call: Call) -> Result<Reply, Halt> {
+        let asked = format!("{} on {}", command.name, self.name);
         let started = Instant::now();
-        let Reply { status, stdout, stderr } = self.ask(&asked, &script_of(command), b"", call)?;
+        let Response { status, stdout, stderr } =
+            self.ask(&asked, &script_of(command), b"", call)?;
         call.step.trace(|| {
-            format!("{asked} {:?}: exit {status} after {:.0?}", command.args, started.elapsed())
+            format!(
+                "{asked} {:?}: exit {status} after {:.0?}",
+                command.arguments,
+                started.elapsed()
+            )
         });
         let fault = match status {
-            0 => return Ok(Output { stdout, stderr }),
-            NOT_ON_PATH if stderr.contains(&format!("exec: {}: ", command.program)) => {
-                Fault::Missing
-            }
+            0 => return Ok(Reply { stdout, stderr }),
+            NOT_ON_PATH if stderr.contains(&format!("exec: {}: ", command.name)) => Fault::Missing,
             129..=159 => Fault::Killed(status - 128),
             _ => Fault::Exit(status),
         };

@@ -23,7 +23,7 @@ const LONGEST_SILENCE: Duration = Duration::from_secs(11);
 
 /// How a script ended.
 #[derive(Debug)]
-pub(crate) struct Reply {
+pub(crate) struct Response {
     pub(super) status: i32,
     pub(super) stdout: Vec<u8>,
     pub(super) stderr: String,
@@ -88,7 +88,7 @@ impl Session {
         script: &[u8],
         input: &[u8],
         call: Call,
-    ) -> Result<Reply, NoReply> {
+    ) -> Result<Response, NoReply> {
         call.step.checkpoint().map_err(NoReply::Signal)?;
         let mark = format!("{:032x}", fastrand::u128(..));
         self.send([format!("{mark} {}\n", input.len()).as_bytes(), script, b"\0", input].concat());
@@ -191,12 +191,12 @@ fn forward(
 }
 
 /// `bytes` end just before the last mark.
-pub(crate) fn parse(bytes: &[u8], mark: &str) -> Option<Reply> {
+pub(crate) fn parse(bytes: &[u8], mark: &str) -> Option<Response> {
     let (_, rest) = split(bytes, &format!("{mark}-start"))?;
     let (stdout, rest) = split(rest, &format!("{mark}-status "))?;
     let rest = String::from_utf8_lossy(rest);
     let (status, stderr) = rest.split_once('\n')?;
-    Some(Reply {
+    Some(Response {
         status: text::number(status)?,
         stdout: stdout.to_vec(),
         stderr: stderr.to_owned(),

@@ -20,8 +20,8 @@ fn on_both(test: impl Fn(&dyn Host, &Path, Call)) {
     }
 }
 
-fn sh(script: &str) -> Command {
-    Command::new("sh").args(["-c", script])
+fn sh(script: &str) -> Program {
+    Program::new("sh").args(["-c", script])
 }
 
 fn fault<T: std::fmt::Debug>(result: Result<T, Halt>) -> Fault {
@@ -62,7 +62,7 @@ fn only_no_such_name_is_empty() {
     on_both(|host, root, call| {
         symlink("gone", root.join("dead")).unwrap();
         symlink("loop", root.join("loop")).unwrap();
-        host.run(&sh("mkfifo fifo").in_folder(root), call).unwrap();
+        host.run(&sh("mkfifo fifo").current_dir(root), call).unwrap();
         for name in ["gone", "gone/a/b"] {
             assert_eq!(host.read(&root.join(name), 0, 1, call), Ok(Answer::Empty));
             assert_eq!(host.list(&root.join(name), call), Ok(Answer::Empty));
@@ -96,13 +96,13 @@ fn a_command_gets_its_words_and_variables_unchanged() {
     on_both(|host, _, call| {
         let odd = "a 'b'\n$(false)\\";
         let command = sh(r#"cat; printf '%s|' "$0" "$ODD" "${CARGO-unset}"; printf note >&2"#);
-        let output = host.run(&command.args([odd]).env("ODD", odd).without_env(["CARGO"]), call);
+        let output = host.run(&command.args([odd]).env("ODD", odd).unset(["CARGO"]), call);
         let stdout = format!("{odd}|{odd}|unset|").into();
-        assert_eq!(output, Ok(Output { stdout, stderr: "note".to_owned() }));
+        assert_eq!(output, Ok(Reply { stdout, stderr: "note".to_owned() }));
         assert!(host.variables(call).unwrap().contains_key("PATH"));
         assert_eq!(fault(host.run(&sh("echo rows; exit 3"), call)), Fault::Exit(3));
         assert_eq!(fault(host.run(&sh("kill -9 $$"), call)), Fault::Killed(9));
-        assert_eq!(fault(host.run(&Command::new("no-such-program"), call)), Fault::Missing);
+        assert_eq!(fault(host.run(&Program::new("no-such-program"), call)), Fault::Missing);
     });
 }
 
@@ -144,7 +144,7 @@ fn a_silent_connection_is_given_up_while_there_is_time_for_a_new_one() {
 #[test]
 fn read_only_folders_are_removed_and_what_they_link_to_is_untouched() {
     on_both(|host, root, call| {
-        let run = |script| host.run(&sh(script).in_folder(root), call).unwrap().stdout;
+        let run = |script| host.run(&sh(script).current_dir(root), call).unwrap().stdout;
         run("mkdir -p job/a/b kept; touch kept/file; ln kept/file job/a/b; ln -s ../kept job/link
             chmod 400 kept/file; chmod 500 kept job/a/b; chmod 0 job/a");
         host.remove(&root.join("job"), call).unwrap();

@@ -17,6 +17,7 @@ use ci_guards_process::Program;
 use ci_guards_step::Step;
 use ci_guards_step::lock::{self, Locked};
 use rustix::io::{FdFlags, fcntl_setfd};
+
 use warden::Warden;
 
 /// Lists the leases that the guards around a command hold, so that one inside does not wait for them.

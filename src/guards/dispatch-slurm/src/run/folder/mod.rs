@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use ci_guards_ci::Platform;
 use ci_guards_core::Halt;
-use ci_guards_host::quoted;
+use ci_guards_core::text::shell_bytes;
 use ci_guards_slurm::Tag;
 
 pub(crate) use self::attempt::Attempt;
@@ -127,7 +127,7 @@ impl Folder {
         write(
             cluster,
             &attempt.script(),
-            &[head.as_bytes(), &quoted(attempt.path.join("job.sh")), b"\n"].concat(),
+            &[head.as_bytes(), &shell_bytes(attempt.path.join("job.sh")), b"\n"].concat(),
             0o600,
         )?;
         Ok(attempt)
@@ -155,9 +155,9 @@ impl Folder {
         let values = texts.map(|(name, text)| (name, OsStr::new(text)));
         let lines = values.into_iter().chain([("attempt", attempt.path.as_os_str())]);
         let lines = lines.flat_map(|(name, value)| {
-            [format!("unset {name}; {name}=").into(), quoted(value), b"\n".to_vec()]
+            [format!("unset {name}; {name}=").into(), shell_bytes(value), b"\n".to_vec()]
         });
-        let words: Vec<_> = self.command.iter().map(quoted).collect();
+        let words: Vec<_> = self.command.iter().map(shell_bytes).collect();
         lines
             .chain([b"unset words; words=(".to_vec(), words.join(&b' '), b")\n".to_vec()])
             .flatten()

@@ -16,7 +16,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use ci_guards_core::{Fault, Halt, QueryError, files, text};
-use ci_guards_host::Command;
+use ci_guards_process::Program;
 use ci_guards_step::Call;
 
 use self::names::{Glob, Member};
@@ -141,8 +141,8 @@ fn run_in(
     script: &str,
     args: &[&str],
 ) -> Result<Vec<u8>, Halt> {
-    let command = Command::new("bash").args(["-c", script, "tar"]).args(args);
-    let command = command.without_env(["TAR_OPTIONS"]).in_folder(&folder.path);
+    let command = Program::new("bash").args(["-c", script, "tar"]).args(args);
+    let command = command.unset(["TAR_OPTIONS"]).current_dir(&folder.path);
     Ok(cluster.on_host(|host, _| host.run(&command, at_length(cluster)))?.stdout)
 }
 

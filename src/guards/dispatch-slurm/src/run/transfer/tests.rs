@@ -19,7 +19,7 @@ impl Sides {
 
     fn bash(&self, script: &str, args: &[&str]) -> Vec<u8> {
         let bash =
-            Command::new("bash").args(["-c", script, "test"]).args(args).in_folder(self.0.path());
+            Program::new("bash").args(["-c", script, "test"]).args(args).current_dir(self.0.path());
         Here.run(&bash, Call::within(&Step::for_test(), PACKING)).unwrap().stdout
     }
 

@@ -6,11 +6,10 @@ mod filters;
 mod simple;
 mod state;
 
-pub(crate) use state::{Branching, Ending, Goal, Leave};
-use state::{Frame, State, Stop, Trial};
-
 use super::site::Site;
 use super::value::Status;
+pub(crate) use state::{Branching, Ending, Goal, Leave};
+use state::{Frame, State, Stop, Trial};
 
 /// How the site's scope reaches `goal` if its command exits with `failure` and prints nothing.
 pub(crate) fn try_failing(site: &Site, failure: i64, goal: &Goal) -> Option<Ending> {

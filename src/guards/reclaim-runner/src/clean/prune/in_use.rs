@@ -5,8 +5,8 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use ci_guards_core::{Answer, QueryError, files};
-use ci_guards_process::proc::{self, Process, Sight};
 use ci_guards_machine::procfs;
+use ci_guards_process::proc::{self, Process, Sight};
 use procfs_core::process::{MMapPath, MemoryMaps};
 
 use crate::clean::view::Paths;
