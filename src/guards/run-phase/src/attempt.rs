@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use ci_guards_core::{QueryError, duration, text};
+use ci_guards_core::{QueryError, duration};
 use ci_guards_memory::{Kernel, Oom};
 use ci_guards_process::Program;
 use ci_guards_process::supervise::{Exit, Limits, Tree, Watcher};
@@ -17,7 +17,7 @@ use crate::evidence::reports::ReportWatch;
 use crate::glob::Glob;
 use crate::launch::{Deadline, Launch};
 use crate::logs;
-use crate::memory::{Meters, Usage, sample_interval};
+use crate::memory::{Meters, Usage, of_limit, sample_interval};
 use crate::observed::Observed;
 use crate::plan;
 
@@ -88,16 +88,7 @@ pub(crate) fn run(
         meters.kernel.kills().since(kills)
     };
 
-    let mut observed = Observed {
-        ended,
-        console: transcript.evidence,
-        matches: transcript.matches,
-        kept_output: transcript.kept,
-        oom,
-        last_test: transcript.last_test,
-        last_lines: transcript.last_lines,
-        ..Observed::default()
-    };
+    let mut observed = Observed { ended, oom, ..transcript };
     if !junit.is_empty() {
         let reports = station.reports.read_new(&observed.console.hints());
         (observed.reports, observed.report_files) = (Some(reports.evidence), reports.files);
@@ -163,15 +154,12 @@ impl Watcher for Watch<'_> {
 impl Watch<'_> {
     /// If the whole cgroup is killed, this line is the last record of its memory use.
     fn heartbeat(&self, silence: Duration, bytes: u64) {
-        let limit = self
-            .kernel
-            .limit_bytes()
-            .map_or_else(String::new, |limit| format!(" of {}", text::size(limit)));
+        let memory = of_limit(Some(bytes), self.kernel.limit_bytes());
         let last_test = self.consoles.iter().find_map(|console| lock(console).last_test());
         let last_test = last_test.map_or_else(String::new, |name| format!("; last seen: {name}"));
-        let (name, silence, bytes) = (self.phase, duration::display(silence), text::size(bytes));
+        let (name, silence) = (self.phase, duration::display(silence));
         self.step.say(&format!(
-            "run-phase: {name}: no output for {silence}; memory {bytes}{limit}{last_test}"
+            "run-phase: {name}: no output for {silence}; memory {memory}{last_test}"
         ));
     }
 }

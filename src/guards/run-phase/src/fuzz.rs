@@ -8,7 +8,7 @@ pub fn console(log: &[u8]) {
         let sought = crate::plan::Evidence::default();
         let mut console = Console::new(&sought);
         log.chunks(size).for_each(|chunk| console.push(chunk, Default::default()));
-        let evidence = transcript([console, Console::new(&sought)]).evidence;
+        let evidence = transcript([console, Console::new(&sought)]).console;
         (evidence.found, evidence.gap, evidence.tally.counts)
     };
     assert_eq!(counts(usize::MAX), counts(7));

@@ -43,13 +43,12 @@ pub fn run(args: Args, step: &Step) -> Report {
         Ok(selected) => selected,
         Err(halt) => return Report::halted(&halt, "no phase was started"),
     };
-    let mut session = phase::Session { step, logs: logs::Logs::new(roles), leases: Vec::new() };
-    let mut outcomes = Vec::new();
+    let (mut logs, mut leases, mut outcomes) = (logs::Logs::new(roles), Vec::new(), Vec::new());
     for (number, phase) in (1..).zip(&phases) {
         if phases.len() > 1 {
             step.say(&format!("run-phase: phase {number} of {}: {}", phases.len(), phase.name));
         }
-        outcomes.push(session.run(phase));
+        outcomes.push(phase::run(phase, &mut logs, &mut leases, step));
         if step.checkpoint().is_err() {
             break;
         }

@@ -52,19 +52,9 @@ pub(crate) struct PhaseOutcome {
 
 impl ProcessOutcome {
     pub(crate) fn new(verdict: Verdict) -> Self {
-        let (retried, survivors, slot, started, took) = Default::default();
-        Self {
-            item: None,
-            verdict,
-            tally: None,
-            exit: None,
-            retried,
-            last_test: None,
-            survivors,
-            slot,
-            started,
-            took,
-        }
+        let (item, tally, exit, retried, last_test, survivors, slot, started, took) =
+            Default::default();
+        Self { item, verdict, tally, exit, retried, last_test, survivors, slot, started, took }
     }
 
     /// `--may-skip` accepts a file whose tests all skipped, but not a file that has no tests.

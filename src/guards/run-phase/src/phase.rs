@@ -22,13 +22,6 @@ use crate::split::Shard;
 use crate::verdict::unusable;
 use crate::{gpus, lease, pool, process, scope};
 
-/// What the phases of one run share.
-pub(crate) struct Session<'a> {
-    pub(crate) step: &'a Step,
-    pub(crate) logs: Logs,
-    pub(crate) leases: Vec<Lease>,
-}
-
 /// The state of the phase that is running.
 struct Running<'a> {
     phase: &'a Phase,
@@ -42,39 +35,42 @@ struct Running<'a> {
     share: Option<Share>,
 }
 
-impl Session<'_> {
-    pub(crate) fn run(&mut self, phase: &Phase) -> PhaseOutcome {
-        let (step, run, held_before) = (self.step, phase.plan.run(), self.leases.len());
-        let mut running = Running {
-            phase,
-            step,
-            logs: &mut self.logs,
-            leases: &mut self.leases,
-            started: Instant::now(),
-            empty_ok: phase.empty_ok || step.empty_ok(),
-            meters: Meters::new(run.and_then(|run| run.gpus)),
-            ran: Ran::default(),
-            share: None,
-        };
-        let (Ok(verdict) | Err(verdict)) = running.carry_out();
-        let Running { started, empty_ok, meters, ran, .. } = running;
-        if !run.and_then(|run| run.lease.as_ref()).is_some_and(|lease| lease.is_kept) {
-            self.leases.truncate(held_before);
-        }
-        meters.note_failures(step);
-        let timings = match &phase.plan {
-            Plan::Merge { timings, .. } if verdict.state != State::QueryFailed => timings.as_ref(),
-            Plan::Each(_, each) if each.shard.is_none() => each.timings.as_ref(),
-            _ => None,
-        };
-        let is_whole =
-            ran.not_run.is_empty() && !ran.processes.is_empty() && !verdict.is_interrupted();
-        if let Some(path) = timings.filter(|_| is_whole) {
-            Timings::update(path, &ran.processes, step);
-        }
-        let (name, took) = (phase.name.clone(), started.elapsed());
-        PhaseOutcome { name, verdict, ran, meters, empty_ok, took }
+/// The phases of one run share `logs`, and the `leases` that they keep.
+pub(crate) fn run(
+    phase: &Phase,
+    logs: &mut Logs,
+    leases: &mut Vec<Lease>,
+    step: &Step,
+) -> PhaseOutcome {
+    let (run, held_before) = (phase.plan.run(), leases.len());
+    let mut running = Running {
+        phase,
+        step,
+        logs,
+        leases,
+        started: Instant::now(),
+        empty_ok: phase.empty_ok || step.empty_ok(),
+        meters: Meters::new(run.and_then(|run| run.gpus)),
+        ran: Ran::default(),
+        share: None,
+    };
+    let (Ok(verdict) | Err(verdict)) = running.carry_out();
+    let Running { started, empty_ok, meters, ran, .. } = running;
+    if !run.and_then(|run| run.lease.as_ref()).is_some_and(|lease| lease.is_kept) {
+        leases.truncate(held_before);
     }
+    meters.note_failures(step);
+    let timings = match &phase.plan {
+        Plan::Merge { timings, .. } if verdict.state != State::QueryFailed => timings.as_ref(),
+        Plan::Each(_, each) if each.shard.is_none() => each.timings.as_ref(),
+        _ => None,
+    };
+    let is_whole = ran.not_run.is_empty() && !ran.processes.is_empty() && !verdict.is_interrupted();
+    if let Some(path) = timings.filter(|_| is_whole) {
+        Timings::update(path, &ran.processes, step);
+    }
+    let (name, took) = (phase.name.clone(), started.elapsed());
+    PhaseOutcome { name, verdict, ran, meters, empty_ok, took }
 }
 
 impl Running<'_> {

@@ -4,6 +4,7 @@ pub(crate) mod gpu;
 
 use std::time::Duration;
 
+use ci_guards_core::text::size;
 use ci_guards_memory::Kernel;
 use ci_guards_step::Step;
 
@@ -19,6 +20,14 @@ const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█']
 /// also does on a host that is short of memory, where the samples must go on.
 pub(crate) fn sample_interval(cost: Duration) -> Duration {
     (cost * 50).clamp(SAMPLE_INTERVAL, LONGEST_INTERVAL)
+}
+
+pub(crate) fn of_limit(used: Option<u64>, limit: Option<u64>) -> String {
+    match (used, limit) {
+        (Some(used), Some(limit)) => format!("{} of {}", size(used), size(limit)),
+        (Some(used), None) => size(used),
+        (None, _) => "-".to_owned(),
+    }
 }
 
 /// What is measured while a phase's processes run.

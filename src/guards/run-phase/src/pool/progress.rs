@@ -88,11 +88,8 @@ impl<'a> Progress<'a> {
             }
             drop(state);
             if !step.show_status(&format!("{bar} {status}")) && is_due {
-                step.say(&format!(
-                    "run-phase: {}: {}{memory}",
-                    self.phase,
-                    text::excerpt(&status, 2000)
-                ));
+                let (phase, status) = (self.phase, text::excerpt(&status, 2000));
+                step.say(&format!("run-phase: {phase}: {status}{memory}"));
             }
         }
     }
@@ -110,10 +107,8 @@ impl<'a> Progress<'a> {
         let mut running: Vec<_> = state.running.values().collect();
         running.sort_by_key(|(_, since)| *since);
         let describe = |(item, since): &(String, Instant)| {
-            format!(
-                "{item} ({})",
-                duration::display(Duration::from_secs(since.elapsed().as_secs()))
-            )
+            let took = duration::display(Duration::from_secs(since.elapsed().as_secs()));
+            format!("{item} ({took})")
         };
         let running: Vec<_> = running.into_iter().map(describe).collect();
         let red = if state.red > 0 { format!(", {} red", state.red) } else { String::new() };

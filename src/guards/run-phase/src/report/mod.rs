@@ -3,11 +3,12 @@
 mod fields;
 mod timeline;
 
-use ci_guards_core::text::{excerpt, size};
+use ci_guards_core::text::excerpt;
 use ci_guards_core::{State, duration};
 use ci_guards_step::{Report, Table};
 
 use crate::evidence::Tally;
+use crate::memory::of_limit;
 use crate::outcome::{self, PhaseOutcome, ProcessOutcome};
 
 pub(crate) fn of(phases: &[PhaseOutcome]) -> Report {
@@ -99,14 +100,6 @@ fn process_table(processes: &[ProcessOutcome]) -> Table {
     Table::new(["EACH", "RESULT", "PASSED", "FAILED", "SKIPPED", "TIME"], rows)
 }
 
-fn of_limit(used: Option<u64>, limit: Option<u64>) -> String {
-    match (used, limit) {
-        (Some(used), Some(limit)) => format!("{} of {}", size(used), size(limit)),
-        (Some(used), None) => size(used),
-        (None, _) => "-".to_owned(),
-    }
-}
-
 fn phase_table(phases: &[PhaseOutcome]) -> Table {
     let rows = phases.iter().map(|phase| {
         let (kernel, usage) = (&phase.meters.kernel, &phase.meters.usage);
@@ -116,46 +109,23 @@ fn phase_table(phases: &[PhaseOutcome]) -> Table {
             Some(0) => "none".to_owned(),
             limit => of_limit(usage.peak_swap_bytes, limit),
         };
-        let (took, memory) =
-            (duration::display(phase.took), of_limit(usage.peak_bytes, kernel.limit_bytes()));
-        [
-            phase.name.clone(),
-            result.to_owned(),
-            passed,
-            failed,
-            skipped,
-            took,
-            memory,
-            swap,
-            usage.sparkline(),
-        ]
+        let (name, took) = (phase.name.clone(), duration::display(phase.took));
+        let memory = of_limit(usage.peak_bytes, kernel.limit_bytes());
+        [name, result.to_owned(), passed, failed, skipped, took, memory, swap, usage.sparkline()]
     });
+    let (memory, chart) = ("PEAK MEMORY", "OVER TIME");
     Table::new(
-        [
-            "PHASE",
-            "RESULT",
-            "PASSED",
-            "FAILED",
-            "SKIPPED",
-            "TIME",
-            "PEAK MEMORY",
-            "SWAP",
-            "OVER TIME",
-        ],
+        ["PHASE", "RESULT", "PASSED", "FAILED", "SKIPPED", "TIME", memory, "SWAP", chart],
         rows,
     )
 }
 
 fn gpu_table(phases: &[PhaseOutcome]) -> Table {
     let rows = phases.iter().flat_map(|phase| {
-        let row = |(_, gpu): &(_, ci_guards_gpu::Gpu)| {
-            [
-                phase.name.clone(),
-                format!("{}: {}", gpu.index, gpu.name),
-                of_limit(gpu.used_bytes, gpu.total_bytes),
-            ]
-        };
-        phase.meters.gpus.cards.iter().map(row).collect::<Vec<_>>()
+        phase.meters.gpus.cards.iter().map(|(_, gpu)| {
+            let peak = of_limit(gpu.used_bytes, gpu.total_bytes);
+            [phase.name.clone(), format!("{}: {}", gpu.index, gpu.name), peak]
+        })
     });
     Table::new(["PHASE", "GPU", "PEAK MEMORY, ALL JOBS"], rows)
 }

@@ -239,58 +239,32 @@ pub(crate) struct Settings {
 
 impl Settings {
     /// These settings, with those of `phase` for whatever they leave out.
-    pub(crate) fn over(self, phase: Self) -> Self {
+    pub(crate) fn over(self, mut phase: Self) -> Self {
         // `--phase NAME --merge GLOB` takes the phase's limits and timings, and runs nothing.
-        let phase = if self.merge.is_empty() {
-            phase
-        } else {
-            let Self { min_passed, max_skipped, working_directory, timings, empty_ok, .. } = phase;
-            Self {
-                min_passed,
-                max_skipped,
-                working_directory,
-                timings,
-                empty_ok,
-                ..Self::default()
-            }
-        };
+        if !self.merge.is_empty() {
+            let mut kept = Self { empty_ok: phase.empty_ok, ..Self::default() };
+            (kept.min_passed, kept.max_skipped) = (phase.min_passed, phase.max_skipped);
+            (kept.working_directory, kept.timings) = (phase.working_directory, phase.timings);
+            phase = kept;
+        }
         macro_rules! merged {
-            ($($name:ident)*) => {
+            (values: $($value:ident)*; lists: $($list:ident)*; switches: $($switch:ident)*) => {
                 Self {
                     pattern: [self.pattern, phase.pattern].concat(),
                     env: phase.env,
-                    $($name: if self.$name.is_given() { self.$name } else { phase.$name },)*
+                    $($value: self.$value.or(phase.$value),)*
+                    $($list: if self.$list.is_empty() { phase.$list } else { self.$list },)*
+                    $($switch: self.$switch || phase.$switch,)*
                 }
             };
         }
-        merged!(
-            junit min_passed max_skipped ranks report_only no_tests each each_from each_test timeout
-            idle_timeout deadline kill_after retries retry_on retry_if retry_unless retry_delay log
-            heartbeat working_directory gpus lease lease_timeout keep_lease jobs gpus_each
-            jobs_per_gpu solo may_skip fail_fast preload timings shard record merge command empty_ok
-        )
-    }
-}
-
-trait Setting {
-    fn is_given(&self) -> bool;
-}
-
-impl Setting for bool {
-    fn is_given(&self) -> bool {
-        *self
-    }
-}
-
-impl<T> Setting for Option<T> {
-    fn is_given(&self) -> bool {
-        self.is_some()
-    }
-}
-
-impl<T> Setting for Vec<T> {
-    fn is_given(&self) -> bool {
-        !self.is_empty()
+        merged! {
+            values: min_passed max_skipped ranks each_from each_test timeout idle_timeout deadline
+                kill_after retries retry_delay log heartbeat working_directory gpus lease
+                lease_timeout jobs gpus_each jobs_per_gpu timings shard record;
+            lists: junit each retry_on retry_if retry_unless solo may_skip preload merge command;
+            switches: report_only no_tests keep_lease fail_fast empty_ok
+        }
     }
 }
 

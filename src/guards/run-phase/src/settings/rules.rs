@@ -9,6 +9,12 @@ use crate::invocation::Invocation;
 use crate::placeholder::{INDEX, ITEM, ITEM_VARIABLES, NAME, NAMED, holds_any};
 use crate::plan::{Gpus, Jobs};
 
+macro_rules! refuse {
+    ($($is_broken:expr => $message:literal,)*) => {
+        $(if $is_broken { return Err($message); })*
+    };
+}
+
 /// Returns the message of the first rule that is broken.
 pub(super) fn check(given: &Settings, invocation: &Invocation) -> Result<(), &'static str> {
     let (has_junit, has_command) = (!given.junit.is_empty(), !given.command.is_empty());
@@ -41,78 +47,46 @@ pub(super) fn check(given: &Settings, invocation: &Invocation) -> Result<(), &'s
         !part.trim().is_empty() && part.trim().chars().all(|c| c.is_alphanumeric() || c == '_')
     };
 
-    let rules = [
-        (given.report_only && !has_junit, "--report-only needs --junit"),
-        (
-            given.report_only && (has_command || is_split || retries),
-            "--report-only runs nothing: leave out the command, --each and --retries",
-        ),
-        (
-            !given.report_only && !has_command && !is_merge,
-            "there is no command: put it after `--`, or give --phase",
-        ),
-        (
-            given.no_tests && (has_junit || has_quota),
-            "--no-tests reads no evidence: leave out --junit, --min-passed and --max-skipped",
-        ),
-        (
-            retries && given.retry_on.is_empty() && given.retry_if.is_empty(),
-            "--retries needs --retry-on, with the reasons to retry, or --retry-if",
-        ),
-        (given.retries.is_none() && !given.retry_on.is_empty(), "--retry-on needs --retries"),
-        (
-            given.retries.is_none() && tunes_retries,
-            "--retry-if, --retry-unless and --retry-delay need --retries",
-        ),
-        (given.ranks == Some(0), "--ranks takes a number above 0"),
-        (
-            given.no_tests && given.ranks.is_some(),
-            "--no-tests reads no evidence: leave out --ranks",
-        ),
-        (given.retry_on.iter().any(is_final), "cancelled and too-few-tests cannot be retried"),
-        (
-            given.lease.is_none() && (given.keep_lease || given.lease_timeout.is_some()),
-            "--keep-lease and --lease-timeout need --lease",
-        ),
-        (!given.env.keys().all(is_name), "a variable's name in `env` is empty or contains `=`"),
-        (listings > 1, "give only one of --each, --each-from and --each-test"),
-        (is_split && !has_item, "the command has no {} for --each to fill in"),
-        (
-            !is_split && needs_split,
-            "--jobs, --gpus-each, --solo, --may-skip, --fail-fast, --preload, --timings, --shard and --record need --each, --each-from or --each-test",
-        ),
-        (
-            !is_split && invocation.holds_any(&NAMED),
-            "{each.…} needs --each, --each-from or --each-test",
-        ),
-        (
-            shares_report && given.jobs.is_some_and(|jobs| jobs != Jobs::Exactly(1)),
-            "items that run side by side need a report each: put {each.name} in every --junit",
-        ),
-        (
-            given.jobs_per_gpu.is_some() && given.jobs.is_none(),
-            "--jobs-per-gpu needs --jobs, such as --jobs auto",
-        ),
-        (
-            assigns_gpus && given.gpus == Some(Gpus::Hidden),
-            "--gpus none leaves no GPU for --gpus-each",
-        ),
-        (
-            given.no_tests && !given.may_skip.is_empty(),
-            "--no-tests reads no evidence: leave out --may-skip",
-        ),
-        (
-            given.each_test.as_ref().is_some_and(|words| shlex::split(words).is_none()),
-            "--each-test has a quote that is not closed",
-        ),
-        (
-            !given.preload.iter().flat_map(|name| name.split([',', '.'])).all(is_word),
-            "--preload takes the names of Python modules, such as torch,numpy",
-        ),
-        (
-            is_merge && (has_command || is_split || has_junit || given.no_tests),
-            "--merge runs nothing: leave out the command, --each, --junit and --no-tests",
-        ),
-    ];
-    rules.into_iter().find(|(is_broken, _)| *is_broken).map_or(Ok(()), |(_, message)| Err(message))
+    refuse! {
+        given.report_only && !has_junit => "--report-only needs --junit",
+        given.report_only && (has_command || is_split || retries)
+            => "--report-only runs nothing: leave out the command, --each and --retries",
+        !given.report_only && !has_command && !is_merge
+            => "there is no command: put it after `--`, or give --phase",
+        given.no_tests && (has_junit || has_quota)
+            => "--no-tests reads no evidence: leave out --junit, --min-passed and --max-skipped",
+        retries && given.retry_on.is_empty() && given.retry_if.is_empty()
+            => "--retries needs --retry-on, with the reasons to retry, or --retry-if",
+        given.retries.is_none() && !given.retry_on.is_empty() => "--retry-on needs --retries",
+        given.retries.is_none() && tunes_retries
+            => "--retry-if, --retry-unless and --retry-delay need --retries",
+        given.ranks == Some(0) => "--ranks takes a number above 0",
+        given.no_tests && given.ranks.is_some()
+            => "--no-tests reads no evidence: leave out --ranks",
+        given.retry_on.iter().any(is_final) => "cancelled and too-few-tests cannot be retried",
+        given.lease.is_none() && (given.keep_lease || given.lease_timeout.is_some())
+            => "--keep-lease and --lease-timeout need --lease",
+        !given.env.keys().all(is_name) => "a variable's name in `env` is empty or contains `=`",
+        listings > 1 => "give only one of --each, --each-from and --each-test",
+        is_split && !has_item => "the command has no {} for --each to fill in",
+        !is_split && needs_split
+            => "--jobs, --gpus-each, --solo, --may-skip, --fail-fast, --preload, --timings, --shard and --record need --each, --each-from or --each-test",
+        !is_split && invocation.holds_any(&NAMED)
+            => "{each.…} needs --each, --each-from or --each-test",
+        shares_report && given.jobs.is_some_and(|jobs| jobs != Jobs::Exactly(1))
+            => "items that run side by side need a report each: put {each.name} in every --junit",
+        given.jobs_per_gpu.is_some() && given.jobs.is_none()
+            => "--jobs-per-gpu needs --jobs, such as --jobs auto",
+        assigns_gpus && given.gpus == Some(Gpus::Hidden)
+            => "--gpus none leaves no GPU for --gpus-each",
+        given.no_tests && !given.may_skip.is_empty()
+            => "--no-tests reads no evidence: leave out --may-skip",
+        given.each_test.as_ref().is_some_and(|words| shlex::split(words).is_none())
+            => "--each-test has a quote that is not closed",
+        !given.preload.iter().flat_map(|name| name.split([',', '.'])).all(is_word)
+            => "--preload takes the names of Python modules, such as torch,numpy",
+        is_merge && (has_command || is_split || has_junit || given.no_tests)
+            => "--merge runs nothing: leave out the command, --each, --junit and --no-tests",
+    }
+    Ok(())
 }

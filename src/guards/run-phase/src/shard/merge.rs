@@ -14,9 +14,6 @@ use crate::plan::Quota;
 use crate::split;
 use crate::verdict::worst;
 
-const MISSING: &str = "record-missing";
-const MISMATCH: &str = "record-mismatch";
-
 pub(crate) fn run(
     globs: &[Glob],
     quota: Quota,
@@ -24,12 +21,8 @@ pub(crate) fn run(
     step: &Step,
 ) -> Result<Verdict, Verdict> {
     let records = read(globs)?;
-    let other_run = records
-        .iter()
-        .filter_map(|(_, record)| record.run.as_ref())
-        .next()
-        .filter(|run| record::this_run().is_some_and(|own| own != **run));
-    if let Some(run) = other_run {
+    let run = records.iter().find_map(|(_, record)| record.run.as_ref());
+    if let Some(run) = run.filter(|run| record::this_run().is_some_and(|own| own != **run)) {
         step.warn(&format!("the records are from run {run}, which is not this one"));
     }
     judge(&records, quota, ran)
@@ -41,7 +34,7 @@ fn read(globs: &[Glob]) -> Result<Vec<(PathBuf, Record)>, Verdict> {
     for glob in globs {
         match glob.files().map_err(unreadable)? {
             files if files.is_empty() => {
-                return Err(unproven(MISSING, format!("no record matches {glob}")));
+                return Err(missing(format!("no record matches {glob}")));
             }
             files => paths.extend(files),
         }
@@ -100,35 +93,28 @@ fn judge_shard(record: &Record, not_run: &mut Vec<String>) -> Result<Verdict, Ve
     let result = record
         .result
         .as_ref()
-        .ok_or_else(|| unproven(MISSING, format!("shard {shard} started, and did not finish")))?;
+        .ok_or_else(|| missing(format!("shard {shard} started, and did not finish")))?;
     let verdict =
         Verdict { message: format!("shard {shard}: {}", result.message), ..result.verdict() };
     let mut due = BTreeMap::<&str, usize>::new();
-    record
-        .share
-        .iter()
-        .flat_map(|share| &share.given)
-        .for_each(|item| *due.entry(item).or_default() += 1);
+    let given = record.share.iter().flat_map(|share| &share.given);
+    given.for_each(|item| *due.entry(item).or_default() += 1);
     for entry in &record.items {
-        match due.get_mut(entry.item.as_str()) {
-            Some(left @ 1..) => *left -= 1,
-            _ => {
-                return Err(unproven(
-                    MISMATCH,
-                    format!("shard {shard} ran {} more often than it was given", entry.item),
-                ));
-            }
-        }
+        let Some(left @ 1..) = due.get_mut(entry.item.as_str()) else {
+            let item = &entry.item;
+            return Err(mismatch(format!("shard {shard} ran {item} more often than it was given")));
+        };
+        *left -= 1;
     }
-    let missing: Vec<_> =
+    let unrun: Vec<_> =
         due.into_iter().filter(|(_, left)| *left > 0).map(|(item, _)| item).collect();
-    not_run.extend(missing.iter().map(|item| (*item).to_owned()));
-    match (verdict.state, missing.first(), &record.share) {
+    not_run.extend(unrun.iter().map(|item| (*item).to_owned()));
+    match (verdict.state, unrun.first(), &record.share) {
         (State::Ok, Some(item), _) => {
-            Err(unproven(MISSING, format!("shard {shard} has no result for {item}")))
+            Err(missing(format!("shard {shard} has no result for {item}")))
         }
         (State::Ok, _, None) => {
-            Err(unproven(MISSING, format!("shard {shard} does not list its items in its record")))
+            Err(missing(format!("shard {shard} does not list its items in its record")))
         }
         _ => Ok(verdict),
     }
@@ -151,10 +137,7 @@ fn check_same_split(records: &[(PathBuf, Record)]) -> Result<(), Verdict> {
         if let Some((first, expected)) = known.next()
             && let Some((other, _)) = known.find(|(_, value)| *value != expected)
         {
-            return Err(unproven(
-                MISMATCH,
-                format!("{first} and {other} come from different {what}"),
-            ));
+            return Err(mismatch(format!("{first} and {other} come from different {what}")));
         }
     }
     Ok(())
@@ -162,22 +145,16 @@ fn check_same_split(records: &[(PathBuf, Record)]) -> Result<(), Verdict> {
 
 fn check_every_shard(by_number: &[&Record]) -> Result<(), Verdict> {
     if let Some(pair) = by_number.windows(2).find(|pair| pair[0].shard == pair[1].shard) {
-        return Err(unproven(MISMATCH, format!("shard {} has two records", pair[0].shard)));
+        return Err(mismatch(format!("shard {} has two records", pair[0].shard)));
     }
     let count = by_number.first().map_or(1, |record| record.shard.count);
     let is_missing = |number: &usize| {
         by_number.binary_search_by_key(number, |record| record.shard.number).is_err()
     };
-    match (1..=count)
-        .filter(is_missing)
-        .map(|number| format!("{number}/{count}"))
-        .collect::<Vec<_>>()
-    {
-        missing if missing.is_empty() => Ok(()),
-        missing => Err(unproven(
-            MISSING,
-            format!("there is no record of shard {}", text::excerpt(&missing.join(", "), 200)),
-        )),
+    let absent: Vec<_> = (1..=count).filter(is_missing).map(|at| format!("{at}/{count}")).collect();
+    match text::excerpt(&absent.join(", "), 200) {
+        none if none.is_empty() => Ok(()),
+        shards => Err(missing(format!("there is no record of shard {shards}"))),
     }
 }
 
@@ -189,17 +166,19 @@ fn check_cover(shares: &[&Share]) -> Result<(), Verdict> {
             .flat_map(|(number, share)| share.given.iter().map(move |item| (item.as_str(), number)))
     };
     let digest = split::digest(given());
-    match shares.iter().find(|share| share.split != digest) {
-        None => Ok(()),
-        Some(share) => Err(unproven(
-            MISMATCH,
-            format!(
-                "the shards were given {}, which differ from the {} in the full list",
-                text::count(given().count(), "item"),
-                share.list_length
-            ),
-        )),
-    }
+    let Some(share) = shares.iter().find(|share| share.split != digest) else { return Ok(()) };
+    let (given, all) = (text::count(given().count(), "item"), share.list_length);
+    Err(mismatch(format!(
+        "the shards were given {given}, which differ from the {all} in the full list"
+    )))
+}
+
+fn missing(problem: String) -> Verdict {
+    unproven("record-missing", problem)
+}
+
+fn mismatch(problem: String) -> Verdict {
+    unproven("record-mismatch", problem)
 }
 
 fn unproven(reason: &str, problem: String) -> Verdict {

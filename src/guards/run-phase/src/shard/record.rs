@@ -70,10 +70,8 @@ pub(super) struct Entry {
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(super) struct Tests {
-    pub(super) passed: u64,
-    pub(super) failed: u64,
-    pub(super) skipped: u64,
-    pub(super) flaky: u64,
+    #[serde(flatten)]
+    counts: Counts,
     pub(super) failures: Vec<FailedTest>,
     #[serde(default)]
     flaky_tests: Vec<String>,
@@ -177,7 +175,6 @@ impl Summary {
 impl Entry {
     fn of(process: &ProcessOutcome) -> Option<Self> {
         let tests = process.tally.as_ref().map(|tally| {
-            let Counts { passed, failed, skipped, flaky } = tally.counts;
             let failures = tally.failures.iter().take(MOST_DETAILS).map(|failure| FailedTest {
                 name: failure.name.clone(),
                 file: failure.place.as_ref().map(|place| place.file.clone()),
@@ -186,10 +183,7 @@ impl Entry {
             });
             let reasons = tally.skip_reasons.iter().take(MOST_DETAILS);
             Tests {
-                passed,
-                failed,
-                skipped,
-                flaky,
+                counts: tally.counts,
                 failures: failures.collect(),
                 flaky_tests: tally.flaky_tests.iter().take(MOST_DETAILS).cloned().collect(),
                 skip_reasons: reasons.map(|(reason, count)| (reason.clone(), *count)).collect(),
@@ -206,9 +200,7 @@ impl Entry {
 
     pub(super) fn outcome(&self) -> ProcessOutcome {
         let tally = self.tests.as_ref().map(|tests| {
-            let Tests { passed, failed, skipped, flaky, .. } = *tests;
-            let mut tally =
-                Tally { counts: Counts { passed, failed, skipped, flaky }, ..Tally::default() };
+            let mut tally = Tally { counts: tests.counts, ..Tally::default() };
             for test in &tests.failures {
                 let place = test.file.as_ref().map(|file| Place::new(file, test.line));
                 tally.name_failure(&test.name, place, &test.message);
@@ -220,7 +212,9 @@ impl Entry {
             tally
         });
         let mut verdict = self.result.verdict();
-        if verdict.state == State::Ok && self.tests.as_ref().is_some_and(|tests| tests.failed > 0) {
+        if verdict.state == State::Ok
+            && self.tests.as_ref().is_some_and(|tests| tests.counts.failed > 0)
+        {
             verdict =
                 Verdict::new(State::Failed, "tests-failed", "its record counts a failed test");
         }

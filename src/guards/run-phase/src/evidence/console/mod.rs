@@ -18,7 +18,8 @@ use std::time::Duration;
 use ci_guards_core::text::excerpt;
 use ci_guards_diagnose::Lines;
 
-use super::{Counts, Evidence, no_tests};
+use super::{Counts, no_tests};
+use crate::observed::Observed;
 use crate::patterns::Matches;
 use crate::plan;
 use kept::Kept;
@@ -34,16 +35,6 @@ pub(crate) struct Console<'a> {
     kept: Kept,
     matches: Matches,
     latest: Duration,
-}
-
-#[derive(Debug, Default)]
-pub(crate) struct Transcript {
-    pub(crate) evidence: Evidence,
-    pub(crate) matches: Matches,
-    /// The end of the output, and the output around failed tests.
-    pub(crate) kept: String,
-    pub(crate) last_test: Option<String>,
-    pub(crate) last_lines: String,
 }
 
 impl<'a> Console<'a> {
@@ -92,13 +83,13 @@ impl<'a> Console<'a> {
 }
 
 /// Puts together what stdout and stderr showed.
-pub(crate) fn transcript(mut consoles: [Console; 2]) -> Transcript {
+pub(crate) fn transcript(mut consoles: [Console; 2]) -> Observed {
     let last_test = consoles.iter().find_map(Console::last_test);
     let last_lines = consoles.each_mut().map(Console::end).concat();
     let [out, err] = consoles;
     let mut matches = out.matches;
     matches.merge(err.matches);
-    let kept = kept::in_order([out.kept, err.kept]);
+    let kept_output = kept::in_order([out.kept, err.kept]);
 
     let (out, err, mut whole) = (out.readers.finish(), err.readers.finish(), Found::default());
     for (own, other) in [(&out, &err), (&err, &out)] {
@@ -113,7 +104,8 @@ pub(crate) fn transcript(mut consoles: [Console; 2]) -> Transcript {
             _ => {}
         }
     }
-    Transcript { evidence: whole.evidence, matches, kept, last_test, last_lines }
+    let console = whole.evidence;
+    Observed { console, matches, kept_output, last_test, last_lines, ..Observed::default() }
 }
 
 #[cfg(test)]

@@ -6,16 +6,16 @@ use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
 use super::*;
+use crate::evidence::Evidence;
 use crate::judge;
-use crate::observed::Observed;
 
 const BANNER: &str = "==== test session starts ====\n";
 
-fn read_in_chunks(log: &[u8], size: usize) -> Transcript {
+fn read_in_chunks(log: &[u8], size: usize) -> Observed {
     read_with(&plan::Evidence::default(), log, size)
 }
 
-fn read_with(sought: &plan::Evidence, log: &[u8], size: usize) -> Transcript {
+fn read_with(sought: &plan::Evidence, log: &[u8], size: usize) -> Observed {
     let mut console = Console::new(sought);
     log.chunks(size).for_each(|chunk| console.push(chunk, Duration::ZERO));
     transcript([console, Console::new(sought)])
@@ -24,8 +24,7 @@ fn read_with(sought: &plan::Evidence, log: &[u8], size: usize) -> Transcript {
 /// The exit code and the counts of passed, failed and skipped tests, for a command that exited 0.
 fn judged(log: &str, ranks: Option<u32>) -> (u8, [u64; 3]) {
     let sought = plan::Evidence { ranks, ..plan::Evidence::default() };
-    let console = read_with(&sought, log.as_bytes(), 61).evidence;
-    let mut observed = Observed { console, ..Observed::default() };
+    let mut observed = read_with(&sought, log.as_bytes(), 61);
     observed.ended.exit = Some(Exit::Code(0));
     let evidence = judge::evidence(&observed, &sought).unwrap();
     let Counts { passed, failed, skipped, .. } = evidence.tally.counts;
@@ -34,7 +33,7 @@ fn judged(log: &str, ranks: Option<u32>) -> (u8, [u64; 3]) {
 
 /// Passed, failed and skipped, or `None` without whole evidence.
 fn counts(log: &str) -> Option<[u64; 3]> {
-    let Evidence { tally, found, gap, .. } = read_in_chunks(log.as_bytes(), usize::MAX).evidence;
+    let Evidence { tally, found, gap, .. } = read_in_chunks(log.as_bytes(), usize::MAX).console;
     (found && gap.is_none()).then_some([
         tally.counts.passed,
         tally.counts.failed,
@@ -157,7 +156,7 @@ proptest! {
     ) {
         let log = pieces.concat();
         prop_assert!(ci_guards_diagnose::diagnose(&log).is_none_or(|found| !found.line.is_empty()));
-        let [whole, cut] = [usize::MAX, size].map(|size| read_in_chunks(log.as_bytes(), size).evidence);
+        let [whole, cut] = [usize::MAX, size].map(|size| read_in_chunks(log.as_bytes(), size).console);
         prop_assert_eq!((whole.tally.counts, whole.found, whole.gap), (cut.tally.counts, cut.found, cut.gap));
     }
 }
