@@ -41,6 +41,13 @@ impl Slurm {
         }
     }
 
+    /// The name that this cluster's jobs find in `SLURM_CLUSTER_NAME`.
+    pub fn cluster_name(&self, call: Call) -> Result<String, Halt> {
+        let config = self.config(call)?;
+        let name = client::setting(&config, "ClusterName");
+        name.map(str::to_owned).ok_or_else(|| unreadable("scontrol", "it has no ClusterName"))
+    }
+
     /// The user's job, or each task of the array, as the accounting database last heard of it.
     pub fn accounted(&self, user: &User, id: JobId, call: Call) -> Result<Vec<Job>, Halt> {
         let flags = ["-XP", "-o", "JobIDRaw,State", "-u", user.name(), "-j", &id.to_string()];

@@ -156,9 +156,23 @@ fn sweep_removes_a_folder_only_once_its_job_is_gone_and_never_a_copy() {
         sweeper(cluster, &api, "--timeout=4").run().expect_result(1, "jobs-survived");
         assert_eq!(folders(), own);
 
+        // From another cluster that shares the disk, the folder is there and its job is not.
+        cluster.wrap("squeue", r#"real "$@" --name=none"#);
+        for (scontrol, said) in [
+            (r#"real "$@" | sed '/^ClusterName/s/=.*/= west/'"#, "may still run on local"),
+            ("false", "on which cluster"),
+        ] {
+            cluster.wrap("scontrol", scontrol);
+            sweeper(cluster, &api, "").run().expect_result(3, "no-orphan").expect_text(said);
+            assert_eq!(folders(), own);
+        }
+        shell(cluster, "rm bin/squeue bin/scontrol");
+
         // No job names the folder any more, so it has to be found in the shared folder.
         shell(cluster, &format!("rm bin/scancel; cp -a {own} .dispatch-slurm-0; scancel --me"));
         eventually("the job is gone", || cluster.queue().is_empty());
+        // A job that lost its node records no end.
+        shell(cluster, &format!("rm -f {own}/1/end"));
         let run = sweeper(cluster, &api, "").run();
         assert_eq!(run.expect_exit(0).json()["folders"], json!([format!("./{own}")]));
         assert_eq!(folders(), ".dispatch-slurm-0");

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use ci_guards_core::{Answer, Halt, Signal};
+use ci_guards_core::{Answer, Halt, Signal, text};
 use ci_guards_slurm::{Job, Tag};
 
 use crate::cluster::{Cluster, unless_signalled};
@@ -60,6 +60,33 @@ fn or_kept<T>(cluster: &Cluster, read: Result<T, Halt>) -> Result<Option<T>, Sig
 /// Whether a job of this dispatcher's is among `jobs`.
 pub(super) fn is_in_use(owner: &Tag, jobs: &[Job]) -> bool {
     jobs.iter().any(|job| job.name.contains(&owner.token) || job.comment.contains(&owner.token))
+}
+
+/// Whether a job may still work in this folder on another cluster, which shares the disk.
+pub(super) fn may_run_elsewhere(cluster: &Cluster, path: &Path) -> Result<bool, Signal> {
+    let other = cluster.aside("on which cluster a folder's job runs", "keeping it", |call| {
+        let host = cluster.host();
+        let names = host.list(path, call)?.found().into_iter().flatten();
+        for attempt in names.filter(|name| text::number::<usize>(name).is_some()) {
+            let attempt = path.join(attempt);
+            let records = host.list(&attempt, call)?.found().unwrap_or_default();
+            if !records.iter().any(|name| name == "end")
+                && let Answer::Found(name) = host.read_whole(&attempt.join("cluster"), 1, call)?
+                && let name = String::from_utf8_lossy(name.trim_ascii())
+                && !name.eq_ignore_ascii_case(&cluster.slurm.cluster_name(call)?)
+            {
+                return Ok(Some(name.into_owned()));
+            }
+        }
+        Ok(None)
+    })?;
+    if let Some(Some(name)) = &other {
+        let path = cluster.show(path);
+        cluster
+            .step
+            .warn(&format!("{path} stays: its job may still run on {name}. Sweep there too"));
+    }
+    Ok(other != Some(None))
 }
 
 /// Returns whether a listing confirmed that the folder is gone.

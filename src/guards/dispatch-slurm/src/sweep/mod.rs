@@ -76,6 +76,9 @@ pub(crate) fn run(args: &SweepArgs, timeout: Duration, step: &Step) -> Result<Re
             }
             let is_dead = is_finished(run) && !folders::is_in_use(tag, &live);
             // After a signal, the report still names the jobs that were cancelled.
+            let is_dead = is_dead
+                && (folders::is_in_use(tag, queue.items())
+                    || folders::may_run_elsewhere(cluster, path) == Ok(false));
             if is_dead && (args.dry_run || folders::remove(cluster, path) == Ok(true)) {
                 removed.push(cluster.show(path));
             }

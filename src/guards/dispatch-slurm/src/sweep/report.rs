@@ -53,7 +53,7 @@ pub(super) fn of(Swept { jobs, orphans, left, removed, dry_run }: &Swept) -> Rep
         _ if orphans.is_empty() && removed.is_empty() => Report::new(
             State::ConfirmedEmpty,
             "no-orphan",
-            "no job of this repository has outlived its run",
+            "no job of this repository on this cluster has outlived its run",
         ),
         _ if *dry_run => Report::new(
             State::Ok,

@@ -13,7 +13,11 @@ check_failed=97
 
 # A record appears whole or not at all.
 record() { printf '%s\n' "$2" >"$attempt/.$1" && mv -f "$attempt/.$1" "$attempt/$1"; }
-record_start() { record started "${SLURM_JOB_ID:-} ${SLURM_JOB_NODELIST:-$node}"; }
+record_start() {
+  # For `sweep`, which may see this folder from another cluster.
+  [[ -z ${SLURM_CLUSTER_NAME:-} ]] || record cluster "$SLURM_CLUSTER_NAME" || return
+  record started "${SLURM_JOB_ID:-} ${SLURM_JOB_NODELIST:-$node}"
+}
 
 # Listing the folder makes NFS refresh its cache.
 count() {
