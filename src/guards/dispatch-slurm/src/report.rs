@@ -157,8 +157,11 @@ fn advice(verdict: &Verdict) -> Option<&'static str> {
         "never-placed" if !said.is_empty() => {
             "see what you have queued with `squeue --me`, or raise --queue-timeout"
         }
+        "never-placed" if verdict.message.contains("JobHeld") => {
+            "the job was on hold, so it waited for `scontrol release` and not for nodes"
+        }
         "never-placed" | "lost-race" => {
-            "see who holds the nodes with `squeue`, and raise --queue-timeout or --spill-cap"
+            "see who holds the nodes with `squeue`, and raise --queue-timeout, or --spill-cap in a reservation"
         }
         "launch-failed" => {
             "check that the nodes can write to --shared-dir, and read their slurmd logs"
@@ -177,4 +180,17 @@ fn advice(verdict: &Verdict) -> Option<&'static str> {
         }
         _ => return None,
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_held_job_is_not_said_to_lack_nodes() {
+        for (reason, said) in [("JobHeldUser", "scontrol release"), ("Resources", "squeue")] {
+            let verdict = Verdict::new(ci_guards_core::State::Failed, "never-placed", reason);
+            assert!(advice(&verdict).unwrap().contains(said), "{reason}");
+        }
+    }
 }

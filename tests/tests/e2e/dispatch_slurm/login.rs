@@ -19,12 +19,13 @@ fn files_go_out_and_results_come_back_over_one_login() {
         let script = r#"echo "as $(id -un) in $(stat -c %a ..) with $WANTED ${OTHER-nothing} ${SSH_AUTH_SOCK-no agent}"; find . -type f
             mkdir -p out/.git; echo passed >'out/a b.xml'; echo hook >out/.git/hook.xml
             ln -s /etc linked; mkdir -p cache/module; chmod 0 cache/module; chmod 500 cache; exit 1"#;
-        let mut run = host.run("--send=. --fetch=**/*.xml --fetch=linked/passwd --fetch=out --export=WANTED --shared-dir=~/ci", script, &runner);
+        let mut run = host.run("--send=. --fetch=**/*.xml --fetch=linked/passwd --fetch=out --export=WANTED,ALL --shared-dir=~/ci", script, &runner);
         let run = run.envs([("WANTED", "se cret"), ("OTHER", "private")]).run();
         run.expect_result(1, "command-failed")
             .expect_text(&format!(
                 "as {USER} in 700 with se cret nothing no agent\n./src/it's.txt\nwarning"
             ))
+            .expect_text("--export ALL passes nothing")
             .expect_text("--fetch linked/passwd matches no file that the job wrote\nfetched 1 file")
             .expect_text("--send left out src/.env: ");
         let fetched =

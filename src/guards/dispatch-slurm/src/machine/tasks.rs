@@ -83,9 +83,10 @@ impl Tasks {
             });
             if count > 1 {
                 let failures = self.failures().count();
+                let task = row.task.map(|index| format!("task {index}: ")).unwrap_or_default();
                 first.message.insert_str(
                     0,
-                    &format!("{failures} of the {count} parts of job {id} failed; "),
+                    &format!("{failures} of the {count} parts of job {id} failed; {task}"),
                 );
             }
             return first;

@@ -77,6 +77,7 @@ pub(crate) fn run(
         .or(flags::value(&description.directives, "export"));
     let widened = sbatch_export.and_then(|list| environment::widened(list, &job.export));
     description.flags.extend(widened.map(|list| flags::Flag::new("export", Some(&list))));
+    description.warnings.extend(environment::unset(&job.export));
     if access.login().is_none() {
         let named = [&job.export[..], &description.named_to_sbatch].concat();
         description.warnings.extend(environment::copies_withheld(&named));

@@ -128,6 +128,12 @@ pub(crate) fn copies_withheld(named: &[String]) -> Vec<String> {
     others.filter_map(warning).collect()
 }
 
+/// A warning for each name that passes nothing, such as a misspelt one or sbatch's `ALL`.
+pub(crate) fn unset(exported: &[String]) -> impl Iterator<Item = String> {
+    let unset = exported.iter().filter(|name| !name.is_empty() && std::env::var_os(name).is_none());
+    unset.map(|name| format!("--export {name} passes nothing: this step has no such variable"))
+}
+
 /// The message does not repeat a value, which may be a secret.
 pub(crate) fn check_names(exported: &[String]) -> Result<(), String> {
     match exported.iter().find_map(|given| given.split_once('=')) {

@@ -43,6 +43,20 @@ fn green_needs_the_end_of_every_task() {
 }
 
 #[test]
+fn a_failed_task_is_named_by_its_index() {
+    let task = |id, index, state| Job {
+        part_of: Some(PartOf::Array(8)),
+        task: Some(index),
+        ..Job::new(id, "", state)
+    };
+    let mut tasks = crate::machine::tasks::Tasks::new(8);
+    let rows = [task(8, 18, JobState::Completed), task(9, 17, JobState::Failed)];
+    tasks.observe(&rows, Duration::ZERO);
+    let message = "1 of the 2 parts of job 8 failed; task 17: job 9 exited with code 3";
+    assert_eq!(tasks.verdict(true, Some(3)).message, message);
+}
+
+#[test]
 fn a_followed_job_is_given_up_only_for_what_has_lasted() {
     for rows in [
         "0 8 Pending BadQos / => poll\n59 8 Pending BadQos / => poll\n60 8 Pending BadQos / => exit 1 can-never-start",
