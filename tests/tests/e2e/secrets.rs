@@ -128,3 +128,23 @@ fn the_password_of_an_address_is_never_printed() {
     let run = guard("reclaim-slurm-jobs").args(["--this-job", "--timeout", address]).run();
     run.expect_exit(2).expect_text("https://ci:***@127.0.0.1").expect_no_text("swordfish");
 }
+
+#[test]
+fn records_merge_although_the_names_of_their_items_are_masked() {
+    let sandbox = Sandbox::default();
+    let run_phase = |words: &[&str]| {
+        guard("run-phase")
+            .args(words)
+            .env("HF_TOKEN", "hf_madeUp")
+            .current_dir(sandbox.root())
+            .run()
+    };
+    let list = "printf '%s\\n' t-hf_madeUp db://ci:swordfish@a db://ci:marlin@a plain";
+    for (shard, record) in [("1/2", "1.json"), ("2/2", "2.json")] {
+        let flags = ["--each-from", list, "--no-tests", "--shard", shard, "--record", record];
+        run_phase(&[&flags[..], &["--", "true", "{}"]].concat()).expect_exit(0);
+        let written = std::fs::read_to_string(sandbox.root().join(record)).unwrap();
+        assert!(!written.contains("madeUp") && !written.contains("swordfish"), "{written}");
+    }
+    run_phase(&["--merge", "1.json", "--merge", "2.json"]).expect_exit(0);
+}

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use std::ffi::OsString;
 use std::str::FromStr;
 
+use ci_guards_ci::secrets::mask;
 use globset::GlobMatcher;
 
 /// Leaves room for a suffix and an extension in the 255 bytes of a file's name.
@@ -34,9 +35,13 @@ impl Item {
         texts.into_iter().zip(names).enumerate().map(item).collect()
     }
 
-    /// What reports, timings and records call it.
+    /// What reports, timings and records call it. It is masked already, so that the digests in a
+    /// record are those of the names that the record holds.
     pub(crate) fn label(&self) -> Cow<'_, str> {
-        self.text.to_string_lossy()
+        match self.text.to_string_lossy() {
+            Cow::Borrowed(text) => mask(text),
+            Cow::Owned(text) => mask(&text).into_owned().into(),
+        }
     }
 
     pub(crate) fn is_among(&self, patterns: &[ItemPattern]) -> bool {
@@ -64,7 +69,7 @@ pub(crate) struct ItemPattern {
 
 impl ItemPattern {
     pub(crate) fn matches(&self, item: &Item) -> bool {
-        let label = item.label();
+        let label = item.text.to_string_lossy();
         let label = label.trim_start_matches("./");
         label == self.text || self.matchers.iter().flatten().any(|glob| glob.is_match(label))
     }

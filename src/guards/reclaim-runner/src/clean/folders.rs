@@ -7,14 +7,16 @@ use ci_guards_core::{Answer, Halt, QueryError, files, text};
 use globset::GlobBuilder;
 
 /// The folders of the system, and those that hold a user's keys. All below them is refused too.
-const SYSTEM: [&str; 7] = [
+const SYSTEM: [&str; 9] = [
     "/{bin,sbin,lib,lib32,lib64,libx32,boot,efi,etc,dev,proc,sys,run,snap,nix}",
     "/usr/{bin,sbin,lib,lib32,lib64,libx32,libexec,games,include,share,src}",
     "/usr/local/{bin,sbin,lib,lib64,libexec,etc,include,cuda*}",
     "/opt/{rocm,rocm-*,amdgpu,nvidia,containerd,cni}",
-    "/var/{log,spool,mail,backups,db,lock,run,snap}",
+    "/var/{log,spool,mail,backups,db,lock,run,snap,www}",
+    "/var/cache/{debconf,ldconfig}",
     "/var/lib/{apt,dpkg,rpm,dnf,snapd,systemd,docker,containerd,containers,kubelet,rancher}",
     "/**/.{ssh,gnupg,aws,azure,kube}",
+    "/**/.config/{gcloud,gh}",
 ];
 /// Users' places below those.
 const SCRATCH: [&str; 4] =
@@ -154,6 +156,7 @@ mod tests {
         let always = "/ /usr /usr/bin /usr/local /usr/local/bin /usr/local/cuda-12.4/lib64 /var
             /var/cache /var/log/journal /etc/ssh /boot/grub /lib64 /usr/lib/python3/__pycache__
             /var/lib/dpkg/info /var/lib/docker/buildkit/cache /dev/dri /run/systemd /opt
+            /var/www/html /var/cache/debconf /home/ci/.config/gcloud
             /opt/rocm-6.2/lib /root /root/.ssh /home /home/other /home/ci/.aws/cli /nfs/users/ci /nfs";
         let unless_own = "/var/lib/postgresql/16 /var/lib/waagent /var/lib/models /usr/local/go";
         let never = "/home/ci/.cache /root/.cache/pip /nfs/users/ci/work /nfs/users/ci2 /scratch

@@ -93,11 +93,14 @@ impl Flow {
     fn command(&mut self, words: &[String], written: &[&str], is_fed: bool) -> bool {
         let Some(first) = words.first() else { return is_fed };
         let gets_item = words.iter().any(|word| holds_item(word));
-        for word in words {
+        let usage = programs::use_of(words, is_fed);
+        for (at, word) in words.iter().enumerate() {
             let start = word.trim_start_matches([UNKNOWN, COPY]);
             self.exposure.starts_argument |= start.starts_with(WHOLE);
             self.exposure.part_starts_argument |= start.starts_with(DERIVED);
-            if let Some(name) = programs::assigned_name(word).filter(|_| holds_item(word)) {
+            // A script such as `A=1; ls {}` is read below, and is not one long assignment.
+            let may_assign = holds_item(word) && usage != Use::Script(at);
+            if let Some(name) = programs::assigned_name(word).filter(|_| may_assign) {
                 self.assign(name);
                 self.is_exported = true;
             }
@@ -117,7 +120,7 @@ impl Flow {
         self.exposure.is_code |= is_fed && words == ["exec"];
 
         let mut prints = gets_item || is_fed || is_function && self.function_prints;
-        match programs::use_of(words, is_fed) {
+        match usage {
             Use::Data => {}
             Use::Copied if is_fed || words.iter().any(|word| word.contains(COPY)) => {
                 let files = written.iter().skip(1).filter(|word| !word.starts_with('-'));

@@ -167,7 +167,7 @@ fn is_name(word: &str, before: &str) -> bool {
     word.chars().all(is_plain) && !takes_code
 }
 
-/// `sudo -s`, `env -S`, and a path that scp or rsync hands to the other host's shell.
+/// `sudo -s`, `env -S`, `tar -I`, and a path that scp or rsync hands to the other host's shell.
 fn starts_shell(program: &str, after: &[String]) -> bool {
     let is_value = |at: usize| at > 0 && after[at - 1].len() == 2 && after[at - 1].starts_with('-');
     let own = (0..after.len()).take_while(|&at| after[at].starts_with('-') || is_value(at));
@@ -181,6 +181,11 @@ fn starts_shell(program: &str, after: &[String]) -> bool {
     };
     match program {
         "sudo" | "doas" => has_option(&['s', 'i'], "shell login"),
+        "tar" | "split" => after.iter().any(|word| {
+            ["-I", "-F", "--filter", "--checkpoint-action", "--use-compress", "--info-script"]
+                .iter()
+                .any(|option| word.starts_with(option))
+        }),
         "env" => has_option(&['S'], "split"),
         "scp" | "rsync" => after.iter().any(|word| word.contains(':') && holds_item(word)),
         "sbatch" | "script" | "nix-shell" | "runuser" => {

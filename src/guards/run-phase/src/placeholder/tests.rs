@@ -68,6 +68,8 @@ fn any_item_passes_where_it_is_one_argument() {
         $ case {} in a) exit 1;; esac; [[ {} == b* ]] || cp green {}.xml
         $ trap 'rm -f tmp' EXIT; exec > >(tee log); CUDA_VISIBLE_DEVICES=0 exec pytest {}
         $ bash -c 'pytest "$1"' - {}
+        $ PY=python3; $PY run.py {}
+        $ PYTEST_ADDOPTS=-q pytest {}
         $ f={}; exec ./run "$out" "$f"
         $ eval "$CI_GUARDS_EACH""#;
     assert_eq!(exceptions(commands, HOSTILE, true), [""; 0]);
@@ -140,6 +142,10 @@ fn only_a_plain_item_goes_anywhere_else() {
         $ c="ls {}"; d=$c; sh -c "$d"
         $ export f={}; sh -c 'eval "$f"'
         $ T={} make
+        $ PYTEST_ADDOPTS={} pytest
+        tar -cf out -I {} in
+        tar -cf out --checkpoint-action=exec={} in
+        split --filter={} in
         $ eval "$(echo {})"
         $ eval "`echo {}`"
         $ : {}; eval "$_"

@@ -5,14 +5,20 @@ use std::io::{self, BufRead, Write};
 use std::ops::Range;
 use std::sync::{LazyLock, PoisonError, RwLock};
 
+use ci_guards_core::{Answer, files};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
 
-use super::names::{is_secret, says_secret};
+use super::names::{is_secret, names_path, says_secret};
 
 const MASK: &str = "***";
 /// A shorter value would match ordinary text.
 const SHORTEST: usize = 6;
+/// Switches, and the password of every throw-away database. They are also words of results.
+const STOCK_VALUES: [&str; 9] = [
+    "enabled", "disabled", "required", "optional", "default", "passed", "failed", "skipped",
+    "postgres",
+];
 /// What shows that text was cut, by a guard or by pytest.
 const ELLIPSES: [&str; 2] = ["…", "..."];
 const IN_URL: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
@@ -97,10 +103,20 @@ struct Secrets(Vec<String>);
 
 impl Secrets {
     fn add(&mut self, name: &str, value: &str) {
-        let passwords = passwords_in(value).map(|range| &value[range]);
+        // In `airflow:airflow@db`, the user's name shows the password anyway.
+        let is_user = |password: &str| value.contains(&format!("//{password}:{password}@"));
+        let passwords =
+            passwords_in(value).map(|range| &value[range]).filter(|password| !is_user(password));
+        // A value that cannot be looked up stays hidden.
+        let is_path = || {
+            names_path(name) && matches!(files::link_metadata(value.as_ref()), Ok(Answer::Found(_)))
+        };
+        let is_hidden = is_secret(name) && !is_path();
         // A key or a JSON document is quoted line by line, too.
-        let whole = std::iter::once(value).chain(value.lines()).filter(|_| is_secret(name));
-        for secret in whole.chain(passwords).map(str::trim) {
+        let whole = std::iter::once(value).chain(value.lines()).filter(|_| is_hidden);
+        for secret in
+            whole.chain(passwords).map(str::trim).filter(|secret| !is_public(name, secret))
+        {
             for form in forms_of(secret).into_iter().filter(|_| secret.len() >= SHORTEST) {
                 if !self.0.contains(&form) {
                     self.0.push(form);
@@ -132,6 +148,11 @@ impl Secrets {
         }
         (masked + &text[done..]).into()
     }
+}
+
+/// Whether anyone knows the value, as in `RABBITMQ_PASS=rabbitmq`. Masking it would only garble names.
+fn is_public(name: &str, value: &str) -> bool {
+    name.split('_').chain(STOCK_VALUES).any(|word| word.eq_ignore_ascii_case(value))
 }
 
 /// As it is, and as JSON, Python, a URL and XML write it.
@@ -222,6 +243,20 @@ mod tests {
         for (text, expected) in table {
             assert_eq!(secrets.mask(text), expected);
         }
+    }
+
+    #[test]
+    fn a_value_that_anyone_knows_garbles_no_name() {
+        let mut secrets = Secrets::default();
+        secrets.add("PGPASSWORD", "postgres");
+        secrets.add("RABBITMQ_PASS", "rabbitmq");
+        secrets.add("AUTH_CHECK", "passed");
+        secrets.add("DATABASE_URL", "mysql://airflow:airflow@db");
+        secrets.add("TOKEN_DIR", env!("CARGO_MANIFEST_DIR"));
+        secrets.add("KEY_FILE", "bm90IGEgcGF0aA");
+        let names = concat!("test_postgres rabbitmq airflow 1 passed ", env!("CARGO_MANIFEST_DIR"));
+        assert_eq!(secrets.mask(names), names);
+        assert_eq!(secrets.mask("bm90IGEgcGF0aA x://airflow:airflow@db"), "*** x://airflow:***@db");
     }
 
     #[test]

@@ -65,24 +65,30 @@ const OTHERS: [&str; 7] = [
 pub fn is_credential(name: &str) -> bool {
     let name = name.to_ascii_uppercase();
     let starts_with_any = |starts: &[&str]| starts.iter().any(|start| name.starts_with(start));
-    let is_place = ["_FILE", "_PATH", "_DIR", "_URL", "_APPLICATION_CREDENTIALS"]
-        .iter()
-        .any(|end| name.ends_with(end));
+    let is_place = names_path(&name) || name.ends_with("_URL");
     OTHERS.contains(&&*name)
         || starts_with_any(&HANDED_OUT)
         || starts_with_any(&PROVIDERS) && says_secret(&name) && !is_place
 }
 
+/// Whether a variable of this name usually holds the path of a file.
+pub(super) fn names_path(name: &str) -> bool {
+    let ends = ["_FILE", "_PATH", "_DIR", "_SOCK", "_APPLICATION_CREDENTIALS"];
+    ends.iter().any(|end| name.to_ascii_uppercase().ends_with(end))
+}
+
 /// Whether the value of a variable of this name must not be shown.
 pub(super) fn is_secret(name: &str) -> bool {
-    says_secret(name) || is_credential(name)
+    // Users have their own `INPUT_DIR`, and most inputs of a step are settings.
+    says_secret(name) || is_credential(name) && !name.to_ascii_uppercase().starts_with("INPUT_")
 }
 
 /// Whether the name of a variable, flag or header says that its value is a secret.
 pub(super) fn says_secret(name: &str) -> bool {
     const WORDS: [&str; 9] =
         ["pat", "pass", "key", "apikey", "sig", "sas", "jwt", "auth", "authorization"];
-    const STEMS: [&str; 6] = ["token", "secret", "passw", "passphrase", "credential", "privatekey"];
+    const STEMS: [&str; 7] =
+        ["token", "secret", "passw", "passphrase", "credential", "privatekey", "webhook"];
     /// Masking the value of `CACHE_KEY` or `MAX_TOKENS` would garble names and numbers in results.
     const HARMLESS: [&str; 9] = [
         "cache_key",
@@ -115,7 +121,8 @@ mod tests {
             AWS_SECRET_ACCESS_KEY GOOGLE_CREDENTIALS CLOUDSDK_AUTH_ACCESS_TOKEN OS_PASSWORD \
             CI_JOB_TOKEN CI_JOB_JWT_V2 CI_REGISTRY_PASSWORD BUILDKITE_AGENT_ACCESS_TOKEN \
             CI_GUARDS_SSH_KEY CI_GUARDS_INSTALL_TOKEN";
-        let secrets = "HF_TOKEN WANDB_API_KEY PGPASSWORD db_pass MAX_TOKENS_SECRET";
+        let secrets =
+            "HF_TOKEN WANDB_API_KEY PGPASSWORD db_pass MAX_TOKENS_SECRET SLACK_WEBHOOK_URL";
         let settings = "GITHUB_RUN_ID AWS_REGION PATH CACHE_KEY TOKENIZER MAX_NEW_TOKENS \
             BUILDKITE_STEP_KEY GIT_AUTHOR_NAME";
         for (names, expected) in
@@ -125,6 +132,7 @@ mod tests {
                 assert_eq!((is_credential(name), is_secret(name)), expected, "{name}");
             }
         }
+        assert!(is_secret("INPUT_TOKEN") && !is_secret("INPUT_DIR"));
         assert!(!is_credential("GOOGLE_APPLICATION_CREDENTIALS"));
     }
 }
