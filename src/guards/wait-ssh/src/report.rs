@@ -35,7 +35,7 @@ pub(crate) fn verdict(hosts: &[String], misses: &[Option<Miss>]) -> Report {
     });
     report.table(Table::new(["HOST", "GOT AS FAR AS", "REASON"], rows)).advise(match worst.reason {
         "host-key-changed" => {
-            "find out why the host key changed. Cloud addresses are reused, so give each run its own UserKnownHostsFile"
+            "find out why the host key changed. If keys are pinned, correct CI_GUARDS_SSH_KNOWN_HOSTS. Otherwise give each run its own UserKnownHostsFile, since cloud addresses are reused"
         }
         "host-key-unknown" => {
             "only known keys are accepted: give the key of each host and jump host in CI_GUARDS_SSH_KNOWN_HOSTS, under the name or address that ssh connects to, and as [HOST]:PORT unless the port is 22"
