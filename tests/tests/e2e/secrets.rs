@@ -31,7 +31,7 @@ const QUOTING: [(&str, &str); 11] = [
     ("run-phase", "--junit report.xml -- pytest -q --junitxml report.xml test_hub.py"),
     (
         "run-phase",
-        "--each-test --shard 1/1 --record written/shard.json --timings written/times.json -- pytest -q test_hub.py",
+        "--each-test test_hub.py --shard 1/1 --record written/shard.json --timings written/times.json -- pytest -q {}",
     ),
     ("wait-ssh", "host --timeout 2s"),
 ];
@@ -79,7 +79,9 @@ fn all_written(run: &Run, folders: &[&Path]) -> String {
 #[test]
 fn a_secret_in_a_failure_reaches_nothing_that_a_guard_writes() {
     with_cluster("", |cluster| {
-        let server = Server::start(|_| Reply::json(400, &json!({ "message": SECRET })));
+        // Azure DevOps puts its message at the top, and Resource Manager below `error`.
+        let refusal = json!({ "message": SECRET, "error": { "message": SECRET } });
+        let server = Server::start(move |_| Reply::json(400, &refusal));
         let run = |(name, words): (&str, &str), is_azure: bool| {
             let (sandbox, step) = (scene(), github::Step::default());
             let mut bash = cluster.command("bash");
