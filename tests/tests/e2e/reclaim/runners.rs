@@ -63,11 +63,9 @@ fn a_job_name_is_only_text_to_both_runners() {
             ["", "jobs-survived", &id, "failed"]
         );
         let summary = step.summary();
-        let table: Vec<_> = summary.lines().filter(|line| line.starts_with('|')).collect();
-        assert!(
-            table.len() == 3 && table.iter().all(|row| row.matches('|').count() == 6),
-            "{summary}"
-        );
+        // No Markdown table can hold the name's `|` literally, so the table is one fenced block.
+        let table = summary.split("```").find(|block| block.contains("JobHeldUser")).unwrap();
+        assert!(table.starts_with("text\n  ID ") && table.lines().count() == 3, "{summary}");
 
         let run =
             cluster.guard(GUARD).args(PATTERN).arg("--timeout=3").env("TF_BUILD", "True").run();
