@@ -1,6 +1,9 @@
 //! The files that `--send` leaves out, unless they are named themselves.
 
+use std::ffi::OsStr;
 use std::path::Path;
+
+use ci_guards_ci::secrets;
 
 /// The ends of their paths.
 const FOLDERS: &str = ".ssh .gnupg .aws .azure .kube .oci .kaggle .config/gcloud .config/gh";
@@ -43,6 +46,16 @@ pub(super) fn is_file(path: &Path) -> bool {
     ends_with_any(path, FILES)
         || PATTERNS.iter().any(|(start, end)| name.starts_with(start) && name.ends_with(end))
             && !name.split('.').any(|part| BLANK.contains(&part))
+}
+
+/// Whether a file such as `prod.env` sets a secret variable. A `cuda.env` that jobs source does not.
+pub(super) fn sets_secret(path: &Path, head: &[u8]) -> bool {
+    let head = String::from_utf8_lossy(head).replace(['"', '\''], "");
+    let is_blank = |name: &OsStr| BLANK.iter().any(|word| name.to_string_lossy().contains(word));
+    let is_setting = |line: &&str| !line.trim_start().starts_with('#') && !line.contains("=$");
+    path.extension().is_some_and(|extension| extension == "env")
+        && !path.file_name().is_some_and(is_blank)
+        && head.lines().filter(is_setting).any(|line| secrets::mask_command(line) != line)
 }
 
 /// Whether a file that starts so is a private key, in PEM or in a Google Cloud key file. Source

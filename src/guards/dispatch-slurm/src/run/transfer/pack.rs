@@ -126,7 +126,7 @@ impl Packer<'_> {
         let found = file.metadata()?;
         let (mut content, mut head) = (file.take(found.len()), Vec::new());
         content.by_ref().take(credentials::HEAD_BYTES).read_to_end(&mut head)?;
-        if !is_wanted && credentials::is_key(&head) {
+        if !is_wanted && (credentials::is_key(&head) || credentials::sets_secret(name, &head)) {
             self.packed.credentials.push(name.to_owned());
             return Ok(());
         }

@@ -92,11 +92,12 @@ fn credentials_are_sent_only_if_they_are_named() {
         touch .env app/.env.local app/.aws/config .docker/config.json gha-creds-1.json id_rsa
         touch .env.example .env.local.sample id_rsa.pub config.json venv/.env/python
         echo "$key" >deploy; echo "{\"private_key\": \"$key\"}" >sa.json
+        echo 'export API_TOKEN="made-up"' >prod.env; echo 'CUDA_HOME=/opt TOKEN=$T' >cuda.env
         echo "HEADER = '$key'" >parse.py; echo '-----BEGIN CERTIFICATE-----' >ca.pem"#;
     let table = [
         (
             ".",
-            ".docker/config.json .env app/.aws app/.env.local deploy gha-creds-1.json id_rsa sa.json",
+            ".docker/config.json .env app/.aws app/.env.local deploy gha-creds-1.json id_rsa prod.env sa.json",
         ),
         ("app .docker .env deploy app/.aws", ".docker/config.json app/.env.local"),
     ];
