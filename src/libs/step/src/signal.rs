@@ -2,7 +2,7 @@
 
 use std::io;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::time::Duration;
 
 use ci_guards_core::Signal;
@@ -12,7 +12,10 @@ pub const TICK: Duration = Duration::from_millis(20);
 
 /// The signal that has arrived, if any. Every wait checks this a few dozen times a second.
 #[derive(Debug, Clone, Default)]
-pub struct Signals(Arc<AtomicUsize>);
+pub struct Signals {
+    number: Arc<AtomicUsize>,
+    is_called_off: Arc<AtomicBool>,
+}
 
 impl Signals {
     /// Starts to note them.
@@ -26,7 +29,11 @@ impl Signals {
             // Under `nohup`, a handler would undo what the user asked for.
             if signal != Signal::Hangup || !is_ignored(signal.number().into()) {
                 let number = signal.number();
-                signal_hook::flag::register_usize(number.into(), self.0.clone(), number.into())?;
+                signal_hook::flag::register_usize(
+                    number.into(),
+                    self.number.clone(),
+                    number.into(),
+                )?;
             }
         }
         Ok(())
@@ -34,12 +41,22 @@ impl Signals {
 
     /// Acts as if this signal had arrived.
     pub fn raise(&self, signal: Signal) {
-        self.0.store(signal.number().into(), Ordering::SeqCst);
+        self.number.store(signal.number().into(), Ordering::SeqCst);
+    }
+
+    /// While this is on, every wait and command ends as after SIGTERM, but the step is not cancelled.
+    pub fn call_off(&self, is_on: bool) {
+        self.is_called_off.store(is_on, Ordering::SeqCst);
+    }
+
+    /// The signal for which waits and commands must end.
+    pub fn received(&self) -> Option<Signal> {
+        self.sent().or(self.is_called_off.load(Ordering::SeqCst).then_some(Signal::Terminate))
     }
 
     /// The signal that has cancelled the step.
-    pub fn received(&self) -> Option<Signal> {
-        let number = self.0.load(Ordering::SeqCst);
+    pub fn sent(&self) -> Option<Signal> {
+        let number = self.number.load(Ordering::SeqCst);
         Signal::ALL.into_iter().find(|signal| usize::from(signal.number()) == number)
     }
 }

@@ -93,3 +93,14 @@ impl Ended {
         }
     }
 }
+
+/// For a command whose output is read from its worker's spool.
+pub struct Unwatched;
+
+impl Watcher for Unwatched {
+    fn output(&self, _: usize, _: &[u8]) {}
+
+    fn tick(&self, _: Duration, _: &Tree) {}
+
+    fn ending(&self) {}
+}

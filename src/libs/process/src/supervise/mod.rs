@@ -16,7 +16,7 @@ use std::process::Stdio;
 use std::sync::Arc;
 use std::time::Instant;
 
-pub use ended::{Ended, Limits, Stopped, Watcher};
+pub use ended::{Ended, Limits, Stopped, Unwatched, Watcher};
 pub use serve::serve_worker;
 pub use tree::{Exit, Tree};
 pub use worker::Worker;

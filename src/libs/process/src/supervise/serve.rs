@@ -4,16 +4,14 @@ use std::io::{self, BufRead, Write};
 use std::process::{ExitCode, Stdio};
 use std::sync::mpsc;
 use std::thread;
-use std::time::Duration;
 
 use ci_guards_core::{QueryError, Signal};
 use ci_guards_step::Step;
 
-use super::ended::{Ended, Limits, Watcher};
+use super::ended::{Ended, Limits, Unwatched};
 use super::fork_server::ForkServer;
 use super::protocol::{self, Reply, Request, SERVE_FLAG};
 use super::supervisor;
-use super::tree::Tree;
 use crate::program::Program;
 
 /// Runs the worker, if this process was started as one. A guard that starts a [`super::Worker`] calls
@@ -69,15 +67,4 @@ fn run(
         }
         supervisor::spawn(program, Stdio::null(), outputs, leads_group)
     })
-}
-
-/// The guard reads the output from the spool.
-struct Unwatched;
-
-impl Watcher for Unwatched {
-    fn output(&self, _: usize, _: &[u8]) {}
-
-    fn tick(&self, _: Duration, _: &Tree) {}
-
-    fn ending(&self) {}
 }

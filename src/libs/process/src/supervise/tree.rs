@@ -11,7 +11,7 @@ use rustix::io::Errno;
 use rustix::process::{self, Pid, Signal, WaitId, WaitIdOptions};
 
 use crate::proc::Process;
-use crate::queries::queries;
+use crate::queries::{queries, workers};
 
 /// How a process ended.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
@@ -68,18 +68,19 @@ impl Tree {
 
     /// The living processes, parents first.
     pub fn members(&self) -> Vec<Process> {
-        let queries = queries();
+        let (queries, workers) = (queries(), workers());
+        let outsiders = [&queries[..], &workers[..]].concat();
         let mut all = Process::all().unwrap_or_else(|error| {
             self.blindness.get_or_init(|| error);
             Vec::new()
         });
         all.retain(|one| {
-            !queries.contains(&one.pid) && !self.earlier.iter().any(|old| old.is_same(one))
+            !outsiders.contains(&one.pid) && !self.earlier.iter().any(|old| old.is_same(one))
         });
         let mut members = Process::below(all, &[std::process::id()]);
         // `hidepid` hides what sudo runs, and /proc may be missing. The kernel still tells of children.
         let has_unseen = || {
-            self.earlier.is_empty() && queries.is_empty() && has_children()
+            self.earlier.is_empty() && outsiders.is_empty() && has_children()
                 || self.blindness().is_some() && self.group.is_some_and(has_members)
         };
         if self.root != 0 && self.exit.is_none() && !members.iter().any(|m| m.pid == self.root) {

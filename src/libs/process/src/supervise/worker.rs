@@ -18,7 +18,7 @@ use super::protocol::{self, Reply, Request, SERVE_FLAG};
 use super::tree::Tree;
 use crate::proc::ending::{self, Targets};
 use crate::program::{Delegate, Program};
-use crate::queries::queries;
+use crate::queries::workers;
 
 /// How long what a dead worker left behind gets to die.
 const UNTIL_GIVING_UP: Duration = Duration::from_secs(2);
@@ -50,7 +50,7 @@ impl Worker {
         let orphans = Tree::adopt_orphans(step);
         let program = Program::new(std::env::current_exe().map_err(failed)?).args([SERVE_FLAG]);
         let streams = [Stdio::piped(), Stdio::piped(), spool.try_clone().map_err(failed)?.into()];
-        let mut running = queries();
+        let mut running = workers();
         // In a group of its own, it hears of a Ctrl-C only once, from the guard.
         let mut child = program.spawn(streams, true)?;
         running.push(child.id());
@@ -191,7 +191,7 @@ impl Line {
     fn end(&mut self) -> Option<Fault> {
         drop(self.child.stdin.take());
         let status = self.child.wait();
-        queries().retain(|pid| *pid != self.child.id());
+        workers().retain(|pid| *pid != self.child.id());
         match status {
             Ok(status) => (!status.success()).then(|| crate::ask::fault_of(status)),
             Err(_) => Some(Fault::Io),

@@ -53,7 +53,7 @@ fn report_of(step: &Step, guard: impl FnOnce(&Step) -> Report) -> Report {
         }
     };
     // A signal outranks every result, and the report keeps what was learnt.
-    if let Some(signal) = step.signals.received()
+    if let Some(signal) = step.signals.sent()
         && !matches!(report.state, State::Interrupted(_))
     {
         report.last_line = None;
@@ -69,7 +69,7 @@ fn watch_for_stuck(step: &Step, spec: &Spec, is_reported: &AtomicBool) {
     let mut last_excused = Instant::now();
     while !is_reported.load(SeqCst) {
         thread::park_timeout(WATCH_INTERVAL);
-        match step.signals.received().filter(|_| !step.is_cleaning_up.load(SeqCst)) {
+        match step.signals.sent().filter(|_| !step.is_cleaning_up.load(SeqCst)) {
             None => last_excused = Instant::now(),
             Some(signal)
                 if last_excused.elapsed() >= STUCK_AFTER && !is_reported.swap(true, SeqCst) =>
