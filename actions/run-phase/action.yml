@@ -23,6 +23,18 @@ inputs:
   max-skipped:
     description: "Fail if more tests are skipped."
     default: "(not set)"
+  forbid-skip:
+    description: "Fail if a test is skipped for a reason that matches this pattern. One item per line."
+    default: "(not set)"
+  allow-skip-reason:
+    description: "Let tests skip for a reason that matches, even if --forbid-skip does too or they find no GPU. One item per line."
+    default: ""
+  require-log:
+    description: "Fail a process unless a line of its output matches this pattern. One item per line."
+    default: "(not set)"
+  forbid-log:
+    description: "Fail a process if a line of its output matches this pattern. One item per line."
+    default: "(not set)"
   ranks:
     description: "The tests run on N ranks: require N results, and count each test once. With 1, a nested run counts as a test's subprocess."
     default: "(not set)"
@@ -122,6 +134,9 @@ inputs:
   record:
     description: "Write this shard's items and their results to this file, for --merge."
     default: "(not set)"
+  run-id:
+    description: "The id that the shards and the merge of one run share, if not the CI system's own."
+    default: "(not set)"
   merge:
     description: "Run nothing, and pass only if these records show that every item passed once. One item per line."
     default: "(not set)"
@@ -175,6 +190,10 @@ runs:
         CI_GUARDS_INPUT_JUNIT: ${{ inputs.junit }}
         CI_GUARDS_INPUT_MINPASSED: ${{ inputs.min-passed }}
         CI_GUARDS_INPUT_MAXSKIPPED: ${{ inputs.max-skipped }}
+        CI_GUARDS_INPUT_FORBIDSKIP: ${{ inputs.forbid-skip }}
+        CI_GUARDS_INPUT_ALLOWSKIPREASON: ${{ inputs.allow-skip-reason }}
+        CI_GUARDS_INPUT_REQUIRELOG: ${{ inputs.require-log }}
+        CI_GUARDS_INPUT_FORBIDLOG: ${{ inputs.forbid-log }}
         CI_GUARDS_INPUT_RANKS: ${{ inputs.ranks }}
         CI_GUARDS_INPUT_REPORTONLY: ${{ inputs.report-only }}
         CI_GUARDS_INPUT_NOTESTS: ${{ inputs.no-tests }}
@@ -208,6 +227,7 @@ runs:
         CI_GUARDS_INPUT_TIMINGS: ${{ inputs.timings }}
         CI_GUARDS_INPUT_SHARD: ${{ inputs.shard }}
         CI_GUARDS_INPUT_RECORD: ${{ inputs.record }}
+        CI_GUARDS_INPUT_RUNID: ${{ inputs.run-id }}
         CI_GUARDS_INPUT_MERGE: ${{ inputs.merge }}
         CI_GUARDS_INPUT_RUN: ${{ inputs.run }}
         CI_GUARDS_INPUT_EMPTYOK: ${{ inputs.empty-ok }}

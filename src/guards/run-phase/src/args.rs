@@ -67,6 +67,10 @@ pub fn spec() -> Spec {
             "shard",
             "record",
             "merge",
+            "run_id",
+            "forbid_skip",
+            "require_log",
+            "forbid_log",
             "junit",
             "min_passed",
             "max_skipped",
@@ -75,7 +79,16 @@ pub fn spec() -> Spec {
             "gpus",
             "lease",
         ])
-        .scripts(&["each_from", "pattern", "retry_if", "retry_unless"])
+        .scripts(&[
+            "each_from",
+            "pattern",
+            "retry_if",
+            "retry_unless",
+            "forbid_skip",
+            "allow_skip_reason",
+            "require_log",
+            "forbid_log",
+        ])
         .settings(|| schemars::schema_for!(File).into())
         .output("passed", "How many tests passed, or `unknown` without evidence")
         .output("failed", "How many tests failed, or `unknown`")

@@ -29,6 +29,7 @@ mod report;
 mod scope;
 mod settings;
 mod shard;
+mod skips;
 mod split;
 mod verdict;
 

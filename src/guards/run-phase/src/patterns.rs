@@ -1,7 +1,9 @@
 //! The user's regular expressions, and what they find in a log.
 
+use std::collections::BTreeSet;
 use std::str::FromStr;
 
+use ci_guards_core::{State, Verdict};
 use ci_guards_diagnose::{Lines, Reason};
 use regex::bytes::{Regex, RegexBuilder};
 
@@ -10,6 +12,8 @@ pub(crate) struct Patterns {
     pub(crate) reasons: Vec<Pattern>,
     pub(crate) retry_if: Vec<LogRegex>,
     pub(crate) retry_unless: Vec<LogRegex>,
+    pub(crate) required: Vec<LogRegex>,
+    pub(crate) forbidden: Vec<LogRegex>,
 }
 
 #[derive(Debug, Default)]
@@ -18,17 +22,27 @@ pub(crate) struct Matches {
     pub(crate) sign: Option<(Reason, String)>,
     pub(crate) retry_if: bool,
     pub(crate) retry_unless: bool,
+    /// The numbers of the `--require-log` patterns that matched.
+    required: BTreeSet<usize>,
+    /// The first line that a `--forbid-log` pattern matched.
+    forbidden: Option<String>,
 }
 
 impl Matches {
     /// Searches `text` from the offset `fresh`.
     pub(crate) fn search(&mut self, patterns: &Patterns, text: &[u8], fresh: usize) {
         for pattern in &patterns.reasons {
-            if let Some(found) = pattern.regex.0.find_at(text, fresh) {
-                let line = String::from_utf8_lossy(&text[Lines::around(text, found.start())]);
-                self.add(pattern.reason, line.trim());
+            if let Some(line) = pattern.regex.first_line(text, fresh) {
+                self.add(pattern.reason, &line);
             }
         }
+        for (number, regex) in patterns.required.iter().enumerate() {
+            if !self.required.contains(&number) && regex.0.is_match_at(text, fresh) {
+                self.required.insert(number);
+            }
+        }
+        let forbidden = || patterns.forbidden.iter().find_map(|it| it.first_line(text, fresh));
+        self.forbidden = self.forbidden.take().or_else(forbidden);
         let any =
             |regexes: &[LogRegex]| regexes.iter().any(|regex| regex.0.is_match_at(text, fresh));
         self.retry_if = self.retry_if || any(&patterns.retry_if);
@@ -39,6 +53,30 @@ impl Matches {
         other.sign.into_iter().for_each(|(reason, line)| self.add(reason, &line));
         self.retry_if |= other.retry_if;
         self.retry_unless |= other.retry_unless;
+        self.required.extend(other.required);
+        self.forbidden = self.forbidden.take().or(other.forbidden);
+    }
+
+    /// Fails a process that would pass, by `--forbid-log` and `--require-log`.
+    #[expect(dead_code, reason = "no process is judged by it yet")]
+    pub(crate) fn enforce(&self, patterns: &Patterns, verdict: Verdict) -> Verdict {
+        let mut required = patterns.required.iter().enumerate();
+        let missing = required.find(|(number, _)| !self.required.contains(number));
+        let failed = |reason, problem: &str| {
+            Verdict::new(State::Failed, reason, format!("{}, but {problem}", verdict.message))
+        };
+        match (&self.forbidden, missing) {
+            (Some(line), _) if verdict.state.reassures() => {
+                failed("forbidden-log", "the log matches --forbid-log")
+                    .quote("the log says", line)
+                    .advise("fix what this line of the log reports")
+            }
+            (_, Some((_, LogRegex(regex)))) if verdict.state.reassures() => {
+                failed("required-log-missing", &format!("no line matches --require-log {regex}"))
+                    .advise("check that the tool which prints that line ran, and that the test runner does not capture its output")
+            }
+            _ => verdict,
+        }
     }
 
     fn add(&mut self, reason: Reason, line: &str) {
@@ -75,6 +113,13 @@ impl FromStr for Pattern {
 #[derive(Debug, Clone)]
 pub(crate) struct LogRegex(Regex);
 
+impl LogRegex {
+    fn first_line(&self, text: &[u8], fresh: usize) -> Option<String> {
+        let line = Lines::around(text, self.0.find_at(text, fresh)?.start());
+        Some(String::from_utf8_lossy(&text[line]).trim().to_owned())
+    }
+}
+
 impl FromStr for LogRegex {
     type Err = String;
 
@@ -83,6 +128,27 @@ impl FromStr for LogRegex {
         match regex.map_err(|error| error.to_string())? {
             regex if regex.is_match(b"") => Err("this pattern matches every log".to_owned()),
             regex => Ok(Self(regex)),
+        }
+    }
+}
+
+/// A user's regular expression for the reason of a skip.
+#[derive(Debug, Clone)]
+pub(crate) struct SkipRegex(regex::Regex);
+
+impl SkipRegex {
+    pub(crate) fn matches(&self, reason: &str) -> bool {
+        self.0.is_match(reason)
+    }
+}
+
+impl FromStr for SkipRegex {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match text {
+            "" => Err("the pattern is empty; `.*` matches every reason".to_owned()),
+            _ => text.parse().map(Self).map_err(|error: regex::Error| error.to_string()),
         }
     }
 }

@@ -5,11 +5,12 @@ use std::time::Instant;
 
 use ci_guards_core::{State, Verdict};
 use ci_guards_diagnose::Reason;
-use ci_guards_gpu::Device;
+use ci_guards_gpu::{Device, Vendor};
 use ci_guards_machine::lease::Lease;
 use ci_guards_step::Step;
 
 use crate::attempt::Station;
+use crate::evidence::reports::ReportWatch;
 use crate::launch::{Deadline, Launch};
 use crate::logs::Logs;
 use crate::memory::Meters;
@@ -33,6 +34,8 @@ struct Running<'a> {
     meters: Meters,
     ran: Ran,
     share: Option<Share>,
+    /// Who made the GPUs that the phase demands.
+    vendor: Option<Vendor>,
 }
 
 /// The phases of one run share `logs`, and the `leases` that they keep.
@@ -53,6 +56,7 @@ pub(crate) fn run(
         meters: Meters::new(run.and_then(|run| run.gpus)),
         ran: Ran::default(),
         share: None,
+        vendor: None,
     };
     let (Ok(verdict) | Err(verdict)) = running.carry_out();
     let Running { started, empty_ok, meters, ran, .. } = running;
@@ -80,17 +84,21 @@ impl Running<'_> {
         env::set_current_dir(&phase.folder)
             .map_err(|error| unusable("the working folder", &phase.folder, &error))?;
         let process = match &phase.plan {
-            Plan::Merge { records, .. } => {
-                return merge::run(records, phase.quota, &mut self.ran, step);
+            Plan::Merge { records, run_id, .. } => {
+                let merged =
+                    merge::run(records, run_id.as_deref(), phase.quota, &mut self.ran, step);
+                return Ok(self.within_rules(merged?));
             }
             Plan::Each(run, each) => return self.run_recorded(run, each),
             Plan::Reports { junit, ranks } => {
+                ReportWatch::warn_of_age(junit, step);
                 process::judge_reports(&phase.name, junit, *ranks, step)
             }
             Plan::One(run) => {
                 self.logs.protect([]);
                 let log = self.logs.open(run.invocation.log.as_deref())?;
-                let (launch, _) = launch(phase, run, self.started, self.leases, step)?;
+                let (launch, devices) = launch(phase, run, self.started, self.leases, step)?;
+                self.vendor = devices.first().map(|device| device.vendor);
                 let mut station = Station::new(&launch, &mut self.meters);
                 let program = || launch.program(&run.invocation);
                 let junit = &run.invocation.junit;
@@ -98,15 +106,22 @@ impl Running<'_> {
             }
         };
         self.ran.processes.push(process);
-        Ok(outcome::of_ran(&self.ran, phase.quota))
+        Ok(self.within_rules(outcome::of_ran(&self.ran, phase.quota)))
+    }
+
+    /// Fails a phase that would pass, if its tests skipped for a reason that it does not accept.
+    fn within_rules(&self, verdict: Verdict) -> Verdict {
+        let tallies = self.ran.processes.iter().filter_map(|process| process.tally.as_ref());
+        let objection = || self.phase.skips.objection(tallies, self.vendor);
+        verdict.state.reassures().then(objection).flatten().unwrap_or(verdict)
     }
 
     fn run_recorded(&mut self, run: &Run, each: &Each) -> Result<Verdict, Verdict> {
         let (quota, shard) = (self.phase.quota, each.shard.unwrap_or(Shard::WHOLE));
-        let begin = |wanted| Record::begin(wanted, shard, quota);
+        let begin = |wanted| Record::begin(wanted, shard, quota, self.step);
         let record = each.record.as_ref().map(begin).transpose()?;
         let verdict = match self.run_items(run, each) {
-            Ok(verdict) => verdict,
+            Ok(verdict) => self.within_rules(verdict),
             Err(verdict) => outcome::within_quota(verdict, Default::default(), quota),
         };
         let Some((record, wanted)) = record.zip(each.record.as_ref()) else { return Ok(verdict) };
@@ -119,6 +134,7 @@ impl Running<'_> {
     /// An error is the verdict of a phase that started no item.
     fn run_items(&mut self, run: &Run, each: &Each) -> Result<Verdict, Verdict> {
         let (launch, devices) = launch(self.phase, run, self.started, self.leases, self.step)?;
+        self.vendor = devices.first().map(|device| device.vendor);
         let all = scope::list(&each.listing, &launch)?;
         if run.invocation.log.is_some() {
             self.logs.protect(all.iter().map(|item| item.text.as_ref()));

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::time::SystemTime;
 
 use ci_guards_core::text::is_commit_id;
-use ci_guards_core::{Fault, QueryError, files};
+use ci_guards_core::{QueryError, files};
 use serde_json::{Value, json};
 
 use crate::annotation::{Annotation, Output};
@@ -39,6 +39,7 @@ const VARIABLES: Variables = Variables {
     server: Variable("SYSTEM_COLLECTIONURI"),
     run: BUILD_ID,
     attempt: Variable("SYSTEM_JOBATTEMPT"),
+    commit: Variable("BUILD_SOURCEVERSION"),
     job: Variable("SYSTEM_JOBID"),
     runner: AGENT_NAME,
     tracking_id: Variable("VSTS_PROCESS_LOOKUP_ID"),
@@ -168,11 +169,7 @@ impl System for Azure {
     }
 
     fn run_start(&self) -> Result<Option<SystemTime>, QueryError> {
-        let Some(stamp) = PIPELINE_START.text() else { return Ok(None) };
-        stamp.parse().map(|start: jiff::Timestamp| Some(start.into())).map_err(|error| {
-            let fault = Fault::Unreadable(format!("{PIPELINE_START} is not a time stamp"));
-            QueryError::new("the start of this CI run", fault, error.to_string())
-        })
+        PIPELINE_START.time("the start of this CI run")
     }
 
     /// The run and the agent's temporary folder are both older than the job.

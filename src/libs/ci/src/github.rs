@@ -34,6 +34,7 @@ const VARIABLES: Variables = Variables {
     server: Variable("GITHUB_SERVER_URL"),
     run: RUN_ID,
     attempt: Variable("GITHUB_RUN_ATTEMPT"),
+    commit: Variable("GITHUB_SHA"),
     job: JOB,
     runner: RUNNER_NAME,
     tracking_id: Variable("RUNNER_TRACKING_ID"),

@@ -17,6 +17,17 @@ pub struct Job {
     pub tracking_id: Option<String>,
 }
 
+/// The run that a job belongs to. A part is `None` if the system does not tell it.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Run {
+    /// The same in all of its jobs, and in those that are run again.
+    pub id: Option<String>,
+    /// It rises each time that the job is run again.
+    pub attempt: Option<u32>,
+    /// The commit that the run was started for. A job may check out another.
+    pub commit: Option<String>,
+}
+
 /// What a runner puts into the environment of each process of a job.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Stamp {

@@ -15,7 +15,7 @@ mod variable;
 
 pub use annotation::{Annotation, Level, Output, Place};
 pub use event::{Base, Event, EventKind, on_origin};
-pub use job::{Api, Job, Proxy, Repository, Stamp, Token};
+pub use job::{Api, Job, Proxy, Repository, Run, Stamp, Token};
 pub use platform::Platform;
 pub use system::System;
 pub use variable::{Setting, unexpanded};

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use crate::annotation::{Annotation, Output};
 use crate::event::Event;
-use crate::job::{Api, Job, Proxy, Repository, Stamp};
+use crate::job::{Api, Job, Proxy, Repository, Run, Stamp};
 use crate::variable::{Setting, Variable};
 
 /// The variables for the facts that every system gives in the same way.
@@ -22,6 +22,7 @@ pub struct Variables {
     pub(crate) server: Variable,
     pub(crate) run: Variable,
     pub(crate) attempt: Variable,
+    pub(crate) commit: Variable,
     pub(crate) job: Variable,
     pub(crate) runner: Variable,
     pub(crate) tracking_id: Variable,
@@ -43,6 +44,7 @@ impl Variables {
         server: Variable::NONE,
         run: Variable::NONE,
         attempt: Variable::NONE,
+        commit: Variable::NONE,
         job: Variable::NONE,
         runner: Variable::NONE,
         tracking_id: Variable::NONE,
@@ -82,6 +84,12 @@ pub trait System {
     /// The job that this process runs in.
     fn job(&self) -> Job {
         self.variables().job_in(&ci_guards_core::text::variable)
+    }
+
+    /// The run that this process belongs to.
+    fn run(&self) -> Run {
+        let Variables { run, attempt, commit, .. } = self.variables();
+        Run { id: run.text(), attempt: attempt.number(), commit: commit.text() }
     }
 
     /// The run's id. An error names the variable that is missing.

@@ -1,9 +1,13 @@
-//! The two platforms that tell nothing: a CI system that the guards cannot read, and none at all.
+//! The two platforms that tell little: a CI system whose events the guards cannot read, and none.
+
+use std::time::SystemTime;
 
 use ci_guards_core::{QueryError, text};
 
 use crate::event::{Base, Event, EventKind};
+use crate::job::Run;
 use crate::system::System;
+use crate::variable::Variable;
 
 /// Most systems set `CI`. These are for those that do not, or that a step's `env -u CI` hides.
 const MARKS: [&str; 22] = [
@@ -31,6 +35,20 @@ const MARKS: [&str; 22] = [
     "bamboo_buildKey",
 ];
 
+/// Each system's variables for the id that a run's jobs share, the attempt and the commit.
+const RUNS: [[&str; 3]; 10] = [
+    ["CI_PIPELINE_ID", "", "CI_COMMIT_SHA"],
+    ["BUILDKITE_BUILD_ID", "BUILDKITE_RETRY_COUNT", "BUILDKITE_COMMIT"],
+    ["CIRCLE_WORKFLOW_WORKSPACE_ID", "", "CIRCLE_SHA1"],
+    ["BITBUCKET_BUILD_NUMBER", "BITBUCKET_STEP_RUN_NUMBER", "BITBUCKET_COMMIT"],
+    ["TRAVIS_BUILD_ID", "", "TRAVIS_COMMIT"],
+    ["APPVEYOR_BUILD_ID", "", "APPVEYOR_REPO_COMMIT"],
+    ["CIRRUS_BUILD_ID", "", "CIRRUS_CHANGE_IN_REPO"],
+    ["DRONE_BUILD_NUMBER", "", "DRONE_COMMIT_SHA"],
+    ["SEMAPHORE_WORKFLOW_ID", "", "SEMAPHORE_GIT_SHA"],
+    ["BUILD_TAG", "", "GIT_COMMIT"],
+];
+
 pub(crate) fn is_marked() -> bool {
     let is_off = |value: &str| ["0", "false", "no", "off"].contains(&&*value.to_lowercase());
     MARKS.into_iter().filter_map(text::variable).any(|value| !is_off(&value))
@@ -41,6 +59,21 @@ pub(crate) struct Unknown;
 impl System for Unknown {
     fn name(&self) -> &'static str {
         "unknown"
+    }
+
+    fn run(&self) -> Run {
+        let of_system = |names: [&'static str; 3]| {
+            let [id, attempt, commit] = names.map(Variable);
+            // Buildkite says `HEAD` until it has resolved the commit.
+            let commit = commit.text().filter(|commit| text::is_commit_id(commit));
+            Run { id: id.text(), attempt: attempt.number(), commit }
+        };
+        RUNS.into_iter().map(of_system).find(|run| *run != Run::default()).unwrap_or_default()
+    }
+
+    /// Only GitLab tells it.
+    fn job_start(&self) -> Result<Option<SystemTime>, QueryError> {
+        Variable("CI_JOB_STARTED_AT").time("this job's start")
     }
 
     fn event(&self) -> Result<Event, QueryError> {

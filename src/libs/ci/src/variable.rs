@@ -3,8 +3,9 @@
 use std::ffi::OsString;
 use std::fmt;
 use std::path::PathBuf;
+use std::time::SystemTime;
 
-use ci_guards_core::text;
+use ci_guards_core::{Fault, QueryError, text};
 
 /// A variable that a runner or agent sets. An empty one counts as unset. It displays as its name.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -26,6 +27,19 @@ impl Variable {
     /// Its value, without the white space around it.
     pub(crate) fn text(self) -> Option<String> {
         text::variable(self.0)
+    }
+
+    pub(crate) fn number(self) -> Option<u32> {
+        text::number(&self.text()?)
+    }
+
+    /// `asked` says what time it is, for an error.
+    pub(crate) fn time(self, asked: &str) -> Result<Option<SystemTime>, QueryError> {
+        let Some(stamp) = self.text() else { return Ok(None) };
+        stamp.parse().map(|time: jiff::Timestamp| Some(time.into())).map_err(|error| {
+            let fault = Fault::Unreadable(format!("{self} is not a time stamp"));
+            QueryError::new(asked, fault, error.to_string())
+        })
     }
 
     pub(crate) fn setting(self) -> Option<Setting> {

@@ -1,5 +1,6 @@
 //! `--timings`, `--shard`, `--record` and `--merge`.
 
+use ci_guards_tests::git::in_repository;
 use ci_guards_tests::{Run, Sandbox, Start, read};
 use rustix::process::Signal;
 use serde_json::{Value, json};
@@ -60,14 +61,39 @@ fn the_merge_is_green_only_when_every_shard_has_passed() {
 }
 
 #[test]
-fn the_merge_warns_of_records_from_another_run() {
+fn the_merge_refuses_records_of_another_run_or_commit() {
     let sandbox = Sandbox::default();
-    let in_run = |id| [("GITHUB_ACTIONS", "true"), ("GITHUB_RUN_ID", id)];
-    let flags = [ITEMS, "--record=1.json"];
-    phase(&sandbox, &flags, &format!(": {{}}; {PASS}")).envs(in_run("7")).run().expect_exit(0);
-    let merge_in = |id| in_folder(&sandbox).arg("--merge=1.json").envs(in_run(id)).run();
-    merge_in("7").expect_exit(0).expect_no_text("from run 7");
-    merge_in("8").expect_exit(0).expect_text("from run 7");
+    type Variables<'a> = &'a [(&'a str, &'a str)];
+    let record = |variables: Variables, flags: &[&str]| {
+        let mut guard = phase(
+            &sandbox,
+            &[&[ITEMS, "--record=1.json"], flags].concat(),
+            ": {}; echo '== 1 passed in 0.01s =='",
+        );
+        guard.envs(variables.iter().copied()).run().expect_exit(0);
+    };
+    let merge = |variables: Variables, flags: &[&str]| {
+        let mut guard = in_folder(&sandbox);
+        guard.args(["--json", "--merge=1.json"]).args(flags).envs(variables.iter().copied()).run()
+    };
+    let github = |id| [("GITHUB_ACTIONS", "true"), ("GITHUB_RUN_ID", id)];
+    let gitlab = |id| [("GITLAB_CI", "true"), ("CI_PIPELINE_ID", id)];
+    for system in [&github as &dyn Fn(_) -> _, &gitlab] {
+        record(&system("7"), &[]);
+        merge(&system("7"), &[]).expect_exit(0);
+        merge(&system("8"), &[]).expect_result(4, "record-mismatch").expect_text("from run 7");
+        merge(&system("8"), &["--run-id=7"]).expect_exit(0);
+    }
+    record(&[], &[]);
+    merge(&[], &[]).expect_exit(0);
+    merge(&github("7"), &[]).expect_exit(4).expect_text("names no run");
+    merge(&[("CI", "true")], &[]).expect_exit(4).expect_text("names no commit");
+
+    in_repository(sandbox.root(), "git init -q; git commit -q --allow-empty -m one");
+    record(&[], &[]);
+    merge(&[("CI", "true")], &[]).expect_exit(0);
+    in_repository(sandbox.root(), "git commit -q --allow-empty -m two");
+    merge(&[], &[]).expect_result(4, "record-mismatch").expect_text("and this is commit");
 }
 
 #[test]
@@ -84,6 +110,7 @@ fn the_merge_keeps_skip_reasons_and_the_names_of_flaky_tests() {
     let merged = merge(&sandbox, &[]).expect_exit(0).json();
     assert_eq!(merged["skip_reasons"], json!({ "needs sm90": 5 }));
     assert_eq!(merged["flaky_tests"][0], "shaky");
+    merge(&sandbox, &["--forbid-skip=sm\\d+"]).expect_result(1, "forbidden-skip");
 }
 
 #[test]

@@ -12,6 +12,7 @@ use crate::glob::Glob;
 use crate::invocation::Invocation;
 use crate::item::ItemPattern;
 use crate::patterns::Patterns;
+use crate::skips::SkipRules;
 use crate::split::Shard;
 pub(crate) use values::{Gpus, Jobs, Limit};
 
@@ -20,12 +21,13 @@ pub(crate) struct Phase {
     pub(crate) folder: PathBuf,
     pub(crate) empty_ok: bool,
     pub(crate) quota: Quota,
+    pub(crate) skips: SkipRules,
     pub(crate) plan: Plan,
 }
 
 pub(crate) enum Plan {
     /// Judge the records of shards.
-    Merge { records: Vec<Glob>, timings: Option<PathBuf> },
+    Merge { records: Vec<Glob>, run_id: Option<String>, timings: Option<PathBuf> },
     /// Judge the reports that another step wrote.
     Reports { junit: Vec<Glob>, ranks: Option<u32> },
     /// Run the command once.
@@ -99,6 +101,7 @@ pub(crate) struct Record {
     pub(crate) path: PathBuf,
     /// The phase's key in the settings file, if it has one.
     pub(crate) phase: Option<String>,
+    pub(crate) run_id: Option<String>,
 }
 
 /// How the items share the host.

@@ -16,7 +16,7 @@ use serde::{Deserialize, Deserializer};
 
 use crate::glob::Glob;
 use crate::item::ItemPattern;
-use crate::patterns::{LogRegex, Pattern};
+use crate::patterns::{LogRegex, Pattern, SkipRegex};
 use crate::plan::{Gpus, Jobs, Limit};
 use crate::split::Shard;
 
@@ -39,6 +39,30 @@ pub(crate) struct Settings {
     #[arg(long, value_name = "N", help_heading = "Evidence")]
     #[serde(deserialize_with = "parsed")]
     max_skipped: Option<u64>,
+
+    /// Fail if a test is skipped for a reason that matches this pattern
+    #[arg(long, value_name = "REGEX", help_heading = "Evidence")]
+    #[serde(deserialize_with = "one_or_many")]
+    #[schemars(with = "OneOrMany<String>")]
+    forbid_skip: Vec<SkipRegex>,
+
+    /// Let tests skip for a reason that matches, even if --forbid-skip does too or they find no GPU
+    #[arg(long, value_name = "REGEX", help_heading = "Evidence")]
+    #[serde(deserialize_with = "one_or_many")]
+    #[schemars(with = "OneOrMany<String>")]
+    allow_skip_reason: Vec<SkipRegex>,
+
+    /// Fail a process unless a line of its output matches this pattern
+    #[arg(long, value_name = "REGEX", help_heading = "Evidence")]
+    #[serde(deserialize_with = "one_or_many")]
+    #[schemars(with = "OneOrMany<String>")]
+    require_log: Vec<LogRegex>,
+
+    /// Fail a process if a line of its output matches this pattern
+    #[arg(long, value_name = "REGEX", help_heading = "Evidence")]
+    #[serde(deserialize_with = "one_or_many")]
+    #[schemars(with = "OneOrMany<String>")]
+    forbid_log: Vec<LogRegex>,
 
     /// The tests run on N ranks: require N results, and count each test once. With 1, a nested run counts as a test's subprocess
     #[arg(long, value_name = "N", help_heading = "Evidence")]
@@ -212,6 +236,10 @@ pub(crate) struct Settings {
     #[arg(long, value_name = "FILE", help_heading = "Shards")]
     record: Option<PathBuf>,
 
+    /// The id that the shards and the merge of one run share, if not the CI system's own
+    #[arg(long, value_name = "ID", help_heading = "Shards")]
+    run_id: Option<String>,
+
     /// Run nothing, and pass only if these records show that every item passed once
     #[arg(long, value_name = "GLOB", help_heading = "Shards")]
     #[serde(deserialize_with = "one_or_many")]
@@ -245,6 +273,8 @@ impl Settings {
             let mut kept = Self { empty_ok: phase.empty_ok, ..Self::default() };
             (kept.min_passed, kept.max_skipped) = (phase.min_passed, phase.max_skipped);
             (kept.working_directory, kept.timings) = (phase.working_directory, phase.timings);
+            (kept.forbid_skip, kept.run_id) = (phase.forbid_skip, phase.run_id);
+            kept.allow_skip_reason = phase.allow_skip_reason;
             phase = kept;
         }
         macro_rules! merged {
@@ -261,8 +291,9 @@ impl Settings {
         merged! {
             values: min_passed max_skipped ranks each_from each_test timeout idle_timeout deadline
                 kill_after retries retry_delay log heartbeat working_directory gpus lease
-                lease_timeout jobs gpus_each jobs_per_gpu timings shard record;
-            lists: junit each retry_on retry_if retry_unless solo may_skip preload merge command;
+                lease_timeout jobs gpus_each jobs_per_gpu timings shard record run_id;
+            lists: junit each retry_on retry_if retry_unless solo may_skip preload merge command
+                forbid_skip allow_skip_reason require_log forbid_log;
             switches: report_only no_tests keep_lease fail_fast empty_ok
         }
     }

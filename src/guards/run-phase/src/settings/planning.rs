@@ -12,6 +12,7 @@ use crate::plan::{
     Each, Evidence, Gpus, Jobs, Lease, Limits, Listing, Phase, Plan, Quota, Record, Retry, Run,
     Schedule,
 };
+use crate::skips::SkipRules;
 
 const HEARTBEAT: Duration = Duration::from_secs(25);
 const RETRY_DELAY: Duration = Duration::from_millis(250);
@@ -43,12 +44,21 @@ pub(crate) fn phase(name: Name, base: &Path, given: Settings) -> Result<Phase, &
         is_left_to_merge: given.shard.is_some() && given.record.is_some(),
     };
     let folder = given.working_directory.as_ref().map_or(base.to_owned(), |own| base.join(own));
-    Ok(Phase { name, folder, empty_ok: given.empty_ok, quota, plan: plan(given, invocation, key) })
+    let (forbidden, allowed) = (given.forbid_skip.clone(), given.allow_skip_reason.clone());
+    let skips = SkipRules { forbidden, allowed };
+    Ok(Phase {
+        name,
+        folder,
+        empty_ok: given.empty_ok,
+        quota,
+        skips,
+        plan: plan(given, invocation, key),
+    })
 }
 
 fn plan(given: Settings, invocation: Invocation, key: Option<String>) -> Plan {
     if !given.merge.is_empty() {
-        return Plan::Merge { records: given.merge, timings: given.timings };
+        return Plan::Merge { records: given.merge, run_id: given.run_id, timings: given.timings };
     } else if given.report_only {
         return Plan::Reports { junit: given.junit, ranks: given.ranks };
     }
@@ -61,7 +71,8 @@ fn plan(given: Settings, invocation: Invocation, key: Option<String>) -> Plan {
     };
     let heartbeat = given.heartbeat.map_or(HEARTBEAT, Into::into);
     let (reasons, retry_if, retry_unless) = (given.pattern, given.retry_if, given.retry_unless);
-    let patterns = Patterns { reasons, retry_if, retry_unless };
+    let (required, forbidden) = (given.require_log, given.forbid_log);
+    let patterns = Patterns { reasons, retry_if, retry_unless, required, forbidden };
     let timeout = given.lease_timeout.unwrap_or(LEASE_TIMEOUT);
     let run = Run {
         invocation,
@@ -91,7 +102,7 @@ fn plan(given: Settings, invocation: Invocation, key: Option<String>) -> Plan {
         fails_fast: given.fail_fast,
         preload: given.preload,
     };
-    let record = given.record.map(|path| Record { path, phase: key });
+    let record = given.record.map(|path| Record { path, phase: key, run_id: given.run_id });
     let each = Each { listing, shard: given.shard, timings: given.timings, record, schedule };
     Plan::Each(run, Box::new(each))
 }

@@ -60,6 +60,12 @@ pub(super) fn check(given: &Settings, invocation: &Invocation) -> Result<(), &'s
         given.retries.is_none() && !given.retry_on.is_empty() => "--retry-on needs --retries",
         given.retries.is_none() && tunes_retries
             => "--retry-if, --retry-unless and --retry-delay need --retries",
+        given.no_tests && given.forbid_skip.len() + given.allow_skip_reason.len() > 0
+            => "--no-tests reads no evidence: leave out --forbid-skip and --allow-skip-reason",
+        (is_merge || given.report_only) && given.require_log.len() + given.forbid_log.len() > 0
+            => "--merge and --report-only see no log: give --require-log and --forbid-log to the step that runs the tests",
+        given.run_id.is_some() && given.record.is_none() && !is_merge
+            => "--run-id needs --record or --merge",
         given.ranks == Some(0) => "--ranks takes a number above 0",
         given.no_tests && given.ranks.is_some()
             => "--no-tests reads no evidence: leave out --ranks",

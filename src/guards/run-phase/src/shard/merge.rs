@@ -4,9 +4,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
+use ci_guards_ci::Platform;
 use ci_guards_core::{QueryError, State, Verdict, text};
 use ci_guards_step::Step;
 
+use super::origin::Origin;
 use super::record::{self, Record, Share};
 use crate::glob::Glob;
 use crate::outcome::{self, Ran};
@@ -16,14 +18,21 @@ use crate::verdict::worst;
 
 pub(crate) fn run(
     globs: &[Glob],
+    run_id: Option<&str>,
     quota: Quota,
     ran: &mut Ran,
     step: &Step,
 ) -> Result<Verdict, Verdict> {
     let records = read(globs)?;
-    let run = records.iter().find_map(|(_, record)| record.run.as_ref());
-    if let Some(run) = run.filter(|run| record::this_run().is_some_and(|own| own != **run)) {
-        step.warn(&format!("the records are from run {run}, which is not this one"));
+    let own = Origin::here(run_id, step)
+        .map_err(|halt| Verdict::halted(&halt, "could not tell which commit this is"))?;
+    for (path, record) in &records {
+        if let Some(why) = record.origin.objection(&own, Platform::detect() != Platform::Local) {
+            let message = format!("no proof that every item ran: {} {why}", path.display());
+            return Err(Verdict::new(State::QueryFailed, "record-mismatch", message)
+                .advise("remove old records before you download those of this run")
+                .advise("if the shards run in containers or in other pipelines, give them and the merge the same --run-id"));
+        }
     }
     judge(&records, quota, ran)
 }
@@ -122,8 +131,10 @@ fn judge_shard(record: &Record, not_run: &mut Vec<String>) -> Result<Verdict, Ve
 
 fn check_same_split(records: &[(PathBuf, Record)]) -> Result<(), Verdict> {
     type Aspect = fn(&Record) -> Option<String>;
-    let aspects: [(&str, Aspect); 5] = [
-        ("CI runs", |record| record.run.clone()),
+    let aspects: [(&str, Aspect); 7] = [
+        ("CI runs", |record| record.origin.run.clone()),
+        ("commits", |record| record.origin.commit.clone()),
+        ("commits", |record| record.origin.run_commit.clone()),
         ("phases", |record| Some(record.phase.clone().unwrap_or_default())),
         ("numbers of shards", |record| Some(record.shard.count.to_string())),
         ("lists of items", |record| Some(record.share.as_ref()?.list.clone())),

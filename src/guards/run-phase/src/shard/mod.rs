@@ -2,5 +2,6 @@
 
 mod document;
 pub(crate) mod merge;
+mod origin;
 pub(crate) mod record;
 pub(crate) mod timings;

@@ -4,12 +4,14 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::Duration;
 
-use ci_guards_ci::{Place, Platform};
-use ci_guards_core::{QueryError, State, Verdict, files};
+use ci_guards_ci::Place;
+use ci_guards_core::{Halt, QueryError, State, Verdict, files};
 use ci_guards_diagnose::Cause;
+use ci_guards_step::Step;
 use serde::{Deserialize, Serialize};
 
 use super::document;
+use super::origin::Origin;
 use crate::evidence::{Counts, Tally};
 use crate::outcome::ProcessOutcome;
 use crate::plan::{self, Quota};
@@ -18,7 +20,7 @@ use crate::verdict::caused_by;
 
 const VERSION: u32 = 1;
 const MOST_MIB: u64 = 256;
-/// The most failures, flaky tests and skip reasons that are kept for one item.
+/// The most failures and flaky tests that are kept for one item.
 const MOST_DETAILS: usize = 20;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -26,8 +28,8 @@ pub(crate) struct Record {
     version: u32,
     /// The phase of the settings file, if the shard ran one.
     pub(super) phase: Option<String>,
-    /// The CI run, which a job that is run again keeps.
-    pub(super) run: Option<String>,
+    #[serde(flatten)]
+    pub(super) origin: Origin,
     pub(super) shard: Shard,
     /// The limits that the shard left to the merge.
     pub(super) min_passed: Option<u64>,
@@ -87,17 +89,13 @@ pub(super) struct FailedTest {
     message: String,
 }
 
-/// The id of this CI run, if it is one.
-pub(super) fn this_run() -> Option<String> {
-    Platform::detect().job().run
-}
-
 impl Record {
     /// Writes an unfinished record, so that no earlier one outlives a shard that is killed.
     pub(crate) fn begin(
         wanted: &plan::Record,
         shard: Shard,
         quota: Quota,
+        step: &Step,
     ) -> Result<Self, Verdict> {
         let path = &wanted.path;
         let head = document::head(path).map_err(unrecorded)?;
@@ -108,10 +106,16 @@ impl Record {
             ))
             .advise("give --record another path, or remove the file"));
         }
+        let origin = Origin::here(wanted.run_id.as_deref(), step).unwrap_or_else(|halt| {
+            if let Halt::Query(error) = halt {
+                step.degrade("which commit this is", &error, "the record names none");
+            }
+            Origin::default()
+        });
         let record = Self {
             version: VERSION,
             phase: wanted.phase.clone(),
-            run: this_run(),
+            origin,
             shard,
             min_passed: quota.min_passed,
             max_skipped: quota.max_skipped,
@@ -181,12 +185,11 @@ impl Entry {
                 line: failure.place.as_ref().and_then(|place| place.line),
                 message: failure.message.clone(),
             });
-            let reasons = tally.skip_reasons.iter().take(MOST_DETAILS);
             Tests {
                 counts: tally.counts,
                 failures: failures.collect(),
                 flaky_tests: tally.flaky_tests.iter().take(MOST_DETAILS).cloned().collect(),
-                skip_reasons: reasons.map(|(reason, count)| (reason.clone(), *count)).collect(),
+                skip_reasons: tally.skip_reasons.clone(),
             }
         });
         let seconds = process.took.as_millis() as f64 / 1000.0;

@@ -9,7 +9,9 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::thread;
 use std::time::{Duration, SystemTime};
 
-use ci_guards_core::{QueryError, encoding, files};
+use ci_guards_ci::Platform;
+use ci_guards_core::{QueryError, encoding, files, text};
+use ci_guards_step::Step;
 
 use super::{Evidence, Gap, Hints, junit};
 use crate::glob::Glob;
@@ -35,8 +37,9 @@ pub(crate) struct ReportWatch {
     matches: Vec<Matches>,
     old: HashSet<Fingerprint>,
     newest: Option<SystemTime>,
-    /// `None` under `--report-only`, where every report counts.
+    /// When the process started. `--report-only` has none, and goes by the job's start.
     started: Option<SystemTime>,
+    job_start: Option<SystemTime>,
     /// Why it is not known which files are old.
     unknown: Option<QueryError>,
     claims: Claims,
@@ -52,10 +55,38 @@ impl ReportWatch {
         Self { claims, ..Self::default() }
     }
 
-    /// Every report that the globs match, whatever its age.
+    /// Every report that the globs match, unless it was on the runner before this CI job began.
     pub(crate) fn read_all(globs: &[Glob]) -> Reports {
-        Self { matches: globs.iter().cloned().map(Matches::new).collect(), ..Self::default() }
-            .read_new(&Hints::default())
+        Self::of_this_job(globs).read_new(&Hints::default())
+    }
+
+    /// Warns where [`Self::read_all`] leaves a report out, or cannot tell a report's age.
+    pub(crate) fn warn_of_age(globs: &[Glob], step: &Step) {
+        let mut watch = Self::of_this_job(globs);
+        if watch.job_start.is_none() && Platform::detect() != Platform::Local {
+            step.warn(
+                "this job's start is not known, so a report that an earlier job left would count",
+            );
+        }
+        let mut found = BTreeMap::new();
+        for matches in &mut watch.matches {
+            // `read_all` reports the error.
+            let Ok(files) = matches.changes(DeadLinks::AreErrors) else { return };
+            found.extend(files);
+        }
+        let old: Vec<_> = found.iter().filter(|(_, stamp)| watch.is_too_old(stamp)).collect();
+        if let Some((first, _)) = old.first().filter(|_| old.len() < found.len()) {
+            let (count, first) = (text::count(old.len(), "report"), first.display());
+            step.warn(&format!("left out {count} from before this job began, such as {first}"));
+        }
+    }
+
+    fn of_this_job(globs: &[Glob]) -> Self {
+        let matches = globs.iter().cloned().map(Matches::new).collect();
+        match Platform::detect().job_start() {
+            Ok(job_start) => Self { matches, job_start, ..Self::default() },
+            Err(error) => Self { matches, unknown: Some(error), ..Self::default() },
+        }
     }
 
     /// Notes the reports that exist before a process starts.
@@ -118,7 +149,7 @@ impl ReportWatch {
                 if has_new {
                     break;
                 } else if is_last_try || !self.matches[number].stop_watching() {
-                    gaps.push(no_new_report(self.matches[number].glob()));
+                    gaps.push(self.no_new_report(self.matches[number].glob()));
                     break;
                 }
             }
@@ -176,6 +207,19 @@ impl ReportWatch {
 
     fn is_too_old(&self, stamp: &Stamp) -> bool {
         self.started.is_some_and(|started| stamp.modified < started - CLOCK_SKEW)
+            || self.job_start.is_some_and(|start| stamp.arrived() < start)
+    }
+
+    fn no_new_report(&self, glob: &Glob) -> String {
+        let why = match self.job_start {
+            Some(_) => "it was on the runner before this job began",
+            None => "this run did not write it",
+        };
+        match glob.files().as_deref() {
+            Ok([first, ..]) => format!("the report {} is stale: {why}", first.display()),
+            Ok([]) => format!("no report matches {glob}"),
+            Err(error) => format!("no report at {glob}: {}", error.in_full()),
+        }
     }
 }
 
@@ -193,14 +237,4 @@ fn fingerprint(stamp: &Stamp, content: &Result<Vec<u8>, QueryError>) -> Fingerpr
         Err(_) => None,
     };
     (stamp.modified, stamp.size, hash)
-}
-
-fn no_new_report(glob: &Glob) -> String {
-    match glob.files().as_deref() {
-        Ok([first, ..]) => {
-            format!("the report {} is stale: this run did not write it", first.display())
-        }
-        Ok([]) => format!("no report matches {glob}"),
-        Err(error) => format!("no report at {glob}: {}", error.in_full()),
-    }
 }
