@@ -140,6 +140,15 @@ inputs:
   merge:
     description: "Run nothing, and pass only if these records show that every item passed once. One item per line."
     default: "(not set)"
+  serve:
+    description: "Run this script as a server beside the tests. {service.port} is a free port for it."
+    default: ""
+  ready:
+    description: "Start the tests once this holds: a URL that answers 2xx, tcp:PORT, log:REGEX or run:SCRIPT. One item per line."
+    default: ""
+  ready-timeout:
+    description: "Wait this long for a server to be ready. The default is 20m."
+    default: ""
   run:
     description: "The command to run. A script, run with `bash -eo pipefail`."
     default: ""
@@ -229,6 +238,9 @@ runs:
         CI_GUARDS_INPUT_RECORD: ${{ inputs.record }}
         CI_GUARDS_INPUT_RUNID: ${{ inputs.run-id }}
         CI_GUARDS_INPUT_MERGE: ${{ inputs.merge }}
+        CI_GUARDS_INPUT_SERVE: ${{ inputs.serve }}
+        CI_GUARDS_INPUT_READY: ${{ inputs.ready }}
+        CI_GUARDS_INPUT_READYTIMEOUT: ${{ inputs.ready-timeout }}
         CI_GUARDS_INPUT_RUN: ${{ inputs.run }}
         CI_GUARDS_INPUT_EMPTYOK: ${{ inputs.empty-ok }}
         CI_GUARDS_INPUT_VERBOSE: ${{ inputs.verbose }}

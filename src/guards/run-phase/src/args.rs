@@ -80,7 +80,7 @@ pub fn spec() -> Spec {
             "lease",
         ])
         .scripts(&[
-            "each_from",
+            "serve", "ready", "each_from",
             "pattern",
             "retry_if",
             "retry_unless",
@@ -101,6 +101,10 @@ pub fn spec() -> Spec {
         .example(
             "One process for each file, taking turns on the GPU",
             "run-phase --each 'tests/test_*.py' --gpus 1 --lease /tmp/gpu.lock -- pytest {}",
+        )
+        .example(
+            "Test a server",
+            "run-phase --serve 'vllm serve model --port {service.port}' --ready 'http://127.0.0.1:{service.port}/health' -- pytest",
         )
         .example(
             "Fill every GPU",

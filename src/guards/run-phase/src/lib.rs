@@ -27,6 +27,7 @@ mod pool;
 mod process;
 mod report;
 mod scope;
+mod service;
 mod settings;
 mod shard;
 mod skips;

@@ -7,7 +7,7 @@ use ci_guards_core::{State, Verdict};
 use ci_guards_diagnose::{Lines, Reason};
 use regex::bytes::{Regex, RegexBuilder};
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Patterns {
     pub(crate) reasons: Vec<Pattern>,
     pub(crate) retry_if: Vec<LogRegex>,

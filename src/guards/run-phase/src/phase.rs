@@ -21,7 +21,7 @@ use crate::shard::record::{Record, Share};
 use crate::shard::timings::Timings;
 use crate::split::Shard;
 use crate::verdict::unusable;
-use crate::{gpus, lease, pool, process, scope};
+use crate::{gpus, lease, pool, process, scope, service};
 
 /// The state of the phase that is running.
 struct Running<'a> {
@@ -99,10 +99,16 @@ impl Running<'_> {
                 let log = self.logs.open(run.invocation.log.as_deref())?;
                 let (launch, devices) = launch(phase, run, self.started, self.leases, step)?;
                 self.vendor = devices.first().map(|device| device.vendor);
-                let mut station = Station::new(&launch, &mut self.meters);
-                let program = || launch.program(&run.invocation);
-                let junit = &run.invocation.junit;
-                process::run(&mut station, &run.retry, &phase.name, &program, junit, log.as_deref())
+                let verdict = service::around(&launch, devices, |launch, _| {
+                    let mut station = Station::new(launch, &mut self.meters);
+                    let program = || launch.program(&launch.run.invocation);
+                    let (junit, log) = (&run.invocation.junit, log.as_deref());
+                    let process =
+                        process::run(&mut station, &run.retry, &phase.name, &program, junit, log);
+                    self.ran.processes.push(process);
+                    Ok(outcome::of_ran(&self.ran, phase.quota))
+                })?;
+                return Ok(self.within_rules(verdict));
             }
         };
         self.ran.processes.push(process);
@@ -144,9 +150,11 @@ impl Running<'_> {
         let (items, share) = scope::share(&all, each, launch.name, self.step);
         self.share = Some(share);
         if !items.is_empty() {
-            let meters = &mut self.meters;
-            self.ran = pool::run(&launch, &each.schedule, &items, devices, self.logs, meters);
-            return Ok(outcome::of_ran(&self.ran, self.phase.quota));
+            return service::around(&launch, devices, |launch, devices| {
+                let meters = &mut self.meters;
+                self.ran = pool::run(launch, &each.schedule, &items, devices, self.logs, meters);
+                Ok(outcome::of_ran(&self.ran, self.phase.quota))
+            });
         }
         let message = format!("this shard got none of the {} items", all.len());
         if each.record.is_some() {

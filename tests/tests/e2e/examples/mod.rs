@@ -1,6 +1,7 @@
 //! The pipelines in `examples/`, run as they are written.
 
 mod gpu_azure;
+mod serve_model_github;
 mod shared_gpu_github;
 mod slurm_github;
 mod slurm_login_github;

@@ -16,6 +16,7 @@ mod reports;
 mod retries;
 mod runners;
 mod running;
+mod services;
 mod shards;
 mod sweep;
 mod wrappers;

@@ -12,6 +12,7 @@ use crate::glob::Glob;
 use crate::invocation::Invocation;
 use crate::item::ItemPattern;
 use crate::patterns::Patterns;
+use crate::service::spec::Wanted;
 use crate::skips::SkipRules;
 use crate::split::Shard;
 pub(crate) use values::{Gpus, Jobs, Limit};
@@ -45,6 +46,7 @@ pub(crate) struct Quota {
     pub(crate) is_left_to_merge: bool,
 }
 
+#[derive(Clone)]
 pub(crate) struct Run {
     pub(crate) invocation: Invocation,
     pub(crate) limits: Limits,
@@ -52,8 +54,10 @@ pub(crate) struct Run {
     pub(crate) evidence: Evidence,
     pub(crate) gpus: Option<Gpus>,
     pub(crate) lease: Option<Lease>,
+    pub(crate) services: Wanted,
 }
 
+#[derive(Clone)]
 pub(crate) struct Limits {
     pub(crate) process: supervise::Limits,
     /// `--deadline`
@@ -61,6 +65,7 @@ pub(crate) struct Limits {
     pub(crate) heartbeat: Duration,
 }
 
+#[derive(Clone)]
 pub(crate) struct Retry {
     pub(crate) most: usize,
     pub(crate) reasons: Vec<Reason>,
@@ -68,13 +73,14 @@ pub(crate) struct Retry {
 }
 
 /// What to look for in a process's output.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Evidence {
     pub(crate) no_tests: bool,
     pub(crate) ranks: Option<u32>,
     pub(crate) patterns: Patterns,
 }
 
+#[derive(Clone)]
 pub(crate) struct Lease {
     pub(crate) path: PathBuf,
     pub(crate) timeout: Duration,

@@ -2,7 +2,7 @@
 
 mod cards;
 mod output;
-mod ports;
+pub(crate) mod ports;
 mod preload;
 mod progress;
 mod slot;

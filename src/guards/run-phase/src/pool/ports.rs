@@ -13,16 +13,16 @@ const BLOCKS: usize = 850;
 
 /// Goes round all blocks, so that a port has left TIME_WAIT long before its next user comes.
 #[derive(Default)]
-pub(super) struct Ports(AtomicUsize);
+pub(crate) struct Ports(AtomicUsize);
 
 /// No other item of any run-phase on this host gets these ports until this is dropped.
-pub(super) struct Block {
-    pub(super) first: u16,
+pub(crate) struct Block {
+    pub(crate) first: u16,
     _claim: UnixDatagram,
 }
 
 impl Ports {
-    pub(super) fn take(&self) -> io::Result<Block> {
+    pub(crate) fn take(&self) -> io::Result<Block> {
         for _ in 0..BLOCKS {
             let first = FIRST + BLOCK * (self.0.fetch_add(1, Ordering::Relaxed) % BLOCKS) as u16;
             match claim(first) {

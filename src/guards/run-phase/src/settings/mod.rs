@@ -18,6 +18,7 @@ use crate::glob::Glob;
 use crate::item::ItemPattern;
 use crate::patterns::{LogRegex, Pattern, SkipRegex};
 use crate::plan::{Gpus, Jobs, Limit};
+use crate::service::spec::{Ready, Service, Services};
 use crate::split::Shard;
 
 #[derive(Debug, Clone, Default, clap::Args, Deserialize, schemars::JsonSchema)]
@@ -246,6 +247,27 @@ pub(crate) struct Settings {
     #[schemars(with = "OneOrMany<String>")]
     merge: Vec<Glob>,
 
+    /// Run this script as a server beside the tests. {service.port} is a free port for it
+    #[arg(long, value_name = "SCRIPT", help_heading = "Server")]
+    serve: Option<String>,
+
+    /// Start the tests once this holds: a URL that answers 2xx, tcp:PORT, log:REGEX or run:SCRIPT
+    #[arg(long, value_name = "SIGN", help_heading = "Server")]
+    #[serde(deserialize_with = "one_or_many")]
+    #[schemars(with = "OneOrMany<String>")]
+    ready: Vec<Ready>,
+
+    /// Wait this long for a server to be ready. The default is 20m
+    #[arg(long, value_name = "DURATION", help_heading = "Server")]
+    #[serde(deserialize_with = "parsed")]
+    #[schemars(with = "TextOrNumber")]
+    ready_timeout: Option<Limit>,
+
+    /// Several servers to run beside the tests, by name
+    #[arg(skip)]
+    #[schemars(with = "BTreeMap<String, Service>")]
+    services: Services,
+
     /// The command to run
     #[arg(last = true, value_name = "COMMAND")]
     #[serde(alias = "run", deserialize_with = "script_or_words")]
@@ -291,9 +313,10 @@ impl Settings {
         merged! {
             values: min_passed max_skipped ranks each_from each_test timeout idle_timeout deadline
                 kill_after retries retry_delay log heartbeat working_directory gpus lease
-                lease_timeout jobs gpus_each jobs_per_gpu timings shard record run_id;
+                lease_timeout jobs gpus_each jobs_per_gpu timings shard record run_id serve
+                ready_timeout;
             lists: junit each retry_on retry_if retry_unless solo may_skip preload merge command
-                forbid_skip allow_skip_reason require_log forbid_log;
+                forbid_skip allow_skip_reason require_log forbid_log ready services;
             switches: report_only no_tests keep_lease fail_fast empty_ok
         }
     }

@@ -12,6 +12,7 @@ use crate::plan::{
     Each, Evidence, Gpus, Jobs, Lease, Limits, Listing, Phase, Plan, Quota, Record, Retry, Run,
     Schedule,
 };
+use crate::service::spec::Wanted;
 use crate::skips::SkipRules;
 
 const HEARTBEAT: Duration = Duration::from_secs(25);
@@ -33,6 +34,14 @@ pub(crate) fn phase(name: Name, base: &Path, given: Settings) -> Result<Phase, &
         log: given.log.clone(),
     };
     rules::check(&given, &invocation)?;
+    let texts = given.command.iter().map(|word| word.as_encoded_bytes());
+    let services = Wanted::new(
+        given.serve.clone(),
+        given.ready.clone(),
+        given.services.clone(),
+        given.ready_timeout.map(Into::into),
+        texts.chain(given.env.values().map(String::as_bytes)),
+    )?;
     let (name, key) = match name {
         Name::Key(key) => (key.clone(), Some(key)),
         Name::Label(Some(label)) => (label, None),
@@ -52,11 +61,11 @@ pub(crate) fn phase(name: Name, base: &Path, given: Settings) -> Result<Phase, &
         empty_ok: given.empty_ok,
         quota,
         skips,
-        plan: plan(given, invocation, key),
+        plan: plan(given, invocation, services, key),
     })
 }
 
-fn plan(given: Settings, invocation: Invocation, key: Option<String>) -> Plan {
+fn plan(given: Settings, invocation: Invocation, services: Wanted, key: Option<String>) -> Plan {
     if !given.merge.is_empty() {
         return Plan::Merge { records: given.merge, run_id: given.run_id, timings: given.timings };
     } else if given.report_only {
@@ -75,6 +84,7 @@ fn plan(given: Settings, invocation: Invocation, key: Option<String>) -> Plan {
     let patterns = Patterns { reasons, retry_if, retry_unless, required, forbidden };
     let timeout = given.lease_timeout.unwrap_or(LEASE_TIMEOUT);
     let run = Run {
+        services,
         invocation,
         limits: Limits { process, phase: given.deadline.map(Into::into), heartbeat },
         retry: Retry {

@@ -66,6 +66,8 @@ pub(super) fn check(given: &Settings, invocation: &Invocation) -> Result<(), &'s
             => "--merge and --report-only see no log: give --require-log and --forbid-log to the step that runs the tests",
         given.run_id.is_some() && given.record.is_none() && !is_merge
             => "--run-id needs --record or --merge",
+        (given.report_only || is_merge) && (given.serve.is_some() || !given.services.is_empty())
+            => "--report-only and --merge run nothing: leave out --serve and `services`",
         given.ranks == Some(0) => "--ranks takes a number above 0",
         given.no_tests && given.ranks.is_some()
             => "--no-tests reads no evidence: leave out --ranks",
