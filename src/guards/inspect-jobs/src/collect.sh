@@ -93,6 +93,7 @@ slurm_state() {
 # Lists a file, and reads it if `kind` is set.
 one_file() {
   say file "$1"
+  [ "$latest" -nt "$1" ] || latest=$1
   [ -n "$kind" ] || return 0
   # A link could lead out of another user's job, to a file of the caller's.
   if [ -L "$1" ] && [ ! -O "${1%/*}" ]; then
@@ -110,6 +111,7 @@ one_file() {
   esac
   # The sizes before and after show whether the content is whole, also while the file grows.
   query size wc -c "$1" && query content "$2" -c "$3" "$1" && query size-after wc -c "$1"
+  say modified "$(date -r "$1" +%s.%N 2>/dev/null)"
   slurm_state "$1"
 }
 
@@ -180,7 +182,7 @@ walk() {
 }
 
 one_job() {
-  job=$1 last_id=
+  job=$1 latest=$1 last_id=
   say job "$job"
   kind_of "$job"
   if [ -d "$job" ]; then
@@ -194,7 +196,13 @@ one_job() {
     kind=log
     odd_entry "$job" error
   fi
+  say silence "$(date -r "$latest" +%s 2>/dev/null) $now"
   say end
+}
+
+is_job() {
+  kind_of "$1"
+  [ -d "$1" ] || { [ "${kind:-text}" != text ] && [ -f "$1" ]; }
 }
 
 # Sets `newest` to the most recent job that is not yet taken. `ls -t` cannot show every name.
@@ -203,8 +211,7 @@ pick_newest() {
   for entry in ./*; do
     [ -z "$newest" ] || [ "$entry" -nt "$newest" ] || continue
     case $taken in *"/${entry#./}/"*) continue ;; esac
-    kind_of "$entry"
-    if [ -d "$entry" ] || { [ "${kind:-text}" != text ] && [ -f "$entry" ]; }; then newest=$entry; fi
+    if is_job "$entry"; then newest=$entry; fi
   done
 }
 
@@ -215,8 +222,9 @@ recent_jobs() {
     one_job "$newest"
   done
   # A name that cannot be reached may be the most recent job, and a recent text may be its log.
-  texts=0
+  texts=0 unread=0
   for entry in ./*; do
+    case $taken in *"/${entry#./}/"*) ;; *) if is_job "$entry"; then unread=$((unread + 1)); fi ;; esac
     [ ! -d "$entry" ] || continue
     kind_of "$entry"
     if [ ! -f "$entry" ]; then
@@ -225,9 +233,10 @@ recent_jobs() {
       one_job "$entry"
     fi
   done
+  say unread "$unread"
 }
 
-dead_squeue='' dead_sacct=''
+dead_squeue='' dead_sacct='' now=$(date +%s 2>/dev/null)
 # These would hide jobs, or change the form of the reply.
 unset SQUEUE_ACCOUNT SQUEUE_NAMES SQUEUE_PARTITION SQUEUE_QOS SQUEUE_USERS SQUEUE_FORMAT2
 

@@ -1,14 +1,16 @@
 //! What was collected about a job, as plain data.
 
 use std::borrow::Cow;
+use std::time::Duration;
 
 use ci_guards_core::{QueryError, encoding};
 
 use crate::slurm::SlurmJob;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) enum FileKind {
     /// It is only listed.
+    #[default]
     Other,
     Log,
     /// It may be a log under another name, and counts as one only if it shows a failure.
@@ -30,12 +32,14 @@ impl FileKind {
     }
 }
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(crate) struct File {
     /// From the folder that was named.
     pub(crate) path: String,
     pub(crate) kind: FileKind,
     pub(crate) bytes: Option<u64>,
+    /// Since 1970, by the host's clock.
+    pub(crate) modified: Option<Duration>,
     pub(crate) content: Vec<u8>,
     /// Why `content` is not all that was asked for.
     pub(crate) error: Option<QueryError>,
@@ -92,6 +96,8 @@ pub(crate) struct Job {
     pub(crate) slurm: Vec<SlurmJob>,
     /// The folders and names that could not be read.
     pub(crate) errors: Vec<QueryError>,
+    /// How long ago anything in it last changed.
+    pub(crate) silence: Option<Duration>,
     /// Whether all of its records arrived.
     pub(crate) is_whole: bool,
 }

@@ -1,6 +1,7 @@
 //! Shows the most recent job folders, here or over one ssh connection, and why each job failed.
 
 mod args;
+mod claim;
 #[cfg(fuzzing)]
 pub mod fuzz;
 mod job;

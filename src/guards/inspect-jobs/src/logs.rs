@@ -1,5 +1,7 @@
 //! Finds the failure in a log, with no exit code to say that there was one.
 
+use std::cmp::Ordering;
+
 use ci_guards_diagnose::{Diagnosis, diagnose};
 use ci_guards_slurm::JobState;
 
@@ -26,6 +28,21 @@ pub(crate) fn fault(file: &File, state: Option<&JobState>) -> Option<Diagnosis> 
     let is_text = || !log.contains('\0') && !log.starts_with("#!");
     (file.kind == FileKind::Log || file.kind == FileKind::Text && is_text())
         .then(|| fault_in(last_run(&log, state)))?
+}
+
+/// Whether the log's failure came after `result` was written. Where the times do not tell, it did if
+/// it ends the log.
+pub(crate) fn fails_after(file: &File, state: Option<&JobState>, result: &File) -> bool {
+    let log = file.text();
+    let log = last_run(&log, state);
+    let last = || diagnose(log).filter(|found| found.is_conclusive);
+    match file.modified.zip(result.modified).map(|(log, result)| log.cmp(&result)) {
+        Some(Ordering::Less) => false,
+        Some(Ordering::Greater) => last().is_some(),
+        _ => {
+            last().is_some_and(|found| log.lines().rev().take(5).any(|it| it.contains(&found.line)))
+        }
+    }
 }
 
 pub(crate) fn fault_in(log: &str) -> Option<Diagnosis> {

@@ -1,5 +1,7 @@
 //! Reads the records that `collect.sh` prints. A stream that is cut off gives what it has.
 
+use std::time::Duration;
+
 use ci_guards_core::{Fault, QueryError, text};
 
 use crate::job::{Check, File, FileKind, Job};
@@ -13,6 +15,8 @@ pub(crate) struct Collected {
     pub(crate) errors: Vec<QueryError>,
     /// What was passed over, and may have been a log.
     pub(crate) skipped: Vec<String>,
+    /// How many jobs are older than those that were read.
+    pub(crate) unread: Option<usize>,
 }
 
 fn partial(path: &str, why: &str, said: &str) -> QueryError {
@@ -53,10 +57,12 @@ impl Collected {
                 }
             }
             "skipped" => self.skipped.push(path),
-            "file" => {
-                let (kind, content) = (FileKind::Other, Vec::new());
-                self.job()?.files.push(File { path, kind, bytes: None, content, error: None });
+            "unread" => self.unread = text::number(&value),
+            "silence" => {
+                let times = value.split_once(' ').and_then(|(last, now)| time(last).zip(time(now)));
+                self.job()?.silence = times.map(|(last, now)| now.saturating_sub(last));
             }
+            "file" => self.job()?.files.push(File { path, ..File::default() }),
             "slurm-job" => self.job()?.slurm.push(SlurmJob::new(&value)),
             "squeue" | "sacct" => self.job()?.slurm.last_mut()?.take(word, &value),
             "venv" => self.job()?.environments.push(Check { path, ..Check::default() }),
@@ -79,6 +85,13 @@ impl Collected {
     }
 }
 
+/// What `date +%s.%N` prints. Not every `date` knows `%N`.
+fn time(printed: &str) -> Option<Duration> {
+    let (seconds, nanoseconds) = printed.split_once('.').unwrap_or((printed, ""));
+    let nanoseconds = Duration::from_nanos(text::number(nanoseconds).unwrap_or(0));
+    Duration::from_secs(text::number(seconds)?).checked_add(nanoseconds)
+}
+
 /// A file counts as unread until its sizes confirm its content.
 fn take_for_file(file: &mut File, word: &str, value: &str) {
     let size = value.split_whitespace().next().and_then(text::number::<u64>);
@@ -94,6 +107,7 @@ fn take_for_file(file: &mut File, word: &str, value: &str) {
             file.error = Some(partial(&file.path, "its content did not arrive", ""));
         }
         "size" => file.bytes = size,
+        "modified" => file.modified = time(value),
         "size-after" => {
             let (most, length) = (file.kind.most_bytes(), file.content.len() as u64);
             let is_whole = file.bytes.zip(size).is_some_and(|(before, after)| {

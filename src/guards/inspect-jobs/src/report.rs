@@ -1,5 +1,7 @@
 //! Shows each job, and turns them into a state.
 
+use std::time::Duration;
+
 use ci_guards_core::{Answer, Halt, NonEmpty, QueryError, State, text};
 use ci_guards_diagnose::Cause;
 use ci_guards_step::{Report, Table};
@@ -45,6 +47,7 @@ pub(crate) fn of(
         .output("cause", cause.map_or("", Cause::name))
         .field("cause", cause.map(Cause::name))
         .field("jobs", jobs.iter().map(object).collect::<Value>())
+        .field("unread", collected.unread)
         .field("probe", collected.probe.as_ref().map(check_object))
 }
 
@@ -59,36 +62,44 @@ fn state(args: &Args, collected: &Collected, jobs: &Answer<NonEmpty<Judged>>) ->
             errors.push(error);
         }
     }
-    if let Some(first) = errors.first() {
-        let listed: Vec<_> = errors.iter().map(|error| error.in_full()).collect();
-        return Report::new(
-            State::QueryFailed,
-            first.fault.reason(),
-            text::excerpt(&listed.join("; "), 1000),
-        );
-    }
-
     let count = text::count(all.len(), "job");
     let failed: Vec<_> =
         all.iter().filter_map(|it| Some((it.job, it.verdict.failure()?))).collect();
     let has_failed = |check: &&Check| check.works() == Some(false);
-    if let Some((job, failure)) = failed.first() {
+    let silent = all.iter().find_map(|it| match it.verdict {
+        JobStatus::Silent(silence) => Some(format!("{} has {}", it.job.name, no_sign(silence))),
+        _ => None,
+    });
+    let (state, reason, mut message) = if let Some(first) = errors.first() {
+        let listed: Vec<_> = errors.iter().map(|error| error.in_full()).collect();
+        (State::QueryFailed, first.fault.reason(), text::excerpt(&listed.join("; "), 1000))
+    } else if let Some((job, failure)) = failed.first() {
         let message = format!("{} of {count} failed. {}: {}", failed.len(), job.name, failure.line);
-        Report::new(State::Failed, failure.reason, message)
+        (State::Failed, failure.reason, message)
     } else if let Some(check) = all.iter().flat_map(|it| &it.job.environments).find(has_failed) {
-        let message = format!("the environment {} does not work", check.path);
-        Report::new(State::Failed, "broken-environment", message)
-    } else if collected.probe.iter().any(|probe| has_failed(&probe)) {
-        Report::new(State::Failed, "probe-failed", "the probe failed")
-    } else if jobs.is_found() {
-        Report::new(State::Ok, "no-fault", format!("{count} read, and no failure found"))
-    } else {
-        Report::new(
-            State::ConfirmedEmpty,
-            "no-job",
-            format!("{} was read, and holds no job", args.folder),
+        (
+            State::Failed,
+            "broken-environment",
+            format!("the environment {} does not work", check.path),
         )
+    } else if collected.probe.iter().any(|probe| has_failed(&probe)) {
+        (State::Failed, "probe-failed", "the probe failed".to_owned())
+    } else if let Some(message) = silent {
+        (State::QueryFailed, "no-result", message)
+    } else if jobs.is_found() {
+        (State::Ok, "no-fault", format!("{count} read, and no failure found"))
+    } else {
+        (State::ConfirmedEmpty, "no-job", format!("{} was read, and holds no job", args.folder))
+    };
+    if let Some(unread @ 1..) = collected.unread {
+        message += &format!("; {} not read (see --recent)", text::count(unread, "older job"));
     }
+    Report::new(state, reason, message)
+}
+
+fn no_sign(silence: Duration) -> String {
+    let hours = silence.as_secs() / 3600;
+    format!("no sign of success, no output for {hours} hours, and no scheduler that knows it")
 }
 
 fn listing(job: &Job) -> String {
@@ -136,6 +147,7 @@ fn row(judged: &Judged) -> [String; 4] {
             format!("{name}: {}", text::excerpt(&failure.line, 120))
         }
         JobStatus::Unknown(error) => text::excerpt(&error.to_string(), 120),
+        JobStatus::Silent(silence) => no_sign(*silence),
         JobStatus::Succeeded | JobStatus::NoResult => String::new(),
     };
     let state = judged.slurm_state.as_ref().map(ToString::to_string).unwrap_or_default();

@@ -1,12 +1,17 @@
 //! What a job's results, logs and Slurm state say together.
 
+use std::time::Duration;
+
 use ci_guards_core::{Answer, Fault, QueryError, text};
 use ci_guards_diagnose::{Cause, Diagnosis, Facts, diagnose};
 use ci_guards_slurm::JobState;
 
+use crate::claim::Claim;
 use crate::job::{File, FileKind, Job};
-use crate::results::{self, Claim};
-use crate::{logs, slurm};
+use crate::{logs, results, slurm};
+
+/// After this long, a job that no scheduler knows is no longer taken to be running.
+const LONGEST_SILENCE: Duration = Duration::from_secs(3 * 3600);
 
 #[derive(Debug)]
 pub(crate) struct Failure {
@@ -21,6 +26,8 @@ pub(crate) enum JobStatus {
     Succeeded,
     Failed(Failure),
     NoResult,
+    /// It has no result, and nothing shows that it still runs.
+    Silent(Duration),
     /// What could not be read would decide.
     Unknown(QueryError),
 }
@@ -31,7 +38,7 @@ impl JobStatus {
             Self::Succeeded => "succeeded",
             Self::Failed(_) => "failed",
             Self::NoResult => "no-result",
-            Self::Unknown(_) => "unknown",
+            Self::Silent(_) | Self::Unknown(_) => "unknown",
         }
     }
 
@@ -63,10 +70,10 @@ impl Judged<'_> {
 }
 
 pub(crate) fn of(job: &Job) -> Judged<'_> {
-    let (mut has_succeeded, mut bad_result, mut unreadable) = (false, None, Vec::new());
+    let (mut successes, mut bad_result, mut unreadable) = (Vec::new(), None, Vec::new());
     for file in job.files.iter().filter(|file| file.error.is_none()) {
         match results::claim(file) {
-            Ok(Answer::Found(Claim::Success)) => has_succeeded = true,
+            Ok(Answer::Found(Claim::Success)) => successes.push(file),
             Ok(Answer::Found(Claim::Failure(error))) => {
                 bad_result = bad_result.or(Some((file, error)))
             }
@@ -74,11 +81,20 @@ pub(crate) fn of(job: &Job) -> Judged<'_> {
             Err(error) => unreadable.push(error),
         }
     }
+    let success = successes.into_iter().max_by_key(|file| file.modified);
+    let has_succeeded = success.is_some();
     let slurm_state = slurm_state(job, has_succeeded);
     let bad_state = slurm_state.as_ref().filter(|state| state.is_bad());
     let faults: Vec<_> =
         job.files.iter().map(|file| logs::fault(file, slurm_state.as_ref())).collect();
-    let fault = logs::root_cause(&faults.iter().flatten().collect::<Vec<_>>());
+    // A success outdates the failures before it.
+    let is_current = |file: &File| {
+        success.is_none_or(|result| logs::fails_after(file, slurm_state.as_ref(), result))
+    };
+    let has_failed = bad_result.is_some() || bad_state.is_some();
+    let current = (job.files.iter().zip(&faults))
+        .filter_map(|(file, fault)| fault.as_ref().filter(|_| has_failed || is_current(file)));
+    let fault = logs::root_cause(&current.collect::<Vec<_>>());
 
     let slurm_errors = || job.slurm.iter().filter_map(|asked| asked.state.clone().err());
     // A host without Slurm, or one that hides the job, will never say more.
@@ -94,27 +110,35 @@ pub(crate) fn of(job: &Job) -> Judged<'_> {
         .or(dead_slurm)
         .or((!job.is_whole).then(cut_off));
 
-    let verdict =
-        if bad_result.is_some() || bad_state.is_some() || fault.is_some() && !has_succeeded {
-            let of_result = bad_result.as_ref().and_then(|(_, error)| diagnose(error));
-            let line = match (fault, &bad_result) {
-                (Some(fault), _) => text::excerpt(&fault.line, 400),
-                (None, Some((file, _))) => format!("{} reports a failure", file.path),
-                (None, None) => format!("Slurm says {}", bad_state.map_or("", JobState::word)),
-            };
-            let diagnoses = fault.into_iter().chain(&of_result);
-            JobStatus::Failed(explain(
-                diagnoses.min_by_key(|found| found.cause.is_none()),
-                bad_state,
-                line,
-            ))
-        } else if let Some(error) = missing {
-            JobStatus::Unknown(error)
-        } else if has_succeeded || slurm_state == Some(JobState::Completed) {
-            JobStatus::Succeeded
-        } else {
-            JobStatus::NoResult
+    let verdict = if has_failed || fault.is_some() {
+        let of_result = bad_result.as_ref().and_then(|(_, error)| diagnose(error));
+        let line = match (fault, &bad_result) {
+            (Some(fault), _) => text::excerpt(&fault.line, 400),
+            (None, Some((file, _))) => format!("{} reports a failure", file.path),
+            (None, None) => format!("Slurm says {}", bad_state.map_or("", JobState::word)),
         };
+        let diagnoses = fault.into_iter().chain(&of_result);
+        JobStatus::Failed(explain(
+            diagnoses.min_by_key(|found| found.cause.is_none()),
+            bad_state,
+            line,
+        ))
+    } else if let Some(error) = missing {
+        JobStatus::Unknown(error)
+    } else if has_succeeded || slurm_state == Some(JobState::Completed) {
+        JobStatus::Succeeded
+    } else if slurm_state.is_some() {
+        JobStatus::NoResult
+    } else {
+        match job.silence {
+            Some(silence) if silence >= LONGEST_SILENCE => JobStatus::Silent(silence),
+            Some(_) => JobStatus::NoResult,
+            None => {
+                let ageless = Fault::Withheld("`date -r` did not tell its age".to_owned());
+                JobStatus::Unknown(QueryError::new(&job.name, ageless, ""))
+            }
+        }
+    };
     let texts = job.files.iter().filter(|file| file.kind == FileKind::Text);
     let doubts = unreadable
         .into_iter()
@@ -157,9 +181,10 @@ mod tests {
     use super::*;
     use crate::slurm::SlurmJob;
 
-    /// Each file is a name and its content, and each Slurm job an id and squeue's record.
+    /// Each file is a name and its content, in the order of writing, and each Slurm job an id and squeue's record.
     fn judged(files: &[(&str, &str)], slurm: &[(&str, &str)]) -> String {
-        let file = |(path, content): &(&str, &str)| File {
+        let file = |((path, content), second): (&(&str, &str), u64)| File {
+            modified: Some(Duration::from_secs(second)),
             path: (*path).to_owned(),
             kind: match path.rsplit('.').next() {
                 Some("json") => FileKind::Json,
@@ -176,8 +201,10 @@ mod tests {
             asked.take("squeue", record);
             asked
         };
-        let (files, slurm) = (files.iter().map(file).collect(), slurm.iter().map(asked).collect());
-        let job = Job { files, slurm, is_whole: true, ..Job::default() };
+        let (files, slurm) =
+            (files.iter().zip(0..).map(file).collect(), slurm.iter().map(asked).collect());
+        let job =
+            Job { files, slurm, silence: Some(Duration::ZERO), is_whole: true, ..Job::default() };
         let Judged { verdict, doubts, .. } = of(&job);
         let why = verdict
             .failure()
@@ -189,13 +216,15 @@ mod tests {
     fn results_logs_and_slurm_decide_together() {
         type Pairs<'a> = &'a [(&'a str, &'a str)];
         let (good, broken, crash) =
-            (("r.json", r#"{"loss": 1}"#), ("r.json", "{"), ("a.log", "Segmentation fault"));
+            (("r.json", r#"{"ok": 1}"#), ("r.json", "{"), ("a.log", "Segmentation fault"));
         let (completed, failed, dead) =
             (("2", &*format!("0 {Completed}")), ("1", &*format!("0 {Failed}")), ("3", "1 down"));
-        let table: [(Pairs, Pairs, &str); 23] = [
+        let table: [(Pairs, Pairs, &str); 25] = [
             (&[], &[completed], "succeeded"),
             (&[], &[("1", &*format!("0 {Running}"))], "no-result"),
-            (&[good, crash], &[], "succeeded"),
+            (&[crash, good], &[], "succeeded"),
+            (&[good, crash], &[], "signal crash"),
+            (&[crash, ("r.json", r#"{"loss": 1}"#)], &[], "signal crash"),
             (&[("r.json", "{}"), crash], &[], "signal crash"),
             (&[crash], &[completed], "signal crash"),
             (&[crash, ("result.pkl", "x")], &[], "signal crash"),

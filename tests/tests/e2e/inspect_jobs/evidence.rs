@@ -56,6 +56,40 @@ fn each_layout_gets_its_exit_and_says_what_it_passed_over() {
 }
 
 #[test]
+fn a_success_needs_a_sign_and_a_long_silence_is_unknown() {
+    let old = "mkdir a; echo 'epoch 2' >a/slurm-1.out; echo '{\"loss\": 1}' >a/result.json; touch -d '4 hours ago' a/* a";
+    let both = format!(
+        "mkdir a; echo '{{\"ok\": 1}}' >a/result.json; {CRASH} >a/run.log; touch -d '1 minute ago'"
+    );
+    let table = [
+        (old.to_owned(), "", "no-result", "unknown"),
+        (old.to_owned(), "RUNNING", "no-fault", "no-result"),
+        (format!("{old}; touch a/step9.ckpt; touch -d yesterday a"), "", "no-fault", "no-result"),
+        (format!("{old}; {CRASH} >b.log"), "", "signal", "failed"),
+        (format!("{both} a/run.log"), "", "no-fault", "succeeded"),
+        (format!("{both} a/result.json"), "", "signal", "failed"),
+        (format!("{both} a/*"), "", "signal", "failed"),
+    ];
+    for (set_up, state, reason, verdict) in table {
+        let sandbox = Sandbox::default();
+        let forgotten = "echo 'Invalid job id'; exit 1";
+        sandbox.script("bin/sacct", "true");
+        sandbox.script(
+            "bin/squeue",
+            &if state.is_empty() { forgotten.into() } else { format!("echo {state}") },
+        );
+        let result = inspect(&sandbox, &set_up).json();
+        assert_eq!(
+            [&result["reason"], &result["jobs"][0]["verdict"]],
+            [reason, verdict],
+            "{set_up}"
+        );
+    }
+    let run = inspect(&Sandbox::default(), "mkdir a b c d; touch e.log notes.txt");
+    assert_eq!(run.expect_exit(0).expect_text("3 older jobs not read").json()["unread"], 3);
+}
+
+#[test]
 fn a_result_that_was_cut_off_is_no_answer_and_other_texts_stay_private() {
     let sandbox = Sandbox::default();
     let run = inspect(

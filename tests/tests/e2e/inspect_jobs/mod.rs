@@ -30,16 +30,16 @@ fn each_recent_job_gets_its_verdict_whatever_its_name() {
                 &[b"\xff\0\x1b[2J\n", TRACEBACK.as_bytes()].concat(),
             ),
             ("recovered/run.log", TRACEBACK.as_bytes()),
-            ("recovered/result.json", br#"{"loss": 2}"#),
+            ("recovered/result.json", br#"{"exit_code": "0"}"#),
             ("pickled/error.pkl", b"x"),
             ("running/result.json", br#"{"status": "running"}"#),
             ("result_1.json", br#"{"status":"failed"}"#),
-            ("result_2.json", b"\xef\xbb\xbf{\"loss\":1}"),
+            ("result_2.json", b"\xef\xbb\xbf{\"loss\":1,\"ok\":1}"),
         ];
         files.iter().for_each(|(path, content)| {
             drop(hosts.sandbox.write(&format!("my jobs/{path}"), content))
         });
-        hosts.shell("touch -d 2020-01-01 'my jobs/old'");
+        hosts.shell("touch -d 2020-01-01 'my jobs/old' 'my jobs/recovered/run.log'");
         for folder in ["one:my jobs", "ssh://root@127.0.0.1:2201/~/my jobs", "./my jobs"] {
             let run = inspect(hosts, &[folder, "--recent=6", "--tail=1", "--save=saved"]);
             let jobs = run
