@@ -4,7 +4,7 @@ use std::fmt;
 
 use crate::Reason;
 use crate::log::Log;
-use crate::table::{self, Family};
+use crate::table::{self, Family, Weight};
 
 /// A family of failures, such as `driver-mismatch`.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -13,7 +13,7 @@ pub struct Cause(&'static Family);
 impl Cause {
     /// The family with this name.
     pub fn named(name: &str) -> Option<Self> {
-        table::families().find(|family| !name.is_empty() && family.name == name).map(Self)
+        table::named(name).map(Self)
     }
 
     /// The stable kebab-case word for the `cause` field and output.
@@ -60,12 +60,15 @@ pub struct Diagnosis {
     /// exception with its traceback, a failed test, a family's error or a launcher's report. A bare
     /// `error:` line does not.
     pub is_conclusive: bool,
+    /// Whether the line only reports that a process died or lost its peer, as after any kill.
+    pub is_aftermath: bool,
 }
 
 /// Finds the error that made a run fail, or `None` if its log shows none.
 ///
 /// Warnings, quoted code, skip reasons, the output of passed tests and errors that the program
-/// survived do not count. The time taken grows with the text, so pass the last megabyte of a long log.
+/// survived do not count, and a mock's or an assertion's error never blames the host.
+/// The time taken grows with the text, so pass the last megabyte of a long log.
 pub fn diagnose(log: &str) -> Option<Diagnosis> {
     diagnose_with_tests(log, [])
 }
@@ -92,6 +95,7 @@ pub fn diagnose_with_tests<'a>(
             excerpt,
             tests_failed,
             is_conclusive: true,
+            is_aftermath: false,
         });
     };
     Some(Diagnosis {
@@ -99,6 +103,9 @@ pub fn diagnose_with_tests<'a>(
         reason: finding.reason().or(not_loaded),
         tests_failed,
         is_conclusive: reader.tests_failed || finding.is_conclusive,
+        // A watchdog needs minutes to time out, so no kill sets it off.
+        is_aftermath: finding.weight == Weight::Echo
+            && finding.family.is_none_or(|family| family.name != "collective-misuse"),
         line: finding.line,
         excerpt: finding.excerpt,
     })

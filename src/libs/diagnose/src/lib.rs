@@ -2,9 +2,12 @@
 //! Nothing here reads a file or a clock.
 
 mod diagnosis;
+mod frames;
 mod line;
 mod lines;
 mod log;
+mod outage;
+mod peer;
 mod phrases;
 mod prefix;
 mod ranking;

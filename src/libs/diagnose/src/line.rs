@@ -2,6 +2,7 @@
 
 use std::sync::LazyLock;
 
+use crate::outage::{self, Setting};
 use crate::phrases::Patterns;
 use crate::table::{self, Family, Weight};
 
@@ -21,13 +22,20 @@ pub(crate) enum LineKind {
 }
 
 /// Lines that do not explain this run's failure, in order of precedence.
-const NO_FAILURE: [(&str, Option<LineKind>); 18] = [
+const NO_FAILURE: [(&str, Option<LineKind>); 22] = [
     ("^+ echo|^+ exit|^+ return|^+ sleep|^+ rm |^+ cat |^+ [", Some(LineKind::Inert)),
     ("^+ |^++ |^+++ |^$ |^##[command]|^[command]|^##[group]", Some(LineKind::Progress)),
     (
-        "^# |^//|^\"|^'|^--|^if |^elif |^except |^raise |^return |^case |^with pytest|^print(|^echo |^grep |^logger.|^warnings.warn|;$|{$",
+        "^# |^//|^\"|^'|^--|^if |^elif |^except |^raise |^return |^case |^with pytest|^print(|^echo |^grep |^logger.|^warnings.warn|;$|{$|: raise |  raise |throw new ",
         Some(LineKind::Inert),
     ),
+    ("^expected:$|^got:$", Some(LineKind::Aside)),
+    // A test's title, or one side of a comparison.
+    (
+        "^✓|^✔|^✕|^●|^ok |^not ok |^expected:|^received:|^actual:|^which is:|^left:|^right:|^got:|^want:",
+        Some(LineKind::Inert),
+    ),
+    ("^caused by:$", Some(LineKind::Inert)),
     ("^usage:|^options:|^optional arguments:|^err:|^ign:", Some(LineKind::Aside)),
     (
         "^skipped |^xfail |^rerun | skipped (| xfail (|... skipped |: skipped$",
@@ -39,6 +47,10 @@ const NO_FAILURE: [(&str, Option<LineKind>); 18] = [
         "retrying|will retry|trying again|, trying |falling back|fall back to|fallback to|attempting to recover|reducing batch|halving & !giving up|not retrying|cuda_launch",
         Some(LineKind::Retry),
     ),
+    (
+        "cache miss|no cache|from source|using cached|using the cache|using the local|using the vendored|using the bundled|going on|carrying on|proceeding & !error|fail|fatal|exception|could not|unable",
+        Some(LineKind::Retry),
+    ),
     // TensorFlow and JAX log this on every host without a GPU, and go on.
     (
         "failed call to cuinit|failed call to hipinit & !^f |^f0|^f1|not_ready|mismatch|compat_not",
@@ -47,7 +59,7 @@ const NO_FAILURE: [(&str, Option<LineKind>); 18] = [
     // RMM logs each allocation that fails, also those that its caller then satisfies another way.
     ("[rmm]|[error ]|[error] & [upstream |maximum pool size exceeded", Some(LineKind::Aside)),
     (
-        "^error|^fatal|^e: |^critical|^docker: |^curl: |^srun: error|^sbatch: error|^slurmstepd",
+        "^error|^[error]|^npm err|^fatal|^e: |^critical|^docker: |^curl: |^srun: error|^sbatch: error|^slurmstepd",
         None,
     ),
     (
@@ -94,9 +106,8 @@ const PLAIN: [(&str, LineKind); 3] = [
     ),
 ];
 
-/// `exception` is where one starts in the line. `is_local` says that the command or code that led
-/// to the line named this host.
-pub(crate) fn kind(text: &str, exception: Option<usize>, is_local: bool) -> LineKind {
+/// `exception` is where one starts in the line.
+pub(crate) fn kind(text: &str, exception: Option<usize>, setting: Setting) -> LineKind {
     static MUTED: LazyLock<Patterns<Option<LineKind>>> =
         LazyLock::new(|| Patterns::new(NO_FAILURE));
     static OTHER: LazyLock<Patterns<LineKind>> = LazyLock::new(|| Patterns::new(PLAIN));
@@ -108,17 +119,18 @@ pub(crate) fn kind(text: &str, exception: Option<usize>, is_local: bool) -> Line
     if let Some(Some(kind)) = MUTED.find(exception.map_or(text, |at| &text[..at])) {
         return kind;
     }
-    if let Some((family, weight)) = table::look_up(text) {
-        if exception.is_none() && is_only_quoted(text) {
+    if let Some((family, weight)) = outage::look_up(text, setting) {
+        if exception.is_none() && is_only_quoted(text, setting) {
             return LineKind::Inert;
         }
-        let local = is_local.then(|| table::look_up(&format!("{text} localhost"))).flatten();
-        let (family, weight) = local.unwrap_or((family, weight));
+        if family.blames_host() && is_comparison(text, family) {
+            return LineKind::Failure(None, Weight::Error);
+        }
         return LineKind::Failure(Some(family), weight);
     }
     if let Some(at) = exception {
         let message = text[at..].to_ascii_lowercase();
-        let is_vague = ["failed", "unable to", "could not", "aborted"]
+        let is_vague = ["failed", "unable to", "could not", "couldn't", "aborted", "download"]
             .iter()
             .any(|word| message.contains(word));
         return LineKind::Failure(None, if is_vague { Weight::FollowUp } else { Weight::Error });
@@ -130,8 +142,26 @@ pub(crate) fn kind(text: &str, exception: Option<usize>, is_local: bool) -> Line
     }
 }
 
+/// Whether the line only quotes a fault that a check got or hoped for, or says that it is made up.
+fn is_comparison(text: &str, family: &Family) -> bool {
+    static CHECKS: LazyLock<Patterns<bool>> = LazyLock::new(|| {
+        Patterns::new([
+            (
+                "expected|want & got|but was|actual|instead|to equal|to be |to contain|to match|to include|to throw & !bytes",
+                true,
+            ),
+            (
+                "wanterr|, want |: simulated|] simulated|(simulated)|injected fault|: injected|: mocked",
+                true,
+            ),
+            ("assertionerror|assertionfailederror|comparisonfailure", false),
+        ])
+    });
+    CHECKS.find(text).is_some_and(|is_certain| is_certain || !table::is_asserted(family))
+}
+
 /// Whether the line only mentions an error in quotation marks, as advice does.
-fn is_only_quoted(text: &str) -> bool {
+fn is_only_quoted(text: &str, setting: Setting) -> bool {
     let (mut outside, mut rest) = (String::new(), text);
     while let Some(at) = [" \"", " '", " `"].iter().filter_map(|opening| rest.find(opening)).min() {
         let Some((_, after)) = rest[at + 2..].split_once(&rest[at + 1..at + 2]) else { break };
@@ -139,10 +169,11 @@ fn is_only_quoted(text: &str) -> bool {
         rest = after;
     }
     let outside = (outside + rest).to_ascii_lowercase();
-    let reports = ["error:", "error ", "fail", "fatal", "exception", "abort", "could not"];
+    let reports =
+        ["error:", "error ", "fail", "fatal", "exception", "abort", "could not", "status"];
     outside.len() < text.len()
         && !reports.iter().any(|word| outside.contains(word))
-        && table::look_up(&outside).is_none()
+        && outage::look_up(&outside, setting).is_none()
 }
 
 /// Where an exception such as `pkg.SomeError: message`, or C++'s `what(): message`, starts.

@@ -32,9 +32,17 @@ pub(crate) struct Log {
     /// The errors since the last boundary between tests.
     current: Ranking,
     captured: Ranking,
-    /// The most telling error of a failed test, from its full account and from the short summary.
+    /// The most telling error of a failed test: with its traceback or output, from a report that has
+    /// only its message, and from the short summary. The fuller account is believed.
     of_test: Option<Finding>,
+    reported: Option<Finding>,
     brief: Option<Finding>,
+    is_test_in_log: bool,
+    /// The rest of pytest's present `E` lines belongs to a failed assertion.
+    is_quoting: bool,
+    /// The rank of the last line in pytest's traceback.
+    rank: Option<String>,
+    is_mocked: bool,
     verdict: Ranking,
     pub(crate) tests_failed: bool,
     /// The last line with which a runner reported a failed test.
@@ -57,20 +65,40 @@ impl Log {
 
     /// Reads a failed test's error that came from elsewhere, such as a report.
     pub(crate) fn read_test_error(&mut self, error: &str) {
-        let mut log = Self::default();
-        log.read(error);
+        self.enter(Part::Outside);
+        match Self::error_in(error) {
+            Some(found) if found.has_frames => keep_most_telling(&mut self.of_test, Some(found)),
+            found => keep_most_telling(&mut self.reported, found),
+        }
         self.tests_failed = true;
-        keep_most_telling(&mut self.brief, log.finding());
+    }
+
+    /// The error in one test's message, with or without its traceback.
+    fn error_in(message: &str) -> Option<Finding> {
+        let is_pytests = message.lines().any(|line| line.starts_with("E   "));
+        let part = if is_pytests { Part::PytestTraceback } else { Part::FailedTest };
+        let mut log = Self { part, ..Self::default() };
+        // What follows a failed assertion's first line is what it compared.
+        let is_quote = !is_pytests && is_assertion(message);
+        log.read(if is_quote { message.lines().next()? } else { message });
+        log.finding()
     }
 
     pub(crate) fn finding(&mut self) -> Option<Finding> {
         let outside = self.current.best.clone();
         self.enter(Part::Outside);
-        let of_test = self.of_test.take().or(self.brief.take());
+        let mut of_test = self.of_test.take();
+        if !self.is_test_in_log {
+            keep_most_telling(&mut of_test, self.reported.take());
+        }
+        if of_test.as_ref().is_none_or(|found| !found.has_frames) && !self.is_test_in_log {
+            keep_most_telling(&mut of_test, self.brief.take());
+        }
         self.verdict.best.take().or(if self.tests_failed { of_test } else { outside })
     }
 
     fn read_line(&mut self, text: &str, rank: &str) {
+        self.is_quoting = false;
         let is_code = match self.part {
             Part::PytestOther => true,
             Part::PytestTraceback => {
@@ -78,6 +106,15 @@ impl Log {
             }
             _ => false,
         };
+        if is_code && self.part == Part::PytestTraceback && !self.is_schedulers(text) {
+            let stream = self.stream(rank);
+            if !stream.follows_traceback(text) {
+                stream.read_code(text);
+                self.is_mocked |= stream.is_mocked();
+                self.rank = Some(rank.to_owned());
+                return;
+            }
+        }
         match self.stream(rank).read(text, rank) {
             Read::Error(finding)
                 if finding.weight == Weight::Verdict && self.is_schedulers(text) =>
@@ -101,6 +138,13 @@ impl Log {
 
     /// No line of an exception's message shows that the program went on.
     fn read_error_line(&mut self, text: &str, rank: &str) {
+        if self.is_quoting {
+            return;
+        }
+        self.is_quoting = is_assertion(text);
+        self.stream(rank).raise();
+        self.is_mocked |= self.stream(rank).is_mocked();
+        self.rank = Some(rank.to_owned());
         match self.stream(rank).read(text, rank) {
             Read::Error(finding) => self.ranking().add(finding),
             Read::Other(_) => {}
@@ -116,7 +160,9 @@ impl Log {
         if self.streams.len() > MOST_RANKS {
             self.streams.clear();
         }
-        self.streams.entry(rank.to_owned()).or_default()
+        let stream = self.streams.entry(rank.to_owned()).or_default();
+        stream.is_in_test = self.part != Part::Outside;
+        stream
     }
 
     fn ranking(&mut self) -> &mut Ranking {
@@ -134,7 +180,8 @@ impl Log {
                         self.current.best.take().filter(|error| error.is_exception),
                     );
                 }
-                self.read_test_error(message);
+                self.tests_failed = true;
+                keep_most_telling(&mut self.brief, Self::error_in(message));
             }
             (Mark::PytestOther, _) => self.enter(Part::PytestOther),
             (Mark::PytestFailures, _) => self.enter(Part::PytestTraceback),
@@ -147,6 +194,8 @@ impl Log {
             | (Mark::PytestHeading | Mark::PytestCaptured, Part::Outside) => {}
             (Mark::PytestHeading, _) => self.enter(Part::PytestTraceback),
             (Mark::PytestCaptured, _) => self.part = Part::PytestCaptured,
+            // unittest prints a lone `E` too.
+            (Mark::PytestError(""), _) => {}
             (Mark::PytestError(error), part) => {
                 // Another rank's summary may have come between a heading and its error.
                 if part == Part::Outside {
@@ -169,13 +218,29 @@ impl Log {
     fn enter(&mut self, next: Part) {
         let (error, captured) =
             (std::mem::take(&mut self.current), std::mem::take(&mut self.captured));
-        if !matches!(std::mem::replace(&mut self.part, next), Part::Outside | Part::PytestOther) {
-            self.tests_failed = true;
-            // If an error only says that a child process failed, the child's error is used.
-            let defers = error.best.as_ref().is_some_and(|error| error.weight == Weight::Echo);
-            keep_most_telling(&mut self.of_test, captured.best.filter(|_| defers).or(error.best));
+        let (part, is_mocked) =
+            (std::mem::replace(&mut self.part, next), std::mem::take(&mut self.is_mocked));
+        self.is_quoting = false;
+        let traced = self.rank.take().and_then(|rank| self.streams.remove(&rank));
+        let has_frames = traced.is_some_and(|stream| stream.has_frames());
+        if matches!(part, Part::Outside | Part::PytestOther) {
+            return;
         }
+        self.tests_failed = true;
+        // If an error only says that a child process failed, the child's error is used.
+        let defers = error.best.as_ref().is_some_and(|error| error.weight == Weight::Echo);
+        let Some(mut found) = captured.best.filter(|_| defers).or(error.best) else { return };
+        found.has_frames |= has_frames;
+        if is_mocked {
+            found.clear_host();
+        }
+        self.is_test_in_log = true;
+        keep_most_telling(&mut self.of_test, Some(found));
     }
+}
+
+fn is_assertion(text: &str) -> bool {
+    ["assert ", "AssertionError", "Failed: DID NOT"].iter().any(|start| text.starts_with(start))
 }
 
 /// The first failed test's error, unless a later one is a fault of the host or the GPU.

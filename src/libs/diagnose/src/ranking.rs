@@ -8,14 +8,12 @@ use crate::table::{Family, Weight};
 /// of no account. Python flushes stdout after its traceback, so an exception takes more.
 const AFTER_MESSAGE: Patience = Patience { went_on: 1, survived: 30 };
 const AFTER_EXCEPTION: Patience = Patience { went_on: 20, survived: 500 };
+/// Programs often shrug off a failed request, and stop soon after one that they cannot do without.
+const AFTER_REQUEST: Patience = Patience { went_on: 1, survived: 6 };
 
 struct Patience {
     went_on: u32,
     survived: u32,
-}
-
-fn patience(is_fatal: bool) -> Patience {
-    if is_fatal { AFTER_EXCEPTION } else { AFTER_MESSAGE }
 }
 
 #[derive(Debug, Clone)]
@@ -23,6 +21,10 @@ pub(crate) struct Finding {
     pub(crate) family: Option<&'static Family>,
     pub(crate) weight: Weight,
     pub(crate) is_exception: bool,
+    /// Its traceback shows where it came from.
+    pub(crate) has_frames: bool,
+    /// A handler or a background thread may have printed it.
+    pub(crate) may_be_handled: bool,
     /// It is in the table, or has a traceback.
     pub(crate) is_conclusive: bool,
     pub(crate) rank: String,
@@ -38,7 +40,26 @@ impl Finding {
 
     /// Whether the host or the GPU is at fault.
     pub(crate) fn blames_host(&self) -> bool {
-        matches!(self.reason(), Some(Reason::Infrastructure | Reason::GpuOom))
+        self.family.is_some_and(Family::blames_host)
+    }
+
+    /// Makes it the program's own error, whatever its words.
+    pub(crate) fn clear_host(&mut self) {
+        if self.blames_host() {
+            (self.family, self.weight) = (None, Weight::Error);
+        }
+    }
+
+    fn is_request(&self) -> bool {
+        self.family.is_some_and(Family::is_request)
+    }
+
+    fn patience(&self, is_fatal: bool) -> Patience {
+        match (is_fatal, self.is_request()) {
+            (true, _) => AFTER_EXCEPTION,
+            (false, true) => AFTER_REQUEST,
+            (false, false) => AFTER_MESSAGE,
+        }
     }
 }
 
@@ -81,7 +102,7 @@ impl Ranking {
                 let is_fatal =
                     best.is_exception || self.is_confirmed || best.weight == Weight::Verdict;
                 let has_recovered = self.is_retried || kind == LineKind::Success && !is_fatal;
-                if has_recovered || self.lines_since >= patience(is_fatal).survived {
+                if has_recovered || self.lines_since >= best.patience(is_fatal).survived {
                     *self = Self::default();
                 }
             }
@@ -91,8 +112,10 @@ impl Ranking {
 
     pub(crate) fn is_outranked_by(&self, new: &Finding) -> bool {
         let Some(best) = &self.best else { return true };
-        let went_on = self.lines_since
-            >= patience(best.is_exception && !new.is_exception || self.is_confirmed).went_on;
+        // A handler's traceback was survived if the program printed more than a farewell after it.
+        let was_handled = best.may_be_handled && self.lines_since > 1;
+        let is_fatal = best.is_exception && !was_handled && !new.is_exception || self.is_confirmed;
+        let went_on = self.lines_since >= best.patience(is_fatal).went_on;
         let is_later_rank = !best.rank.is_empty() && !new.rank.is_empty() && best.rank != new.rank;
         let adds_a_family = best.family.is_none() && new.family.is_some();
         match (best.weight, new.weight) {

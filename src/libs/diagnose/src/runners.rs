@@ -36,7 +36,7 @@ fn title(text: &str, rule: char) -> Option<&str> {
 }
 
 fn pytest(text: &str) -> Option<Mark<'_>> {
-    if let Some(error) = text.strip_prefix("E   ") {
+    if let Some(error) = text.strip_prefix("E   ").or((text == "E").then_some("")) {
         return Some(Mark::PytestError(error.trim_start()));
     }
     if let Some(rest) = text.strip_prefix("FAILED ").or(text.strip_prefix("ERROR ")) {

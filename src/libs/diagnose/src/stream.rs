@@ -1,13 +1,27 @@
 //! Follows one rank's lines, whose meaning depends on the lines before them.
 
 use std::collections::VecDeque;
+use std::sync::LazyLock;
 
+use crate::frames::Frames;
 use crate::line::{self, LineKind};
+use crate::outage::{self, Setting};
+use crate::peer::{self, Peer};
+use crate::phrases::Patterns;
 use crate::ranking::Finding;
-use crate::table::Weight;
+use crate::table::{Family, Weight};
 
+const TRACEBACK: &str = "Traceback (most recent call last)";
+const CHAIN: &str = "above exception";
 const EXCERPT_LINES: usize = 30;
-const LOCAL_HOSTS: [&str; 3] = ["//localhost", "//127.0.0.1", "@localhost"];
+/// For how many ordinary lines a warning may still explain an error.
+const WARNING_LINES: u32 = 6;
+/// A client that only warned of each failed try ends with one of these.
+const GAVE_UP: [&str; 3] = [
+    "unable to locate package|has no installation candidate|giving up|gave up|retries exhausted|retries exceeded",
+    "fail|unable|could not & after|all & attempts|retries|tries",
+    "failed to download|download failed|failed to fetch|could not download|unable to download|could not fetch & !404|403|401|not found",
+];
 
 pub(crate) enum Read {
     Error(Finding),
@@ -24,25 +38,41 @@ pub(crate) struct Stream {
     is_chained: bool,
     /// The program ignores the next exception, as in a destructor or in a plugin of JAX.
     is_ignored: bool,
-    /// The last command or traceback named a server on this host.
-    is_local: bool,
+    /// What the last command, request or traceback showed about the server.
+    setting: Setting,
+    frames: Frames,
+    pub(crate) is_in_test: bool,
+    /// An earlier exception of this chain came from a mock.
+    is_mocked: bool,
+    /// The lines so far are the message of a failed assertion.
+    is_quoting: bool,
+    is_in_diff: bool,
+    /// The network fault that the program last warned of, and the ordinary lines since.
+    warned: Option<(&'static Family, u32)>,
 }
 
 impl Stream {
     pub(crate) fn read(&mut self, text: &str, rank: &str) -> Read {
-        let names_localhost = || LOCAL_HOSTS.iter().any(|host| text.contains(host));
         let exception = line::exception(text)
             .or((self.is_in_traceback && line::starts_with_class(text)).then_some(0));
+        self.is_in_diff = text.starts_with("@@ ")
+            || self.is_quoting && text.starts_with("- ")
+            || self.is_in_diff && text.starts_with(['-', '+', '?'])
+            || self.is_in_diff && text.starts_with(' ');
+        if self.is_in_diff {
+            return Read::Other(LineKind::Inert);
+        }
         let is_source = self.is_in_traceback && exception.is_none() && text.starts_with("    ");
         if self.continues_aside(text) || self.reads_traceback(text) || is_source {
-            self.is_local |= names_localhost();
+            if self.is_in_traceback {
+                self.read_code(text);
+            } else {
+                self.note_warning(text);
+            }
             self.remember(text);
             return Read::Other(LineKind::Inert);
         }
-        let kind = line::kind(text, exception, self.is_local);
-        if kind == LineKind::Progress {
-            self.is_local = text.starts_with('+') && names_localhost();
-        }
+        let kind = self.kind(text, exception);
         self.aside_column = (kind == LineKind::Aside).then(|| text.len() - text.trim_start().len());
 
         let is_exception = exception.is_some();
@@ -52,23 +82,110 @@ impl Stream {
         let mut excerpt =
             if is_exception { std::mem::take(&mut self.traceback) } else { VecDeque::new() };
         let LineKind::Failure(family, mut weight) = kind else { return Read::Other(kind) };
-        if is_ignored {
+        if is_ignored || self.is_quoting && !is_exception && family.is_some_and(|it| it.is_remote) {
             return Read::Other(LineKind::Inert);
         }
         if is_chained && family.is_none() {
             weight = Weight::FollowUp;
         }
-        let is_conclusive = family.is_some() || !excerpt.is_empty();
+        let (is_conclusive, is_traced) =
+            (family.is_some() || !excerpt.is_empty(), !excerpt.is_empty());
         excerpt.push_back(text.to_owned());
-        Read::Error(Finding {
+        let mut finding = Finding {
             family: family.filter(|family| !family.name.is_empty()),
             weight,
             is_exception,
+            has_frames: is_traced,
+            may_be_handled: is_traced && self.frames.is_partial,
             is_conclusive,
             rank: rank.to_owned(),
             line: text.trim().to_owned(),
             excerpt: Vec::from(excerpt).join("\n"),
-        })
+        };
+        if is_traced {
+            self.frames.raise();
+            self.is_mocked |= self.frames.is_mocked();
+            self.is_quoting = text.starts_with("AssertionError");
+            if self.is_mocked {
+                finding.clear_host();
+            }
+        }
+        Read::Error(finding)
+    }
+
+    /// Takes in a line of a traceback other than its exception.
+    pub(crate) fn read_code(&mut self, text: &str) {
+        let is_heading = self.frames.read(text);
+        // Comments and documentation link to many hosts that the code never calls.
+        let is_used = text.starts_with('>') || !text.starts_with(' ') || self.frames.is_headed;
+        let named = peer::named(text).filter(|peer| *peer == Peer::Local || is_used);
+        let client = self.frames.has_client.then_some(Peer::Remote);
+        self.setting.peer = self.setting.peer.max(named.filter(|_| !is_heading)).max(client);
+        self.setting.is_in_test |= self.frames.has_test;
+    }
+
+    /// Whether the line starts or continues a plain traceback, or links two exceptions.
+    pub(crate) fn follows_traceback(&self, text: &str) -> bool {
+        self.is_in_traceback
+            || !text.starts_with([' ', '>']) && (text.contains(TRACEBACK) || text.contains(CHAIN))
+    }
+
+    /// pytest's account has reached an exception.
+    pub(crate) fn raise(&mut self) {
+        self.frames.raise();
+    }
+
+    /// Whether the frames so far show that a mock raised the exception.
+    pub(crate) fn is_mocked(&self) -> bool {
+        self.frames.is_mocked()
+    }
+
+    pub(crate) fn has_frames(&self) -> bool {
+        !self.frames.is_empty()
+    }
+
+    /// Reads the line in the light of those before it, and notes what it shows for those after it.
+    fn kind(&mut self, text: &str, exception: Option<usize>) -> LineKind {
+        static ENDINGS: LazyLock<Patterns<()>> =
+            LazyLock::new(|| Patterns::new(GAVE_UP.map(|pattern| (pattern, ()))));
+        let named = peer::named(text);
+        self.setting.is_in_test |= self.is_in_test || text.contains("_test.go:");
+        let setting = Setting { peer: named.or(self.setting.peer), ..self.setting };
+        let kind = line::kind(text, exception, setting);
+        let is_transfer = outage::transfer(text).is_some();
+        match kind {
+            LineKind::Progress | LineKind::Success => {
+                self.setting = Setting { peer: named, is_transfer, is_in_test: false };
+                self.is_quoting = false;
+                self.warned = (self.warned.map(|(family, lines)| (family, lines + 1)))
+                    .filter(|(_, lines)| *lines < WARNING_LINES && kind != LineKind::Success);
+            }
+            _ => {
+                // The link in a piece of advice is not the server that failed.
+                let is_advice = kind == LineKind::Inert && self.setting.peer.is_some();
+                self.setting.peer =
+                    if is_advice { self.setting.peer.max(named) } else { setting.peer };
+                self.setting.is_transfer |= is_transfer;
+            }
+        }
+        match (kind, self.warned) {
+            (LineKind::Aside | LineKind::Retry, _) => self.note_warning(text),
+            (LineKind::Failure(Some(family), _), _) if family.blames_host() => {}
+            (LineKind::Failure(..) | LineKind::Inert, Some((family, _)))
+                if ENDINGS.find(text).is_some() =>
+            {
+                return LineKind::Failure(Some(family), Weight::Error);
+            }
+            _ => {}
+        }
+        kind
+    }
+
+    fn note_warning(&mut self, text: &str) {
+        let setting = Setting { peer: peer::named(text).or(self.setting.peer), ..self.setting };
+        let family = outage::look_up(text, setting).map(|(family, _)| family);
+        let family = family.filter(|family| family.is_request());
+        self.warned = family.map(|family| (family, 0)).or(self.warned);
     }
 
     fn continues_aside(&self, text: &str) -> bool {
@@ -81,13 +198,16 @@ impl Stream {
 
     /// Whether the line is part of a Python traceback, short of its exception.
     fn reads_traceback(&mut self, text: &str) -> bool {
-        if text.contains("Traceback (most recent call last)") {
-            self.is_local &= self.is_chained;
+        if text.contains(TRACEBACK) {
+            if !self.is_chained {
+                (self.setting, self.is_mocked) = (Setting::default(), false);
+            }
+            self.frames = Frames::default();
             (self.aside_column, self.is_in_traceback) = (None, true);
             self.traceback.clear();
         } else if let Some(column) = text.find("File \"").filter(|_| text.contains("\", line ")) {
             self.aside_column = Some(column);
-        } else if text.contains("above exception") {
+        } else if text.contains(CHAIN) {
             self.is_chained = true;
         } else if text.starts_with("Exception ignored ")
             || text.contains("plugin configuration error")

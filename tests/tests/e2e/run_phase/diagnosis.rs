@@ -211,6 +211,23 @@ def test_too_large_for_the_card(): raise RuntimeError("while allocating the weig
 }
 
 #[test]
+fn neither_a_mock_nor_a_dead_local_server_nor_the_guards_kill_is_the_cause() {
+    let sandbox = Sandbox::default();
+    let source = r#"
+import urllib.request
+from unittest import mock
+def test_mocked(): mock.Mock(side_effect=OSError(28, "No space left on device"))()
+def test_local(): urllib.request.urlopen("http://127.0.0.1:1/health")
+def test_quotes(): assert "a\nOSError: [Errno 28] No space left on device\n" == "a\n"
+"#;
+    sandbox.write("test_x.py", source);
+    phase(&sandbox, &[], "pytest").run().expect_result(1, "tests-failed");
+    let launcher = "trap 'echo srun: error: n1: task 0: Killed' INT TERM; sleep 600 & wait";
+    let run = run_script(&["--idle-timeout=1"], launcher);
+    assert_eq!(run.expect_result(1, "hang").json()["cause"], json!(null));
+}
+
+#[test]
 fn a_missing_runner_and_a_crash() {
     let run = in_folder(&Sandbox::default()).args(["--json", "--", "no-such-runner"]).run();
     run.expect_result(1, "command-failed").expect_text("no-such-runner is not on PATH");

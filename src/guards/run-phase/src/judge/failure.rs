@@ -31,6 +31,8 @@ pub(super) fn explain(observed: &Observed, evidence: Option<&Evidence>) -> Verdi
     });
     let diagnose = || diagnose_with_tests(&observed.kept_output, failures);
     let found = (!facts.cancelled && !facts.oom_killed).then(diagnose).flatten();
+    // The guard's own signals end processes too, and launchers report that.
+    let found = found.filter(|found| stopped.is_none() || !found.is_aftermath);
     let in_log = found.as_ref().and_then(|found| found.reason);
     let pattern = observed.matches.sign.as_ref();
     let pattern = pattern.filter(|(own, _)| in_log != Some(Reason::GpuOom) && in_log != Some(*own));

@@ -74,6 +74,7 @@ pub(super) const FAMILIES: &[Family] = &[
         advice: "look for another process on a GPU in exclusive mode; run-phase's --lease makes jobs take turns",
         errors: &[
             "busy or unavailable|cudaerrordevicesunavailable|cuda_error_device_unavailable",
+            "tpu & device or resource busy|already in use by process",
             "exclusive-thread device already in use|cudaerrordevicealreadyinuse",
             "mps & failed to connect to the mps|server is not ready|mps_connection_failed",
         ],
@@ -102,6 +103,7 @@ pub(super) const FAMILIES: &[Family] = &[
             "failed to initialize nvml|nvml_error_driver_not_loaded|nvmlerror_drivernotloaded|nvmlerror_unknown|nvml shared library not found",
             "cuda unknown error|cuda driver initialization failed|found no nvidia driver|nvidia driver is not loaded",
             "cudagetdevicecount|cuinit & driver shutting down|operation not supported on this os|stub library",
+            "cudevicegetcount & initialization error",
             "cuinit & cuda_error_unknown|unknown error|error 999",
             "cudagetdevicecount & unknown error|returned 999|error 304|error 999",
             "libcuda.so.1|libnvidia-ml.so.1 & cannot open shared object file",

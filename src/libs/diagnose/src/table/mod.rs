@@ -5,7 +5,7 @@ mod cluster;
 mod family;
 mod gpu;
 mod gpu_memory;
-mod network;
+pub(crate) mod network;
 mod program;
 
 use std::sync::LazyLock;
@@ -35,6 +35,15 @@ pub(crate) enum Weight {
 
 pub(crate) fn families() -> impl Iterator<Item = &'static Family> {
     TABLE.into_iter().flatten()
+}
+
+pub(crate) fn named(name: &str) -> Option<&'static Family> {
+    families().find(|family| !name.is_empty() && family.name == name)
+}
+
+/// Whether a framework may report this fault with an `assert`, as PyTorch does for a missing driver.
+pub(crate) fn is_asserted(family: &Family) -> bool {
+    gpu::FAMILIES.contains(family)
 }
 
 pub(crate) fn look_up(line: &str) -> Option<(&'static Family, Weight)> {

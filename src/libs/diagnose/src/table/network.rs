@@ -1,19 +1,76 @@
 //! Services that a job downloads from or logs in to.
 
-use super::family::{Family, HOST, OWN};
+use super::family::{Family, HOST, OWN, REMOTE};
 
-/// What a client says when the server or the way to it is at fault.
+macro_rules! unknown_name {
+    () => {
+        concat!(
+            "could not resolve host|couldn't resolve host|unable to resolve host|failed to resolve '|name or service not known|nodename nor servname",
+            "|no such host|no address associated with|enotfound|unknownhostexception|unknown host|getaddrinfo|name does not resolve|dns error|dns resolution failed|dns lookup|nxdomain",
+        )
+    };
+}
+
+/// No server is needed to tell that the way out is at fault.
+macro_rules! no_way {
+    () => {
+        concat!(
+            "network is unreachable|network unreachable|enetunreach|no route to host|ehostunreach|host is unreachable|network is down",
+            "|network aborted|network timeout|network connectivity|trouble with your network|check your internet connection",
+            "|timeout was reached|operation too slow|esockettimedout|failure when receiving data|transfer closed with|was not closed cleanly|stream error: stream id",
+            "|slowdown)|reduce your request rate|throttlingexception|requestlimitexceeded|secondary rate limit|(reached max retries",
+        )
+    };
+}
+
+macro_rules! refusal {
+    () => {
+        concat!(
+            "connection refused|econnrefused|connection failed|connection attempts failed|connect call failed|connecterror|connectexception|connectionerror|connection error",
+            "|failed to connect|couldn't connect|could not connect|unable to connect|cannot connect|can't connect|failed to establish a new connection|error sending request|]fetch failed|: fetch failed",
+        )
+    };
+}
+
+/// The connection stalled, broke or ended early.
+macro_rules! broken {
+    () => {
+        concat!(
+            "connection timed out|connect timed out|read timed out|operation timed out|request timed out|handshake timed out|etimedout|i/o timeout|timeout exceeded|deadline exceeded",
+            "|readtimeout|connecttimeout|read timeout|connect timeout|connection timeout|request timeout|socket timeout|sockettimeout|opentimeout|while waiting for connection|timeout awaiting|http 408",
+            "|connection reset|reset by peer|econnreset|connection aborted|econnaborted|connection broken|connection closed|connection was closed|closed connection|forcibly closed|connection lost",
+            "|socket hang up|other side closed|remotedisconnected|server disconnected|empty reply from server|failed to respond|terminated the handshake|goaway|network error|network failure",
+            "|incompleteread|unexpected eof|: eof$|premature end of|premature eof|premature close|end of file before message length|payload is not completed|retrieval incomplete|response body error|of a broken pipe|but wanted|reconnect at offset",
+        )
+    };
+}
+
+/// The server answered with a 429 or a 5xx.
+macro_rules! overloaded {
+    () => {
+        concat!(
+            "too many requests|toomanyrequests|internal server error|bad gateway|service unavailable|serviceunavailable|service temporarily unavailable|gateway time|server is busy|temporary error|rate limit exceeded",
+            "|server error:|server error (5|server error '5|http 5|http 429|http/1.1 5|http/2 5|http error 5|http error 429|returned error: 5|returned error: 429|error 50",
+            "|status: 5|status code 5|status code: 5|status 50|status 429|status: 429|code 429|code: 429|response code 5|response code: 5|response: 50|response: 429|responded with 50|code e50|code e429|too many 5|too many 429",
+        )
+    };
+}
+
+pub(crate) use {broken, no_way, overloaded, refusal, unknown_name};
+
+/// Any of these shapes, in a line that names the client or its server.
 macro_rules! outage {
     ($client:literal) => {
         concat!(
             $client,
-            " & timed out|timeout was reached|i/o timeout|timeout exceeded|deadline exceeded|readtimeout|connecttimeout",
-            "|connection reset|connection refused|connection aborted|connection broken|connection failed|connection closed",
-            "|failed to connect|couldn't connect|could not connect|unable to connect|cannot connect|failed to establish a new connection",
-            "|network is unreachable|no route to host|remotedisconnected|incompleteread|unexpected eof|: eof$|empty reply from server|while waiting for connection|http 408",
-            "|too many requests|toomanyrequests|internal server error|bad gateway|service unavailable|service temporarily unavailable|gateway time",
-            "|server error:|server error (5|http 5|http 429|http error 5|http error 429|returned error: 5|returned error: 429|error 50",
-            "|status: 5|status code 5|status code: 5|status 50|status 429|too many 5|too many 429",
+            " & timed out|",
+            no_way!(),
+            "|",
+            refusal!(),
+            "|",
+            broken!(),
+            "|",
+            overloaded!()
         )
     };
 }
@@ -35,10 +92,6 @@ pub(super) const FAMILIES: &[Family] = &[
         name: "local-server",
         what: "a server on this host did not answer, or its certificate was refused",
         advice: "check that the test starts its server and waits for it, and trusts its certificate",
-        errors: &[
-            outage!("localhost|127.0.0.1|[::1]|0.0.0.0 & !gloo|nccl|c10d|tcpstore"),
-            "localhost|127.0.0.1|[::1]|0.0.0.0 & certificate|ssl|tls|connect to host|kex_exchange|max retries exceeded",
-        ],
         ..OWN
     },
     Family {
@@ -52,7 +105,7 @@ pub(super) const FAMILIES: &[Family] = &[
             "curl: (35)|curl: (60)|ssleoferror|unexpected_eof_while_reading|decryption_failed_or_bad_record_mac|gnutls_handshake() failed",
             "cannot verify & certificate",
         ],
-        ..HOST
+        ..REMOTE
     },
     Family {
         name: "dns",
@@ -61,7 +114,10 @@ pub(super) const FAMILIES: &[Family] = &[
         errors: &[
             "temporary failure in name resolution|temporary failure resolving|eai_again|server misbehaving|could not resolve proxy",
             // A stray word on a command line is read as a host, so the name must look like one.
-            "could not resolve|couldn't resolve|unable to resolve host|failed to resolve '|name or service not known|nodename nor servname|no such host|no address associated with hostname|enotfound & ://|urlopen|connectionpool|.com|.org|.io|.net|.co$|.co:|.co'|.edu|.gov|.dev|.ai|.ms",
+            concat!(
+                unknown_name!(),
+                " & urlopen|.com|.org|.io|.net|.co$|.co:|.co'|.edu|.gov|.dev|.ai|.ms & !java.net"
+            ),
             "dns error & failed to lookup",
         ],
         ..HOST
@@ -74,7 +130,7 @@ pub(super) const FAMILIES: &[Family] = &[
             "manifest unknown|pull access denied|invalid reference format|no matching manifest|repository not found",
             "manifest for|failed to resolve source metadata|failed to resolve reference & not found",
             "repositorynotfounderror|revisionnotfounderror|gatedrepoerror|is not a valid model identifier|is not a local folder",
-            "404 client error|401 client error|403 client error|returned error: 404|returned error: 403|returned error: 401|http error 404|http 404|error 404|404 not found|404  not found",
+            "404 client error|401 client error|403 client error|returned error: 404|returned error: 403|returned error: 401|http error 404|http 404|error 404|404 not found|404  not found|got 404|status code 404|code e404 & !rate limit",
             "unable to locate package|packagesnotfounderror|couldn't find remote ref",
             "could not resolve host|unable to resolve host",
             "permission denied (publickey",
@@ -93,7 +149,7 @@ pub(super) const FAMILIES: &[Family] = &[
             "couldn't reach & on the hub|huggingface",
             "cas service error|consistency check failed: file should be of size",
         ],
-        ..HOST
+        ..REMOTE
     },
     Family {
         name: "registry",
@@ -106,7 +162,7 @@ pub(super) const FAMILIES: &[Family] = &[
             ),
             "received unexpected http status: 5",
         ],
-        ..HOST
+        ..REMOTE
     },
     Family {
         name: "apt",
@@ -117,7 +173,7 @@ pub(super) const FAMILIES: &[Family] = &[
             "e: release file for & is not valid yet|is expired",
             "failed to download metadata for repo|cannot find a valid baseurl|no more mirrors to try",
         ],
-        ..HOST
+        ..REMOTE
     },
     Family {
         name: "conda",
@@ -129,7 +185,7 @@ pub(super) const FAMILIES: &[Family] = &[
                 "conda.anaconda.org|repo.anaconda.com|condahttperror|condaerror|mamba|repodata"
             ),
         ],
-        ..HOST
+        ..REMOTE
     },
     Family {
         name: "pypi",
@@ -140,7 +196,7 @@ pub(super) const FAMILIES: &[Family] = &[
             "retry(total=0 & connection broken",
             "failed to download distribution due to network timeout|incomplete-download",
         ],
-        ..HOST
+        ..REMOTE
     },
     Family {
         name: "git",
@@ -152,7 +208,7 @@ pub(super) const FAMILIES: &[Family] = &[
             "fatal: early eof|unexpected disconnect while reading sideband|gnutls recv error",
         ],
         follow_ups: &["the remote end hung up unexpectedly"],
-        ..HOST
+        ..REMOTE
     },
     Family {
         name: "ssh",
@@ -165,19 +221,25 @@ pub(super) const FAMILIES: &[Family] = &[
             "connection closed by|connection reset by & port 22",
             "timeout, server & not responding",
         ],
-        ..HOST
+        ..REMOTE
     },
     Family {
         name: "http-download",
         what: "a download failed",
         advice: "retry the download (`curl --retry 5`), or keep the file in a cache on the runner",
         errors: &[
-            outage!(
-                "curl: (|wget|urllib.error|urlopen error|https://|httpsconnectionpool|chunkedencodingerror"
-            ),
+            outage!("curl: (|wget|https://|httpsconnectionpool"),
+            "download & timed out",
             "curl: (18)|curl: (56)|curl: (92)|contenttooshorterror",
-            "error 500:|error 502:|error 503:|error 504:|error 429: & ^error|http error",
+            "error 500:|error 502:|error 503:|error 504:|error 429: & ^error",
         ],
-        ..HOST
+        ..REMOTE
+    },
+    // `crate::outage` gives this to the clients that no row above knows.
+    Family {
+        name: "network",
+        what: "a remote service did not answer",
+        advice: "try again later, or let the client retry; check the host's route and proxy if it persists",
+        ..REMOTE
     },
 ];

@@ -130,12 +130,13 @@ pub(super) const FAMILIES: &[Family] = &[
     },
     Family {
         errors: &[
-            "^assertionerror$|assertionerror:|command not found|conflicting dependencies|cmake error",
+            "^assertionerror$|assertionerror:|command not found|conflicting dependencies",
             "assertion & failed",
             ".c:|.cc:|.cpp:|.cu:|.cu(|.h:|.hpp:|.f90: & : error:|: fatal error:",
         ],
+        follow_ups: &["cmake error"],
         echoes: &[
-            "childfailederror|processraisedexception|processexitedexception|signalexception|calledprocesserror|raytaskerror|brokenprocesspool",
+            "childfailederror|processraisedexception|processexitedexception|signalexception|keyboardinterrupt|calledprocesserror|raytaskerror|brokenprocesspool",
             "failed (exitcode: |exits with return code|see root cause above|engine process failed to start|enginedeaderror",
             "dataloader worker & exited unexpectedly",
             "srun: error|mpi_abort was invoked|called mpi_abort|bad termination of one of your|terminate called",

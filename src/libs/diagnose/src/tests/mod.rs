@@ -1,3 +1,4 @@
+mod blame;
 mod families;
 mod order;
 

@@ -2,6 +2,7 @@ use super::cause;
 use crate::{Reason, diagnose, diagnose_with_tests};
 
 const OOM: &str = "torch.OutOfMemoryError: CUDA out of memory.";
+const OOM_LINE: &str = "CUDA out of memory\n";
 const SSH: &str = "ssh: connect to host n1 port 22: Connection refused\n";
 const RETRIES_RAN_OUT: &str = "Transport retry count exceeded on mlx5_0:1/IB\n";
 const PREEMPTED: &str = "slurmstepd: error: *** JOB 1 ON n1 CANCELLED AT 1 DUE TO PREEMPTION ***\n";
@@ -32,10 +33,18 @@ fn an_error_that_the_program_survived_does_not_count() {
         (format!("{SSH}logged in successfully\n"), "none"),
         (format!("{SSH}retrying\nstep 1\n"), "none"),
         (format!("{SSH}retrying\n{SSH}retrying\ngiving up\n"), "ssh"),
-        (format!("{SSH}{}", steps(29)), "ssh"),
-        (format!("{SSH}{}", steps(30)), "none"),
+        (format!("{SSH}{}", steps(5)), "ssh"),
+        (format!("{SSH}{}", steps(6)), "none"),
+        (format!("{OOM_LINE}{}", steps(29)), "oom-pytorch"),
+        (format!("{OOM_LINE}{}", steps(30)), "none"),
         (format!("{oom}{}loaded successfully\n", steps(200)), "oom-pytorch"),
         (format!("{oom}{}", steps(500)), "none"),
+        (format!("{oom}{}ERROR: too slow\n", steps(2)), "own"),
+        (
+            format!("{}{}ERROR: it failed\n", oom.replace("in f", "in <module>"), steps(2)),
+            "oom-pytorch",
+        ),
+        (format!("{SSH}building from source\nstep 1\n"), "none"),
         (format!("{oom}falling back to the CPU\nstep 1\n"), "none"),
         (format!("{oom}Exception ignored in: <f>\n{}", raised("KeyError: 1")), "oom-pytorch"),
         (format!("{}{oom}", raised("KeyError: 1")), "oom-pytorch"),
