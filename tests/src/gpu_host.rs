@@ -1,12 +1,14 @@
 //! A host with stand-ins for the NVIDIA driver, and a sysfs of its own.
 //!
 //! Both stand-ins read the file `$GPU_HOST`. Its first line is the driver's state: `works`, `old`,
-//! `inforom`, `hangs`, `unloaded` or `mismatch`. Each further line is a card, with up to four words:
+//! `inforom`, `hangs`, `unloaded` or `mismatch`. Each further line is a card, with up to five words:
 //!
 //! 1. the MiB in use, or -1 if that is withheld;
-//! 2. the number of MIG instances, or -1 outside MIG mode;
-//! 3. `good`, `reset`, `lost`, `forbidden`, `ecc` or `rows`;
-//! 4. the pid of its holder, with whom the memory is freed.
+//! 2. the number of MIG instances, or -1 outside MIG mode. Each has 1 GiB, and the first has the use;
+//! 3. `good`, `reset`, `reboot`, `lost`, `forbidden`, `ecc`, `rows` or `pages`; the compute mode
+//!    `exclusive` or `prohibited`; or the fabric's state `unjoined`, `joining` or `refused`;
+//! 4. the pid of its holder, with whom the memory is freed, or 0;
+//! 5. `t400`, `gb10` or `gh200`, for a model other than a data centre card with 8 GiB.
 
 use std::ffi::OsString;
 use std::process::Command;

@@ -53,7 +53,7 @@ pub(crate) fn run(
         leases,
         started: Instant::now(),
         empty_ok: phase.empty_ok || step.empty_ok(),
-        meters: Meters::new(run.and_then(|run| run.gpus)),
+        meters: Meters::of(run),
         ran: Ran::default(),
         share: None,
         vendor: None,

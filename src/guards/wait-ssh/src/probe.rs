@@ -72,8 +72,8 @@ impl Reply {
         Ok(if id.is_empty() { Answer::Empty } else { Answer::Found(id.to_owned()) })
     }
 
-    pub(crate) fn gpus(&self) -> Result<Usable, QueryError> {
-        remote::usable(self.output_of("gpus", "the list of GPUs")?)
+    pub(crate) fn gpus(&self, wanted: usize) -> Result<Usable, QueryError> {
+        remote::usable(self.output_of("gpus", "the list of GPUs")?, wanted)
     }
 
     fn output_of(&self, name: &str, asked: &str) -> Result<&str, QueryError> {

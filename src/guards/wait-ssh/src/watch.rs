@@ -211,7 +211,7 @@ impl<'a> Watch<'a> {
 
     fn require_gpus(&self, reply: &Reply) -> Result<(), Miss> {
         let Some(wanted) = self.args.gpus.filter(|wanted| *wanted > 0) else { return Ok(()) };
-        let usable = reply.gpus()?;
+        let usable = reply.gpus(wanted as usize)?;
         if usable.count >= wanted as usize {
             return Ok(());
         }
@@ -262,7 +262,7 @@ mod tests {
                 status,
                 output: Reply::output(&[("boot-id", boot.0, boot.1), ("gpus", gpus.0, gpus.1)]),
             };
-            let (new, one_gpu) = ((0, "new"), (0, "amd\nsimd_count 0\nsimd_count 480"));
+            let (new, one_gpu) = ((0, "new"), (0, "nvidia 0 index,uuid,name\n0, a, A\n--files--\n/sys/bus:"));
             let outcome = match word {
                 "down" => failed(Stage::Tcp, Reading::Wait),
                 "dropped" => failed(Stage::Handshake, Reading::Wait),
@@ -273,8 +273,8 @@ mod tests {
                 "signalled" => whole(143, new, one_gpu),
                 "no-id" => whole(0, (0, ""), one_gpu),
                 "closed-id" => whole(0, (1, "Permission denied"), one_gpu),
-                "no-gpu" => whole(0, new, (0, "amd")),
-                "no-driver" => whole(0, new, (0, "nvidia 9 uuid\nno driver")),
+                "no-gpu" => whole(0, new, (0, "absent\n--files--\n/sys/bus:")),
+                "no-driver" => whole(0, new, (0, "nvidia 9 uuid\nno driver\n--files--\n/sys/bus:")),
                 id => whole(0, (0, id), one_gpu),
             };
             if watch.probe().user_script.is_some() && !matches!(outcome, Outcome::NotRun { .. }) {

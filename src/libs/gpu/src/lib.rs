@@ -2,111 +2,98 @@
 //! driver that does not answer is an error.
 
 mod amd;
+mod bus;
 #[cfg(fuzzing)]
 pub mod fuzz;
+mod job;
 mod model;
 mod nvidia;
 pub mod remote;
-mod sysfs;
+mod tree;
 mod visibility;
 
-use std::path::Path;
 use std::process::ExitCode;
 
 use ci_guards_core::{Answer, Halt, NonEmpty, QueryError};
 use ci_guards_step::Call;
 
-use model::Depth;
-pub use model::{Ailment, Device, Gpu, Holder, Usable, Vendor};
-pub use visibility::only;
+pub use job::JobGpus;
+pub use model::{Ailment, Depth, Device, Gpu, Holder, Instance, Usable, Vendor};
+use tree::Tree;
+pub use visibility::{VARIABLES, Variables, only};
 
 /// The variables that hide every GPU from a child. PyTorch needs all three to agree.
 pub const HIDE_ALL: [(&str, &str); 3] =
     [("CUDA_VISIBLE_DEVICES", ""), ("ROCR_VISIBLE_DEVICES", ""), ("HIP_VISIBLE_DEVICES", "-1")];
 
-/// At least one GPU.
-pub type Gpus = NonEmpty<Gpu>;
-
 impl Vendor {
     /// Every vendor.
     pub const ALL: [Self; 2] = [Self::Nvidia, Self::Amd];
-
-    /// The GPUs and their memory.
-    pub fn cards(self, call: Call) -> Result<Answer<Gpus>, Halt> {
-        self.ask(Depth::Memory, call)
-    }
-
-    /// The GPUs, their memory and their health.
-    pub fn examine(self, call: Call) -> Result<Answer<Gpus>, Halt> {
-        self.ask(Depth::Health, call)
-    }
 
     /// The processes that compute on `cards`.
     pub fn holders(self, cards: &[Gpu], call: Call) -> Result<Answer<NonEmpty<Holder>>, Halt> {
         Ok(Answer::from_complete(match self {
             Self::Nvidia => nvidia::holders(cards, call)?,
-            Self::Amd => call.in_thread(amd::DRIVER, || amd::holders(Path::new("/")))??,
+            Self::Amd => call.in_thread(amd::DRIVER, || amd::holders(&Tree::here()))??,
         }))
     }
 
     /// The number of this vendor's GPUs on the PCI bus, whether or not a driver lists them.
     pub fn on_bus(self) -> Result<usize, QueryError> {
-        sysfs::count_cards(Path::new("/"), self)
+        Ok(bus::cards(&Tree::here(), Some(self))?.len())
     }
 
-    /// Which of `cards` a child could use, if `variable` gives its variables.
-    pub fn usable(self, cards: &[Gpu], variable: &dyn Fn(&str) -> Option<String>) -> Usable {
-        visibility::usable(self, cards, variable)
-    }
-
-    fn ask(self, depth: Depth, call: Call) -> Result<Answer<Gpus>, Halt> {
-        let root = Path::new("/");
-        Ok(Answer::from_complete(match self {
-            Self::Nvidia => nvidia::cards(root, depth, call)?,
+    fn cards(self, depth: Depth, call: Call) -> Result<Vec<Gpu>, Halt> {
+        match self {
+            Self::Nvidia => nvidia::cards(&Tree::here(), depth, call),
             // The driver serves these files, and can hang in a reset.
-            Self::Amd => call.in_thread(amd::DRIVER, move || amd::cards(root, depth))??,
-        }))
+            Self::Amd => Ok(call.in_thread(amd::DRIVER, move || amd::cards(&Tree::here(), depth))??),
+        }
     }
 }
 
-/// Counts the healthy GPUs of the best-equipped vendor, for a child whose variables `variable` gives.
-/// A driver that does not answer is an error, unless the other vendor already has `wanted` GPUs.
-/// An integrated graphics unit never stands in for an NVIDIA GPU.
-pub fn usable(
-    wanted: usize,
-    variable: &dyn Fn(&str) -> Option<String>,
+/// This process's own variables, as [`Variables`].
+pub fn inherited(name: &str) -> Option<String> {
+    Some(std::env::var_os(name)?.to_string_lossy().into_owned())
+}
+
+/// Asks the drivers of `vendors` for the GPUs of a job with these variables. A driver's failure is
+/// part of the answer.
+pub fn survey(
+    vendors: &[Vendor],
+    depth: Depth,
+    variable: Variables,
     call: Call,
-) -> Result<Usable, Halt> {
-    let (mut best, mut unanswered) = (Usable::default(), None);
-    for vendor in Vendor::ALL {
-        let cards = match vendor.examine(call) {
-            Ok(Answer::Found(cards)) => cards,
-            Ok(Answer::Empty) => continue,
-            Err(Halt::Query(error)) => {
-                unanswered.get_or_insert(error);
-                continue;
-            }
+) -> Result<JobGpus, Halt> {
+    let mut answers = Vec::new();
+    for &vendor in vendors {
+        answers.push(match vendor.cards(depth, call) {
+            Ok(cards) => (vendor, Ok(cards)),
+            Err(Halt::Query(error)) => (vendor, Err(error)),
             Err(signal) => return Err(signal),
-        };
-        let is_second_vendor = best.vendor.is_some() || unanswered.is_some();
-        if is_second_vendor && cards.iter().all(|card| card.integrated) {
-            continue;
-        }
-        let usable = vendor.usable(&cards, variable);
-        for card in cards.iter().filter(|card| usable.selected.contains(&card.index)) {
-            for warning in card.ailments.iter().filter(|ailment| !ailment.is_fault()) {
-                call.step.warn(&format!("GPU {} {warning}", card.index));
-            }
-        }
-        if usable.count >= wanted {
-            if let Some(error) = unanswered {
-                call.step.degrade("which NVIDIA GPUs there are", &error, "only AMD's are counted");
-            }
-            return Ok(usable);
-        }
-        best = if usable.count >= best.count { usable } else { best };
+        });
     }
-    unanswered.map_or(Ok(best), |error| Err(error.into()))
+    let other = (depth > Depth::Memory).then(|| bus::require_no_other(&Tree::here()).err());
+    let job = JobGpus::new(answers, other.flatten(), variable);
+    for doubt in job.vendors.iter().filter_map(|usable| usable.doubt.as_ref()) {
+        call.step.warn(doubt);
+    }
+    Ok(job)
+}
+
+/// The healthy GPUs of one vendor, for a child with these variables: see [`JobGpus::best`].
+pub fn usable(wanted: usize, variable: Variables, call: Call) -> Result<Usable, Halt> {
+    let job = survey(&Vendor::ALL, Depth::Health, variable, call)?;
+    let usable = job.best(wanted)?;
+    if let Some(error) = job.failure(Vendor::Nvidia) {
+        call.step.degrade("which NVIDIA GPUs there are", error, "only AMD's are counted");
+    }
+    for card in &usable.selected {
+        for warning in card.ailments.iter().filter(|ailment| !ailment.is_fault()) {
+            call.step.warn(&format!("GPU {} {warning}", card.index));
+        }
+    }
+    Ok(usable)
 }
 
 /// A driver call can hang, so NVML is asked in a second copy of the program. A guard that uses this

@@ -13,7 +13,16 @@ pub enum Vendor {
     Amd,
 }
 
-/// A GPU. Its memory is the whole GPU's, other jobs' included; `None` is unknown, not zero.
+impl fmt::Display for Vendor {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Nvidia => "NVIDIA",
+            Self::Amd => "AMD",
+        })
+    }
+}
+
+/// A GPU, or a partition of an AMD card. Its memory includes other jobs'; `None` is unknown, not zero.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Gpu {
@@ -26,14 +35,29 @@ pub struct Gpu {
     /// The size of its memory.
     pub total_bytes: Option<u64>,
     pub used_bytes: Option<u64>,
-    /// The UUIDs of its instances, if it is in MIG mode.
-    pub mig: Option<Vec<String>>,
+    /// Where the operating system manages the GPU's memory, `used_bytes` is unknown or includes the
+    /// page cache. This is then the use by the processes that the driver shows us.
+    pub live_bytes: Option<u64>,
+    /// Its instances, if it is in MIG mode.
+    pub mig: Option<Vec<Instance>>,
+    /// Its compute mode allows one process at a time.
+    pub exclusive: bool,
+    /// It is `exclusive`, and has its one process. Only [`Depth::Occupancy`] tells.
+    pub taken: bool,
     /// This process may not use the GPU. A container sees the host's AMD GPUs all the same.
     pub denied: bool,
     /// It is as small as the graphics unit of a processor.
     pub integrated: bool,
-    /// What is wrong with it. Only `Vendor::examine` looks for every ailment.
+    /// What is wrong with it. [`Depth::Memory`] does not look for every ailment.
     pub ailments: Vec<Ailment>,
+}
+
+/// A MIG instance. Only [`Depth::Occupancy`] tells its memory.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Instance {
+    pub uuid: String,
+    pub total_bytes: Option<u64>,
+    pub used_bytes: Option<u64>,
 }
 
 impl Gpu {
@@ -151,15 +175,21 @@ pub struct Usable {
     pub vendor: Option<Vendor>,
     /// Those that `count` counts.
     pub devices: Vec<Device>,
-    /// The `index` of each GPU that the variables select, healthy or not.
-    pub selected: Vec<u32>,
+    /// Each GPU that the variables select, healthy or not.
+    pub selected: Vec<Gpu>,
+    /// A warning, if the variables do not say for certain which GPUs they select.
+    pub doubt: Option<String>,
     /// A UUID in the variables that matches no GPU.
     pub unmatched: Option<String>,
 }
 
-/// How much to ask a driver. Health costs it more time.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Depth {
+/// How much to ask a driver. Each level adds to the one before, and costs more time.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Depth {
+    /// The GPUs and their memory.
     Memory,
+    /// Their ailments.
     Health,
+    /// Whether each GPU and MIG instance is free.
+    Occupancy,
 }

@@ -1,53 +1,83 @@
 //! The GPUs of another host, which has only a shell.
 
+use std::collections::BTreeMap;
+
 use ci_guards_core::text::number;
 use ci_guards_core::{Fault, QueryError};
 
+use crate::job::JobGpus;
 use crate::model::{Depth, Gpu, Usable, Vendor};
 use crate::nvidia::rows::{self, Reply};
 use crate::nvidia::smi::{FORMAT, IN_WSL};
-use crate::{amd, visibility};
+use crate::tree::Tree;
+use crate::{amd, bus, nvidia};
+
+/// The line between the reply of `nvidia-smi` and the kernel's files.
+const SEPARATOR: &str = "--files--";
 
 /// A POSIX script that lists the host's GPUs for [`usable`].
 pub fn script() -> String {
-    let (fields, nodes) = (rows::fields(Depth::Health).join(","), amd::NODES);
-    let body = include_str!("remote.sh");
-    format!("fields={fields} format={FORMAT} in_wsl={IN_WSL} nodes=/{nodes}\n{body}")
+    let (fields, nodes, devices) = (rows::fields(Depth::Health).join(","), amd::NODES, bus::DEVICES);
+    let signs = bus::SIGNS.map(|(file, ..)| format!("/{file}")).join(" ");
+    format!(
+        "fields={fields} format={FORMAT} in_wsl={IN_WSL} nodes=/{nodes} devices=/{devices} \
+         signs='{signs}' separator={SEPARATOR}\n{}",
+        include_str!("remote.sh")
+    )
 }
 
 /// The healthy GPUs in the output of [`script`]. A GPU in MIG mode counts once.
-pub fn usable(output: &str) -> Result<Usable, QueryError> {
-    let unreadable = || {
-        QueryError::new(
-            "the list of GPUs",
-            Fault::Unreadable("it is not in the requested format".to_owned()),
-            output,
-        )
+pub fn usable(output: &str, wanted: usize) -> Result<Usable, QueryError> {
+    let (reply, files) =
+        output.split_once(&format!("\n{SEPARATOR}")).ok_or_else(|| unreadable(output))?;
+    let tree = copy(files);
+    let tree = || tree.as_ref().map_err(QueryError::clone);
+    let nvidia = match reply {
+        "absent" => tree().and_then(|tree| {
+            nvidia::none_unless_seen(tree, QueryError::new(rows::NAME, Fault::Missing, ""))
+        }),
+        reply => nvidia_cards(reply),
     };
+    let amd = tree().and_then(|tree| amd::cards(tree, Depth::Health));
+    let other = tree().and_then(bus::require_no_other).err();
+    JobGpus::new(vec![(Vendor::Nvidia, nvidia), (Vendor::Amd, amd)], other, &|_| None).best(wanted)
+}
+
+fn nvidia_cards(output: &str) -> Result<Vec<Gpu>, QueryError> {
     let (head, body) = output.split_once('\n').unwrap_or((output, ""));
-    let healthy = |count| (0..).take(count).map(|index| Gpu { index, ..Gpu::default() }).collect();
-    let (vendor, mut cards): (_, Vec<Gpu>) = match head.split_whitespace().collect::<Vec<_>>()[..] {
+    match head.split_whitespace().collect::<Vec<_>>()[..] {
         // A site's wrapper may answer every question as `nvidia-smi -L` does.
         ["nvidia", "0", _] if body.starts_with("GPU ") => {
-            (Vendor::Nvidia, healthy(body.lines().filter(|line| line.starts_with("GPU ")).count()))
+            let listed = (0..).zip(body.lines().filter(|line| line.starts_with("GPU ")));
+            Ok(listed.map(|(index, _)| Gpu { index, ..Gpu::default() }).collect())
         }
         ["nvidia", code, fields] => {
-            let code = number(code).ok_or_else(unreadable)?;
+            let code = number(code).ok_or_else(|| unreadable(output))?;
             let reply = Reply { code, stdout: format!("{body}\n"), stderr: String::new() };
-            (Vendor::Nvidia, reply.cards(&fields.split(',').collect::<Vec<_>>())?)
+            let cards = reply.cards(&fields.split(',').collect::<Vec<_>>())?;
+            Ok(cards.into_iter().map(|card| Gpu { mig: None, ..card }).collect())
         }
-        ["amd"] => {
-            let simds: Option<Vec<_>> =
-                body.lines().map(|line| amd::property(line, "simd_count")).collect();
-            (
-                Vendor::Amd,
-                healthy(simds.ok_or_else(unreadable)?.iter().filter(|simds| **simds > 0).count()),
-            )
-        }
-        _ => return Err(unreadable()),
-    };
-    cards.iter_mut().for_each(|card| card.mig = None);
-    Ok(visibility::usable(vendor, &cards, &|_| None))
+        _ => Err(unreadable(output)),
+    }
+}
+
+/// Reads lines of `/PATH:TEXT`. Any other line is a complaint about a file.
+fn copy(lines: &str) -> Result<Tree, QueryError> {
+    let mut texts = BTreeMap::<_, String>::new();
+    for line in lines.lines().filter(|line| !line.is_empty()) {
+        // A PCI address has colons too, and no file that is shown has a slash in its text.
+        let name = line.rfind('/').filter(|_| line.starts_with('/'));
+        let colon = name.and_then(|name| Some(name + line[name..].find(':')?));
+        let colon = colon.ok_or_else(|| unreadable(line))?;
+        let text = texts.entry(line[1..colon].to_owned()).or_default();
+        text.extend([&line[colon + 1..], "\n"]);
+    }
+    Ok(Tree::Copy(texts))
+}
+
+fn unreadable(output: &str) -> QueryError {
+    let fault = Fault::Unreadable("it is not in the requested format".to_owned());
+    QueryError::new("the list of GPUs", fault, output)
 }
 
 #[cfg(test)]
@@ -68,7 +98,7 @@ mod tests {
         let stand_in = include_str!("../../../../tests/src/nvidia-smi.sh");
         let shell = Program::script(set_up).args([folder.path()]).args([stand_in, host, &script()]);
         let reply = shell.ask(Call::within(&Step::for_test(), Duration::from_secs(60))).unwrap();
-        let usable = usable(&String::from_utf8_lossy(&reply.stdout));
+        let usable = usable(&String::from_utf8_lossy(&reply.stdout), 2);
         usable.map(|usable| usable.count).map_err(|error| error.fault)
     }
 
@@ -85,8 +115,24 @@ mod tests {
     }
 
     #[test]
-    fn amd_nodes_count_unless_one_cannot_be_read() {
-        assert_eq!(usable("amd\nsimd_count 0\nsimd_count 416\n").unwrap().count, 1);
-        assert!(usable("amd\nsimd_count 416\ncannot read x\n").is_err() && usable("").is_err());
+    fn the_kernels_files_are_judged_as_on_this_host() {
+        let count = |reply: &str, files: &str| {
+            let output = format!("{reply}\n{SEPARATOR}\n/sys/bus:\n{files}");
+            usable(&output, 1).map(|usable| usable.count).map_err(|error| error.asked)
+        };
+        let card = "/sys/bus/pci/devices/0000:01:00.0";
+        let on_bus = |maker| format!("{card}/vendor:{maker}\n{card}/class:0x038000\n");
+        let node = |name, simds, location| {
+            let file = format!("/{}/{name}/properties", amd::NODES);
+            format!("{file}:simd_count {simds}\n{file}:location_id {location}\n")
+        };
+        let amd = [on_bus("0x1002"), node(0, 0, 0), node(1, 416, 256), node(2, 4, 512)].concat();
+        assert_eq!(count("absent", ""), Ok(0));
+        assert_eq!(count("absent", &amd), Ok(1));
+        assert_eq!(count("nvidia 9 index\nNVIDIA-SMI has failed", &amd), Ok(1));
+        assert_eq!(count("absent", &format!("{amd}{card}/ras/aca_umc:ue: 2\n")), Ok(0));
+        assert!(count("absent", &format!("{amd}grep: {card}/ras/aca_umc: I/O error\n")).is_err());
+        assert_eq!(count("absent", "/dev/nvgpu:\n"), Err("nvidia-smi".to_owned()));
+        assert!(count("absent", &on_bus("0x8086")).is_err() && usable("", 1).is_err());
     }
 }

@@ -1,5 +1,5 @@
 # shellcheck shell=sh disable=SC2154
-# Prints another host's GPUs for remote.rs, which sets $fields, $format, $in_wsl and $nodes.
+# Prints another host's GPUs for remote.rs, which sets the variables that this script does not.
 if smi=$(command -v nvidia-smi) || { smi=$in_wsl && [ -x "$smi" ]; }; then
   while :; do
     status=0
@@ -14,8 +14,27 @@ if smi=$(command -v nvidia-smi) || { smi=$in_wsl && [ -x "$smi" ]; }; then
   done
   printf 'nvidia %s %s\n%s\n' "$status" "$fields" "$reply"
 else
-  echo amd
-  for file in "$nodes"/*/properties; do
-    [ "$file" = "$nodes/*/properties" ] || grep '^simd_count ' "$file" 2>&1 || echo "cannot read $file"
-  done
+  echo absent
 fi
+
+# Each line of each file, after the file's path and a colon.
+show() {
+  for file; do
+    [ ! -e "$file" ] || grep '' "$file" /dev/null 2>&1 || true
+  done
+}
+echo "$separator"
+for sign in /sys/bus $signs; do
+  [ ! -e "$sign" ] || echo "$sign:"
+done
+show "$nodes"/*/properties
+for device in "$devices"/*; do
+  [ -e "$device" ] || continue
+  read -r class <"$device/class" || echo "cannot read $device/class"
+  case $class in
+    0x03* | 0x12*)
+      show "$device/class" "$device/vendor" "$device/device" "$device/ras/gpu_vram_bad_pages" \
+        "$device"/ras/*_err_count "$device"/ras/aca_*
+      ;;
+  esac
+done

@@ -25,7 +25,18 @@ fn a_card_is_fit_only_if_it_is_there_healthy_and_free() {
         ("works\n-1 -1", "", "--gpu-free=0%", 0, "fit"),
         ("works\n0 -1 reset\n900 -1\n0 -1", "GPU-2A", "--gpus=1", 0, "fit"),
         ("works\n0 -1", "GPU-1a", "", 1, "too-few-gpus"),
-        ("works\n900 2", "MIG-0-1", "", 4, "partial-reply"),
+        ("works\n900 2", "MIG-0-1", "", 0, "fit"),
+        ("works\n300 2", "MIG-0-0", "--wait=0", 1, "busy"),
+        ("works\n300 2", "", "--wait=0", 1, "busy"),
+        ("works\n-1 2", "MIG-0-1", "", 4, "partial-reply"),
+        ("works\n0 -1 good 0 t400\n8000 -1", "0", "--wait=0", 1, "busy"),
+        ("works\n0 -1 exclusive", "", "", 0, "fit"),
+        ("works\n300 -1 exclusive 1", "", "--wait=0", 1, "busy"),
+        ("works\n300 -1 good 1", "", "", 0, "fit"),
+        ("works\n0 -1 good 0 gb10", "", "", 0, "fit"),
+        ("works\n900000 -1 good 1 gb10", "", "--wait=0", 1, "busy"),
+        ("works\n60000 -1 good 0 gh200", "", "", 0, "fit"),
+        ("works\n60000 -1 good 1 gh200", "", "--wait=0", 1, "busy"),
     ];
     isolated(|| {
         for host in Interface::usable().into_iter().map(Host::new) {
@@ -75,6 +86,19 @@ fn a_neighbour_is_named_and_stays_and_a_leftovers_memory_is_awaited() {
             host.sh("printf 'works\\n0 -1\\n' >new; mv new host");
             waiting.finish().expect_exit(0);
         }
+    });
+}
+
+#[test]
+fn the_mps_server_does_not_take_an_exclusive_card() {
+    isolated(|| {
+        let host = Host::new(Interface::NvidiaSmi);
+        let runner = host.runner(System::GitHub, "a");
+        host.sh("cp $(type -P sleep) nvidia-cuda-mps-server");
+        let server = host.path("nvidia-cuda-mps-server");
+        let pid = runner.leave("site", &format!("exec {} 600", server.display()));
+        host.gpus.describe(&format!("works\n30 -1 exclusive {pid}"));
+        host.run(&runner, "--wait=10").expect_result(0, "fit");
     });
 }
 

@@ -30,11 +30,7 @@ pub(super) fn not_on_path() -> String {
 }
 
 pub(super) fn gpus(wanted: usize, call: Call) -> Result<Finding, Halt> {
-    let usable = ci_guards_gpu::usable(
-        wanted,
-        &|name| Some(env::var_os(name)?.to_string_lossy().into_owned()),
-        call,
-    )?;
+    let usable = ci_guards_gpu::usable(wanted, &ci_guards_gpu::inherited, call)?;
     let seen = [format!("{} usable, of {}", usable.count, count(usable.cards, "GPU"))];
     Ok(at_least(usable.count >= wanted, [&seen[..], &usable.limits].concat().join("; ")))
 }

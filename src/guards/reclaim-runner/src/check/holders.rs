@@ -36,11 +36,13 @@ pub(super) fn name(
                 [] if holders.is_none() || place.is_boxed_in() => {
                     (Reason::Busy, "the process that holds it is not visible from here".to_owned())
                 }
+                [] if card.taken => (Reason::Busy, "its process has just ended".to_owned()),
                 [] => (Reason::Leaked, "no process holds it".to_owned()),
                 names => (Reason::Busy, format!("held by {}", names.join("; "))),
             };
             let used = size(card.used_bytes.unwrap_or(0));
-            findings.unfit(reason, format!("GPU {} has {used} in use: {by}", card.index));
+            let mode = if card.taken { ", and allows only one process" } else { "" };
+            findings.unfit(reason, format!("GPU {} has {used} in use{mode}: {by}", card.index));
         }
         findings.holders.extend(holders.into_iter().flatten());
     }

@@ -1,11 +1,12 @@
 //! Samples each GPU's memory while a command runs.
 
+use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use ci_guards_core::{Answer, Fault, Halt};
-use ci_guards_gpu::{Gpu, Vendor};
+use ci_guards_core::Fault;
+use ci_guards_gpu::{Depth, Gpu, VARIABLES, Variables, Vendor};
 use ci_guards_step::{Call, Step};
 
 const FIRST_SAMPLE: Duration = Duration::from_millis(250);
@@ -18,7 +19,9 @@ pub(crate) struct GpuPeaks {
     vendors: Vec<Vendor>,
     /// Whether the phase asked for GPUs.
     expected: bool,
-    /// Each GPU, with its highest `used_bytes`.
+    /// The command's variables that select GPUs.
+    variables: HashMap<&'static str, String>,
+    /// Each of the phase's GPUs, with its highest `used_bytes`.
     pub(crate) cards: Vec<(Vendor, Gpu)>,
 }
 
@@ -27,8 +30,14 @@ impl GpuPeaks {
         Self {
             vendors: if hidden { Vec::new() } else { Vendor::ALL.into() },
             expected,
+            variables: HashMap::new(),
             cards: Vec::new(),
         }
+    }
+
+    /// Samples only the GPUs that these variables select.
+    pub(crate) fn select(&mut self, variable: Variables) {
+        self.variables = VARIABLES.iter().filter_map(|name| Some((*name, variable(name)?))).collect();
     }
 
     /// Runs `work`, and samples until it returns or sets `done`. That also ends a probe that hangs.
@@ -61,27 +70,31 @@ impl GpuPeaks {
     }
 
     fn sample(&mut self, step: &Step, done: &AtomicBool) {
-        for vendor in self.vendors.clone() {
-            match vendor.cards(Call::within(step, PROBE_TIME).unless(done)) {
-                Ok(Answer::Found(cards)) => cards.iter().for_each(|card| self.add(vendor, card)),
-                Err(Halt::Signal(_) | Halt::Usage(_)) => {}
-                Err(_) if done.load(Ordering::Relaxed) => {}
-                Ok(Answer::Empty) => self.vendors.retain(|other| *other != vendor),
-                Err(Halt::Query(error)) => {
-                    self.vendors.retain(|other| *other != vendor);
-                    // A display adapter, or a container that was given no GPU, is nothing to warn about.
-                    let has_no_tools = matches!(
-                        error.fault,
-                        Fault::Missing | Fault::Withheld(_) | Fault::Inaccessible
-                    );
-                    if !has_no_tools || self.expected && self.cards.is_empty() {
-                        step.degrade(
-                            "how much GPU memory is in use",
-                            &error,
-                            "the reported peak may be too low",
-                        );
-                    }
-                }
+        let (variable, call) =
+            (|name: &str| self.variables.get(name).cloned(), Call::within(step, PROBE_TIME).unless(done));
+        let Ok(job) = ci_guards_gpu::survey(&self.vendors, Depth::Memory, &variable, call) else {
+            return;
+        };
+        let mut answered = Vec::new();
+        for usable in job.vendors {
+            let Some(vendor) = usable.vendor.filter(|_| !usable.selected.is_empty()) else { continue };
+            answered.push(vendor);
+            for card in usable.selected {
+                self.add(vendor, &Gpu { used_bytes: card.used_bytes.or(card.live_bytes), ..card });
+            }
+        }
+        // A probe that the command's end cut short says nothing about its driver.
+        if done.load(Ordering::Relaxed) {
+            return;
+        }
+        self.vendors = answered;
+        for (_, error) in job.unanswered {
+            // A display adapter, or a container that was given no GPU, is nothing to warn about.
+            let has_no_tools =
+                matches!(error.fault, Fault::Missing | Fault::Withheld(_) | Fault::Inaccessible);
+            if !has_no_tools || self.expected && self.cards.is_empty() {
+                let question = "how much GPU memory is in use";
+                step.degrade(question, &error, "the reported peak may be too low");
             }
         }
     }

@@ -8,7 +8,7 @@ use ci_guards_core::text::size;
 use ci_guards_memory::Kernel;
 use ci_guards_step::Step;
 
-use crate::plan::Gpus;
+use crate::plan::{Gpus, Run};
 use gpu::GpuPeaks;
 
 pub(crate) const SAMPLE_INTERVAL: Duration = Duration::from_millis(250);
@@ -42,6 +42,14 @@ impl Meters {
     pub(crate) fn new(gpus: Option<Gpus>) -> Self {
         let gpus = GpuPeaks::new(gpus == Some(Gpus::Hidden), gpus.is_some());
         Self { kernel: Kernel::new("/proc".as_ref()), usage: Usage::default(), gpus }
+    }
+
+    /// The meters of a phase, which sample the GPUs that its command sees.
+    pub(crate) fn of(run: Option<&Run>) -> Self {
+        let mut meters = Self::new(run.and_then(|run| run.gpus));
+        let variable = |name: &str| Some(run?.invocation.variable(name)?.to_string_lossy().into_owned());
+        meters.gpus.select(&variable);
+        meters
     }
 
     /// Warns if a kernel file could not be read, since the report then lacks a figure.

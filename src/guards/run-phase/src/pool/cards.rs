@@ -51,10 +51,10 @@ impl Cards {
             return;
         }
         known.asked = Instant::now();
-        let wanted = known.usable.len();
+        let Some(vendor) = known.usable.first().map(|device| device.vendor) else { return };
         drop(known);
-        match gpus::usable(wanted, launch) {
-            Ok(now) => self.known().usable.retain(|device| now.devices.contains(device)),
+        match gpus::working(vendor, launch) {
+            Ok(now) => self.known().usable.retain(|device| now.contains(device)),
             Err(Halt::Query(error)) => launch.step.degrade(
                 "whether the GPUs still work",
                 &error,

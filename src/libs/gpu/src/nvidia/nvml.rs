@@ -1,31 +1,34 @@
 //! Both ends of the NVML probe. It fails with the exit codes of `nvidia-smi`.
 
 use std::io::Write;
+use std::mem::MaybeUninit;
 use std::process::ExitCode;
 
 use ci_guards_core::{Fault, Halt, QueryError};
 use ci_guards_process::Program;
 use ci_guards_step::Call;
-use nvml_wrapper::enum_wrappers::device::{ComputeMode, EccCounter, MemoryError};
+use nvml_wrapper::enum_wrappers::device::{ComputeMode, EccCounter, MemoryError, TemperatureSensor};
 use nvml_wrapper::enums::device::{SampleValue, UsedGpuMemory};
-use nvml_wrapper::error::NvmlError;
+use nvml_wrapper::error::{NvmlError, nvml_sym, nvml_try};
 use nvml_wrapper::structs::device::FieldId;
 use nvml_wrapper::{Device, Nvml};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::exit::{NO_DEVICE, NO_DRIVER, NO_LIBRARY, OTHER_ERROR};
-use crate::model::{Ailment, Depth, Gpu, Holder};
+use crate::model::{Ailment, Depth, Gpu, Holder, Instance};
 
 const PROBE_FLAG: &str = "--probe-nvml";
 /// Field ids of `nvml.h`.
 const REMAPPED_PENDING: u32 = 144;
 const REMAPPED_FAILURE: u32 = 145;
 const RECOVERY_ACTION: u32 = 230;
+/// The size and the number of `nvmlGpuFabricInfo_v2_t`, with which later versions begin.
+const FABRIC_INFO_V2: u32 = 36 | (2 << 24);
 
 /// `None` where the library cannot be loaded.
 pub(super) fn cards(depth: Depth, call: Call) -> Result<Option<Vec<Gpu>>, Halt> {
-    ask(if depth == Depth::Health { "health" } else { "memory" }, call)
+    ask(if depth > Depth::Memory { "health" } else { "memory" }, call)
 }
 
 /// `None` where the library cannot be loaded.
@@ -95,7 +98,12 @@ fn out_of_reach(index: u32, error: NvmlError) -> Result<Gpu, NvmlError> {
 }
 
 fn card(index: u32, device: &Device, with_health: bool) -> Result<Gpu, NvmlError> {
-    let mut card = Gpu { index, uuid: device.uuid()?, name: device.name()?, ..Gpu::default() };
+    // A Jetson's GPU may have no UUID.
+    let uuid = match device.uuid() {
+        Err(NvmlError::NotSupported) => "[N/A]".to_owned(),
+        uuid => uuid?,
+    };
+    let mut card = Gpu { index, uuid, name: device.name()?, ..Gpu::default() };
     let memory = unless_withheld(device.memory_info())?;
     (card.total_bytes, card.used_bytes) = memory.map(|memory| (memory.total, memory.used)).unzip();
     if unless_withheld(device.mig_mode())?.is_some_and(|mode| mode.current == 1) {
@@ -110,10 +118,16 @@ fn card(index: u32, device: &Device, with_health: bool) -> Result<Gpu, NvmlError
 fn add_ailments(card: &mut Gpu, device: &Device) -> Result<(), NvmlError> {
     // A GPU that needs a reset fails this call, while its memory may still read well.
     if_supported(device.performance_state())?;
-    if if_supported(device.compute_mode())? == Some(ComputeMode::Prohibited) {
-        card.add(Ailment::Prohibited);
+    if_supported(device.temperature(TemperatureSensor::Gpu))?;
+    match if_supported(device.compute_mode())? {
+        Some(ComputeMode::Prohibited) => card.add(Ailment::Prohibited),
+        Some(ComputeMode::ExclusiveProcess | ComputeMode::ExclusiveThread) => card.exclusive = true,
+        Some(ComputeMode::Default) | None => {}
     }
     let errors = device.total_ecc_errors(MemoryError::Uncorrected, EccCounter::Volatile);
+    if matches!(errors, Err(NvmlError::CorruptedInfoROM)) {
+        card.add(Ailment::CorruptInfoRom);
+    }
     if let Some(count @ 1..) = if_supported(errors)? {
         card.add(Ailment::Uncorrected(count));
     }
@@ -133,10 +147,43 @@ fn add_ailments(card: &mut Gpu, device: &Device) -> Result<(), NvmlError> {
             (REMAPPED_PENDING, _) => card.add(Ailment::RemapPending),
             (REMAPPED_FAILURE, _) => card.add(Ailment::RetirementFailed),
             (_, 1) => card.add(Ailment::NeedsReset),
+            (_, 2) => card.add(Ailment::NeedsRecovery("Reboot".to_owned())),
+            (_, 3) => card.add(Ailment::NeedsRecovery("Drain P2P".to_owned())),
+            (_, 4) => card.add(Ailment::NeedsRecovery("Drain and Reset".to_owned())),
             _ => card.add(Ailment::NeedsRecovery(format!("action {value}"))),
         }
     }
+    match if_supported(fabric(device))? {
+        None | Some((0, _) | (3, Ok(()))) => {}
+        Some((1, _)) => card.add(Ailment::NoFabric("Not Started".to_owned())),
+        Some((2, _)) => card.add(Ailment::JoiningFabric),
+        Some((3, Err(status))) => card.add(Ailment::NoFabric(status.to_string())),
+        Some((state, _)) => card.add(Ailment::NoFabric(format!("state {state}"))),
+    }
     Ok(())
+}
+
+/// The state of the GPU's registration with its fabric, and the outcome once that is complete.
+#[expect(unsafe_code, reason = "nvml-wrapper has no safe form of these calls")]
+fn fabric(device: &Device) -> Result<(u8, Result<(), NvmlError>), NvmlError> {
+    let library = device.nvml().lib();
+    // SAFETY: the handle lives as long as `device`. Each call fills in a C struct of integers, which
+    // has the type that its binding declares, and is at least as large as its version says.
+    unsafe {
+        if let Ok(ask) = &library.nvmlDeviceGetGpuFabricInfoV {
+            let mut info = MaybeUninit::zeroed();
+            (&raw mut info).cast::<u32>().write(FABRIC_INFO_V2);
+            if ask(device.handle(), info.as_mut_ptr()) == 0 {
+                let info = info.assume_init();
+                return Ok((info.state, nvml_try(info.status)));
+            }
+        }
+        let ask = nvml_sym(library.nvmlDeviceGetGpuFabricInfo.as_ref())?;
+        let mut info = MaybeUninit::zeroed();
+        nvml_try(ask(device.handle(), info.as_mut_ptr()))?;
+        let info = info.assume_init();
+        Ok((info.state, nvml_try(info.status)))
+    }
 }
 
 fn holders_of(card: u32, device: &Device) -> Result<Vec<Holder>, NvmlError> {
@@ -151,14 +198,16 @@ fn holders_of(card: u32, device: &Device) -> Result<Vec<Holder>, NvmlError> {
     Ok(holders.collect())
 }
 
-fn instances(device: &Device) -> Result<Vec<String>, NvmlError> {
-    let mut uuids = Vec::new();
+fn instances(device: &Device) -> Result<Vec<Instance>, NvmlError> {
+    let mut instances = Vec::new();
     for slot in 0..device.mig_device_count()? {
         if let Some(instance) = unless_withheld(device.mig_device_by_index(slot))? {
-            uuids.push(instance.uuid()?);
+            let memory = if_supported(instance.memory_info())?;
+            let (total_bytes, used_bytes) = memory.map(|memory| (memory.total, memory.used)).unzip();
+            instances.push(Instance { uuid: instance.uuid()?, total_bytes, used_bytes });
         }
     }
-    Ok(uuids)
+    Ok(instances)
 }
 
 fn unless_withheld<T>(result: Result<T, NvmlError>) -> Result<Option<T>, NvmlError> {

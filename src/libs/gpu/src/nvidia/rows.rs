@@ -4,7 +4,7 @@ use ci_guards_core::text::number;
 use ci_guards_core::{Fault, QueryError};
 
 use super::exit::{CARD_LOST, CORRUPT_INFOROM, OTHER_ERROR};
-use crate::model::{Ailment, Depth, Gpu, Holder};
+use crate::model::{Ailment, Depth, Gpu, Holder, Instance};
 
 pub(crate) const NAME: &str = "nvidia-smi";
 pub(super) const REMAP_FIELDS: [&str; 2] = ["remapped_rows.pending", "remapped_rows.failure"];
@@ -13,7 +13,7 @@ const LOST: &str = "Unable to determine the device handle for";
 /// The fields of `--query-gpu`. The name is last, because it may hold commas.
 pub(crate) fn fields(depth: Depth) -> Vec<&'static str> {
     let mut fields = vec!["index", "uuid", "memory.total", "memory.used", "mig.mode.current"];
-    if depth == Depth::Health {
+    if depth > Depth::Memory {
         fields.extend(["pstate", "temperature.gpu", "compute_mode", "retired_pages.pending"]);
         fields.extend(["ecc.errors.uncorrected.volatile.total", "gpu_recovery_action"]);
         fields.extend(["reset_status.reset_required", "fabric.state", "fabric.status"]);
@@ -90,7 +90,9 @@ impl Reply {
             match row.rsplit_once("(UUID: ").and_then(|(_, end)| end.trim_end().strip_suffix(')')) {
                 Some(uuid) if uuid.starts_with("MIG-") => {
                     let instances = parent.and_then(|index: usize| cards[index].mig.as_mut());
-                    instances.into_iter().for_each(|instances| instances.push(uuid.to_owned()));
+                    if let Some(instances) = instances {
+                        instances.push(Instance { uuid: uuid.to_owned(), ..Instance::default() });
+                    }
                 }
                 uuid => parent = cards.iter().position(|card| Some(&*card.uuid) == uuid),
             }
@@ -145,6 +147,7 @@ fn card(fields: &[&str], row: &str) -> Option<Gpu> {
         total_bytes: cell("memory.total").and_then(bytes),
         used_bytes: cell("memory.used").and_then(bytes),
         mig: (cell("mig.mode.current") == Some("Enabled")).then(Vec::new),
+        exclusive: cell("compute_mode").is_some_and(|mode| mode.starts_with("Exclusive")),
         ..Gpu::default()
     };
     for (field, value) in fields.iter().zip(&cells) {
@@ -157,7 +160,7 @@ fn card(fields: &[&str], row: &str) -> Option<Gpu> {
 }
 
 /// Anything but a number of MiB, such as `[N/A]` or `[Insufficient Permissions]`, is unknown.
-fn bytes(mib: &str) -> Option<u64> {
+pub(super) fn bytes(mib: &str) -> Option<u64> {
     number::<u32>(mib).map(|mib| u64::from(mib) << 20)
 }
 

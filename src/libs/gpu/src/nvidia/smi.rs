@@ -7,6 +7,7 @@ use ci_guards_process::{Attempt, Program};
 use ci_guards_step::Call;
 
 use super::exit::{BAD_ARGUMENT, UNSUPPORTED};
+use super::instances;
 use super::rows::{self, NAME, REMAP_FIELDS, Reply};
 use crate::model::{Depth, Gpu, Holder};
 
@@ -19,8 +20,18 @@ pub(super) fn cards(depth: Depth, call: Call) -> Result<Vec<Gpu>, Halt> {
     let mut cards = reply.cards(&fields)?;
     if cards.iter().any(|card| card.mig.is_some()) {
         ask(&["-L"], call)?.add_instances(&mut cards)?;
+        if depth == Depth::Occupancy {
+            // The report names other jobs' programs, so no error quotes it.
+            let Reply { code, stdout, stderr } = ask(&["-q", "-x"], call)?;
+            let fault = match code {
+                0 => Fault::Unreadable("it does not report every MIG instance".to_owned()),
+                code => Fault::Exit(code),
+            };
+            instances::add_memory(&stdout, &mut cards)
+                .ok_or_else(|| QueryError::new(NAME, fault, stderr))?;
+        }
     }
-    if depth == Depth::Health && !REMAP_FIELDS.iter().all(|field| fields.contains(field)) {
+    if depth > Depth::Memory && !REMAP_FIELDS.iter().all(|field| fields.contains(field)) {
         let query = format!("--query-remapped-rows=gpu_uuid,{}", REMAP_FIELDS.join(","));
         let reply = ask(&[&query, FORMAT], call)?;
         if ![BAD_ARGUMENT, UNSUPPORTED].contains(&reply.code) {
