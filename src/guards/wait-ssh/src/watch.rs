@@ -262,7 +262,8 @@ mod tests {
                 status,
                 output: Reply::output(&[("boot-id", boot.0, boot.1), ("gpus", gpus.0, gpus.1)]),
             };
-            let (new, one_gpu) = ((0, "new"), (0, "nvidia 0 index,uuid,name\n0, a, A\n--files--\n/sys/bus:"));
+            let (new, one_gpu) =
+                ((0, "new"), (0, "nvidia 0 index,uuid,name\n0, a, A\n--files--\n/sys/bus:"));
             let outcome = match word {
                 "down" => failed(Stage::Tcp, Reading::Wait),
                 "dropped" => failed(Stage::Handshake, Reading::Wait),

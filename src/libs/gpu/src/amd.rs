@@ -43,11 +43,12 @@ pub(crate) fn cards(tree: &Tree, depth: Depth) -> Result<Vec<Gpu>, QueryError> {
         cards.push(card);
     }
     cards.sort_by_key(|card| card.index);
-    if cards.is_empty()
-        && let Some(sign) = bus::sign(tree, Some(Vendor::Amd))?
+    // A processor's graphics unit does not stand in for a card that the driver has not taken.
+    if cards.iter().all(|card| card.integrated)
+        && bus::cards(tree, Some(Vendor::Amd))?.len() > cards.len()
     {
         let fault = Fault::Withheld("it lists no compute node".to_owned());
-        return Err(QueryError::new(DRIVER, fault, sign));
+        return Err(QueryError::new(DRIVER, fault, "The PCI bus has an AMD GPU without one."));
     }
     Ok(cards)
 }
@@ -100,7 +101,8 @@ fn topology(tree: &Tree) -> Result<Topology, QueryError> {
 fn card_folder(properties: &str, on_bus: &[String]) -> String {
     let on_bus = property(properties, "location_id").and_then(|location| {
         let domain = property(properties, "domain").unwrap_or(0);
-        let slot = format!("{domain:04x}:{:02x}:{:02x}", (location >> 8) & 255, (location >> 3) & 31);
+        let slot =
+            format!("{domain:04x}:{:02x}:{:02x}", (location >> 8) & 255, (location >> 3) & 31);
         let addresses = [location & 7, 0].map(|function| format!("{slot}.{function}"));
         addresses.into_iter().find(|address| on_bus.contains(address))
     });
@@ -147,7 +149,8 @@ fn memory(
     let vram = of_card("mem_info_vram_total")?.filter(|vram| *vram > 0);
     // An APU computes in the system's memory. Its VRAM is a small carve-out, zero or missing.
     let is_in_system_memory = size > vram;
-    let used = of_card(if is_in_system_memory { "mem_info_gtt_used" } else { "mem_info_vram_used" })?;
+    let used =
+        of_card(if is_in_system_memory { "mem_info_gtt_used" } else { "mem_info_vram_used" })?;
     let parts: Vec<_> = topology.nodes.iter().filter(|other| other.card == node.card).collect();
     let mode = tree.read(&format!("{}/current_compute_partition", node.card))?;
     let is_split = parts.len() > 1
@@ -251,6 +254,12 @@ mod tests {
         };
         assert_eq!(pci("0x040300\n"), Ok(vec![]));
         assert_eq!(pci("0x120000\n").unwrap_err().asked, "the amdgpu driver");
+        let unit = [
+            ("NODES/1/properties", "simd_count 4\n"),
+            ("sys/bus/pci/devices/a/vendor", "0x1002\n"),
+            ("sys/bus/pci/devices/a/class", "0x030000\n"),
+        ];
+        assert!(host(&unit).is_ok() && host(&[&unit, &CARD[..2]].concat()).is_err());
         assert_eq!(host(&[]).unwrap_err().fault, Fault::Inaccessible);
     }
 
@@ -282,7 +291,10 @@ mod tests {
     const CARD: [(&str, &str); 8] = [
         ("CARD/vendor", "0x1002\n"),
         ("CARD/class", "0x120000\n"),
-        ("NODES/1/properties", "simd_count 608\nlocation_id 50432\ndomain 1\ndrm_render_minor 128\n"),
+        (
+            "NODES/1/properties",
+            "simd_count 608\nlocation_id 50432\ndomain 1\ndrm_render_minor 128\n",
+        ),
         ("NODES/1/mem_banks/0/properties", "heap_type 1\nsize_in_bytes 1000\n"),
         ("NODES/1/gpu_id", "71\n"),
         ("sys/class/kfd/kfd/proc/9/vram_71", "300\n"),
@@ -293,7 +305,10 @@ mod tests {
     #[test]
     fn partitions_share_their_cards_health_and_not_each_others_memory() {
         let second = [
-            ("NODES/2/properties", "simd_count 608\nlocation_id 50433\ndomain 1\ndrm_render_minor 129\n"),
+            (
+                "NODES/2/properties",
+                "simd_count 608\nlocation_id 50433\ndomain 1\ndrm_render_minor 129\n",
+            ),
             ("NODES/2/mem_banks/0/properties", "heap_type 1\nsize_in_bytes 1000\n"),
             ("NODES/2/gpu_id", "72\n"),
             ("dev/dri/renderD129", ""),

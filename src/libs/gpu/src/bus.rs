@@ -113,7 +113,8 @@ mod tests {
         ];
         for (address, maker, class, is_other) in table {
             let file = |name, text: &str| (format!("{DEVICES}/{address}/{name}"), text.to_owned());
-            let files = [file("vendor", maker), file("class", class), ("sys/bus".into(), "".into())];
+            let files =
+                [file("vendor", maker), file("class", class), ("sys/bus".into(), "".into())];
             let seen = require_no_other(&Tree::Copy(files.into()));
             assert_eq!(seen.is_err(), is_other, "{address} {maker} {class}");
         }

@@ -47,7 +47,9 @@ impl Vendor {
         match self {
             Self::Nvidia => nvidia::cards(&Tree::here(), depth, call),
             // The driver serves these files, and can hang in a reset.
-            Self::Amd => Ok(call.in_thread(amd::DRIVER, move || amd::cards(&Tree::here(), depth))??),
+            Self::Amd => {
+                Ok(call.in_thread(amd::DRIVER, move || amd::cards(&Tree::here(), depth))??)
+            }
         }
     }
 }

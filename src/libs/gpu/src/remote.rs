@@ -17,7 +17,8 @@ const SEPARATOR: &str = "--files--";
 
 /// A POSIX script that lists the host's GPUs for [`usable`].
 pub fn script() -> String {
-    let (fields, nodes, devices) = (rows::fields(Depth::Health).join(","), amd::NODES, bus::DEVICES);
+    let (fields, nodes, devices) =
+        (rows::fields(Depth::Health).join(","), amd::NODES, bus::DEVICES);
     let signs = bus::SIGNS.map(|(file, ..)| format!("/{file}")).join(" ");
     format!(
         "fields={fields} format={FORMAT} in_wsl={IN_WSL} nodes=/{nodes} devices=/{devices} \

@@ -299,7 +299,8 @@ mod tests {
                 Gpu { index, uuid, name, total_bytes: Some(size), ..Gpu::default() }
             };
             let cards: Vec<_> = (0..).zip(models).map(card).collect();
-            let variable = |name: &str| if name == CUDA { Some(list) } else { order }.map(Into::into);
+            let variable =
+                |name: &str| if name == CUDA { Some(list) } else { order }.map(Into::into);
             let usable = usable(Vendor::Nvidia, &cards, &variable);
             (usable.devices[0].card, usable.doubt.is_some())
         };

@@ -96,7 +96,7 @@ fn the_mps_server_does_not_take_an_exclusive_card() {
         let runner = host.runner(System::GitHub, "a");
         host.sh("cp $(type -P sleep) nvidia-cuda-mps-server");
         let server = host.path("nvidia-cuda-mps-server");
-        let pid = runner.leave("site", &format!("exec {} 600", server.display()));
+        let pid = runner.leave("site", &format!("exec '{}' 600", server.display()));
         host.gpus.describe(&format!("works\n30 -1 exclusive {pid}"));
         host.run(&runner, "--wait=10").expect_result(0, "fit");
     });

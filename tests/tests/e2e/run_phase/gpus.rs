@@ -101,7 +101,9 @@ fn each_gpus_peak_is_reported_and_a_sick_driver_does_not_hold_up_the_phase() {
         let run = |script: &str| {
             let mut guard = host.guard(GUARD);
             guard.args(["--json", "--verbose", "--no-tests", "--timeout=100", "--", "bash", "-c"]);
-            run_watched(guard.env("CUDA_VISIBLE_DEVICES", "0,1").arg(format!(". ./tools; {script}")))
+            run_watched(
+                guard.env("CUDA_VISIBLE_DEVICES", "0,1").arg(format!(". ./tools; {script}")),
+            )
         };
         host.describe("works\n700 -1\n-1 -1\n900 -1");
         let result = run(r"samples; printf 'works\n5 -1\n-1 -1\n' >new; mv new host; samples")

@@ -14,6 +14,8 @@ use crate::place::Place;
 
 const QUESTION: &str = "the state of the GPUs";
 const POLL: Duration = Duration::from_millis(200);
+/// An idle GPU has less in use than this, and a process's CUDA context takes more.
+const SMALLEST_CONTEXT_BYTES: u64 = 100 << 20;
 
 /// One of this runner's GPUs. Its memory figures are those of the runner's own part of it.
 struct Own {
@@ -102,7 +104,11 @@ fn own_cards(job: &JobGpus, args: &CheckArgs, place: &Place) -> Vec<Own> {
         let Some(vendor) = usable.vendor else { continue };
         for mut card in usable.selected.iter().cloned() {
             // The driver hides the processes outside a container.
-            if !place.is_boxed_in() {
+            if place.is_boxed_in() {
+                card.taken |= card.exclusive
+                    && card.mig.is_none()
+                    && card.used_bytes > Some(SMALLEST_CONTEXT_BYTES);
+            } else {
                 card.used_bytes = card.live_bytes.or(card.used_bytes);
             }
             let is_all_ours = narrow_to_own_instances(&mut card, usable);
@@ -119,8 +125,10 @@ fn narrow_to_own_instances(card: &mut Gpu, usable: &Usable) -> bool {
     let Some(instances) = &card.mig else { return true };
     let is_own = |uuid: &str| usable.devices.iter().any(|device| device.uuid == uuid);
     let own: Vec<_> = instances.iter().filter(|instance| is_own(&instance.uuid)).collect();
-    let figures: Option<Vec<_>> = own.iter().map(|own| own.used_bytes.zip(own.total_bytes)).collect();
-    let per_mille = |(used, total): &(u64, u64)| u128::from(*used) * 1000 / u128::from(*total).max(1);
+    let figures: Option<Vec<_>> =
+        own.iter().map(|own| own.used_bytes.zip(own.total_bytes)).collect();
+    let per_mille =
+        |(used, total): &(u64, u64)| u128::from(*used) * 1000 / u128::from(*total).max(1);
     let Some(fullest) = figures.into_iter().flatten().max_by_key(per_mille) else {
         return own.len() == instances.len();
     };

@@ -36,7 +36,9 @@ pub(super) fn name(
                 [] if holders.is_none() || place.is_boxed_in() => {
                     (Reason::Busy, "the process that holds it is not visible from here".to_owned())
                 }
-                [] if card.taken => (Reason::Busy, "its process has just ended".to_owned()),
+                [] if card.taken => {
+                    (Reason::Busy, "the driver no longer lists its process".to_owned())
+                }
                 [] => (Reason::Leaked, "no process holds it".to_owned()),
                 names => (Reason::Busy, format!("held by {}", names.join("; "))),
             };

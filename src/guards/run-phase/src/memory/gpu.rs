@@ -37,7 +37,8 @@ impl GpuPeaks {
 
     /// Samples only the GPUs that these variables select.
     pub(crate) fn select(&mut self, variable: Variables) {
-        self.variables = VARIABLES.iter().filter_map(|name| Some((*name, variable(name)?))).collect();
+        self.variables =
+            VARIABLES.iter().filter_map(|name| Some((*name, variable(name)?))).collect();
     }
 
     /// Runs `work`, and samples until it returns or sets `done`. That also ends a probe that hangs.
@@ -70,14 +71,18 @@ impl GpuPeaks {
     }
 
     fn sample(&mut self, step: &Step, done: &AtomicBool) {
-        let (variable, call) =
-            (|name: &str| self.variables.get(name).cloned(), Call::within(step, PROBE_TIME).unless(done));
+        let (variable, call) = (
+            |name: &str| self.variables.get(name).cloned(),
+            Call::within(step, PROBE_TIME).unless(done),
+        );
         let Ok(job) = ci_guards_gpu::survey(&self.vendors, Depth::Memory, &variable, call) else {
             return;
         };
         let mut answered = Vec::new();
         for usable in job.vendors {
-            let Some(vendor) = usable.vendor.filter(|_| !usable.selected.is_empty()) else { continue };
+            let Some(vendor) = usable.vendor.filter(|_| !usable.selected.is_empty()) else {
+                continue;
+            };
             answered.push(vendor);
             for card in usable.selected {
                 self.add(vendor, &Gpu { used_bytes: card.used_bytes.or(card.live_bytes), ..card });

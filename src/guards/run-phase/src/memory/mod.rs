@@ -47,7 +47,8 @@ impl Meters {
     /// The meters of a phase, which sample the GPUs that its command sees.
     pub(crate) fn of(run: Option<&Run>) -> Self {
         let mut meters = Self::new(run.and_then(|run| run.gpus));
-        let variable = |name: &str| Some(run?.invocation.variable(name)?.to_string_lossy().into_owned());
+        let variable =
+            |name: &str| Some(run?.invocation.variable(name)?.to_string_lossy().into_owned());
         meters.gpus.select(&variable);
         meters
     }

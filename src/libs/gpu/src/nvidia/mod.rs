@@ -69,8 +69,11 @@ fn add_holders(card: &mut Gpu, holders: &[&Holder], tree: &Tree) -> Result<(), Q
         let whole = card.used_bytes.filter(|_| !holders.is_empty());
         card.live_bytes = whole.or_else(|| holders.iter().map(|holder| holder.used_bytes).sum());
         if card.total_bytes.is_none() {
-            let kib = |line: &str| number::<u64>(line.strip_prefix("MemTotal:")?.strip_suffix("kB")?.trim());
-            card.total_bytes = tree.require("proc/meminfo")?.lines().find_map(kib).map(|kib| kib << 10);
+            let kib = |line: &str| {
+                number::<u64>(line.strip_prefix("MemTotal:")?.strip_suffix("kB")?.trim())
+            };
+            card.total_bytes =
+                tree.require("proc/meminfo")?.lines().find_map(kib).map(|kib| kib << 10);
         }
     }
     Ok(())

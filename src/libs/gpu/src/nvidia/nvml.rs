@@ -7,7 +7,9 @@ use std::process::ExitCode;
 use ci_guards_core::{Fault, Halt, QueryError};
 use ci_guards_process::Program;
 use ci_guards_step::Call;
-use nvml_wrapper::enum_wrappers::device::{ComputeMode, EccCounter, MemoryError, TemperatureSensor};
+use nvml_wrapper::enum_wrappers::device::{
+    ComputeMode, EccCounter, MemoryError, TemperatureSensor,
+};
 use nvml_wrapper::enums::device::{SampleValue, UsedGpuMemory};
 use nvml_wrapper::error::{NvmlError, nvml_sym, nvml_try};
 use nvml_wrapper::structs::device::FieldId;
@@ -203,7 +205,8 @@ fn instances(device: &Device) -> Result<Vec<Instance>, NvmlError> {
     for slot in 0..device.mig_device_count()? {
         if let Some(instance) = unless_withheld(device.mig_device_by_index(slot))? {
             let memory = if_supported(instance.memory_info())?;
-            let (total_bytes, used_bytes) = memory.map(|memory| (memory.total, memory.used)).unzip();
+            let (total_bytes, used_bytes) =
+                memory.map(|memory| (memory.total, memory.used)).unzip();
             instances.push(Instance { uuid: instance.uuid()?, total_bytes, used_bytes });
         }
     }
