@@ -43,7 +43,8 @@ impl Vendor {
         Ok(bus::cards(&Tree::here(), Some(self))?.len())
     }
 
-    fn cards(self, depth: Depth, call: Call) -> Result<Vec<Gpu>, Halt> {
+    /// All of the host's GPUs of this vendor. [`survey`] tells which are a job's.
+    pub fn cards(self, depth: Depth, call: Call) -> Result<Vec<Gpu>, Halt> {
         match self {
             Self::Nvidia => nvidia::cards(&Tree::here(), depth, call),
             // The driver serves these files, and can hang in a reset.

@@ -66,6 +66,13 @@ impl Gpu {
         self.ailments.iter().filter(|ailment| ailment.is_fault())
     }
 
+    /// Whether it is an NVIDIA chip whose memory the operating system manages, as in a Grace
+    /// superchip. Memory that no process holds is then no leak.
+    pub fn is_in_system_memory(&self) -> bool {
+        let is_superchip = |word| matches!(word, "GB10" | "GH200" | "GB200" | "GB300");
+        self.mig.is_none() && self.name.split(' ').any(is_superchip)
+    }
+
     pub(crate) fn add(&mut self, ailment: Ailment) {
         if !self.ailments.contains(&ailment) {
             self.ailments.push(ailment);

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use ci_guards_core::{Answer, Halt, text};
-use ci_guards_gpu::{Gpu, Holder, Vendor};
+use ci_guards_core::{Halt, text};
+use ci_guards_gpu::{Depth, Gpu, Holder, Vendor};
 use ci_guards_process::proc::Process;
 use ci_guards_step::{Call, Wait};
 
@@ -20,27 +20,15 @@ impl Baseline {
     pub(super) fn take(launch: &Launch) -> Result<Self, Halt> {
         let variable =
             |name: &str| Some(launch.run.invocation.variable(name)?.to_string_lossy().into_owned());
-        let mut seen = Vec::new();
-        for vendor in Vendor::ALL {
-            match vendor.cards(Call::within(launch.step, PROBE_TIME)) {
-                Ok(Answer::Empty) => {}
-                Ok(Answer::Found(cards)) => {
-                    let selected = vendor.usable(&cards, &variable).selected;
-                    let own = cards.iter().filter(|card| selected.contains(&card.index));
-                    seen.push((vendor, own.cloned().collect()));
-                }
-                // A phase that needs GPUs has already failed on this.
-                Err(Halt::Query(error)) => {
-                    launch.step.degrade(
-                        "how much GPU memory is in use",
-                        &error,
-                        "its release is not confirmed",
-                    );
-                }
-                Err(halt) => return Err(halt),
-            }
+        let call = Call::within(launch.step, PROBE_TIME);
+        let job = ci_guards_gpu::survey(&Vendor::ALL, Depth::Memory, &variable, call)?;
+        // A phase that needs GPUs has already failed on this.
+        for (_, error) in &job.unanswered {
+            let question = "how much GPU memory is in use";
+            launch.step.degrade(question, error, "its release is not confirmed");
         }
-        Ok(Self(seen))
+        let seen = job.vendors.into_iter().filter_map(|own| Some((own.vendor?, own.selected)));
+        Ok(Self(seen.collect()))
     }
 
     /// What is still held when the time is up. `own` were the services' processes.
@@ -51,10 +39,10 @@ impl Baseline {
     ) -> Result<Option<String>, Halt> {
         for (vendor, before) in &self.0 {
             loop {
-                let now = wait.retry(|call| vendor.cards(call))?;
-                let holders = wait.retry(|call| vendor.holders(now.items(), call))?;
+                let now = wait.retry(|call| vendor.cards(Depth::Memory, call))?;
+                let holders = wait.retry(|call| vendor.holders(&now, call))?;
                 let held = |card: &Gpu| held(before, card, holders.items(), own);
-                match now.items().iter().find_map(held) {
+                match now.iter().find_map(held) {
                     None => break,
                     held if wait.is_over() => return Ok(held),
                     Some(_) => wait.pause()?,
@@ -77,7 +65,7 @@ fn held(before: &[Gpu], card: &Gpu, holders: &[Holder], own: &[Process]) -> Opti
         return Some(format!("{process} still holds GPU {}", card.index));
     }
     let grown = card.used_bytes?.saturating_sub(before.used_bytes?);
-    (grown > SLACK_BYTES && on_card().next().is_none()).then(|| {
+    (grown > SLACK_BYTES && !card.is_in_system_memory() && on_card().next().is_none()).then(|| {
         format!("GPU {} still has {} more in use than before", card.index, text::size(grown))
     })
 }

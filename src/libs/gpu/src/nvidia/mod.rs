@@ -16,8 +16,6 @@ use crate::model::{Depth, Gpu, Holder, Vendor};
 use crate::tree::Tree;
 use exit::{NO_DEVICE, NO_DRIVER, NO_LIBRARY};
 
-/// The chips whose memory the operating system manages, and whose driver lists their processes.
-const IN_SYSTEM_MEMORY: [&str; 4] = ["GB10", "GH200", "GB200", "GB300"];
 /// What the kernel keeps of `nvidia-cuda-mps-server`, which shares an exclusive GPU among its clients.
 const MPS_SERVER: &str = "nvidia-cuda-mps";
 
@@ -35,9 +33,9 @@ pub(crate) fn cards(tree: &Tree, depth: Depth, call: Call) -> Result<Vec<Gpu>, H
         answer => answer?,
     };
     let needs_holders = |card: &Gpu| match depth {
-        Depth::Memory => is_in_system_memory(card) && card.used_bytes.is_none(),
+        Depth::Memory => card.is_in_system_memory() && card.used_bytes.is_none(),
         Depth::Health => false,
-        Depth::Occupancy => is_in_system_memory(card) || card.exclusive && card.mig.is_none(),
+        Depth::Occupancy => card.is_in_system_memory() || card.exclusive && card.mig.is_none(),
     };
     if cards.iter().any(needs_holders) {
         let holders = holders(&cards, call)?;
@@ -55,16 +53,12 @@ pub(crate) fn none_unless_seen(tree: &Tree, error: QueryError) -> Result<Vec<Gpu
     Err(QueryError::new(error.asked, error.fault, format!("{}\n{sign}", error.said)))
 }
 
-fn is_in_system_memory(card: &Gpu) -> bool {
-    card.mig.is_none() && card.name.split(' ').any(|word| IN_SYSTEM_MEMORY.contains(&word))
-}
-
 fn add_holders(card: &mut Gpu, holders: &[&Holder], tree: &Tree) -> Result<(), QueryError> {
     for holder in holders.iter().filter(|_| card.exclusive) {
         let name = holder.pid.map(|pid| tree.read(&format!("proc/{pid}/comm"))).transpose()?;
         card.taken |= name.flatten().is_none_or(|name| name.trim() != MPS_SERVER);
     }
-    if is_in_system_memory(card) {
+    if card.is_in_system_memory() {
         // A process's own figure lacks what it took with `malloc`.
         let whole = card.used_bytes.filter(|_| !holders.is_empty());
         card.live_bytes = whole.or_else(|| holders.iter().map(|holder| holder.used_bytes).sum());
