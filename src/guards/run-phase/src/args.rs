@@ -94,6 +94,7 @@ pub fn spec() -> Spec {
         .output("failed", "How many tests failed, or `unknown`")
         .output("skipped", "How many tests were skipped, or `unknown`")
         .output("flaky", "How many tests passed only on a retry, or `unknown`")
+        .output("xfailed", "How many of the skipped tests ran and failed as expected, or `unknown`")
         .output("exit-code", "The command's own exit code, or `unknown` if it had none")
         .output("cause", "The family of the failure, such as `driver-mismatch`, or empty")
         .output("attempts", "1, plus the number of retries; 0 if nothing was started")

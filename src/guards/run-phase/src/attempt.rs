@@ -12,6 +12,7 @@ use ci_guards_process::Program;
 use ci_guards_process::supervise::{Exit, Limits, Tree, Watcher};
 use ci_guards_step::Step;
 
+use crate::evidence::Hints;
 use crate::evidence::console::{self, Console};
 use crate::evidence::reports::ReportWatch;
 use crate::glob::Glob;
@@ -90,7 +91,7 @@ pub(crate) fn run(
 
     let mut observed = Observed { ended, oom, ..transcript };
     if !junit.is_empty() {
-        let reports = station.reports.read_new(&observed.console.hints());
+        let reports = station.reports.read_new(&Hints::of(&observed.console));
         (observed.reports, observed.report_files) = (Some(reports.evidence), reports.files);
     }
     Ok(observed)

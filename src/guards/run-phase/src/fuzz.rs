@@ -1,5 +1,7 @@
 //! Entry points for `scripts/fuzz`.
 
+use ci_guards_runners::{Sources, judge};
+
 use crate::evidence::console::{Console, transcript};
 
 /// The counts do not depend on how the pipe cut the log.
@@ -9,7 +11,8 @@ pub fn console(log: &[u8]) {
         let mut console = Console::new(&sought);
         log.chunks(size).for_each(|chunk| console.push(chunk, Default::default()));
         let evidence = transcript([console, Console::new(&sought)]).console;
-        (evidence.found, evidence.gap, evidence.tally.counts)
+        let account = judge(Sources { log: Some(&evidence), ..Sources::default() });
+        (account.found, account.gap, account.tally.counts)
     };
     assert_eq!(counts(usize::MAX), counts(7));
     let _ = ci_guards_diagnose::diagnose(&String::from_utf8_lossy(log));

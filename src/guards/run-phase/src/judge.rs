@@ -6,10 +6,9 @@ use ci_guards_core::{State, Verdict};
 use ci_guards_diagnose::Reason;
 use ci_guards_memory::Oom;
 use ci_guards_process::supervise::Exit;
+use ci_guards_runners::{Account, BROKEN_CONFTEST, Counts, Evidence, Gap, Run, Sources};
 use ci_guards_step::InnerResult;
 
-use crate::evidence::combine::combine;
-use crate::evidence::{BROKEN_CONFTEST, Counts, Evidence, Gap};
 use crate::observed::Observed;
 use crate::plan;
 use crate::verdict::{failed, in_words, no_tests, passed, red};
@@ -17,21 +16,27 @@ use failure::explain;
 pub(crate) use failure::killed;
 
 /// The evidence that counts. `None` for a command that is no test run.
-pub(crate) fn evidence(observed: &Observed, sought: &plan::Evidence) -> Option<Evidence> {
+pub(crate) fn evidence(observed: &Observed, sought: &plan::Evidence) -> Option<Account> {
     if sought.no_tests {
         return None;
     }
-    let own = combine(&observed.console, observed.reports.as_ref(), sought.ranks);
+    let sources = Sources { ranks: sought.ranks, ..Sources::default() };
+    let own = ci_guards_runners::judge(Sources {
+        recorded: Some(&observed.recorded),
+        log: Some(&observed.console),
+        reports: observed.reports.as_ref(),
+        ..sources
+    });
     if observed.reports.is_some() {
         return Some(own);
     }
     // An inner run-phase may have read a report, where the log shows nothing.
-    let mut relayed = Evidence::default();
     let inner =
         observed.ended.inner_results().iter().filter(|inner| inner.counts.contains_key("passed"));
-    inner.for_each(|inner| relayed.add_run(counts_of(inner), None));
+    let runs = inner.map(|inner| Run { tests: counts_of(inner).into(), ..Run::default() });
+    let relayed = Evidence::from(runs.collect::<Vec<_>>());
+    let mut relayed = ci_guards_runners::judge(Sources { log: Some(&relayed), ..sources });
     relayed.misuse.clone_from(&own.misuse);
-    let relayed = combine(&relayed, None, sought.ranks);
     let Counts { passed, failed, .. } = own.tally.counts;
     let is_clean = failed == 0 && own.gap.is_none();
     let adds_to_it = !own.found || relayed.tally.counts.passed > passed;
@@ -39,12 +44,13 @@ pub(crate) fn evidence(observed: &Observed, sought: &plan::Evidence) -> Option<E
 }
 
 fn counts_of(inner: &InnerResult) -> Counts {
-    let [passed, failed, skipped, flaky] = ["passed", "failed", "skipped", "flaky"]
-        .map(|name| inner.counts.get(name).and_then(|n| n.as_u64()).unwrap_or(0));
-    Counts { passed, failed, skipped, flaky }
+    let [passed, failed, skipped, flaky, xfailed] =
+        ["passed", "failed", "skipped", "flaky", "xfailed"]
+            .map(|name| inner.counts.get(name).and_then(|n| n.as_u64()).unwrap_or(0));
+    Counts { passed, failed, skipped, flaky, xfailed }
 }
 
-pub(crate) fn judge(observed: &Observed, evidence: Option<&Evidence>) -> Verdict {
+pub(crate) fn judge(observed: &Observed, evidence: Option<&Account>) -> Verdict {
     let ended = &observed.ended;
     let counts = evidence.map_or_else(Counts::default, |evidence| evidence.tally.counts);
     if ended.stopped.is_none() {
@@ -55,20 +61,11 @@ pub(crate) fn judge(observed: &Observed, evidence: Option<&Evidence>) -> Verdict
             (Some(Exit::Code(0)), _) if counts.failed == 0 => {
                 return after_exit_0(observed, evidence);
             }
-            (Some(Exit::Code(0)), Some(evidence))
-                if evidence.doubtful_failures >= counts.failed =>
-            {
-                let message = format!(
-                    "a run inside another one failed ({}), and the log does not show whether it is a rank or a test's child",
-                    in_words(counts)
-                );
-                return unproven(message).advise(
-                    "if tests start runs that are meant to fail, pass --ranks 1, which makes every nested run a child; otherwise fix the failed tests",
-                );
+            (Some(Exit::Code(0)), Some(Account { doubt: Some(doubt), .. })) => {
+                return unproven(format!("{} ({})", doubt.what, in_words(counts)))
+                    .advise(doubt.advice);
             }
-            (Some(Exit::Code(code)), Some(evidence))
-                if agree_on_no_tests(code, evidence, observed) =>
-            {
+            (Some(Exit::Code(code)), Some(evidence)) if agree_on_no_tests(code, evidence) => {
                 return no_test_ran(counts);
             }
             _ => {}
@@ -78,19 +75,18 @@ pub(crate) fn judge(observed: &Observed, evidence: Option<&Evidence>) -> Verdict
 }
 
 /// For reports that another step wrote, where there is no exit code to go by.
-pub(crate) fn judge_reports(evidence: &Evidence) -> Verdict {
+pub(crate) fn judge_reports(evidence: &Account) -> Verdict {
     let judge = if evidence.tally.counts.failed > 0 { explain } else { after_exit_0 };
     judge(&Observed::default(), Some(evidence))
 }
 
 /// The verdict of a failed guard inside the command, which then becomes the command's verdict.
-fn from_inner_guard(observed: &Observed, evidence: Option<&Evidence>) -> Option<Verdict> {
+fn from_inner_guard(observed: &Observed, evidence: Option<&Account>) -> Option<Verdict> {
     let Some(Exit::Code(code)) = observed.ended.exit else { return None };
     let inner = InnerResult::deciding(observed.ended.inner_results(), code)
         .filter(|inner| inner.exit_code != 0)?;
-    let nothing_ran = evidence.is_none_or(|evidence| {
-        inner.judges_tests && evidence.tally.counts.passed + evidence.tally.counts.failed == 0
-    });
+    let nothing_ran =
+        evidence.is_none_or(|evidence| inner.judges_tests && evidence.tally.counts.ran() == 0);
     let state = match inner.outer_state() {
         State::ConfirmedEmpty if !nothing_ran => State::Failed,
         state => state,
@@ -99,7 +95,7 @@ fn from_inner_guard(observed: &Observed, evidence: Option<&Evidence>) -> Option<
     Some(Verdict { state, message, ..inner.verdict.clone() })
 }
 
-fn after_exit_0(observed: &Observed, evidence: Option<&Evidence>) -> Verdict {
+fn after_exit_0(observed: &Observed, evidence: Option<&Account>) -> Verdict {
     let Some(evidence) = evidence else { return passed(None) };
     if let Some(words) = &evidence.misuse {
         let (reason, message) = if words.starts_with(BROKEN_CONFTEST) {
@@ -123,20 +119,18 @@ fn after_exit_0(observed: &Observed, evidence: Option<&Evidence>) -> Verdict {
         };
     }
     match evidence.tally.counts {
-        counts @ Counts { passed: 1.., .. } => passed(Some(counts)),
+        counts if counts.ran() > 0 => passed(Some(counts)),
         counts => no_test_ran(counts),
     }
 }
 
 /// A script's own exit 5, or one after another command's passes, is a failure.
-fn agree_on_no_tests(code: i32, evidence: &Evidence, observed: &Observed) -> bool {
-    let is_idle = |counts: Counts| counts.passed == 0 && counts.failed == 0;
+fn agree_on_no_tests(code: i32, evidence: &Account) -> bool {
     evidence.found
         && evidence.gap.is_none()
         && evidence.misuse.is_none()
         && evidence.no_tests_code == Some(code)
-        && is_idle(evidence.tally.counts)
-        && is_idle(observed.console.tally.counts)
+        && evidence.tally.counts.ran() == 0
 }
 
 fn unproven(message: String) -> Verdict {

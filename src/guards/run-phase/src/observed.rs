@@ -11,7 +11,9 @@ use crate::patterns::Matches;
 #[derive(Debug, Default)]
 pub(crate) struct Observed {
     pub(crate) ended: Ended,
-    /// What the runners' closing lines say.
+    /// What pytest's plugin recorded.
+    pub(crate) recorded: Evidence,
+    /// The runs that the log shows.
     pub(crate) console: Evidence,
     /// What the JUnit files say, if any were asked for.
     pub(crate) reports: Option<Evidence>,

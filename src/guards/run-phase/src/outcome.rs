@@ -105,11 +105,11 @@ pub(crate) fn of_phase(processes: &[ProcessOutcome], quota: Quota) -> Verdict {
             Verdict { state, message, ..verdict.clone() }
         }
         Some(ProcessOutcome { item: Some(_), .. }) => match counts {
-            Some(counts @ Counts { passed: 0, .. }) if quota.is_left_to_merge => {
+            Some(counts) if counts.ran() == 0 && quota.is_left_to_merge => {
                 let message = format!("{}; the merge decides", in_words(counts));
                 Verdict::new(State::Ok, "tests-skipped", message)
             }
-            Some(Counts { passed: 0, skipped, .. }) => {
+            Some(counts @ Counts { skipped, .. }) if counts.ran() == 0 => {
                 no_tests(format!("no test ran: {skipped} skipped"))
             }
             counts => passed(counts),
@@ -125,7 +125,7 @@ pub(crate) fn within_quota(verdict: Verdict, counts: Counts, quota: Quota) -> Ve
         return verdict;
     }
     let too_few = quota.min_passed.filter(|least| counts.passed < *least);
-    let too_many = quota.max_skipped.filter(|most| counts.skipped > *most);
+    let too_many = quota.max_skipped.filter(|most| counts.not_run() > *most);
     let broken = too_few
         .map(|least| ("--min-passed", least))
         .or(too_many.map(|most| ("--max-skipped", most)));

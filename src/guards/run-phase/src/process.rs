@@ -1,6 +1,5 @@
 //! Runs one process of a phase until it passes or may not be tried again.
 
-use std::collections::HashSet;
 use std::fs::File;
 use std::time::{Duration, Instant};
 
@@ -9,19 +8,19 @@ use ci_guards_diagnose::Reason;
 use ci_guards_memory::Oom;
 use ci_guards_process::Program;
 use ci_guards_process::supervise::Exit;
+use ci_guards_runners::{Account, Retried, Sources};
 use ci_guards_step::Step;
 
 use crate::attempt::{self, Station};
-use crate::evidence::combine::combine;
+use crate::evidence::Tally;
 use crate::evidence::reports::ReportWatch;
-use crate::evidence::{Evidence, Tally};
 use crate::glob::Glob;
 use crate::judge;
 use crate::observed::Observed;
 use crate::outcome::ProcessOutcome;
 use crate::patterns::Matches;
 use crate::plan::{self, Retry};
-use crate::verdict::{halted, passed, undelivered};
+use crate::verdict::{halted, undelivered};
 
 /// The pause grows with each retry up to this, so that a transient fault has time to end.
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
@@ -36,10 +35,12 @@ pub(crate) fn run(
     log: Option<&File>,
 ) -> ProcessOutcome {
     let (started, step, mut pause) = (Instant::now(), station.step, retry.first_pause);
-    let (mut retried, mut earlier_failures) = (Vec::new(), Tally::default());
+    let (mut retried, mut earlier) = (Vec::new(), Retried::default());
     loop {
-        let (mut outcome, observed) = match attempt::run(station, program(), junit, log) {
-            Ok(observed) => (conclude(&observed, station.sought, label, step), observed),
+        let (outcome, observed) = match attempt::run(station, program(), junit, log) {
+            Ok(observed) => {
+                (conclude(&observed, &mut earlier, station.sought, label, step), observed)
+            }
             Err(error) => (ProcessOutcome::new(not_started(&error)), Observed::default()),
         };
         let has_room =
@@ -49,7 +50,6 @@ pub(crate) fn run(
             step.say(&format!("run-phase: {label}: {reason}: {message}; trying again"));
             if step.sleep(pause).is_ok() {
                 pause = pause.saturating_mul(4).min(LONGEST_PAUSE).max(pause);
-                outcome.tally.iter().for_each(|tally| earlier_failures.merge(tally));
                 retried.push(outcome.verdict.reason);
                 continue;
             }
@@ -57,7 +57,6 @@ pub(crate) fn run(
         if !retried.is_empty() {
             let (attempts, reasons) = (retried.len() + 1, retried.join(", "));
             step.warn(&format!("{label} took {attempts} attempts, after {reasons}"));
-            count_as_flaky(&mut outcome, &earlier_failures);
         }
         observed.report_files.iter().for_each(|report| step.publish_tests(label, report));
         return ProcessOutcome { retried, took: started.elapsed(), ..outcome };
@@ -66,11 +65,13 @@ pub(crate) fn run(
 
 fn conclude(
     observed: &Observed,
+    earlier: &mut Retried,
     sought: &plan::Evidence,
     label: &str,
     step: &Step,
 ) -> ProcessOutcome {
-    let (ended, evidence) = (&observed.ended, judge::evidence(observed, sought));
+    let (ended, mut evidence) = (&observed.ended, judge::evidence(observed, sought));
+    evidence.iter_mut().for_each(|account| earlier.settle(account));
     let mut verdict = judge::judge(observed, evidence.as_ref());
 
     if verdict.state.reassures() {
@@ -147,39 +148,17 @@ pub(crate) fn judge_reports(
 ) -> ProcessOutcome {
     let reports = ReportWatch::read_all(junit);
     reports.files.iter().for_each(|report| step.publish_tests(phase, report));
-    let evidence = combine(&Evidence::default(), Some(&reports.evidence), ranks);
+    let evidence = ci_guards_runners::judge(Sources {
+        reports: Some(&reports.evidence),
+        ranks,
+        ..Sources::default()
+    });
     let verdict = judge::judge_reports(&evidence);
     ProcessOutcome { tally: tally_to_show(evidence), ..ProcessOutcome::new(verdict) }
 }
 
-fn tally_to_show(Evidence { mut tally, found, .. }: Evidence) -> Option<Tally> {
-    // Names picked from a log mean nothing where the summary counts no such test.
-    if tally.counts.failed == 0 {
-        tally.failures.clear();
-    }
-    if tally.counts.skipped == 0 {
-        tally.skip_reasons.clear();
-    }
-    // Each rank names the test that it failed.
-    let mut seen = HashSet::new();
-    tally.failures.retain(|failure| seen.insert((failure.name.clone(), failure.message.clone())));
+fn tally_to_show(Account { tally, found, .. }: Account) -> Option<Tally> {
     (found || tally.counts.failed > 0).then_some(tally)
-}
-
-fn count_as_flaky(outcome: &mut ProcessOutcome, earlier: &Tally) {
-    if let (State::Ok, Some(tally)) = (outcome.verdict.state, &mut outcome.tally) {
-        let mut names: Vec<_> = earlier
-            .failures
-            .iter()
-            .map(|failure| &failure.name)
-            .filter(|name| !tally.flaky_tests.contains(name))
-            .collect();
-        names.sort();
-        names.dedup();
-        tally.counts.flaky = (tally.counts.flaky + names.len() as u64).min(tally.counts.passed);
-        names.into_iter().for_each(|name| tally.name_flaky(name));
-        outcome.verdict = passed(Some(tally.counts));
-    }
 }
 
 fn not_started(error: &QueryError) -> Verdict {

@@ -64,8 +64,9 @@ fn skips_by_reason<'a>(tallies: impl IntoIterator<Item = &'a Tally>) -> BTreeMap
     let mut all = BTreeMap::<_, u64>::new();
     for tally in tallies {
         let known = tally.skip_reasons.iter().map(|(reason, count)| (reason.as_str(), *count));
-        let unknown =
-            known.clone().fold(tally.counts.skipped, |left, (_, count)| left.saturating_sub(count));
+        let unknown = known
+            .clone()
+            .fold(tally.counts.not_run(), |left, (_, count)| left.saturating_sub(count));
         for (reason, count) in known.chain([("", unknown)]).filter(|(_, count)| *count > 0) {
             let sum = all.entry(reason).or_default();
             *sum = sum.saturating_add(count);

@@ -67,15 +67,16 @@ pub(crate) fn worst<T>(parts: &[T], rank: impl Fn(&T) -> u8) -> Option<&T> {
 
 /// `2 failed, 10 passed (1 flaky), 3 skipped`
 pub(crate) fn in_words(counts: Counts) -> String {
-    let Counts { passed, failed, skipped, flaky } = counts;
+    let Counts { passed, failed, skipped, flaky, xfailed } = counts;
     let unless_zero = |count: u64, words: String| if count > 0 { words } else { String::new() };
     let (failed, flaky) = (
         unless_zero(failed, format!("{failed} failed, ")),
         unless_zero(flaky, format!(" ({flaky} flaky)")),
     );
     format!(
-        "{failed}{passed} passed{flaky}{}",
-        unless_zero(skipped, format!(", {skipped} skipped"))
+        "{failed}{passed} passed{flaky}{}{}",
+        unless_zero(skipped, format!(", {skipped} skipped")),
+        unless_zero(xfailed, format!(" ({xfailed} xfailed)"))
     )
 }
 

@@ -83,7 +83,7 @@ fn no_test_ran() {
         check(TWO_PASS, &format!("pytest {flags}"), no_tests(0));
     }
     judged("", "pytest -qq", true, no_tests(0));
-    check("@pytest.mark.xfail\ndef test_a(): assert 0", "pytest", no_tests(1));
+    check("@pytest.mark.xfail\ndef test_a(): assert 0", "pytest", passed(0, 1));
 }
 
 #[test]
@@ -141,7 +141,7 @@ fn reruns() {
     for flags in ["-v", "-rR", "-v -n1"] {
         let names = check(source, &format!("pytest --reruns 2 {flags}"), flaky)
             .map(|result| result["flaky_tests"].clone());
-        assert_eq!(names, [json!(["test_x.py::test_a"]), json!(["test_x.test_a"])]);
+        assert_eq!(names, [json!(["test_x.py::test_a"]), json!(["test_x.py::test_a"])]);
     }
     check("def test_a(): assert 0", "pytest --reruns 2", failed(0, 1));
     check("def test_a():\n assert not first()\n pytest.skip()", "pytest --reruns 2", no_tests(1));

@@ -74,39 +74,15 @@ fn every_task_of_srun_is_judged() {
 }
 
 #[test]
-fn a_run_that_a_test_starts_is_a_rank_a_child_or_unknown() {
-    let source = r#"
-import os
-def test_a():
-    if "INNER" in os.environ: assert 0
-    os.system(f"INNER=1 pytest {os.environ['ARGUMENTS']}")
-"#;
+fn a_run_that_a_test_starts_is_unknown_to_the_log() {
+    let source = "import os\ndef test_a(): os.system('pytest other/bad.py')";
     let unknown = (4, "no-evidence", Some([1, 1, 0, 0]));
-    let table: [(&[&str], _, Expected); 5] = [
-        (&[], "test_x.py", failed(1, 1)),
-        (&[], "--rootdir=other other/bad.py", passed(1, 0)),
-        (&[], "other/bad.py", unknown),
-        (&["--ranks=1"], "other/bad.py", passed(1, 0)),
-        (&["--junit=r.xml"], "other/bad.py", passed(1, 0)),
-    ];
-    for (flags, arguments, expected) in table {
+    for (flags, expected) in [(&[][..], unknown), (&["--ranks=1"], passed(1, 0))] {
         let sandbox = project(source);
         sandbox.write("other/bad.py", "def test_b(): assert 0");
-        let run =
-            phase(&sandbox, flags, "pytest -s --junitxml=r.xml").env("ARGUMENTS", arguments).run();
+        // As in a container, pytest gets none of the guard's variables.
+        let run = phase(&sandbox, flags, r#"env -i PATH="$PATH" pytest -s"#).run();
         expect(&run, expected);
         assert_eq!(run.log().contains("pass --ranks 1"), expected == unknown, "{run}");
-    }
-}
-
-#[test]
-fn a_child_is_known_in_a_checkout_whose_name_ends_like_a_progress_mark() {
-    let sandbox = Sandbox::default();
-    let parent =
-        "import os\ndef test_a(): assert os.system('pytest --rootdir=sample sample/bad.py')";
-    for name in ["kernels", "__w/gpu"] {
-        sandbox.write(&format!("{name}/test_x.py"), parent);
-        sandbox.write(&format!("{name}/sample/bad.py"), "def test_b(): assert 0");
-        expect(&phase(&sandbox, &[], &format!("cd {name}; pytest -s")).run(), passed(1, 0));
     }
 }

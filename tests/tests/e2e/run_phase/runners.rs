@@ -16,7 +16,7 @@ fn unittest() {
         (class("def test_a(s): pass"), passed(1, 0)),
         (String::new(), no_tests(0)),
         (class("@skip('no GPU')\n def test_a(s): pass"), no_tests(1)),
-        (class("@expectedFailure\n def test_a(s): assert 0"), no_tests(1)),
+        (class("@expectedFailure\n def test_a(s): assert 0"), passed(0, 1)),
         (skipped_class.to_owned(), no_tests(1)),
         (class("def test_a(s): pass") + skipped_class, passed(1, 1)),
         (
@@ -35,12 +35,23 @@ fn unittest() {
             expect(&phase(&sandbox, &[], script).run(), expected);
         }
     }
+    let sandbox = Sandbox::default();
+    let chained = "def test_a(s):\n  try: 1 / 0\n  finally: s.fail('too\\n  low')";
+    sandbox.write("test_x.py", format!("from unittest import TestCase\n{}", class(chained)));
+    let failure =
+        &expect(&phase(&sandbox, &[], "python -m unittest").run(), failed(0, 1))["failures"][0];
+    assert_eq!(
+        json!([failure["name"], failure["line"], failure["message"]]),
+        json!(["test_x.T.test_a", 5, "AssertionError: too\n  low"])
+    );
     // From Python 3.12.
     expect(
         &run_script(&[], r"printf 'Ran 0 tests in 0.000s\n\nNO TESTS RAN\n' >&2; exit 5"),
         no_tests(0),
     );
 }
+
+const FAILED_ASSERTION: &str = r#"assertion failed: option("FAIL").is_none()"#;
 
 fn rust_project() -> Sandbox {
     let sandbox = Sandbox::default();
@@ -71,8 +82,8 @@ fn cargo_test() {
     let failure =
         &check("FAIL=1 cargo test || true", (1, "tests-failed", Some([1, 1, 1, 0])))["failures"][0];
     assert_eq!(
-        json!([failure["name"], failure["file"], failure["line"]]),
-        json!(["plain", "src/lib.rs", 1])
+        json!([failure["name"], failure["file"], failure["line"], failure["message"]]),
+        json!(["plain", "src/lib.rs", 1, FAILED_ASSERTION])
     );
     for script in ["QUIT=1 cargo test", "cargo test --no-run", "cargo test --lib -- --list"] {
         check(script, NO_EVIDENCE);
@@ -100,7 +111,8 @@ fn nextest() {
     for (script, (code, reason, counts)) in table {
         let mut command = phase(&sandbox, &[], script);
         let result = expect(&command.envs(cargo_variables()).run(), (code, reason, counts));
-        assert_eq!(result["flaky_tests"] == json!(["sample flaky"]), script.starts_with("FLAKY"));
+        assert_eq!(result["flaky_tests"] == json!(["flaky"]), script.starts_with("FLAKY"));
+        assert_eq!(result["failures"][0]["message"] == FAILED_ASSERTION, code == 1, "{result}");
         expect_on_both_pipes(&command, code);
 
         // Its report leaves skipped tests out.
@@ -147,6 +159,7 @@ fn ctest_and_googletest() {
     ];
     for (name, expected) in table {
         replay(name, expected, Some(expected));
+        replay(&format!("newer/{name}"), expected, Some(expected));
     }
     replay("gtest-disabled", no_tests(0), Some(no_tests(1)));
     assert_eq!(
@@ -157,11 +170,26 @@ fn ctest_and_googletest() {
         replay("gtest-pass", passed(2, 1), None)["skip_reasons"],
         json!({ "no GPU here": 1 })
     );
-    let failures = json!([{ "name": "Fail.Twice", "file": "/project/cpp/sample.cpp", "line": 8, "message": "" }]);
+    let failures = json!([{ "name": "Fail.Twice", "file": "/project/cpp/sample.cpp", "line": 8, "message": "Expected equality of these values:\n  1\n  2" }]);
     assert_eq!(replay("gtest-fail", failed(2, 1), None)["failures"], failures);
 
     let no_tests_on_stderr = "echo 'Test project /b'; echo 'No tests were found!!!' >&2; exit 8";
     expect_on_both_pipes(&phase(&Sandbox::default(), &[], no_tests_on_stderr), 3);
+}
+
+/// The runners lib reads every recording. These show the exit codes and the fields.
+#[test]
+fn catch2_bats_meson_and_julia() {
+    let expected = replay("newer/catch2-expected", passed(0, 2), Some(passed(0, 2)));
+    assert_eq!(expected["xfailed"], 2);
+    replay("newer/catch2-none", no_tests(0), None);
+    replay("newer/catch2-skipped", no_tests(1), None);
+    replay("newer/catch2-quit", NO_EVIDENCE, None);
+    replay("bats-fail", failed(2, 1), Some(failed(2, 1)));
+    // This version's report shows a time-out and an unexpected pass as passed.
+    replay("meson-fail", failed(2, 3), Some(failed(2, 3)));
+    replay("julia-pass", passed(3, 1), None);
+    replay("ctest-memcheck-defect", failed(1, 1), None);
 }
 
 #[test]

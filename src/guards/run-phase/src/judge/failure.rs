@@ -4,12 +4,12 @@ use ci_guards_core::{State, Verdict, duration};
 use ci_guards_diagnose::{Facts, Reason, diagnose_with_tests};
 use ci_guards_memory::Oom;
 use ci_guards_process::supervise::Stopped;
+use ci_guards_runners::Account;
 
-use crate::evidence::Evidence;
 use crate::observed::{Observed, code_and_signal};
 use crate::verdict::{caused_by, in_words, red};
 
-pub(super) fn explain(observed: &Observed, evidence: Option<&Evidence>) -> Verdict {
+pub(super) fn explain(observed: &Observed, evidence: Option<&Account>) -> Verdict {
     let tally = evidence.map(|evidence| &evidence.tally).filter(|tally| tally.counts.failed > 0);
     let stopped = observed.ended.stopped;
     let (exit_code, signal) = code_and_signal(observed.ended.exit);

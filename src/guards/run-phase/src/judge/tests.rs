@@ -1,4 +1,5 @@
 use ci_guards_process::supervise::Stopped;
+use ci_guards_runners::{Ended, Runner};
 use serde_json::json;
 
 use super::*;
@@ -11,14 +12,13 @@ fn only_exit_0_with_whole_evidence_of_a_pass_is_ok_and_only_agreement_is_empty()
         let [passed, failed, found, has_gap, timed_out, misused] =
             std::array::from_fn(|bit| case >> bit & 1 == 1);
         for exit in [Exit::Code(0), Exit::Code(1), Exit::Code(5), Exit::Signal(9)] {
-            let counts =
-                Counts { passed: passed.into(), failed: failed.into(), skipped: 1, flaky: 0 };
-            let mut evidence = Evidence::default();
+            let counts = Counts::new(passed.into(), failed.into(), 1);
+            let mut evidence = Account::default();
             (evidence.tally.counts, evidence.found, evidence.no_tests_code) =
                 (counts, found, Some(5));
             evidence.gap = has_gap.then(|| Gap::broke_off(""));
             evidence.misuse = misused.then(String::new);
-            let mut observed = Observed { console: evidence.clone(), ..Observed::default() };
+            let mut observed = Observed::default();
             observed.ended.exit = Some(exit);
             observed.ended.stopped = timed_out.then_some(Stopped::Timeout(Default::default()));
 
@@ -40,9 +40,8 @@ fn only_exit_0_with_whole_evidence_of_a_pass_is_ok_and_only_agreement_is_empty()
 }
 
 fn ran(passed: u64, failed: u64) -> Evidence {
-    let mut evidence = Evidence::default();
-    evidence.add_run(Counts { passed, failed, ..Counts::default() }, Some(5));
-    evidence
+    let tests = Counts::new(passed, failed, 0).into();
+    vec![Run { runner: Runner::PYTEST, tests, ..Run::default() }].into()
 }
 
 fn with_gap(mut evidence: Evidence, gap: Gap) -> Evidence {
@@ -52,14 +51,12 @@ fn with_gap(mut evidence: Evidence, gap: Gap) -> Evidence {
 
 fn misused() -> Evidence {
     let mut evidence = ran(0, 0);
-    evidence.misuse = Some(String::new());
+    evidence.runs.push(Run { ended: Ended::Refused(String::new()), ..Run::default() });
     evidence
 }
 
 fn of_unknown_runner() -> Evidence {
-    let mut evidence = Evidence::default();
-    evidence.add_run(Counts::default(), None);
-    evidence
+    vec![Run::default()].into()
 }
 
 fn inner(guard: &str, state: State, passed: u64) -> InnerResult {
@@ -103,7 +100,10 @@ fn a_report_outranks_the_log_unless_the_run_broke_off_or_failed() {
         assert_eq!(exit_code(&observed, false), expected, "{observed:?}");
     }
     let alone = [ran(1, 0), ran(1, 1), ran(0, 0)]
-        .map(|report| judge_reports(&report).state.exit_code(false));
+        .map(|report| {
+            ci_guards_runners::judge(Sources { reports: Some(&report), ..Sources::default() })
+        })
+        .map(|account| judge_reports(&account).state.exit_code(false));
     assert_eq!(alone, [0, 1, 3]);
 }
 
@@ -155,7 +155,7 @@ fn an_inner_guard_is_empty_for_the_whole_only_if_nothing_else_ran() {
 #[test]
 fn a_kill_for_memory_explains_missing_evidence() {
     let observed = Observed { oom: Oom::Killed(1), ..observed(0, Evidence::default(), &[]) };
-    let verdict = judge(&observed, Some(&Evidence::default()));
+    let verdict = judge(&observed, Some(&Account::default()));
     assert_eq!((verdict.state, &*verdict.reason), (State::QueryFailed, "host-oom"));
 }
 

@@ -62,6 +62,7 @@ fn figures(
         "failed": counts.map(|counts| counts.failed),
         "skipped": counts.map(|counts| counts.skipped),
         "flaky": counts.map(|counts| counts.flaky),
+        "xfailed": counts.map(|counts| counts.xfailed),
         "exit_code": exit_code,
         "signal": signal,
         "attempts": attempts,

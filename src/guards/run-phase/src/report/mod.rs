@@ -39,7 +39,11 @@ fn with_tests(mut report: Report, tally: &Tally) -> Report {
         tally.skip_reasons.iter().map(|(reason, count)| (*count, reason.as_str())).collect();
     reasons.sort_by_key(|(count, _)| std::cmp::Reverse(*count));
     let unexplained =
-        reasons.iter().fold(tally.counts.skipped, |left, (count, _)| left.saturating_sub(*count));
+        reasons.iter().fold(tally.counts.not_run(), |left, (count, _)| left.saturating_sub(*count));
+    reasons.extend(
+        (tally.counts.xfailed > 0)
+            .then_some((tally.counts.xfailed, "(ran, and failed as expected)")),
+    );
     reasons.extend((unexplained > 0).then_some((
         unexplained,
         "(no reason shown; pytest gives them with -ra or a JUnit report)",

@@ -1,0 +1,114 @@
+//! `--ranks N`: the N runs of one launch have the same tests, and each test counts once.
+
+use std::collections::hash_map::Entry;
+use std::collections::{HashMap, HashSet};
+
+use crate::run::{Gap, Run, Span};
+use crate::test::{Counts, Outcome, Test, Tests};
+
+/// The gap, if neither number of results is that of whole launches.
+pub(super) fn missing(size: usize, results: [usize; 2]) -> Option<Gap> {
+    let most = results[0].max(results[1]);
+    let is_whole = results.iter().any(|count| *count > 0 && count.is_multiple_of(size));
+    (most > 0 && !is_whole).then(|| {
+        Gap::new(
+            format!("--ranks is {size}, and {most} printed a result or wrote a report"),
+            "check that each rank runs the tests, and that the launcher shows its output",
+        )
+    })
+}
+
+/// Makes one run of each launch, if every launch has all its ranks.
+pub(super) fn count_once(runs: &mut Vec<Run>, size: usize) {
+    if !runs.len().is_multiple_of(size) {
+        return;
+    }
+    // Sorted, the result does not depend on which rank finished first.
+    if runs.iter().all(|run| run.span.is_some()) {
+        let start = |run: &Run| run.span.map_or(0.0, |span| span.start);
+        runs.sort_by(|a, b| start(a).total_cmp(&start(b)));
+    } else {
+        runs.sort_by_cached_key(|Run { tests, .. }| {
+            let first = tests.named.first().filter(|_| is_all_named(tests));
+            let counts = tests.counts;
+            (counts.total(), first.map(|test| test.name.clone()), counts.failed, counts.skipped)
+        });
+    }
+    *runs = runs.chunks(size).map(as_one).collect();
+}
+
+fn is_all_named(tests: &Tests) -> bool {
+    tests.unnamed().total() == 0 && tests.named.len() as u64 == tests.counts.total()
+}
+
+fn as_one(launch: &[Run]) -> Run {
+    let is_named = launch.iter().all(|run| is_all_named(&run.tests));
+    let mut tests = if is_named { by_name(launch) } else { by_counts(launch) };
+    tests.passed_subtests = launch.iter().map(|run| run.tests.passed_subtests).max().unwrap_or(0);
+    tests.deselected = launch.iter().map(|run| run.tests.deselected).max().unwrap_or(0);
+    let span = launch
+        .iter()
+        .map(|run| run.span)
+        .reduce(|a, b| Some(Span { start: a?.start.min(b?.start), end: a?.end.max(b?.end) }));
+    // The variant may hold the rank, so each launch takes the same rank's.
+    let first = launch.iter().min_by_key(|run| &run.rank).unwrap_or(&launch[0]);
+    let (runner, scope) = (first.runner, first.scope.clone());
+    Run { runner, tests, span: span.flatten(), scope, ..Run::default() }
+}
+
+/// A test failed if any rank failed it, and was skipped only if all skipped it.
+fn by_name(launch: &[Run]) -> Tests {
+    let weight = |test: &Test| match test.outcome {
+        Outcome::Skipped(_) => 0,
+        Outcome::XFailed => 1,
+        Outcome::Passed => 2,
+        Outcome::Flaky => 3,
+        Outcome::Unfinished => 4,
+        Outcome::Failed(_) => 5,
+    };
+    let (mut all, mut places) = (Vec::<&Test>::new(), HashMap::<_, usize>::new());
+    for run in launch {
+        // Some runners give several tests one name.
+        let mut repeats = HashMap::<_, u32>::new();
+        for test in &run.tests.named {
+            let repeat = *repeats.entry(&test.name).and_modify(|count| *count += 1).or_default();
+            match places.entry((&test.name, repeat)) {
+                Entry::Occupied(at) if weight(test) > weight(all[*at.get()]) => {
+                    all[*at.get()] = test
+                }
+                Entry::Occupied(_) => {}
+                Entry::Vacant(place) => {
+                    place.insert(all.len());
+                    all.push(test);
+                }
+            }
+        }
+    }
+    all.into_iter().cloned().collect()
+}
+
+fn by_counts(launch: &[Run]) -> Tests {
+    let each = || launch.iter().map(|run| &run.tests);
+    let most = each().fold(Counts::default(), |most, tests| most.zip(tests.counts, u64::max));
+    let total = each().map(|tests| tests.counts.total()).max().unwrap_or(0);
+    let all_failures = each().map(|tests| tests.counts.failed).fold(0, u64::saturating_add);
+
+    let mut seen = HashSet::new();
+    let flaky = each().flat_map(|tests| &tests.named).filter(|test| test.outcome == Outcome::Flaky);
+    let shown = each().flat_map(Tests::failed).chain(flaky);
+    let mut named: Vec<_> = shown.filter(|test| seen.insert(&test.name)).cloned().collect();
+    // Ranks may have failed different tests.
+    let failed = named.iter().filter(|test| test.fault().is_some()).count() as u64;
+    let failed = failed.min(all_failures).max(most.failed);
+    let passed = most.passed.min(total.saturating_sub(most.failed));
+    let skipped = total.saturating_sub(most.failed).saturating_sub(passed);
+    let passed = passed.saturating_sub(failed - most.failed);
+    let (flaky, xfailed) = (most.flaky.min(passed), most.xfailed.min(skipped));
+
+    let fewest_skips = each().min_by_key(|tests| tests.counts.skipped).unwrap_or(&launch[0].tests);
+    let skips = fewest_skips.named.iter().filter(|test| test.outcome.counts().skipped > 0);
+    named.extend(skips.filter(|test| seen.insert(&test.name)).cloned());
+    let (counts, skip_reasons) =
+        (Counts { passed, failed, skipped, flaky, xfailed }, fewest_skips.skip_reasons.clone());
+    Tests { counts, named, skip_reasons, ..Tests::default() }
+}
