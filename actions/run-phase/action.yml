@@ -132,8 +132,11 @@ inputs:
     description: "Run only part I of N, counted from 1."
     default: "(not set)"
   record:
-    description: "Write this shard's items and their results to this file, for --merge."
+    description: "Write each result to this file as it comes, for --merge and --resume."
     default: "(not set)"
+  resume:
+    description: "Run only what has not passed in the --record, unless the commit, the work tree or the command differs."
+    default: "false"
   run-id:
     description: "The id that the shards and the merge of one run share, if not the CI system's own."
     default: "(not set)"
@@ -236,6 +239,7 @@ runs:
         CI_GUARDS_INPUT_TIMINGS: ${{ inputs.timings }}
         CI_GUARDS_INPUT_SHARD: ${{ inputs.shard }}
         CI_GUARDS_INPUT_RECORD: ${{ inputs.record }}
+        CI_GUARDS_INPUT_RESUME: ${{ inputs.resume }}
         CI_GUARDS_INPUT_RUNID: ${{ inputs.run-id }}
         CI_GUARDS_INPUT_MERGE: ${{ inputs.merge }}
         CI_GUARDS_INPUT_SERVE: ${{ inputs.serve }}

@@ -58,7 +58,6 @@ impl Matches {
     }
 
     /// Fails a process that would pass, by `--forbid-log` and `--require-log`.
-    #[expect(dead_code, reason = "no process is judged by it yet")]
     pub(crate) fn enforce(&self, patterns: &Patterns, verdict: Verdict) -> Verdict {
         let mut required = patterns.required.iter().enumerate();
         let missing = required.find(|(number, _)| !self.required.contains(number));

@@ -16,10 +16,9 @@ use crate::logs::Logs;
 use crate::memory::Meters;
 use crate::outcome::{self, PhaseOutcome, Ran};
 use crate::plan::{Each, Phase, Plan, Run};
+use crate::shard::journal::Journal;
 use crate::shard::merge;
-use crate::shard::record::{Record, Share};
-use crate::shard::timings::Timings;
-use crate::split::Shard;
+use crate::shard::timings::{self, Timings};
 use crate::verdict::unusable;
 use crate::{gpus, lease, pool, process, scope, service};
 
@@ -33,7 +32,6 @@ struct Running<'a> {
     empty_ok: bool,
     meters: Meters,
     ran: Ran,
-    share: Option<Share>,
     /// Who made the GPUs that the phase demands.
     vendor: Option<Vendor>,
 }
@@ -55,7 +53,6 @@ pub(crate) fn run(
         empty_ok: phase.empty_ok || step.empty_ok(),
         meters: Meters::of(run),
         ran: Ran::default(),
-        share: None,
         vendor: None,
     };
     let (Ok(verdict) | Err(verdict)) = running.carry_out();
@@ -64,15 +61,6 @@ pub(crate) fn run(
         leases.truncate(held_before);
     }
     meters.note_failures(step);
-    let timings = match &phase.plan {
-        Plan::Merge { timings, .. } if verdict.state != State::QueryFailed => timings.as_ref(),
-        Plan::Each(_, each) if each.shard.is_none() => each.timings.as_ref(),
-        _ => None,
-    };
-    let is_whole = ran.not_run.is_empty() && !ran.processes.is_empty() && !verdict.is_interrupted();
-    if let Some(path) = timings.filter(|_| is_whole) {
-        Timings::update(path, &ran.processes, step);
-    }
     let (name, took) = (phase.name.clone(), started.elapsed());
     PhaseOutcome { name, verdict, ran, meters, empty_ok, took }
 }
@@ -84,9 +72,9 @@ impl Running<'_> {
         env::set_current_dir(&phase.folder)
             .map_err(|error| unusable("the working folder", &phase.folder, &error))?;
         let process = match &phase.plan {
-            Plan::Merge { records, run_id, .. } => {
-                let merged =
-                    merge::run(records, run_id.as_deref(), phase.quota, &mut self.ran, step);
+            Plan::Merge { records, run_id, timings } => {
+                let (run_id, timings) = (run_id.as_deref(), timings.as_deref());
+                let merged = merge::run(records, run_id, timings, phase.quota, &mut self.ran, step);
                 return Ok(self.within_rules(merged?));
             }
             Plan::Each(run, each) => return self.run_recorded(run, each),
@@ -123,22 +111,24 @@ impl Running<'_> {
     }
 
     fn run_recorded(&mut self, run: &Run, each: &Each) -> Result<Verdict, Verdict> {
-        let (quota, shard) = (self.phase.quota, each.shard.unwrap_or(Shard::WHOLE));
-        let begin = |wanted| Record::begin(wanted, shard, quota, self.step);
-        let record = each.record.as_ref().map(begin).transpose()?;
-        let verdict = match self.run_items(run, each) {
+        let journal = Journal::begin(each.record.as_ref(), each.shard, self.phase, self.step)?;
+        let verdict = match self.run_items(run, each, &journal) {
             Ok(verdict) => self.within_rules(verdict),
-            Err(verdict) => outcome::within_quota(verdict, Default::default(), quota),
+            Err(verdict) => outcome::within_quota(verdict, Default::default(), self.phase.quota),
         };
-        let Some((record, wanted)) = record.zip(each.record.as_ref()) else { return Ok(verdict) };
-        match record.finish(&wanted.path, self.share.take(), &verdict, &self.ran.processes) {
-            Err(unwritten) if !verdict.is_interrupted() => Err(unwritten),
-            _ => Ok(verdict),
+        let has_times = !self.ran.processes.is_empty() && !verdict.is_interrupted();
+        if let Some(path) = each.timings.as_ref().filter(|_| has_times && each.shard.is_none()) {
+            Timings::update(
+                path,
+                self.ran.processes.iter().filter_map(timings::of_process),
+                self.step,
+            );
         }
+        Ok(journal.finish(verdict))
     }
 
     /// An error is the verdict of a phase that started no item.
-    fn run_items(&mut self, run: &Run, each: &Each) -> Result<Verdict, Verdict> {
+    fn run_items(&mut self, run: &Run, each: &Each, journal: &Journal) -> Result<Verdict, Verdict> {
         let (launch, devices) = launch(self.phase, run, self.started, self.leases, self.step)?;
         self.vendor = devices.first().map(|device| device.vendor);
         let all = scope::list(&each.listing, &launch)?;
@@ -147,12 +137,12 @@ impl Running<'_> {
         }
         // A log that cannot be used stops the phase before any item.
         self.logs.open(run.invocation.shared_log())?;
-        let (items, share) = scope::share(&all, each, launch.name, self.step);
-        self.share = Some(share);
+        let items = scope::share(&all, each, journal, &launch);
         if !items.is_empty() {
             return service::around(&launch, devices, |launch, devices| {
                 let meters = &mut self.meters;
-                self.ran = pool::run(launch, &each.schedule, &items, devices, self.logs, meters);
+                self.ran =
+                    pool::run(launch, &each.schedule, &items, devices, self.logs, journal, meters);
                 Ok(outcome::of_ran(&self.ran, self.phase.quota))
             });
         }

@@ -72,7 +72,8 @@ fn conclude(
 ) -> ProcessOutcome {
     let (ended, mut evidence) = (&observed.ended, judge::evidence(observed, sought));
     evidence.iter_mut().for_each(|account| earlier.settle(account));
-    let mut verdict = judge::judge(observed, evidence.as_ref());
+    let verdict = judge::judge(observed, evidence.as_ref());
+    let mut verdict = observed.matches.enforce(&sought.patterns, verdict);
 
     if verdict.state.reassures() {
         if let Oom::Killed(_) = observed.oom {

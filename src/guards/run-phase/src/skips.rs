@@ -1,6 +1,7 @@
 //! Which reasons for a skip fail a phase.
 
 use std::collections::BTreeMap;
+use std::sync::LazyLock;
 
 use ci_guards_core::{State, Verdict, text};
 use ci_guards_diagnose::Reason;
@@ -10,13 +11,23 @@ use regex::Regex;
 use crate::evidence::Tally;
 use crate::patterns::SkipRegex;
 
+static NO_NVIDIA_GPU: LazyLock<Regex> = LazyLock::new(|| no_gpu_at_all(Vendor::Nvidia));
+static NO_AMD_GPU: LazyLock<Regex> = LazyLock::new(|| no_gpu_at_all(Vendor::Amd));
+
 #[derive(Default)]
 pub(crate) struct SkipRules {
     pub(crate) forbidden: Vec<SkipRegex>,
     pub(crate) allowed: Vec<SkipRegex>,
+    pub(crate) demands_gpus: bool,
 }
 
 impl SkipRules {
+    /// Whether these skips would fail no phase with these rules, whoever made its GPUs.
+    pub(crate) fn accept_on_any_gpu(&self, tally: &Tally) -> bool {
+        let mut vendors = [Vendor::Nvidia, Vendor::Amd].into_iter();
+        vendors.all(|vendor| self.objection([tally], self.demands_gpus.then_some(vendor)).is_none())
+    }
+
     /// Why the skips of these processes fail the phase. `vendor` made the GPUs that it demands.
     pub(crate) fn objection<'a>(
         &self,
@@ -33,7 +44,10 @@ impl SkipRules {
         };
         let forbidden = |message| Verdict::new(State::Failed, "forbidden-skip", message);
 
-        let no_gpu = vendor.filter(|_| !reasons.is_empty()).map(no_gpu_at_all);
+        let no_gpu = vendor.filter(|_| !reasons.is_empty()).map(|vendor| match vendor {
+            Vendor::Nvidia => &*NO_NVIDIA_GPU,
+            Vendor::Amd => &*NO_AMD_GPU,
+        });
         if let Some((tests, reason)) = no_gpu.and_then(|it| matching(&|text| it.is_match(text))) {
             return Some(
                 forbidden(format!("the phase has a GPU, but {tests} skipped for lack of one: {reason}"))
@@ -139,7 +153,10 @@ mod tests {
             |requires CUDA and triton|second GPU not available|XPU not available|Intel GPU not available
             |CUDA not available for float8|need at least 2 CUDA devices|no GPU implementation|requires CUDA-aware MPI
             |condition: torch.cuda.device_count() < 2|CUDA not available or fewer than 2 GPUs";
-        let regexes = [Vendor::Nvidia, Vendor::Amd].map(no_gpu_at_all);
+        let regexes = [Vendor::Nvidia, Vendor::Amd].map(|vendor| match vendor {
+            Vendor::Nvidia => &*NO_NVIDIA_GPU,
+            Vendor::Amd => &*NO_AMD_GPU,
+        });
         let table = [
             (on_nvidia, [true, false]),
             (on_amd, [false, true]),
@@ -170,7 +187,11 @@ mod tests {
         ];
         for (forbidden, allowed, vendor, skipped, words) in table {
             let parse = |texts: &[&str]| texts.iter().map(|text| text.parse().unwrap()).collect();
-            let rules = SkipRules { forbidden: parse(forbidden), allowed: parse(allowed) };
+            let rules = SkipRules {
+                forbidden: parse(forbidden),
+                allowed: parse(allowed),
+                demands_gpus: true,
+            };
             tally.counts.skipped = skipped;
             let said = rules.objection([&tally], vendor).map(|it| it.message).unwrap_or_default();
             assert!(said.contains(words) && said.is_empty() == words.is_empty(), "{words}: {said}");

@@ -3,7 +3,7 @@
 use ci_guards_tests::gpu_host::{GpuHost, Interface};
 use ci_guards_tests::{Sandbox, Start, command, eventually, isolated};
 
-use super::{GUARD, in_folder};
+use super::{GUARD, PASS, in_folder, phase, run_script};
 
 #[test]
 fn a_phase_with_a_gpu_fails_if_its_tests_find_none() {
@@ -27,6 +27,24 @@ fn a_phase_with_a_gpu_fails_if_its_tests_find_none() {
         let merged = host.guard(GUARD).args(["--json", "--merge=r.json"]).run();
         merged.expect_result(1, "forbidden-skip");
     });
+}
+
+#[test]
+fn each_process_must_print_the_required_lines_and_no_forbidden_one() {
+    let flags = ["--require-log=^SUMMARY: 0", "--require-log=^tool 2", "--forbid-log=Invalid read"];
+    let run = |script: &str| run_script(&flags, &format!("echo tool 2 >&2; {script}"));
+    run(&format!("{PASS}; printf 'SUMMARY: 0'")).expect_exit(0);
+    run(PASS).expect_result(1, "required-log-missing").expect_text("^SUMMARY: 0");
+    let bad = run(&format!("echo 'SUMMARY: 0'; echo '==7== Invalid' read >&2; {PASS}"));
+    assert_eq!(bad.expect_result(1, "forbidden-log").stderr.matches("==7== Invalid").count(), 2);
+    run("echo '== 1 failed in 0.01s =='").expect_result(1, "tests-failed");
+
+    let sandbox = Sandbox::default();
+    let flags = ["--no-tests", "--each-from=seq 2", "--jobs=2", "--record=r", "--require-log=^1$"];
+    phase(&sandbox, &flags, "echo {}").run().expect_exit(1).expect_text("1 of 2 did not pass. 2:");
+    let merge = |flag| in_folder(&sandbox).args(["--json", "--merge=r", flag]).run();
+    merge("--verbose").expect_result(1, "required-log-missing");
+    merge("--forbid-log=x").expect_exit(2).expect_text("see no log");
 }
 
 #[test]

@@ -74,6 +74,9 @@ fn small_tests_share_a_card_and_too_many_jobs_are_capped() {
         expect(run.expect_text("the GPUs have room for 4 jobs"), passed(12, 0));
         assert_eq!(sorted_lines(&host.0, "seen"), ["0 0", "1 1", "2 0", "3 1"]);
         assert_eq!(sorted_lines(&host.0, "workers").len(), 4);
+        let in_turn = "[[ {} == a && $CUDA_VISIBLE_DEVICES == 0 || {} == b && $CUDA_VISIBLE_DEVICES == 0,1 ]]";
+        let flags = ["--gpus-each=1", "--solo=b", "--no-tests"];
+        on_gpus(&host, "a b", &flags, in_turn).run().expect_exit(0);
         on_gpus(&host, "1", &["--gpus-each=3"], PASS).run().expect_result(1, "infrastructure");
     });
 }
@@ -123,9 +126,10 @@ fn an_item_whose_output_is_lost_is_not_recorded_as_passed() {
     let mut guard = command("bash");
     guard.args(["-c", r#""$@" >/dev/full"#, "-"]).arg(bin_dir().join(GUARD)).args(flags);
     guard.args(["--", "bash", "-c", &script]).current_dir(sandbox.root()).run();
-    let record: Value = serde_json::from_str(&read(sandbox.path("record.json"))).unwrap();
-    let items = &record["items"];
-    assert_eq!([&items[0]["state"], &items[1]["state"]], ["query-failed", "failed"], "{record}");
+    let record = read(sandbox.path("record.json"));
+    let lines = record.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
+    let states: Vec<_> = lines.filter_map(|line| line.pointer("/item/state").cloned()).collect();
+    assert_eq!(states, ["query-failed", "failed"], "{record}");
 }
 
 #[test]

@@ -1,11 +1,11 @@
 //! `--timings`, `--shard`, `--record` and `--merge`.
 
 use ci_guards_tests::git::in_repository;
-use ci_guards_tests::{Run, Sandbox, Start, read};
+use ci_guards_tests::{Run, Sandbox, Start, eventually, read, repo};
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use super::{PASS, expect, in_folder, passed, phase};
+use super::{PASS, column, expect, in_folder, passed, phase};
 
 const ITEMS: &str = "--each-from=printf '%s\\n' a b c d e";
 
@@ -155,4 +155,127 @@ fn timings_put_the_longest_first_and_a_damaged_file_is_a_warning() {
         (timed_items(&sandbox).len(), read(sandbox.path("timings.json.unreadable")).len()),
         (5, 19)
     );
+}
+
+#[test]
+fn a_killed_run_resumes_unless_the_code_or_the_command_differs() {
+    let sandbox = Sandbox::default();
+    sandbox.write("data", "1");
+    in_repository(sandbox.root(), "git init -q; git add data; git commit -q -m one");
+    let script = format!(
+        "printf {{}} >>ran; [[ ! -e fails-{{}} ]] || exit 1
+        while [[ -e hangs-{{}} ]] && echo {{}} hangs; do sleep 0.05; done; {PASS}"
+    );
+    let guard = |flags: &[&str]| {
+        sandbox.write("ran", "");
+        phase(&sandbox, &[&[ITEMS, "--record=records/1.json", "--resume"], flags].concat(), &script)
+    };
+    let marks = ["fails-b", "hangs-d"].map(|name| sandbox.write(name, ""));
+    let first = guard(&[]).start();
+    first.await_text("there is no record at").await_text("d hangs").signal(Signal::KILL);
+    first.finish();
+    marks.iter().for_each(|mark| std::fs::remove_file(mark).unwrap());
+    merge(&sandbox, &[]).expect_result(4, "record-missing");
+
+    let resumed = expect(guard(&["--jobs=1"]).run().expect_text("2 of 5 items"), passed(10, 0));
+    assert_eq!(column(&resumed, "item"), json!(["a", "b", "c", "d", "e"]));
+    assert_eq!(read(sandbox.path("ran")), "bde");
+    expect(&merge(&sandbox, &[]), passed(10, 0));
+    let table: [(_, &[&str], _, _); 7] = [
+        ("echo log >untracked.txt", &[], "5 of 5 items", ""),
+        ("echo 2 >data", &[], "the work tree differs", "abcde"),
+        ("echo 3 >data", &[], "the work tree differs", "abcde"),
+        ("touch conftest.py", &[], "the work tree differs", "abcde"),
+        ("git commit -q --allow-empty -m two", &[], "the commit differs", "abcde"),
+        (":", &["--forbid-log=leak"], "the command or its settings differ", "abcde"),
+        ("sed -i 3s/ok/\\\"/ records/1.json", &["--forbid-log=leak"], "at line 3", "abcde"),
+    ];
+    for (change, flags, words, ran) in table {
+        in_repository(sandbox.root(), change);
+        expect(guard(flags).run().expect_text(words), passed(10, 0));
+        assert_eq!(read(sandbox.path("ran")), ran, "{change}");
+    }
+}
+
+#[test]
+fn a_failed_shard_that_is_run_again_merges_whatever_became_of_the_timings() {
+    let sandbox = Sandbox::default();
+    let in_run = |mut guard: std::process::Command| {
+        guard.envs([("GITHUB_ACTIONS", "true"), ("GITHUB_RUN_ID", "7")]).run()
+    };
+    let shard = |number: u32| {
+        let own = [format!("--shard={number}/2"), format!("--record=records/{number}.json")];
+        let script = format!("[[ ! -e fails-{{}} ]] && {PASS}");
+        in_run(phase(&sandbox, &[ITEMS, &own[0], &own[1], "--timings=timings.json"], &script))
+    };
+    let flaky = sandbox.write("fails-c", "");
+    let red = [1, 2].map(|number| (shard(number).code, number)).into_iter().max().unwrap().1;
+    merge(&sandbox, &["--timings=timings.json"]).expect_exit(1);
+    let timings: Value = serde_json::from_str(&read(sandbox.path("timings.json"))).unwrap();
+    assert_eq!(timings, json!({"version": 1, "seconds": {}, "failed": ["c"]}));
+
+    std::fs::remove_file(flaky).unwrap();
+    std::fs::remove_file(sandbox.path(&format!("records/{red}.json"))).unwrap();
+    shard(red).expect_exit(0).expect_text("[1/").expect_text("] c");
+    expect(&merge(&sandbox, &["--timings=timings.json"]), passed(10, 0));
+    sandbox.write("timings.json", r#"{"version": 1, "seconds": {"a": 99, "b": 1, "c": 1}}"#);
+    shard(red).expect_exit(0);
+    expect(&merge(&sandbox, &[]), passed(10, 0));
+}
+
+#[test]
+fn steps_that_end_together_keep_each_others_timings() {
+    let sandbox = Sandbox::default();
+    let names = ["a", "b", "c", "d", "e", "f"];
+    let steps = names.map(|name| {
+        let flags = ["--no-tests", "--timings=timings.json", &format!("--each-from=echo {name}")];
+        phase(&sandbox, &flags, "touch {}; until [[ -e go ]]; do sleep 0.01; done").start()
+    });
+    eventually("all run", || names.iter().all(|name| sandbox.path(name).exists()));
+    sandbox.write("go", "");
+    for step in steps {
+        step.finish().expect_exit(0);
+    }
+    assert_eq!(timed_items(&sandbox), names);
+}
+
+#[test]
+fn a_record_that_the_command_removes_is_written_again() {
+    let sandbox = Sandbox::default();
+    shard(&sandbox, 1, 1, &[], &format!("rm -rf records; {PASS}")).expect_exit(0);
+    expect(&merge(&sandbox, &[]), passed(10, 0));
+}
+
+/// Release 1.0.0 wrote the files, in run 7 on GitHub.
+#[test]
+fn the_records_and_timings_of_the_first_release_open_whole() {
+    let sandbox = Sandbox::default();
+    for name in ["records/1.json", "records/2.json", "timings.json"] {
+        sandbox.write(name, read(repo().join("tests/fixtures/released").join(name)));
+    }
+    let timings = read(sandbox.path("timings.json"));
+    let mut guard = in_folder(&sandbox);
+    guard.envs([("GITHUB_ACTIONS", "true"), ("GITHUB_RUN_ID", "7"), ("GITHUB_SHA", "abc")]);
+    let merged = guard.args(["--json", "--merge=records/*.json"]).run();
+    let merged = expect(&merged, (1, "tests-failed", Some([4, 1, 1, 1])));
+    let failure =
+        json!({"name": "t.test_sum", "file": "t.py", "line": 7, "message": "assert 1 == 2"});
+    assert_eq!(merged["failures"], json!([failure]));
+    assert_eq!(
+        json!([merged["flaky_tests"], merged["skip_reasons"]]),
+        json!([["shaky"], {"needs sm90": 1}])
+    );
+
+    let flags = [
+        "--no-tests",
+        "--each-from=echo z",
+        "--timings=timings.json",
+        "--resume",
+        "--record=records/1.json",
+    ];
+    phase(&sandbox, &flags, ": {}").run().expect_exit(0).expect_text("an earlier release wrote");
+    let [old, mut new] = [timings, read(sandbox.path("timings.json"))]
+        .map(|text| serde_json::from_str::<Value>(&text).unwrap());
+    assert!(new["seconds"].as_object_mut().unwrap().remove("z").is_some());
+    assert_eq!(new, old);
 }

@@ -108,6 +108,13 @@ pub(crate) struct Record {
     /// The phase's key in the settings file, if it has one.
     pub(crate) phase: Option<String>,
     pub(crate) run_id: Option<String>,
+    pub(crate) resumes: bool,
+    /// The command, with each setting that decides what an item does or whether it passes.
+    pub(crate) command: String,
+    /// The words of the command that may name a script.
+    pub(crate) scripts: Vec<PathBuf>,
+    /// The other files that the guard writes.
+    pub(crate) outputs: Vec<PathBuf>,
 }
 
 /// How the items share the host.

@@ -12,7 +12,7 @@ use crate::launch::Launch;
 /// Asking the driver is slow, so after an item that passed it is asked at most this often.
 const PROBE_INTERVAL: Duration = Duration::from_secs(2);
 
-pub(super) struct Cards(Mutex<Known>);
+pub(crate) struct Cards(Mutex<Known>);
 
 struct Known {
     /// A GPU that is removed from this list never returns to it.
@@ -21,31 +21,31 @@ struct Known {
 }
 
 impl Cards {
-    pub(super) fn new(usable: Vec<Device>) -> Self {
+    pub(crate) fn new(usable: Vec<Device>) -> Self {
         Self(Mutex::new(Known { usable, asked: Instant::now() }))
     }
 
-    pub(super) fn usable(&self) -> Vec<Device> {
+    pub(crate) fn usable(&self) -> Vec<Device> {
         self.known().usable.clone()
     }
 
-    pub(super) fn in_groups(&self, each: usize) -> Vec<Vec<Device>> {
+    pub(crate) fn in_groups(&self, each: usize) -> Vec<Vec<Device>> {
         self.known().usable.chunks_exact(each).map(<[_]>::to_vec).collect()
     }
 
     /// Takes GPUs out of use, for all slots.
-    pub(super) fn retire(&self, devices: &[Device]) {
+    pub(crate) fn retire(&self, devices: &[Device]) {
         self.known().usable.retain(|device| !devices.contains(device));
     }
 
     /// The first of `devices` that is out of use.
-    pub(super) fn first_failed<'a>(&self, devices: &'a [Device]) -> Option<&'a Device> {
+    pub(crate) fn first_failed<'a>(&self, devices: &'a [Device]) -> Option<&'a Device> {
         let known = self.known();
         devices.iter().find(|device| !known.usable.contains(device))
     }
 
     /// Asks the driver again after an item has ended.
-    pub(super) fn probe(&self, has_failed: bool, launch: &Launch) {
+    pub(crate) fn probe(&self, has_failed: bool, launch: &Launch) {
         let mut known = self.known();
         if !has_failed && known.asked.elapsed() < PROBE_INTERVAL {
             return;

@@ -1,18 +1,19 @@
 //! Runs a phase's items: one after another with live output, or side by side in worker processes.
 
-mod cards;
-mod output;
+pub(crate) mod cards;
+pub(crate) mod output;
 pub(crate) mod ports;
 mod preload;
-mod progress;
-mod slot;
+pub(crate) mod progress;
+mod shift;
+pub(crate) mod slot;
 
-use std::sync::PoisonError;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Mutex, PoisonError};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use ci_guards_core::{State, Verdict, text};
+use ci_guards_core::{State, Verdict};
 use ci_guards_diagnose::Reason;
 use ci_guards_gpu::Device;
 use ci_guards_memory::Oom;
@@ -24,14 +25,18 @@ use crate::launch::Launch;
 use crate::logs::Logs;
 use crate::memory::Meters;
 use crate::outcome::{ProcessOutcome, Ran};
-use crate::plan::{Gpus, Jobs, Schedule};
+use crate::plan::{Gpus, Schedule};
+use crate::shard::journal::Journal;
 use crate::verdict::{failed, red};
 use cards::Cards;
 use progress::Progress;
-use slot::{Common, Slot};
+use shift::Common;
+use slot::Slot;
 
-/// Each outcome with its item's index, and the items that did not run.
-type Round<'a> = (Vec<(usize, ProcessOutcome)>, Vec<&'a Item>);
+/// Each outcome with its item's index.
+type Done = Vec<(usize, ProcessOutcome)>;
+/// With the items that did not run.
+type Round<'a> = (Done, Vec<&'a Item>);
 
 /// `items` are in the order in which they should start. `devices` are the usable GPUs.
 pub(crate) fn run(
@@ -40,69 +45,81 @@ pub(crate) fn run(
     items: &[&Item],
     devices: Vec<Device>,
     logs: &Logs,
+    journal: &Journal,
     meters: &mut Meters,
 ) -> Ran {
+    let (mut resumed, mut due) = (Vec::new(), Vec::new());
+    for item in items {
+        match journal.passed(&item.label()) {
+            Some(outcome) => resumed.push((item.index, outcome)),
+            None => due.push(*item),
+        }
+    }
     let common = Common {
         launch,
         schedule,
         logs,
+        journal,
         started: Instant::now(),
         pool: Pool::new(launch.deadline.0, launch.step),
-        progress: Progress::new(launch.name, items.len()),
+        progress: Progress::new(launch.name, due.len()),
         cards: Cards::new(devices),
         warm: preload::plan(&schedule.preload, &launch.run.invocation, launch.step),
         claims: Default::default(),
         ports: Default::default(),
         lost_slot: Default::default(),
     };
-    let (solo, shared): (Vec<&Item>, Vec<_>) =
-        items.iter().partition(|item| item.is_among(&schedule.solo));
-    let slots = slots(&common, shared.len());
+    let (solo, shared): (Vec<_>, Vec<_>) =
+        due.iter().partition(|item| item.is_among(&schedule.solo));
+    let slots = Slot::all(schedule, &common.cards, shared.len(), launch.step);
     let slot_count = slots.len().max(1);
-    let (mut done, mut left) = if schedule.jobs.is_some() {
-        side_by_side(&common, slots, shared, solo, meters)
-    } else {
-        let only = vec![(Slot::alone(&common), meters)];
-        common.pool.run([shared, solo].concat(), only, |(slot, meters)| slot.work(&common, meters))
+    let rounds = |work: &(dyn Fn(Slot) -> Done + Sync)| {
+        let (mut done, mut left) = common.pool.run(shared, slots, work);
+        let alone = vec![Slot::alone(schedule, &common.cards)];
+        let (done_alone, left_alone) = common.pool.run(solo, alone, work);
+        done.extend(done_alone);
+        left.extend(left_alone);
+        (done, left)
     };
+    let (mut done, mut left) = if schedule.jobs.is_some() {
+        side_by_side(&common, meters, rounds)
+    } else {
+        let meters = Mutex::new(meters);
+        rounds(&|slot| {
+            common.work(&slot, &mut meters.lock().unwrap_or_else(PoisonError::into_inner))
+        })
+    };
+    done.append(&mut resumed);
+    let lost_slot = common.lost_slot.lock().unwrap_or_else(PoisonError::into_inner).take();
     done.sort_by_key(|(index, _)| *index);
     left.sort_by_key(|item| item.index);
     Ran {
         processes: done.into_iter().map(|(_, process)| process).collect(),
         not_run: left.iter().map(|item| item.label().into_owned()).collect(),
-        stop: (!left.is_empty()).then(|| why_stopped(&common)),
+        stop: (!left.is_empty()).then(|| why_stopped(launch, lost_slot)),
         slots: slot_count,
     }
 }
 
-/// Runs `shared` on the slots and then `solo`, and measures all workers together.
+/// Measures all workers together while `rounds` puts them to work.
 fn side_by_side<'a>(
     common: &Common<'a>,
-    slots: Vec<Slot>,
-    shared: Vec<&'a Item>,
-    solo: Vec<&'a Item>,
     meters: &mut Meters,
+    rounds: impl FnOnce(&(dyn Fn(Slot) -> Done + Sync)) -> Round<'a>,
 ) -> Round<'a> {
     let (step, heartbeat) = (common.launch.step, common.launch.run.limits.heartbeat);
     let (is_over, kills, largest) =
         (AtomicBool::new(false), meters.kernel.kills(), AtomicU64::new(0));
     let work = |slot: Slot| {
         let mut own = Meters::new(Some(Gpus::Hidden));
-        let done = slot.work(common, &mut own);
+        let done = common.work(&slot, &mut own);
         largest.fetch_max(own.usage.peak_bytes.unwrap_or(0), Ordering::Relaxed);
         done
-    };
-    let rounds = || {
-        let (mut done, mut left) = common.pool.run(shared, slots, work);
-        let (done_alone, left_alone) = common.pool.run(solo, vec![Slot::alone(common)], work);
-        done.extend(done_alone);
-        left.extend(left_alone);
-        (done, left)
     };
     let (done, left) = thread::scope(|scope| {
         let watcher =
             scope.spawn(|| common.progress.watch(heartbeat, &mut meters.usage, &is_over, step));
-        let round = meters.gpus.during(step, &is_over, rounds);
+        let round = meters.gpus.during(step, &is_over, || rounds(&work));
         watcher.thread().unpark();
         round
     });
@@ -116,9 +133,8 @@ fn side_by_side<'a>(
 }
 
 /// The verdict that the items which did not run would give the phase.
-fn why_stopped(common: &Common) -> Verdict {
-    let lost_slot = common.lost_slot.lock().unwrap_or_else(PoisonError::into_inner).take();
-    match (common.launch.step.checkpoint(), common.launch.deadline.left(), lost_slot) {
+pub(crate) fn why_stopped(launch: &Launch, lost_slot: Option<Verdict>) -> Verdict {
+    match (launch.step.checkpoint(), launch.deadline.left(), lost_slot) {
         (Err(signal), ..) => {
             red(State::Interrupted(signal), Reason::Cancelled, format!("stopped by {signal}"))
         }
@@ -126,29 +142,4 @@ fn why_stopped(common: &Common) -> Verdict {
         (_, _, Some(why)) => why,
         _ => failed(Reason::TestsFailed, "--fail-fast stopped the phase"),
     }
-}
-
-fn slots(common: &Common, items: usize) -> Vec<Slot> {
-    let schedule = common.schedule;
-    let groups = schedule.gpus_each.map(|each| common.cards.in_groups(each));
-    let room = groups.as_ref().map(|groups| groups.len().saturating_mul(schedule.jobs_per_gpu));
-    #[expect(clippy::disallowed_methods, reason = "fewer workers are only slower")]
-    let wanted = match schedule.jobs {
-        Some(Jobs::Auto) => {
-            room.unwrap_or_else(|| thread::available_parallelism().map_or(1, usize::from))
-        }
-        Some(Jobs::Exactly(jobs)) => jobs,
-        None => 1,
-    };
-    if let Some(room) = room.filter(|room| *room < wanted) {
-        let room = text::count(room, "job");
-        common.launch.step.warn(&format!("--jobs is {wanted}, but the GPUs have room for {room}"));
-    }
-    let count = wanted.min(room.unwrap_or(wanted)).min(items).min(Jobs::MOST);
-    let slot = |number: usize| Slot {
-        number,
-        devices: groups.as_ref().map(|groups| groups[number % groups.len()].clone()),
-        has_neighbours: count > 1,
-    };
-    (0..count).map(slot).collect()
 }

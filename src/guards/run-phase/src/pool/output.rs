@@ -11,12 +11,12 @@ use ci_guards_step::Step;
 use crate::logs;
 
 /// The job's disk, since /tmp may be memory.
-pub(super) fn spool_folder() -> PathBuf {
+pub(crate) fn spool_folder() -> PathBuf {
     ci_guards_ci::Platform::any(|known| known.temp_folder()).unwrap_or_else(std::env::temp_dir)
 }
 
 /// Empties the spool into the step's log and into `log`. A green item's output is folded.
-pub(super) fn print(
+pub(crate) fn print(
     bench: &Bench,
     title: impl FnOnce() -> String,
     is_green: bool,

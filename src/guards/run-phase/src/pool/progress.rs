@@ -14,7 +14,7 @@ use crate::memory::{SAMPLE_INTERVAL, Usage, sample_interval};
 
 const BAR_WIDTH: usize = 20;
 
-pub(super) struct Progress<'a> {
+pub(crate) struct Progress<'a> {
     phase: &'a str,
     total: usize,
     state: Mutex<State>,
@@ -29,20 +29,20 @@ struct State {
 }
 
 impl<'a> Progress<'a> {
-    pub(super) fn new(phase: &'a str, total: usize) -> Self {
+    pub(crate) fn new(phase: &'a str, total: usize) -> Self {
         let state = State { running: BTreeMap::new(), ended: 0, red: 0, last_line: Instant::now() };
         Self { phase, total, state: Mutex::new(state) }
     }
 
     /// Returns the line that announces the item, where only one runs at a time.
-    pub(super) fn start(&self, slot: usize, item: &str) -> String {
+    pub(crate) fn start(&self, slot: usize, item: &str) -> String {
         let mut state = self.state();
         state.running.insert(slot, (item.to_owned(), Instant::now()));
         self.title(state.ended + 1, item)
     }
 
     /// Returns the start of the line above the item's output.
-    pub(super) fn end(&self, slot: usize, is_green: bool) -> String {
+    pub(crate) fn end(&self, slot: usize, is_green: bool) -> String {
         let mut state = self.state();
         (state.ended, state.last_line) = (state.ended + 1, Instant::now());
         state.red += usize::from(!is_green);
@@ -51,7 +51,7 @@ impl<'a> Progress<'a> {
     }
 
     /// Runs until `done`, and samples the memory of all workers together.
-    pub(super) fn watch(
+    pub(crate) fn watch(
         &self,
         heartbeat: Duration,
         usage: &mut Usage,

@@ -1,111 +1,59 @@
-//! One place in the pool. It takes items until none is left or its GPU fails.
+//! One place in a pool, with the GPUs that are its own.
 
-use std::fs::File;
-use std::sync::{Arc, Mutex, PoisonError};
-use std::time::{Duration, Instant};
+use std::thread;
 
-use ci_guards_core::{Fault, QueryError, State, Verdict, duration};
+use ci_guards_core::{State, Verdict, text};
 use ci_guards_diagnose::Reason;
 use ci_guards_gpu::Device;
 use ci_guards_process::Program;
-use ci_guards_process::pool::{Bench, Pool};
+use ci_guards_step::Step;
 
 use super::cards::Cards;
-use super::output;
-use super::ports::{Block, Ports};
-use super::preload::{self, Warm};
-use super::progress::Progress;
-use crate::attempt::Station;
-use crate::evidence::reports::{Claims, ReportWatch};
-use crate::invocation::Invocation;
-use crate::item::Item;
 use crate::launch::Launch;
-use crate::logs::Logs;
-use crate::memory::Meters;
 use crate::outcome::ProcessOutcome;
-use crate::placeholder::{PORT, PORT_VARIABLE, Values};
-use crate::plan::Schedule;
-use crate::process;
-use crate::verdict::{failed, halted, red, undelivered};
+use crate::plan::{Jobs, Schedule};
+use crate::verdict::failed;
 
-const WARM_UP_TIME: Duration = Duration::from_secs(600);
-
-/// What the slots of a pool share.
-pub(super) struct Common<'a> {
-    pub(super) launch: &'a Launch<'a>,
-    pub(super) schedule: &'a Schedule,
-    pub(super) logs: &'a Logs,
-    pub(super) started: Instant,
-    pub(super) pool: Pool<'a, &'a Item>,
-    pub(super) progress: Progress<'a>,
-    pub(super) cards: Cards,
-    pub(super) warm: Option<Warm>,
-    pub(super) claims: Claims,
-    pub(super) ports: Ports,
-    /// Why the last slot that left early did so.
-    pub(super) lost_slot: Mutex<Option<Verdict>>,
-}
-
-pub(super) struct Slot {
-    pub(super) number: usize,
+pub(crate) struct Slot {
+    pub(crate) number: usize,
     /// `None` leaves the GPUs as the step has them.
-    pub(super) devices: Option<Vec<Device>>,
-    pub(super) has_neighbours: bool,
-}
-
-/// A slot at work.
-struct Shift<'s, 'a> {
-    slot: &'s Slot,
-    common: &'s Common<'a>,
-    station: Station<'s>,
-    /// `None` where items run in the guard itself.
-    bench: Option<Bench>,
-    /// The phase's, or the one for the bench's warm interpreter.
-    invocation: &'s Invocation,
+    pub(crate) devices: Option<Vec<Device>>,
+    pub(crate) has_neighbours: bool,
 }
 
 impl Slot {
+    /// As many as the schedule wants and the GPUs have room for, and at most `most`.
+    pub(crate) fn all(schedule: &Schedule, cards: &Cards, most: usize, step: &Step) -> Vec<Self> {
+        let groups = schedule.gpus_each.map(|each| cards.in_groups(each));
+        let room = groups.as_ref().map(|groups| groups.len().saturating_mul(schedule.jobs_per_gpu));
+        #[expect(clippy::disallowed_methods, reason = "fewer workers are only slower")]
+        let wanted = match schedule.jobs {
+            Some(Jobs::Auto) => {
+                room.unwrap_or_else(|| thread::available_parallelism().map_or(1, usize::from))
+            }
+            Some(Jobs::Exactly(jobs)) => jobs,
+            None => 1,
+        };
+        if let Some(room) = room.filter(|room| *room < wanted) {
+            let room = text::count(room, "job");
+            step.warn(&format!("--jobs is {wanted}, but the GPUs have room for {room}"));
+        }
+        let count = wanted.min(room.unwrap_or(wanted)).min(most).min(Jobs::MOST);
+        let slot = |number: usize| Self {
+            number,
+            devices: groups.as_ref().map(|groups| groups[number % groups.len()].clone()),
+            has_neighbours: count > 1,
+        };
+        (0..count).map(slot).collect()
+    }
+
     /// The only slot, with every working GPU.
-    pub(super) fn alone(common: &Common) -> Self {
-        let devices = common.schedule.gpus_each.map(|_| common.cards.usable());
+    pub(crate) fn alone(schedule: &Schedule, cards: &Cards) -> Self {
+        let devices = schedule.gpus_each.map(|_| cards.usable());
         Self { number: 0, devices, has_neighbours: false }
     }
 
-    /// Returns each outcome with its item's index.
-    pub(super) fn work(
-        &self,
-        common: &Common,
-        meters: &mut Meters,
-    ) -> Vec<(usize, ProcessOutcome)> {
-        let (launch, mut done) = (common.launch, Vec::new());
-        let station = Station {
-            reports: ReportWatch::sharing(common.claims.clone()),
-            has_neighbours: self.has_neighbours,
-            ..Station::new(launch, meters)
-        };
-        let invocation = &launch.run.invocation;
-        let mut shift = Shift { slot: self, common, station, bench: None, invocation };
-        while common.pool.is_open() {
-            if let Err(why) = self.check_cards(&common.cards).and_then(|()| shift.get_ready()) {
-                let number = self.number;
-                launch.step.warn(&format!("slot {number} takes no further item: {}", why.message));
-                *common.lost_slot.lock().unwrap_or_else(PoisonError::into_inner) = Some(why);
-                break;
-            }
-            let Some(item) = common.pool.next() else { break };
-            let outcome = shift.run(item);
-            if let Some(devices) = &self.devices {
-                if !outcome.survivors.is_empty() {
-                    common.cards.retire(devices);
-                }
-                common.cards.probe(outcome.verdict.state != State::Ok, launch);
-            }
-            done.push((item.index, outcome));
-        }
-        done
-    }
-
-    fn check_cards(&self, cards: &Cards) -> Result<(), Verdict> {
+    pub(crate) fn check_cards(&self, cards: &Cards) -> Result<(), Verdict> {
         let Some(devices) = &self.devices else { return Ok(()) };
         let problem = match cards.first_failed(devices) {
             Some(gpu) => {
@@ -117,105 +65,17 @@ impl Slot {
         Err(failed(Reason::Infrastructure, problem))
     }
 
-    fn with_cards(&self, program: Program) -> Program {
+    pub(crate) fn with_cards(&self, program: Program) -> Program {
         let variables = self.devices.iter().flat_map(|devices| ci_guards_gpu::only(devices));
         variables.fold(program, |program, (name, value)| program.env(name, value))
     }
-}
 
-impl Shift<'_, '_> {
-    /// Starts a worker, if the slot needs one and has none that lives.
-    fn get_ready(&mut self) -> Result<(), Verdict> {
-        let (common, launch, step) = (self.common, self.common.launch, self.common.launch.step);
-        let has_worker = self.bench.as_ref().is_some_and(|bench| bench.worker().loss().is_none());
-        if has_worker || common.schedule.jobs.is_none() {
-            return Ok(());
+    /// After a process has ended, takes out of use the GPUs that have failed or are still held.
+    pub(crate) fn review_cards(&self, cards: &Cards, outcome: &ProcessOutcome, launch: &Launch) {
+        let Some(devices) = &self.devices else { return };
+        if !outcome.survivors.is_empty() {
+            cards.retire(devices);
         }
-        let bench = Bench::start(&output::spool_folder(), step).map_err(|error| {
-            let message = format!("could not start a worker: {}", error.in_full());
-            red(State::QueryFailed, Reason::Infrastructure, message)
-        })?;
-        self.invocation = &launch.run.invocation;
-        if let Some(warm) = &common.warm {
-            let server = self.slot.with_cards(launch.prepare(warm.server()));
-            match bench.worker().start_server(server, launch.deadline.cap(WARM_UP_TIME), step) {
-                Ok(()) => self.invocation = &warm.invocation,
-                Err(error) if step.checkpoint().is_ok() => preload::run_cold(&error.said, step),
-                Err(_) => {}
-            }
-        }
-        self.bench = Some(bench);
-        Ok(())
-    }
-
-    fn run(&mut self, item: &Item) -> ProcessOutcome {
-        let (common, number) = (self.common, self.slot.number);
-        let (step, started) = (common.launch.step, common.started.elapsed());
-        let announcement = common.progress.start(number, &item.label());
-        if self.bench.is_none() {
-            step.say(&announcement);
-        }
-        let (mut outcome, log) =
-            self.start(item).unwrap_or_else(|verdict| (ProcessOutcome::new(verdict), None));
-        if item.is_among(&common.schedule.may_skip) {
-            outcome.allow_skipping();
-        }
-        if let Some(loss) = self.bench.as_ref().and_then(|bench| bench.worker().loss()) {
-            let advice = "look for what killed the worker, such as `pkill run-phase` in a test or the OOM killer";
-            let unknown = "the item's result is unknown";
-            outcome.verdict = halted(&loss.into(), Reason::NoEvidence, unknown, advice);
-        }
-        let is_green = outcome.verdict.state == State::Ok;
-        if !is_green && common.schedule.fails_fast {
-            common.pool.close();
-        }
-        let title = || {
-            let (start, took) = (common.progress.end(number, is_green), outcome.took);
-            format!("{start}: {} ({})", outcome.verdict.message, duration::display(took))
-        };
-        let print = |bench| output::print(bench, title, is_green, log.as_deref(), step);
-        match self.bench.as_ref().map(print) {
-            Some(Err(error)) if is_green => outcome.verdict = undelivered(&error.to_string()),
-            Some(_) => {}
-            None => drop(common.progress.end(number, is_green)),
-        }
-        let item = Some(item.label().into_owned());
-        ProcessOutcome { item, slot: Some(number), started, ..outcome }
-    }
-
-    /// Also returns the item's log. An error is the verdict of an item that could not be started.
-    fn start(&mut self, item: &Item) -> Result<(ProcessOutcome, Option<Arc<File>>), Verdict> {
-        let (launch, ports) = (self.common.launch, self.take_ports()?);
-        let values = Values::new(item, self.slot.number, ports.as_ref().map(|block| block.first));
-        let own = self.invocation.filled_in(&values).map_err(|problem| {
-            let message = format!("the item was not started: {problem}");
-            Verdict::new(State::Failed, Reason::CommandFailed.name(), message)
-                .advise("read the item from the variable CI_GUARDS_EACH there, or use {each.name}")
-        })?;
-        let log = self.common.logs.open(own.log.as_deref());
-        let log = log.map_err(|verdict| Verdict { state: State::Failed, ..verdict })?;
-        let program = || {
-            let program = self.slot.with_cards(launch.program(&own));
-            let program =
-                values.variables().fold(program, |program, (name, value)| program.env(name, value));
-            self.bench.iter().fold(program, |program, bench| bench.assign(program))
-        };
-        let label = format!("{}: {}", launch.name, item.label());
-        let (retry, live_log) =
-            (&launch.run.retry, log.as_deref().filter(|_| self.bench.is_none()));
-        Ok((process::run(&mut self.station, retry, &label, &program, &own.junit, live_log), log))
-    }
-
-    fn take_ports(&self) -> Result<Option<Block>, Verdict> {
-        self.common.ports.take().map(Some).or_else(|error| {
-            let error = QueryError::new("the ports", Fault::Unavailable(error.to_string()), "");
-            if self.invocation.holds_any(&[PORT, PORT_VARIABLE]) {
-                let message = format!("the item was not started: {error}");
-                return Err(red(State::QueryFailed, Reason::Infrastructure, message));
-            }
-            let step = self.common.launch.step;
-            step.degrade("which ports are free", &error, "CI_GUARDS_PORT is not set");
-            Ok(None)
-        })
+        cards.probe(outcome.verdict.state != State::Ok, launch);
     }
 }

@@ -35,12 +35,17 @@ pub(super) fn add(report: Report, phase: &str, ran: &Ran) -> Report {
 /// The part of the slots' time, from 0 to 1, in which they ran no item.
 pub(super) fn idle_share(ran: &Ran) -> Option<f64> {
     let available = span(ran).as_secs_f64() * ran.slots as f64;
-    let busy: f64 = ran.processes.iter().map(|process| process.took.as_secs_f64()).sum();
+    let busy: f64 = in_slots(ran).map(|process| process.took.as_secs_f64()).sum();
     (available > 0.0).then(|| (1.0 - busy / available).max(0.0))
 }
 
 fn span(ran: &Ran) -> Duration {
-    ran.processes.iter().map(|process| process.started + process.took).max().unwrap_or_default()
+    in_slots(ran).map(|process| process.started + process.took).max().unwrap_or_default()
+}
+
+/// Without those that an earlier run passed.
+fn in_slots(ran: &Ran) -> impl Iterator<Item = &ProcessOutcome> {
+    ran.processes.iter().filter(|process| process.slot.is_some())
 }
 
 fn chart(ran: &Ran) -> String {

@@ -8,14 +8,14 @@ use std::time::Duration;
 
 use ci_guards_core::{Verdict, text};
 use ci_guards_process::Program;
-use ci_guards_step::Step;
 
 use crate::item::Item;
 use crate::launch::Launch;
 use crate::plan::{Each, Listing};
-use crate::shard::record::Share;
+use crate::shard::journal::Journal;
+use crate::shard::record::Unit;
 use crate::shard::timings::Timings;
-use crate::split::{self, Shard};
+use crate::split;
 
 const LISTING_TIME: Duration = Duration::from_secs(600);
 
@@ -36,32 +36,31 @@ pub(crate) fn list(listing: &Listing, launch: &Launch) -> Result<Vec<Item>, Verd
     Ok(Item::list(texts))
 }
 
-/// This shard's items, with the longest first where their times are known.
+/// This shard's items. Those that failed last time come first, and then the longest.
 pub(crate) fn share<'a>(
     items: &'a [Item],
     each: &Each,
-    phase: &str,
-    step: &Step,
-) -> (Vec<&'a Item>, Share) {
+    journal: &Journal,
+    launch: &Launch,
+) -> Vec<&'a Item> {
+    let (phase, step) = (launch.name, launch.step);
     for solo in each.schedule.solo.iter().filter(|solo| !items.iter().any(|it| solo.matches(it))) {
         step.warn(&format!("--solo {} matches no item", solo.text));
     }
-    let shard = each.shard.unwrap_or(Shard::WHOLE);
     let labels: Vec<_> = items.iter().map(Item::label).collect();
-    let millis = Timings::read(each.timings.as_deref(), step).millis(&labels);
-    let shards = split::assign(&labels, millis.as_deref(), shard.count);
+    let timings = Timings::read(each.timings.as_deref(), step);
+    let millis = timings.millis(&labels);
+    let shards = split::assign(&labels, millis.as_deref(), each.shard.map_or(1, |it| it.count));
+    let is_own = journal.deal(Unit::Process, &labels, &shards);
 
-    let mut own: Vec<_> = items.iter().filter(|item| shards[item.index] == shard.number).collect();
-    let share = Share {
-        list_length: items.len(),
-        list: split::digest(labels.iter().map(|label| (&**label, 0))),
-        split: split::digest(labels.iter().map(|label| &**label).zip(shards)),
-        given: own.iter().map(|item| item.label().into_owned()).collect(),
-    };
-    if each.shard.is_some() {
+    let mut own: Vec<_> = items.iter().filter(|item| is_own[item.index]).collect();
+    if let Some(shard) = each.shard {
         let all = text::count(items.len(), "item");
         step.say(&format!("run-phase: {phase}: shard {shard} has {} of {all}", own.len()));
     }
-    own.sort_by_key(|item| Reverse(millis.as_ref().map(|millis| millis[item.index])));
-    (own, share)
+    own.sort_by_cached_key(|item| {
+        let millis = millis.as_ref().map(|millis| millis[item.index]);
+        Reverse((timings.failed_last_time(&labels[item.index]), millis))
+    });
+    own
 }

@@ -233,9 +233,13 @@ pub(crate) struct Settings {
     #[schemars(with = "String")]
     shard: Option<Shard>,
 
-    /// Write this shard's items and their results to this file, for --merge
+    /// Write each result to this file as it comes, for --merge and --resume
     #[arg(long, value_name = "FILE", help_heading = "Shards")]
     record: Option<PathBuf>,
+
+    /// Run only what has not passed in the --record, unless the commit, the work tree or the command differs
+    #[arg(long, help_heading = "Shards")]
+    resume: bool,
 
     /// The id that the shards and the merge of one run share, if not the CI system's own
     #[arg(long, value_name = "ID", help_heading = "Shards")]
@@ -317,7 +321,7 @@ impl Settings {
                 ready_timeout;
             lists: junit each retry_on retry_if retry_unless solo may_skip preload merge command
                 forbid_skip allow_skip_reason require_log forbid_log ready services;
-            switches: report_only no_tests keep_lease fail_fast empty_ok
+            switches: report_only no_tests keep_lease fail_fast resume empty_ok
         }
     }
 }

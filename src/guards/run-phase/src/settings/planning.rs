@@ -1,11 +1,12 @@
 //! Turns settings into a plan. Nothing after this reads a setting.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use ci_guards_process::supervise;
 
 use super::{Settings, rules};
+use crate::glob::Glob;
 use crate::invocation::Invocation;
 use crate::patterns::Patterns;
 use crate::plan::{
@@ -54,7 +55,9 @@ pub(crate) fn phase(name: Name, base: &Path, given: Settings) -> Result<Phase, &
     };
     let folder = given.working_directory.as_ref().map_or(base.to_owned(), |own| base.join(own));
     let (forbidden, allowed) = (given.forbid_skip.clone(), given.allow_skip_reason.clone());
-    let skips = SkipRules { forbidden, allowed };
+    let demands_gpus = matches!(given.gpus, Some(Gpus::AtLeast(_)))
+        || given.gpus_each.or(given.jobs_per_gpu).is_some();
+    let skips = SkipRules { forbidden, allowed, demands_gpus };
     Ok(Phase {
         name,
         folder,
@@ -65,12 +68,30 @@ pub(crate) fn phase(name: Name, base: &Path, given: Settings) -> Result<Phase, &
     })
 }
 
+fn record(given: &Settings, phase: Option<String>) -> Option<Record> {
+    let texts = |globs: &[Glob]| Vec::from_iter(globs.iter().map(Glob::to_string));
+    let command = (&given.command, &given.env, std::env::var_os("PYTEST_ADDOPTS"));
+    let listing = (texts(&given.each), &given.each_from, &given.each_test);
+    let evidence = (texts(&given.junit), given.ranks, given.no_tests);
+    let demands = (&given.require_log, &given.forbid_log, given.gpus, given.gpus_each);
+    Some(Record {
+        path: given.record.clone()?,
+        phase,
+        run_id: given.run_id.clone(),
+        resumes: given.resume,
+        command: format!("{command:?} {listing:?} {evidence:?} {demands:?}"),
+        scripts: given.command.iter().take(2).map(PathBuf::from).collect(),
+        outputs: given.timings.iter().chain(&given.log).cloned().collect(),
+    })
+}
+
 fn plan(given: Settings, invocation: Invocation, services: Wanted, key: Option<String>) -> Plan {
     if !given.merge.is_empty() {
         return Plan::Merge { records: given.merge, run_id: given.run_id, timings: given.timings };
     } else if given.report_only {
         return Plan::Reports { junit: given.junit, ranks: given.ranks };
     }
+    let record = record(&given, key);
     let gpus_each = given.gpus_each.map(usize::from).or(given.jobs_per_gpu.map(|_| 1));
     let process = supervise::Limits {
         timeout: given.timeout.map(Into::into),
@@ -112,7 +133,6 @@ fn plan(given: Settings, invocation: Invocation, services: Wanted, key: Option<S
         fails_fast: given.fail_fast,
         preload: given.preload,
     };
-    let record = given.record.map(|path| Record { path, phase: key, run_id: given.run_id });
     let each = Each { listing, shard: given.shard, timings: given.timings, record, schedule };
     Plan::Each(run, Box::new(each))
 }

@@ -64,6 +64,7 @@ pub(super) fn check(given: &Settings, invocation: &Invocation) -> Result<(), &'s
             => "--no-tests reads no evidence: leave out --forbid-skip and --allow-skip-reason",
         (is_merge || given.report_only) && given.require_log.len() + given.forbid_log.len() > 0
             => "--merge and --report-only see no log: give --require-log and --forbid-log to the step that runs the tests",
+        given.resume && given.record.is_none() => "--resume needs --record",
         given.run_id.is_some() && given.record.is_none() && !is_merge
             => "--run-id needs --record or --merge",
         (given.report_only || is_merge) && (given.serve.is_some() || !given.services.is_empty())

@@ -1,25 +1,21 @@
 //! The JSON files that run-phase keeps. Each has a version.
 
-use std::io::Read;
+use std::io::{self, BufWriter, Read, Write};
 use std::path::Path;
 
 use ci_guards_core::{Fault, QueryError, encoding, files};
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
 use crate::paths::is_own_output;
 
-/// Reads a document that has `"version": version`.
-pub(super) fn parse<T: serde::de::DeserializeOwned>(text: &str, version: u32) -> Result<T, String> {
+/// The version that the first object of `text` has.
+pub(super) fn version(text: &str) -> Result<u32, String> {
     #[derive(Deserialize)]
     struct Head {
         version: u32,
     }
-    match serde_json::from_str(text).map_err(|error| error.to_string())? {
-        Head { version: found } if found != version => {
-            Err(format!("it has version {found}, and this release reads version {version}"))
-        }
-        _ => serde_json::from_str(text).map_err(|error| error.to_string()),
-    }
+    let head = Head::deserialize(&mut serde_json::Deserializer::from_str(text));
+    head.map(|head| head.version).map_err(|error| error.to_string())
 }
 
 /// The start of what a write to `path` would replace, without white space.
@@ -39,15 +35,23 @@ pub(super) fn is_start_of(head: &str, second_key: &str, key: &str) -> bool {
         || format!(r#"{{"version":1,{second_key}"#).starts_with(head)
 }
 
-/// Writes one value a line, and makes the folder if need be.
-pub(super) fn write(path: &Path, document: &impl Serialize) -> Result<(), QueryError> {
-    let failed =
-        |error: String| QueryError::new(path.display().to_string(), Fault::Unwritable, error);
-    path.parent()
-        .map_or(Ok(()), std::fs::create_dir_all)
-        .map_err(|error| failed(error.to_string()))?;
-    let mut document = serde_json::to_value(document).map_err(|error| failed(error.to_string()))?;
-    // These files become artifacts and caches, which no runner masks.
-    ci_guards_ci::secrets::mask_json(&mut document);
-    files::write(path, format!("{document:#}\n"))
+/// Writes the file whole or not at all, and makes its folder if need be. These files become
+/// artifacts and caches, which no runner masks, so `fill` must write no secret.
+pub(super) fn write(
+    path: &Path,
+    fill: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+) -> Result<(), QueryError> {
+    make_folder_of(path)?;
+    files::write_with(path, |file| {
+        let mut buffer = BufWriter::new(file);
+        fill(&mut buffer).and_then(|()| buffer.flush())
+    })
+}
+
+pub(super) fn make_folder_of(path: &Path) -> Result<(), QueryError> {
+    path.parent().map_or(Ok(()), std::fs::create_dir_all).map_err(|error| unwritable(path, &error))
+}
+
+pub(super) fn unwritable(path: &Path, error: &io::Error) -> QueryError {
+    QueryError::new(path.display().to_string(), Fault::Unwritable, error.to_string())
 }

@@ -1,24 +1,28 @@
 //! Judges the records of all shards together. The merge passes only if every item of the list
 //! passed exactly once.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use ci_guards_ci::Platform;
 use ci_guards_core::{QueryError, State, Verdict, text};
 use ci_guards_step::Step;
 
+use super::entry::{Entry, took};
 use super::origin::Origin;
-use super::record::{self, Record, Share};
+use super::record::{Bag, Record, Share, Unit};
+use super::timings::Timings;
 use crate::glob::Glob;
-use crate::outcome::{self, Ran};
+use crate::outcome::{self, ProcessOutcome, Ran};
 use crate::plan::Quota;
 use crate::split;
-use crate::verdict::worst;
+use crate::verdict::{passed, worst};
 
 pub(crate) fn run(
     globs: &[Glob],
     run_id: Option<&str>,
+    timings: Option<&Path>,
     quota: Quota,
     ran: &mut Ran,
     step: &Step,
@@ -27,14 +31,28 @@ pub(crate) fn run(
     let own = Origin::here(run_id, step)
         .map_err(|halt| Verdict::halted(&halt, "could not tell which commit this is"))?;
     for (path, record) in &records {
-        if let Some(why) = record.origin.objection(&own, Platform::detect() != Platform::Local) {
+        if let Some(why) = record.head.origin.objection(&own, Platform::detect() != Platform::Local)
+        {
             let message = format!("no proof that every item ran: {} {why}", path.display());
             return Err(Verdict::new(State::QueryFailed, "record-mismatch", message)
                 .advise("remove old records before you download those of this run")
                 .advise("if the shards run in containers or in other pipelines, give them and the merge the same --run-id"));
         }
     }
-    judge(&records, quota, ran)
+    let verdict = judge(&records, quota, ran)?;
+    if let Some(path) = timings.filter(|_| verdict.state != State::QueryFailed) {
+        // After a red merge the failed shards are run again, and must get the same split.
+        let is_final = verdict.state == State::Ok;
+        let latest = latest_attempts(&records)?;
+        let entries = latest.iter().flat_map(|record| &record.items);
+        let entries =
+            entries.map(|it| (&*it.item, it.seconds, it.result.state == State::Ok.name()));
+        let others = latest.iter().flat_map(|record| &record.times);
+        let all = entries.chain(others.map(|(label, seconds)| (&**label, *seconds, true)));
+        let timed = all.map(|(label, seconds, ok)| (label, is_final.then(|| took(seconds)), ok));
+        Timings::update(path, timed, step);
+    }
+    Ok(verdict)
 }
 
 fn read(globs: &[Glob]) -> Result<Vec<(PathBuf, Record)>, Verdict> {
@@ -55,12 +73,10 @@ fn read(globs: &[Glob]) -> Result<Vec<(PathBuf, Record)>, Verdict> {
 }
 
 fn judge(records: &[(PathBuf, Record)], quota: Quota, ran: &mut Ran) -> Result<Verdict, Verdict> {
-    check_same_split(records)?;
-    let mut by_number: Vec<_> = records.iter().map(|(_, record)| record).collect();
-    by_number.sort_by_key(|record| record.shard.number);
+    let by_number = latest_attempts(records)?;
     let mut verdicts = Vec::new();
     for record in &by_number {
-        ran.processes.extend(record.items.iter().map(record::Entry::outcome));
+        ran.processes.extend(outcomes(record));
         verdicts.push(judge_shard(record, &mut ran.not_run));
     }
     check_every_shard(&by_number)?;
@@ -69,8 +85,8 @@ fn judge(records: &[(PathBuf, Record)], quota: Quota, ran: &mut Ran) -> Result<V
     shares.as_deref().map_or(Ok(()), check_cover)?;
 
     let quota = by_number.iter().fold(quota, |quota, record| Quota {
-        min_passed: quota.min_passed.max(record.min_passed),
-        max_skipped: quota.max_skipped.into_iter().chain(record.max_skipped).min(),
+        min_passed: quota.min_passed.max(record.head.min_passed),
+        max_skipped: quota.max_skipped.into_iter().chain(record.head.max_skipped).min(),
         ..quota
     });
     let is_all_empty =
@@ -88,35 +104,80 @@ fn judge(records: &[(PathBuf, Record)], quota: Quota, ran: &mut Ran) -> Result<V
             Some(red) => red.clone(),
             None => {
                 let verdict = outcome::of_phase(&ran.processes, quota);
-                let (items, shards) =
-                    (text::count(ran.processes.len(), "item"), text::count(records.len(), "shard"));
+                let of_tests = by_number.iter().all(|record| record.unit() == Unit::Test);
+                let count = by_number.iter().map(|record| record.items.len()).sum();
+                let items = text::count(count, if of_tests { "test" } else { "item" });
+                let shards = text::count(by_number.len(), "shard");
                 Verdict { message: format!("{items} in {shards}: {}", verdict.message), ..verdict }
             }
         },
     )
 }
 
+/// Each shard's record, in their order. Where a job was run again, the earlier one is left out.
+fn latest_attempts(records: &[(PathBuf, Record)]) -> Result<Vec<&Record>, Verdict> {
+    let mut latest: Vec<_> = records.iter().collect();
+    let key = |(_, Record { head, .. }): &&(PathBuf, Record)| {
+        (head.shard.number, head.shard.count, head.phase.clone(), Reverse(head.origin.attempt))
+    };
+    latest.sort_by_key(key);
+    let twice = latest.windows(2).find(|pair| key(&pair[0]) == key(&pair[1])).map(|pair| {
+        let [a, b] = [pair[0], pair[1]].map(|(path, _)| path.display());
+        format!("shard {} has two records, {a} and {b}", pair[0].1.head.shard)
+    });
+    latest.dedup_by(|(_, a), (_, b)| {
+        let is_same = (a.head.shard, &a.head.phase) == (b.head.shard, &b.head.phase);
+        is_same && a.head.origin.attempt.is_some() && a.head.origin.run == b.head.origin.run
+    });
+    check_same_split(&latest)?;
+    let shards = || latest.iter().map(|(_, record)| record.head.shard);
+    let unordered = shards().zip(shards().skip(1)).find(|(a, b)| a == b);
+    match twice.or(unordered.map(|(shard, _)| format!("shard {shard} has two records"))) {
+        Some(problem) => Err(mismatch(problem)),
+        None => Ok(latest.into_iter().map(|(_, record)| record).collect()),
+    }
+}
+
+/// One for each item. Single tests are too many to show, so they are summed for each file.
+fn outcomes(record: &Record) -> Vec<ProcessOutcome> {
+    let each = record.items.iter().map(Entry::outcome);
+    if record.unit() == Unit::Process {
+        return each.collect();
+    }
+    let mut files = BTreeMap::<String, ProcessOutcome>::new();
+    for test in each {
+        let label = test.item.unwrap_or_default();
+        let name = label.split_once("::").map_or(&*label, |(file, _)| file).to_owned();
+        let file = files.entry(name).or_insert_with_key(|name| ProcessOutcome {
+            item: Some(name.clone()),
+            ..ProcessOutcome::new(passed(None))
+        });
+        test.tally.iter().for_each(|tally| file.tally.get_or_insert_default().merge(tally));
+        file.took = file.took.saturating_add(test.took);
+        if test.verdict.state.rank() > file.verdict.state.rank() {
+            file.verdict = test.verdict;
+        } else if file.verdict.state == State::Ok {
+            file.verdict = passed(file.tally.as_ref().map(|tally| tally.counts));
+        }
+    }
+    files.into_values().collect()
+}
+
 /// The shard's own verdict, if its record is whole. Adds the items that it did not run to `not_run`.
 fn judge_shard(record: &Record, not_run: &mut Vec<String>) -> Result<Verdict, Verdict> {
-    let shard = record.shard;
+    let shard = record.head.shard;
     let result = record
         .result
         .as_ref()
         .ok_or_else(|| missing(format!("shard {shard} started, and did not finish")))?;
     let verdict =
         Verdict { message: format!("shard {shard}: {}", result.message), ..result.verdict() };
-    let mut due = BTreeMap::<&str, usize>::new();
-    let given = record.share.iter().flat_map(|share| &share.given);
-    given.for_each(|item| *due.entry(item).or_default() += 1);
-    for entry in &record.items {
-        let Some(left @ 1..) = due.get_mut(entry.item.as_str()) else {
-            let item = &entry.item;
-            return Err(mismatch(format!("shard {shard} ran {item} more often than it was given")));
-        };
-        *left -= 1;
+    let given = record.share.as_ref().map_or(&[][..], |share| &share.given);
+    let mut due = Bag::of(given);
+    if let Some(Entry { item, .. }) = record.items.iter().find(|entry| !due.take(&entry.item)) {
+        return Err(mismatch(format!("shard {shard} ran {item} more often than it was given")));
     }
-    let unrun: Vec<_> =
-        due.into_iter().filter(|(_, left)| *left > 0).map(|(item, _)| item).collect();
+    let unrun: Vec<_> = given.iter().filter(|item| due.take(item)).collect();
     not_run.extend(unrun.iter().map(|item| (*item).to_owned()));
     match (verdict.state, unrun.first(), &record.share) {
         (State::Ok, Some(item), _) => {
@@ -129,14 +190,14 @@ fn judge_shard(record: &Record, not_run: &mut Vec<String>) -> Result<Verdict, Ve
     }
 }
 
-fn check_same_split(records: &[(PathBuf, Record)]) -> Result<(), Verdict> {
+fn check_same_split(records: &[&(PathBuf, Record)]) -> Result<(), Verdict> {
     type Aspect = fn(&Record) -> Option<String>;
     let aspects: [(&str, Aspect); 7] = [
-        ("CI runs", |record| record.origin.run.clone()),
-        ("commits", |record| record.origin.commit.clone()),
-        ("commits", |record| record.origin.run_commit.clone()),
-        ("phases", |record| Some(record.phase.clone().unwrap_or_default())),
-        ("numbers of shards", |record| Some(record.shard.count.to_string())),
+        ("CI runs", |record| record.head.origin.run.clone()),
+        ("commits", |record| record.head.origin.commit.clone()),
+        ("commits", |record| record.head.origin.run_commit.clone()),
+        ("phases", |record| Some(record.head.phase.clone().unwrap_or_default())),
+        ("numbers of shards", |record| Some(record.head.shard.count.to_string())),
         ("lists of items", |record| Some(record.share.as_ref()?.list.clone())),
         ("splits, as when the shards read different timings", |record| {
             Some(record.share.as_ref()?.split.clone())
@@ -155,12 +216,9 @@ fn check_same_split(records: &[(PathBuf, Record)]) -> Result<(), Verdict> {
 }
 
 fn check_every_shard(by_number: &[&Record]) -> Result<(), Verdict> {
-    if let Some(pair) = by_number.windows(2).find(|pair| pair[0].shard == pair[1].shard) {
-        return Err(mismatch(format!("shard {} has two records", pair[0].shard)));
-    }
-    let count = by_number.first().map_or(1, |record| record.shard.count);
+    let count = by_number.first().map_or(1, |record| record.head.shard.count);
     let is_missing = |number: &usize| {
-        by_number.binary_search_by_key(number, |record| record.shard.number).is_err()
+        by_number.binary_search_by_key(number, |record| record.head.shard.number).is_err()
     };
     let absent: Vec<_> = (1..=count).filter(is_missing).map(|at| format!("{at}/{count}")).collect();
     match text::excerpt(&absent.join(", "), 200) {
@@ -265,6 +323,47 @@ mod tests {
             let (exit, message) = merged(&records);
             assert!(exit == code && message.contains(words), "{place}: {exit} {message}");
         }
+    }
+
+    #[test]
+    fn of_a_shard_that_was_run_again_the_last_attempt_counts() {
+        let merged_with = |attempts: [Value; 2]| {
+            let mut records = records();
+            records.push(records[1].clone());
+            records[1]["result"]["state"] = json!("failed");
+            [records[1]["attempt"], records[2]["attempt"]] = attempts;
+            merged(&records).0
+        };
+        let table = [
+            [json!(1), json!(2)],
+            [json!(10), json!(9)],
+            [json!(2), json!(2)],
+            [json!(null), json!(2)],
+        ];
+        assert_eq!(table.map(merged_with), [0, 1, 4, 4]);
+    }
+
+    #[test]
+    fn single_tests_are_summed_for_each_file() {
+        let given = ["a.py::x", "b.py::x", "a.py::y"];
+        let mut record = records().remove(0);
+        let split = split::digest(given.map(|test| (test, 1)));
+        record["share"] =
+            json!({"unit": "test", "list_length": 3, "list": "l", "split": split, "given": given});
+        let entry = |test| {
+            let mut entry = record["items"][0].clone();
+            entry["item"] = json!(test);
+            entry
+        };
+        (record["items"], record["shard"]) = (given.map(entry).into_iter().collect(), json!("1/1"));
+        assert_eq!(
+            merged(&[record.clone()]),
+            (0, "3 tests in 1 shard: 6 passed, 3 skipped".into())
+        );
+        record["items"][0]["state"] = json!("failed");
+        assert!(
+            matches!(merged(&[record]), (1, message) if message.contains("1 of 2 did not pass. a.py"))
+        );
     }
 
     #[test]

@@ -1,232 +1,187 @@
-//! A shard's items and their results. Later releases must still read this format.
+//! A shard's items and their results. Later releases must still read both of its forms.
+//!
+//! Version 1 is one JSON object. Version 2 is a journal: a [`Head`], and then a [`Line`] for each
+//! thing that happened.
 
-use std::collections::BTreeMap;
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
-use std::time::Duration;
 
-use ci_guards_ci::Place;
-use ci_guards_core::{Halt, QueryError, State, Verdict, files};
-use ci_guards_diagnose::Cause;
-use ci_guards_step::Step;
+use ci_guards_core::{QueryError, files};
 use serde::{Deserialize, Serialize};
 
-use super::document;
+use super::entry::{Entry, Summary};
 use super::origin::Origin;
-use crate::evidence::{Counts, Tally};
-use crate::outcome::ProcessOutcome;
-use crate::plan::{self, Quota};
 use crate::split::Shard;
-use crate::verdict::caused_by;
 
-const VERSION: u32 = 1;
+pub(super) const VERSION: u32 = 2;
 const MOST_MIB: u64 = 256;
-/// The most failures and flaky tests that are kept for one item.
-const MOST_DETAILS: usize = 20;
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Deserialize)]
 pub(crate) struct Record {
-    version: u32,
-    /// The phase of the settings file, if the shard ran one.
-    pub(super) phase: Option<String>,
     #[serde(flatten)]
-    pub(super) origin: Origin,
-    pub(super) shard: Shard,
-    /// The limits that the shard left to the merge.
-    pub(super) min_passed: Option<u64>,
-    pub(super) max_skipped: Option<u64>,
+    pub(super) head: Head,
     /// `None` if the shard did not get as far as listing.
     pub(super) share: Option<Share>,
     /// `None` until the shard has ended.
     pub(super) result: Option<Summary>,
     pub(super) items: Vec<Entry>,
+    #[serde(skip)]
+    pub(super) times: Vec<(String, f64)>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct Head {
+    pub(super) version: u32,
+    pub(super) shard: Shard,
+    /// The phase of the settings file, if the shard ran one.
+    pub(super) phase: Option<String>,
+    #[serde(flatten)]
+    pub(super) origin: Origin,
+    /// The digests of the command with its settings, and of the files that are not committed.
+    pub(super) command: Option<String>,
+    pub(super) work_tree: Option<String>,
+    /// The limits that the shard left to the merge.
+    pub(super) min_passed: Option<u64>,
+    pub(super) max_skipped: Option<u64>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Line<S = Share, E = Entry> {
+    Share(S),
+    Item(E),
+    /// Seconds that belong to no one item, such as those of a file's fixtures.
+    Time(String, f64),
+    Result(Summary),
 }
 
 /// The items that a shard was given, and what they were taken from.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub(crate) struct Share {
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct Share {
+    #[serde(default)]
+    pub(super) unit: Unit,
     /// The length and the digest of the whole list.
-    pub(crate) list_length: usize,
-    pub(crate) list: String,
+    pub(super) list_length: usize,
+    pub(super) list: String,
     /// The digest of every item's shard.
-    pub(crate) split: String,
-    pub(crate) given: Vec<String>,
+    pub(super) split: String,
+    pub(super) given: Vec<String>,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub(super) struct Summary {
-    pub(super) state: String,
-    pub(super) reason: String,
-    cause: Option<String>,
-    pub(super) message: String,
+/// What the items are.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Unit {
+    /// Each has a process of its own, and one entry. A list may hold an item twice.
+    #[default]
+    Process,
+    /// Of a test's entries, the last one counts.
+    Test,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub(super) struct Entry {
-    pub(super) item: String,
-    #[serde(flatten)]
-    pub(super) result: Summary,
-    pub(super) seconds: f64,
-    /// `None` without evidence.
-    pub(super) tests: Option<Tests>,
-}
+/// Labels, each as often as a list has it.
+pub(super) struct Bag<'a>(HashMap<&'a str, usize>);
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub(super) struct Tests {
-    #[serde(flatten)]
-    counts: Counts,
-    pub(super) failures: Vec<FailedTest>,
-    #[serde(default)]
-    flaky_tests: Vec<String>,
-    #[serde(default)]
-    skip_reasons: BTreeMap<String, u64>,
-}
+impl<'a> Bag<'a> {
+    pub(super) fn of(labels: &'a [String]) -> Self {
+        let mut counts = HashMap::new();
+        labels.iter().for_each(|label| *counts.entry(label.as_str()).or_default() += 1);
+        Self(counts)
+    }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub(super) struct FailedTest {
-    name: String,
-    file: Option<String>,
-    line: Option<u32>,
-    message: String,
+    /// Returns whether one was left to take.
+    pub(super) fn take(&mut self, label: &str) -> bool {
+        self.0.get_mut(label).filter(|left| **left > 0).map(|left| *left -= 1).is_some()
+    }
 }
 
 impl Record {
-    /// Writes an unfinished record, so that no earlier one outlives a shard that is killed.
-    pub(crate) fn begin(
-        wanted: &plan::Record,
-        shard: Shard,
-        quota: Quota,
-        step: &Step,
-    ) -> Result<Self, Verdict> {
-        let path = &wanted.path;
-        let head = document::head(path).map_err(unrecorded)?;
-        if !document::is_start_of(&head, r#""phase":"#, r#""shard":""#) {
-            let path = path.display();
-            return Err(Verdict::usage(format!(
-                "--record would replace {path}, which is no record"
-            ))
-            .advise("give --record another path, or remove the file"));
-        }
-        let origin = Origin::here(wanted.run_id.as_deref(), step).unwrap_or_else(|halt| {
-            if let Halt::Query(error) = halt {
-                step.degrade("which commit this is", &error, "the record names none");
-            }
-            Origin::default()
-        });
-        let record = Self {
-            version: VERSION,
-            phase: wanted.phase.clone(),
-            origin,
-            shard,
-            min_passed: quota.min_passed,
-            max_skipped: quota.max_skipped,
-            share: None,
-            result: None,
-            items: Vec::new(),
-        };
-        document::write(path, &record).map(|()| record).map_err(unrecorded)
-    }
-
-    pub(crate) fn finish(
-        self,
-        path: &Path,
-        share: Option<Share>,
-        verdict: &Verdict,
-        processes: &[ProcessOutcome],
-    ) -> Result<(), Verdict> {
-        let items = processes.iter().filter_map(Entry::of).collect();
-        let record = Self { share, result: Some(Summary::of(verdict)), items, ..self };
-        document::write(path, &record).map_err(unrecorded)
-    }
-
     pub(super) fn read(path: &Path) -> Result<Self, QueryError> {
         Self::parse(&files::read_text(path, MOST_MIB)?.or_missing(path)?)
             .map_err(|problem| files::unreadable(path, problem))
     }
 
     pub(crate) fn parse(text: &str) -> Result<Self, String> {
-        document::parse(text, VERSION)
-    }
-}
-
-fn unrecorded(error: QueryError) -> Verdict {
-    Verdict::new(
-        State::QueryFailed,
-        "result-not-delivered",
-        format!("the record {}", error.in_full()),
-    )
-}
-
-impl Summary {
-    fn of(verdict: &Verdict) -> Self {
-        let state = verdict.state.name().to_owned();
-        let cause = verdict.cause.clone();
-        Self { state, reason: verdict.reason.clone(), cause, message: verdict.message.clone() }
-    }
-
-    /// A shard that was cancelled has failed, as far as the merge is concerned.
-    pub(super) fn verdict(&self) -> Verdict {
-        let state = match self.state.as_str() {
-            "ok" => State::Ok,
-            "confirmed-empty" => State::ConfirmedEmpty,
-            "failed" | "usage" | "interrupted" => State::Failed,
-            _ => State::QueryFailed,
-        };
-        let verdict = Verdict::new(state, &self.reason, &self.message);
-        self.cause.as_deref().and_then(Cause::named).into_iter().fold(verdict, caused_by)
-    }
-}
-
-impl Entry {
-    fn of(process: &ProcessOutcome) -> Option<Self> {
-        let tests = process.tally.as_ref().map(|tally| {
-            let failures = tally.failures.iter().take(MOST_DETAILS).map(|failure| FailedTest {
-                name: failure.name.clone(),
-                file: failure.place.as_ref().map(|place| place.file.clone()),
-                line: failure.place.as_ref().and_then(|place| place.line),
-                message: failure.message.clone(),
-            });
-            Tests {
-                counts: tally.counts,
-                failures: failures.collect(),
-                flaky_tests: tally.flaky_tests.iter().take(MOST_DETAILS).cloned().collect(),
-                skip_reasons: tally.skip_reasons.clone(),
-            }
-        });
-        let seconds = process.took.as_millis() as f64 / 1000.0;
-        Some(Self {
-            item: process.item.clone()?,
-            result: Summary::of(&process.verdict),
-            seconds,
-            tests,
-        })
-    }
-
-    pub(super) fn outcome(&self) -> ProcessOutcome {
-        let tally = self.tests.as_ref().map(|tests| {
-            let mut tally = Tally { counts: tests.counts, ..Tally::default() };
-            for test in &tests.failures {
-                let place = test.file.as_ref().map(|file| Place::new(file, test.line));
-                tally.name_failure(&test.name, place, &test.message);
-            }
-            tests.flaky_tests.iter().for_each(|name| tally.name_flaky(name));
-            for (reason, count) in &tests.skip_reasons {
-                tally.explain_skips(reason, *count);
-            }
-            tally
-        });
-        let mut verdict = self.result.verdict();
-        if verdict.state == State::Ok
-            && self.tests.as_ref().is_some_and(|tests| tests.counts.failed > 0)
-        {
-            verdict =
-                Verdict::new(State::Failed, "tests-failed", "its record counts a failed test");
+        match super::document::version(text)? {
+            1 => serde_json::from_str(text).map_err(|error| error.to_string()),
+            // A host that loses power can leave zeros at the end.
+            VERSION => Self::parse_journal(text.trim_end_matches('\0')),
+            other => Err(format!("it has version {other}, and this release reads up to {VERSION}")),
         }
-        let took = Duration::from_millis((self.seconds * 1000.0).round() as u64);
-        ProcessOutcome {
-            item: Some(self.item.clone()),
-            tally,
-            took,
-            ..ProcessOutcome::new(verdict)
+    }
+
+    fn parse_journal(text: &str) -> Result<Self, String> {
+        let mut values = serde_json::Deserializer::from_str(text);
+        let head = Head::deserialize(&mut values).map_err(|error| error.to_string())?;
+        let mut record = Self { head, share: None, result: None, items: vec![], times: vec![] };
+        while record.result.is_none() {
+            match <Line>::deserialize(&mut values) {
+                Ok(Line::Share(share)) => record.share = Some(share),
+                Ok(Line::Item(entry)) => record.items.push(entry),
+                Ok(Line::Time(label, seconds)) => record.times.push((label, seconds)),
+                Ok(Line::Result(result)) => {
+                    values
+                        .end()
+                        .map_err(|error| format!("it goes on after its result: {error}"))?;
+                    record.result = Some(result);
+                }
+                // The shard was killed, perhaps in the middle of a line.
+                Err(error) if error.is_eof() => break,
+                Err(error) => return Err(error.to_string()),
+            }
+        }
+        if record.unit() == Unit::Test {
+            let mut seen = HashSet::new();
+            let mut is_last: Vec<_> =
+                record.items.iter().rev().map(|it| seen.insert(&it.item)).collect();
+            record.items.retain(|_| is_last.pop() == Some(true));
+        }
+        Ok(record)
+    }
+
+    pub(super) fn unit(&self) -> Unit {
+        self.share.as_ref().map(|share| share.unit).unwrap_or_default()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const JOURNAL: &str = r#"{"version":2,"shard":"1/1"}
+{"share":{"unit":"test","list_length":2,"list":"l","split":"s","given":["a","é"]}}
+{"item":{"item":"a","state":"failed","reason":"","message":"","seconds":1.5,"tests":null}}
+{"item":{"item":"é","state":"ok","reason":"","message":"\u001b","seconds":1e-3}}
+{"time":["a::",0.25]}
+{"item":{"item":"a","state":"ok","reason":"","message":"","seconds":2}}
+{"result":{"state":"ok","reason":"","message":""}}
+"#;
+
+    #[test]
+    fn a_journal_that_is_cut_anywhere_keeps_its_whole_lines() {
+        for length in JOURNAL.find('\n').unwrap()..=JOURNAL.len() {
+            let text = String::from_utf8_lossy(&JOURNAL.as_bytes()[..length]);
+            let record = Record::parse(&format!("{text}\0\0")).unwrap();
+            let states = Vec::from_iter(record.items.iter().map(|it| it.result.state.as_str()));
+            let whole = text.lines().filter(|line| line.ends_with("}}")).count();
+            let expected = [&[][..], &[], &["failed"], &["failed", "ok"], &["ok", "ok"]];
+            assert_eq!(
+                (&states[..], record.result.is_some()),
+                (expected[whole.min(4)], whole == 5)
+            );
+        }
+    }
+
+    #[test]
+    fn any_other_damage_is_named() {
+        let table = [
+            (JOURNAL.replace("1.5,", "1.5\n"), "line 4"),
+            (JOURNAL.repeat(2), "goes on after its result"),
+            (JOURNAL.replace("\"time\"", "\"note\""), "unknown variant `note`"),
+            (JOURNAL.replace(":2,\"shard", ":3,\"shard"), "version 3"),
+        ];
+        for (text, words) in table {
+            assert!(Record::parse(&text).unwrap_err().contains(words), "{words}");
         }
     }
 }

@@ -1,10 +1,14 @@
-//! How long each item took, kept between runs.
+//! How long each item or test took, and which failed last time, kept between runs.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::ops::ControlFlow;
 use std::path::Path;
+use std::time::Duration;
 
-use ci_guards_core::{QueryError, State, files};
+use ci_guards_ci::secrets::mask;
+use ci_guards_core::{Halt, QueryError, State, files};
 use ci_guards_step::Step;
+use ci_guards_step::lock::{self, Locked};
 use serde::{Deserialize, Serialize};
 
 use super::document;
@@ -12,16 +16,26 @@ use crate::outcome::ProcessOutcome;
 
 const VERSION: u32 = 1;
 const MOST_MIB: u64 = 64;
+const LOCK_TIME: Duration = Duration::from_secs(60);
 
 /// The file. A later release must still read this form.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Timings {
     version: u32,
     seconds: BTreeMap<String, f64>,
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    failed: BTreeSet<String>,
+}
+
+/// A label, its time, and whether it passed. Without a time, only the outcome is noted.
+pub(crate) type Timed<'a> = (&'a str, Option<Duration>, bool);
+
+pub(crate) fn of_process(process: &ProcessOutcome) -> Option<Timed<'_>> {
+    Some((process.item.as_ref()?, Some(process.took), process.verdict.state == State::Ok))
 }
 
 impl Timings {
-    const NONE: Self = Self { version: VERSION, seconds: BTreeMap::new() };
+    const NONE: Self = Self { version: VERSION, seconds: BTreeMap::new(), failed: BTreeSet::new() };
 
     /// A missing or damaged file gives no timings. That is safe, since they decide only the order.
     pub(crate) fn read(path: Option<&Path>, step: &Step) -> Self {
@@ -31,48 +45,89 @@ impl Timings {
         })
     }
 
-    /// The expected time of each label, which is the median for an unknown one. `None` if none is known.
+    pub(crate) fn seconds(&self, label: &str) -> Option<f64> {
+        self.seconds.get(label).copied()
+    }
+
+    pub(crate) fn failed_last_time(&self, label: &str) -> bool {
+        self.failed.contains(label)
+    }
+
+    /// The expected time of each label. `None` if none is known. An unknown test gets its share of
+    /// its file's time, and any other unknown label the median.
     pub(crate) fn millis(&self, labels: &[impl AsRef<str>]) -> Option<Vec<u64>> {
-        let known = labels
-            .iter()
-            .map(|label| Some((self.seconds.get(label.as_ref())? * 1000.0).round() as u64));
-        let known: Vec<_> = known.collect();
+        let labels = || labels.iter().map(AsRef::as_ref);
+        let mut tests_in = HashMap::<_, f64>::new();
+        for (file, _) in labels().filter_map(|label| label.split_once("::")) {
+            *tests_in.entry(file).or_default() += 1.0;
+        }
+        let of_file = |label: &str| {
+            let (file, _) = label.split_once("::")?;
+            Some(self.seconds(file)? / tests_in.get(file)?)
+        };
+        let seconds = labels().map(|label| self.seconds(label).or_else(|| of_file(label)));
+        let known: Vec<_> = seconds.map(|it| Some((it? * 1000.0).round() as u64)).collect();
         let mut sorted: Vec<_> = known.iter().flatten().copied().collect();
         sorted.sort_unstable();
         let median = (*sorted.get(sorted.len() / 2)?).midpoint(sorted[(sorted.len() - 1) / 2]);
         Some(known.into_iter().map(|millis| millis.unwrap_or(median)).collect())
     }
 
-    /// Adds the times of a run to the file. A failure is a warning: the tests' result stands.
-    pub(crate) fn update(path: &Path, processes: &[ProcessOutcome], step: &Step) {
+    /// Adds a run to the file, which other steps may be updating too. A failure is a warning: the
+    /// tests' result stands.
+    pub(crate) fn update<'a>(path: &Path, run: impl IntoIterator<Item = Timed<'a>>, step: &Step) {
         let write = || {
+            document::make_folder_of(path)?;
+            let turn = lock::take(path, LOCK_TIME, step, |_| ControlFlow::Continue(()));
+            if let Ok(Locked::TimedOut(_)) = turn {
+                return Err(files::unreadable(path, "another process keeps it locked").into());
+            } else if let Err(signal @ Halt::Signal(_)) = turn {
+                return Err(signal);
+            }
+            // A disk without locks still gets the timings, and any other fault shows again here.
             let mut timings =
                 Self::load(path).or_else(|error| Self::set_aside(path, error, step))?;
-            timings.add(processes);
-            document::write(path, &timings)
+            timings.add(run);
+            Ok(document::write(path, |file| {
+                serde_json::to_writer_pretty(&mut *file, &timings)?;
+                writeln!(file)
+            })?)
         };
-        if let Err(error) = write() {
+        if let Err(Halt::Query(error)) = write() {
             step.warn(&format!("could not update the timings: {}", error.in_full()));
         }
     }
 
-    fn add(&mut self, processes: &[ProcessOutcome]) {
-        for process in processes {
-            let Some(item) = &process.item else { continue };
-            let seconds = process.took.as_millis() as f64 / 1000.0;
-            let known = self.seconds.entry(item.clone()).or_insert(seconds);
-            // A failure may have cut the item short.
-            *known = if process.verdict.state == State::Ok { seconds } else { seconds.max(*known) };
+    fn add<'a>(&mut self, run: impl IntoIterator<Item = Timed<'a>>) {
+        for (label, took, has_passed) in run {
+            let label = mask(label);
+            if let Some(seconds) = took.map(|took| took.as_millis() as f64 / 1000.0) {
+                let known = self.seconds.entry(label.to_string()).or_insert(seconds);
+                // A failure may have cut the item short.
+                *known = if has_passed { seconds } else { seconds.max(*known) };
+            }
+            if has_passed {
+                self.failed.remove(&*label);
+            } else {
+                self.failed.insert(label.into_owned());
+            }
         }
     }
 
+    /// The lock of a first update makes an empty file.
     fn load(path: &Path) -> Result<Self, QueryError> {
-        let Some(text) = files::read_text(path, MOST_MIB)?.found() else { return Ok(Self::NONE) };
-        Self::parse(&text).map_err(|problem| files::unreadable(path, problem))
+        let text = files::read_text(path, MOST_MIB)?.found().filter(|text| !text.is_empty());
+        let parse = |text: String| Self::parse(&text).map_err(|why| files::unreadable(path, why));
+        text.map_or(Ok(Self::NONE), parse)
     }
 
     pub(crate) fn parse(text: &str) -> Result<Self, String> {
-        let timings: Self = document::parse(text, VERSION)?;
+        let timings: Self = match document::version(text)? {
+            VERSION => serde_json::from_str(text).map_err(|error| error.to_string())?,
+            other => {
+                Err(format!("it has version {other}, and this release reads version {VERSION}"))?
+            }
+        };
         match timings.seconds.iter().find(|(_, seconds)| **seconds < 0.0) {
             Some((item, _)) => Err(format!("the time of {item} is negative")),
             None => Ok(timings),
@@ -104,10 +159,6 @@ impl Timings {
 
 #[cfg(test)]
 mod tests {
-    use std::time::Duration;
-
-    use ci_guards_core::Verdict;
-
     use super::*;
 
     const RELEASED: &str = r#"{"version": 1, "seconds": {"a": 1, "b": 2.5, "c": 30, "gone": 900}}"#;
@@ -118,18 +169,17 @@ mod tests {
         assert_eq!(timings.millis(&["a", "new", "b", "c"]), Some(vec![1000, 2500, 2500, 30_000]));
         assert_eq!(timings.millis(&["a", "b", "new"]), Some(vec![1000, 2500, 1750]));
         assert_eq!(timings.millis(&["new"]), None);
+        assert_eq!(timings.millis(&["c::x", "a", "c::y"]), Some(vec![15_000, 1000, 15_000]));
     }
 
     #[test]
     fn a_failure_never_shortens_a_time() {
         let mut timings = Timings::parse(RELEASED).unwrap();
-        let runs = [("a", State::Failed), ("b", State::Ok), ("c", State::Failed)];
-        timings.add(&runs.map(|(item, state)| ProcessOutcome {
-            item: Some(item.to_owned()),
-            took: Duration::from_secs(2),
-            ..ProcessOutcome::new(Verdict::new(state, "", ""))
-        }));
+        let took = Some(Duration::from_secs(2));
+        timings.add([("a", took, false), ("b", took, true), ("c", took, false)]);
+        timings.add([("a", None, true), ("new", None, false)]);
         assert_eq!(Vec::from_iter(timings.seconds.into_values()), [2.0, 2.0, 30.0, 900.0]);
+        assert_eq!(Vec::from_iter(timings.failed), ["c", "new"]);
     }
 
     #[test]

@@ -1,0 +1,183 @@
+//! A slot at work. It takes items until none is left or its GPU fails.
+
+use std::fs::File;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use ci_guards_core::{Fault, QueryError, State, Verdict, duration};
+use ci_guards_diagnose::Reason;
+use ci_guards_process::pool::{Bench, Pool};
+
+use super::cards::Cards;
+use super::output;
+use super::ports::{Block, Ports};
+use super::preload::{self, Warm};
+use super::progress::Progress;
+use super::slot::Slot;
+use crate::attempt::Station;
+use crate::evidence::reports::{Claims, ReportWatch};
+use crate::invocation::Invocation;
+use crate::item::Item;
+use crate::launch::Launch;
+use crate::logs::Logs;
+use crate::memory::Meters;
+use crate::outcome::ProcessOutcome;
+use crate::placeholder::{PORT, PORT_VARIABLE, Values};
+use crate::plan::Schedule;
+use crate::process;
+use crate::shard::journal::Journal;
+use crate::verdict::{halted, red, undelivered};
+
+const WARM_UP_TIME: Duration = Duration::from_secs(600);
+
+/// What the slots of a pool share.
+pub(super) struct Common<'a> {
+    pub(super) launch: &'a Launch<'a>,
+    pub(super) schedule: &'a Schedule,
+    pub(super) logs: &'a Logs,
+    pub(super) journal: &'a Journal<'a>,
+    pub(super) started: Instant,
+    pub(super) pool: Pool<'a, &'a Item>,
+    pub(super) progress: Progress<'a>,
+    pub(super) cards: Cards,
+    pub(super) warm: Option<Warm>,
+    pub(super) claims: Claims,
+    pub(super) ports: Ports,
+    /// Why the last slot that left early did so.
+    pub(super) lost_slot: Mutex<Option<Verdict>>,
+}
+
+struct Shift<'s, 'a> {
+    slot: &'s Slot,
+    common: &'s Common<'a>,
+    station: Station<'s>,
+    /// `None` where items run in the guard itself.
+    bench: Option<Bench>,
+    /// The phase's, or the one for the bench's warm interpreter.
+    invocation: &'s Invocation,
+}
+
+impl Common<'_> {
+    /// Returns each outcome with its item's index.
+    pub(super) fn work(&self, slot: &Slot, meters: &mut Meters) -> Vec<(usize, ProcessOutcome)> {
+        let (common, launch, mut done) = (self, self.launch, Vec::new());
+        let station = Station {
+            reports: ReportWatch::sharing(common.claims.clone()),
+            has_neighbours: slot.has_neighbours,
+            ..Station::new(launch, meters)
+        };
+        let invocation = &launch.run.invocation;
+        let mut shift = Shift { slot, common, station, bench: None, invocation };
+        while common.pool.is_open() {
+            if let Err(why) = slot.check_cards(&common.cards).and_then(|()| shift.get_ready()) {
+                let number = slot.number;
+                launch.step.warn(&format!("slot {number} takes no further item: {}", why.message));
+                *common.lost_slot.lock().unwrap_or_else(PoisonError::into_inner) = Some(why);
+                break;
+            }
+            let Some(item) = common.pool.next() else { break };
+            let outcome = shift.run(item);
+            common.journal.add(&outcome);
+            slot.review_cards(&common.cards, &outcome, launch);
+            done.push((item.index, outcome));
+        }
+        done
+    }
+}
+
+impl Shift<'_, '_> {
+    /// Starts a worker, if the slot needs one and has none that lives.
+    fn get_ready(&mut self) -> Result<(), Verdict> {
+        let (common, launch, step) = (self.common, self.common.launch, self.common.launch.step);
+        let has_worker = self.bench.as_ref().is_some_and(|bench| bench.worker().loss().is_none());
+        if has_worker || common.schedule.jobs.is_none() {
+            return Ok(());
+        }
+        let bench = Bench::start(&output::spool_folder(), step).map_err(|error| {
+            let message = format!("could not start a worker: {}", error.in_full());
+            red(State::QueryFailed, Reason::Infrastructure, message)
+        })?;
+        self.invocation = &launch.run.invocation;
+        if let Some(warm) = &common.warm {
+            let server = self.slot.with_cards(launch.prepare(warm.server()));
+            match bench.worker().start_server(server, launch.deadline.cap(WARM_UP_TIME), step) {
+                Ok(()) => self.invocation = &warm.invocation,
+                Err(error) if step.checkpoint().is_ok() => preload::run_cold(&error.said, step),
+                Err(_) => {}
+            }
+        }
+        self.bench = Some(bench);
+        Ok(())
+    }
+
+    fn run(&mut self, item: &Item) -> ProcessOutcome {
+        let (common, number) = (self.common, self.slot.number);
+        let (step, started) = (common.launch.step, common.started.elapsed());
+        let announcement = common.progress.start(number, &item.label());
+        if self.bench.is_none() {
+            step.say(&announcement);
+        }
+        let (mut outcome, log) =
+            self.start(item).unwrap_or_else(|verdict| (ProcessOutcome::new(verdict), None));
+        if item.is_among(&common.schedule.may_skip) {
+            outcome.allow_skipping();
+        }
+        if let Some(loss) = self.bench.as_ref().and_then(|bench| bench.worker().loss()) {
+            let advice = "look for what killed the worker, such as `pkill run-phase` in a test or the OOM killer";
+            let unknown = "the item's result is unknown";
+            outcome.verdict = halted(&loss.into(), Reason::NoEvidence, unknown, advice);
+        }
+        let is_green = outcome.verdict.state == State::Ok;
+        if !is_green && common.schedule.fails_fast {
+            common.pool.close();
+        }
+        let title = || {
+            let (start, took) = (common.progress.end(number, is_green), outcome.took);
+            format!("{start}: {} ({})", outcome.verdict.message, duration::display(took))
+        };
+        let print = |bench| output::print(bench, title, is_green, log.as_deref(), step);
+        match self.bench.as_ref().map(print) {
+            Some(Err(error)) if is_green => outcome.verdict = undelivered(&error.to_string()),
+            Some(_) => {}
+            None => drop(common.progress.end(number, is_green)),
+        }
+        let item = Some(item.label().into_owned());
+        ProcessOutcome { item, slot: Some(number), started, ..outcome }
+    }
+
+    /// Also returns the item's log. An error is the verdict of an item that could not be started.
+    fn start(&mut self, item: &Item) -> Result<(ProcessOutcome, Option<Arc<File>>), Verdict> {
+        let (launch, ports) = (self.common.launch, self.take_ports()?);
+        let values = Values::new(item, self.slot.number, ports.as_ref().map(|block| block.first));
+        let own = self.invocation.filled_in(&values).map_err(|problem| {
+            let message = format!("the item was not started: {problem}");
+            Verdict::new(State::Failed, Reason::CommandFailed.name(), message)
+                .advise("read the item from the variable CI_GUARDS_EACH there, or use {each.name}")
+        })?;
+        let log = self.common.logs.open(own.log.as_deref());
+        let log = log.map_err(|verdict| Verdict { state: State::Failed, ..verdict })?;
+        let program = || {
+            let program = self.slot.with_cards(launch.program(&own));
+            let program =
+                values.variables().fold(program, |program, (name, value)| program.env(name, value));
+            self.bench.iter().fold(program, |program, bench| bench.assign(program))
+        };
+        let label = format!("{}: {}", launch.name, item.label());
+        let (retry, live_log) =
+            (&launch.run.retry, log.as_deref().filter(|_| self.bench.is_none()));
+        Ok((process::run(&mut self.station, retry, &label, &program, &own.junit, live_log), log))
+    }
+
+    fn take_ports(&self) -> Result<Option<Block>, Verdict> {
+        self.common.ports.take().map(Some).or_else(|error| {
+            let error = QueryError::new("the ports", Fault::Unavailable(error.to_string()), "");
+            if self.invocation.holds_any(&[PORT, PORT_VARIABLE]) {
+                let message = format!("the item was not started: {error}");
+                return Err(red(State::QueryFailed, Reason::Infrastructure, message));
+            }
+            let step = self.common.launch.step;
+            step.degrade("which ports are free", &error, "CI_GUARDS_PORT is not set");
+            Ok(None)
+        })
+    }
+}
