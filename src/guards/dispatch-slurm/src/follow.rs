@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::time::{Duration, Instant, SystemTime};
 
-use ci_guards_core::{Halt, Signal};
-use ci_guards_slurm::{Job, JobId, PartOf, hostlist};
+use ci_guards_core::{Fault, Halt, QueryError, Signal};
+use ci_guards_slurm::{Job, JobId, PartOf, hostlist, indices};
 use ci_guards_step::{Call, Report, Step};
 
 use crate::args::{FollowArgs, WatchArgs};
@@ -31,6 +31,8 @@ struct Followed<'a> {
     relay: Relay,
     /// The logs of each task that has started.
     logs: BTreeMap<JobId, Vec<PathBuf>>,
+    /// When each of them last started, which a requeue changes.
+    starts: BTreeMap<JobId, String>,
 }
 
 pub(crate) fn run(args: &FollowArgs, timeout: Duration, step: &Step) -> Result<Report, Halt> {
@@ -45,8 +47,14 @@ pub(crate) fn run(args: &FollowArgs, timeout: Duration, step: &Step) -> Result<R
     number.cluster.iter().for_each(|name| cluster.slurm.use_cluster(name));
     let relay =
         Relay::new(cluster, args.watch.log.as_deref()).map_err(|halt| as_usage("--log", halt))?;
-    let mut job =
-        Followed { id: number.id, args, began_at: SystemTime::now(), relay, logs: BTreeMap::new() };
+    let mut job = Followed {
+        id: number.id,
+        args,
+        began_at: SystemTime::now(),
+        relay: relay.of_rewritten_logs(),
+        logs: BTreeMap::new(),
+        starts: BTreeMap::new(),
+    };
     let WatchArgs { interval, queue_timeout, .. } = args.watch;
     let policy = Policy { timeout, interval, queue_timeout, ..Policy::default() };
     let mut state = State::following(policy, job.id);
@@ -54,9 +62,9 @@ pub(crate) fn run(args: &FollowArgs, timeout: Duration, step: &Step) -> Result<R
     let verdict = drive::until_over(cluster, &mut job, &mut state);
     let calmly = step.checkpoint().and_then(|()| {
         let left = match &verdict {
-            _ if state.tasks.is_over() => Ok(Vec::new()),
             // An outage of the controller is no reason to end a job that may be doing well.
             Err(Halt::Query(error)) => Err(error.clone()),
+            _ if state.tasks.is_over() => Ok(Vec::new()),
             _ => leave::named_job(cluster, job.id)?,
         };
         job.finish_log(cluster, &state).map(|()| left)
@@ -91,7 +99,7 @@ pub(crate) fn run(args: &FollowArgs, timeout: Duration, step: &Step) -> Result<R
             .or(state.tasks.rows.get(&job.id))
             .map(|row| row.state.word()),
         exit_code: state.exit_code,
-        has_ended: state.tasks.is_over(),
+        has_ended: state.tasks.is_over() && !matches!(verdict, Err(Halt::Query(_))),
         reclaim: format!("--job-id {}", job.id),
     };
     let failed = state.tasks.first_failure().and_then(|row| job.logs.get(&row.cancel_id()));
@@ -100,7 +108,8 @@ pub(crate) fn run(args: &FollowArgs, timeout: Duration, step: &Step) -> Result<R
         reason = "only a cancel fails it, which is then the result"
     )]
     let tail = job.relay.tail(cluster, failed.map_or(&[], |logs| logs)).unwrap_or_default();
-    Ok(report::of(verdict, &Remains { jobs, undelivered, kept, tail }, &subject, cluster))
+    let report = report::of(verdict, &Remains { jobs, undelivered, kept, tail }, &subject, cluster);
+    Ok(report.field("failed_tasks", indices::compact(&state.tasks.failed_indices())))
 }
 
 fn cancel(cluster: &Cluster, job: &mut Followed, state: &State) -> Result<Left, Signal> {
@@ -138,6 +147,9 @@ impl Driven for Followed<'_> {
             }
             Action::Examine(failed) => examine(cluster, self, failed)?,
             Action::AskAccounting => {
+                if state.tasks.rows.is_empty() {
+                    refuse_unlisted_array(cluster, self.id)?;
+                }
                 let ask = |call: Call| cluster.slurm.accounted(cluster.user, self.id, call);
                 Observation::Accounted(unless_signalled(cluster.wait().tries(2).retry(ask))?)
             }
@@ -163,24 +175,38 @@ impl Driven for Followed<'_> {
     }
 }
 
+fn refuse_unlisted_array(cluster: &Cluster, id: JobId) -> Result<(), Halt> {
+    let ask = |call: Call| cluster.slurm.unlisted_arrays(cluster.user, &[id], call);
+    if cluster.wait().retry(ask)?.is_empty() {
+        return Ok(());
+    }
+    let why = format!(
+        "it does not say which jobs are the tasks of array {id}, so follow each by its own id"
+    );
+    Err(QueryError::new("squeue", Fault::Withheld(why), "").into())
+}
+
 /// Starts to follow the logs of the tasks that have started since the last listing.
 fn find_logs(cluster: &Cluster, job: &mut Followed, state: &State) -> Result<(), Signal> {
     // Of a heterogeneous job, only the leader has a script.
     let has_log = |row: &&Job| row.cancel_id() == row.id;
-    let is_new =
-        |row: &&Job| !row.is_pending() && !row.nodes.is_empty() && !job.logs.contains_key(&row.id);
+    let is_new = |row: &&Job| {
+        !row.is_pending() && !row.nodes.is_empty() && job.starts.get(&row.id) != Some(&row.start)
+    };
     let new: Vec<_> = state.tasks.rows.values().filter(has_log).filter(is_new).cloned().collect();
-    let facts = match (&job.args.job_log, new.is_empty()) {
-        (None, false) => {
+    let needs_facts = job.args.job_log.as_deref().is_none_or(values::needs_record);
+    let facts = match needs_facts && !new.is_empty() {
+        true => {
             cluster.aside("where the job's log is", "showing none; give --job-log", |call| {
                 cluster.slurm.facts(job.id, call)
             })?
         }
-        _ => None,
+        false => None,
     };
     for row in new {
+        let facts = facts.iter().flatten().find(|facts| facts.id == row.id);
         let named =
-            facts.iter().flatten().filter(|facts| facts.id == row.id).flat_map(|facts| &facts.logs);
+            facts.filter(|_| job.args.job_log.is_none()).into_iter().flat_map(|facts| &facts.logs);
         let nodes = hostlist::expand(&row.nodes).unwrap_or_default();
         let of_task = PathFacts {
             id: row.id,
@@ -191,6 +217,8 @@ fn find_logs(cluster: &Cluster, job: &mut Followed, state: &State) -> Result<(),
             name: &row.name,
             user: cluster.user.name(),
             first_node: nodes.first().map_or("", String::as_str),
+            restarts: facts.map_or(0, |facts| facts.restarts),
+            sluid: facts.and_then(|facts| facts.sluid.as_deref()),
         };
         let patterns = job
             .args
@@ -200,8 +228,16 @@ fn find_logs(cluster: &Cluster, job: &mut Followed, state: &State) -> Result<(),
             .filter(|path| !path.is_empty() && *path != "/dev/null");
         let paths: Vec<PathBuf> =
             patterns.map(|pattern| values::log_path(pattern, &of_task).into()).collect();
-        paths.iter().try_for_each(|path| job.relay.add(cluster, path, None))?;
-        job.logs.insert(row.id, paths);
+        let known = job.logs.entry(row.id).or_default();
+        for path in paths {
+            if known.contains(&path) {
+                job.relay.doubt(&path);
+            } else {
+                job.relay.add(cluster, &path, None)?;
+                known.push(path);
+            }
+        }
+        job.starts.insert(row.id, row.start);
     }
     Ok(())
 }
@@ -217,7 +253,8 @@ fn examine(
         })?;
     let facts = facts.unwrap_or_default();
     let exit_code = facts.iter().find(|task| Some(task.id) == failed).map(|task| task.exit_code);
-    let Some(first) = facts.iter().map(|task| task.submitted).min().filter(|_| failed.is_none())
+    let Some(first) =
+        facts.iter().map(|task| task.submitted).min().flatten().filter(|_| failed.is_none())
     else {
         return Ok(Observation::Examined { exit_code, memory: None });
     };

@@ -28,6 +28,8 @@ pub(crate) struct Policy {
     pub(crate) spill_cap: usize,
     pub(crate) retries: u32,
     pub(crate) retry_on: Vec<Interruption>,
+    /// The script asks that the scheduler may run its job again.
+    pub(crate) may_requeue: bool,
     pub(crate) bad_node_exit: Option<i32>,
     /// One node is only the default, and gives way if the tasks do not fit on it.
     pub(crate) may_widen: bool,

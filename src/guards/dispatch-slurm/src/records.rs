@@ -15,6 +15,8 @@ pub(crate) struct Records {
     pub(crate) is_ready: bool,
     /// A hold has been released or signalled, and may still be cleaning up.
     pub(crate) is_stopping: bool,
+    /// The scheduler has started the job again, and it waits to be resumed.
+    pub(crate) has_restarted: bool,
     pub(crate) bad_nodes: Vec<String>,
     pub(crate) end: Option<(End, Inner)>,
 }

@@ -61,7 +61,7 @@ pub(crate) fn of_dispatch(
         .output("mode", mode.unwrap_or(""))
         .field("mode", mode)
         .field("attempts", state.tries)
-        .field("excluded", Vec::from_iter(state.excluded.iter().cloned()))
+        .field("excluded", Vec::from_iter(state.shunned()))
 }
 
 pub(crate) fn of(
@@ -175,6 +175,7 @@ fn advice(verdict: &Verdict) -> Option<&'static str> {
         "node-failure" | "preempted" | "requeued" => {
             "the command did not cause this. Run the step again, or raise --retries"
         }
+        "stalled" => "see the job's nodes with `scontrol show job`, or raise --queue-timeout",
         "cleanup-failed" => {
             "see the clean-up's output above, and check the nodes for leftover processes"
         }

@@ -24,6 +24,15 @@ pub(crate) fn of(
     let named = |jobs: &[&Job]| format!("{} {pattern}", count(jobs.len(), "job"));
 
     let report = match outcome {
+        Ok(_) if !missed.is_empty() && matches!(pattern, Selection::Numbered { .. }) => {
+            let message = format!(
+                "the queue still has {}, and the scheduler does not say which jobs are the tasks",
+                count(missed.len(), "array")
+            );
+            Report::new(State::Failed, "jobs-left", message)
+                .table(table(missed))
+                .advise("on Spur, give each array a name of its own, and cancel it with --name")
+        }
         Ok(Cancelled::NoneMatched | Cancelled::Gone) if !missed.is_empty() && !args.dry_run => {
             let message = format!(
                 "{} cancelled, but the queue still has {} that dispatch-slurm submitted for this run",

@@ -94,6 +94,8 @@ impl Slurm {
     pub(crate) fn ask_command(&self, command: Program, call: Call) -> Result<String, Halt> {
         // Hidden partitions. Spur ignores the variable, and would refuse `--all`.
         let command = command.env("SQUEUE_ALL", "1").env("SCONTROL_ALL", "1");
+        // Otherwise a long list of an array's tasks is cut off.
+        let command = command.env("SLURM_BITSTR_LEN", "0");
         let command = self.aim(command, changes_the_reply);
         let reply = self.host.run(&command, call)?;
         let remarks = reply.stderr.lines().filter(|line| !self.is_notice(line));

@@ -13,8 +13,12 @@ use crate::{Job, JobId, JobState, Slurm, User, client};
 pub struct JobFacts {
     /// The job's or task's own id.
     pub id: JobId,
-    /// In seconds since 1970.
-    pub submitted: u64,
+    /// In seconds since 1970. Spur gives only a date, which is not read.
+    pub submitted: Option<u64>,
+    /// How often it has been requeued.
+    pub restarts: u64,
+    /// The unique id that newer Slurm gives each run of a job.
+    pub sluid: Option<String>,
     /// That of its script, with death by a signal as 128 + n.
     pub exit_code: i32,
     /// The paths of its stdout and stderr. Slurm leaves some `%` patterns in them.
@@ -50,7 +54,7 @@ impl Slurm {
 
     /// The user's job, or each task of the array, as the accounting database last heard of it.
     pub fn accounted(&self, user: &User, id: JobId, call: Call) -> Result<Vec<Job>, Halt> {
-        let flags = ["-XP", "-o", "JobIDRaw,State", "-u", user.name(), "-j", &id.to_string()];
+        let flags = ["-XP", "-o", "JobIDRaw,JobID,State", "-u", user.name(), "-j", &id.to_string()];
         let cluster = self.cluster().map(|name| format!("--clusters={name}"));
         let reply = self.ask("sacct", flags.into_iter().chain(cluster.as_deref()), call)?;
         parse_accounting(&reply).ok_or_else(|| unreadable("sacct", &reply))
@@ -65,15 +69,18 @@ fn unreadable(program: &str, reply: &str) -> Halt {
 pub(crate) fn parse_facts(reply: &str) -> Option<Vec<JobFacts>> {
     let facts = |record: &str| {
         let word = |key: &str| record.split_whitespace().find_map(|word| word.strip_prefix(key));
-        let line =
-            |key: &&str| record.lines().find_map(|line| line.trim_start().strip_prefix(*key));
+        // Spur has all three paths on one line.
+        let lines = record.replace(" StdErr=", "\nStdErr=").replace(" StdIn=", "\nStdIn=");
+        let line = |key: &&str| lines.lines().find_map(|line| line.trim_start().strip_prefix(*key));
         let (code, signal) = word("ExitCode=")?.split_once(':')?;
         let mut logs: Vec<_> =
             ["StdOut=", "StdErr="].iter().filter_map(line).map(str::to_owned).collect();
         logs.dedup();
         Some(JobFacts {
             id: text::number(word("JobId=")?)?,
-            submitted: text::number(word("SubmitTime=")?)?,
+            submitted: text::number(word("SubmitTime=")?),
+            restarts: word("Restarts=").and_then(text::number).unwrap_or(0),
+            sluid: word("SLUID=").map(str::to_owned),
             exit_code: match text::number::<u8>(signal)? {
                 0 => text::number(code)?,
                 signal => 128 + i32::from(signal),
@@ -88,10 +95,10 @@ pub(crate) fn parse_facts(reply: &str) -> Option<Vec<JobFacts>> {
 }
 
 pub(crate) fn parse_accounting(reply: &str) -> Option<Vec<Job>> {
-    let rows = reply.strip_prefix("JobIDRaw|State\n").filter(|_| reply.ends_with('\n'))?;
+    let rows = reply.strip_prefix("JobIDRaw|JobID|State\n").filter(|_| reply.ends_with('\n'))?;
     let job = |row: &str| {
-        let (id, state) = row.split_once('|')?;
-        Some(Job::new(text::number(id)?, "", JobState::read(state)))
+        let [id, label, state] = row.split('|').collect::<Vec<_>>()[..] else { return None };
+        Job::new(text::number(id)?, "", JobState::read(state)).labelled(label)
     };
     rows.lines().map(job).collect()
 }
@@ -111,7 +118,9 @@ mod tests {
         let reply = task(8, "3:0") + &task(9, "0:9");
         let facts = |id, exit_code| JobFacts {
             id,
-            submitted: 17,
+            submitted: Some(17),
+            restarts: 0,
+            sluid: None,
             exit_code,
             logs: vec![format!("/a b/{id}")],
         };
@@ -120,8 +129,17 @@ mod tests {
     }
 
     #[test]
+    fn spur_has_dates_and_its_logs_on_one_line() {
+        let reply = "JobId=4 JobName=a\n   SubmitTime=2026-03-02T09:00:00 StartTime=N/A\n   \
+                     StdOut=/a b/out StdErr=/a b/err StdIn=/in\n   ExitCode=3:0 DerivedExitCode=0:0\n\n";
+        let facts = parse_facts(reply).unwrap().remove(0);
+        assert_eq!((facts.submitted, facts.exit_code), (None, 3));
+        assert_eq!(facts.logs, ["/a b/out", "/a b/err"]);
+    }
+
+    #[test]
     fn accounting_needs_its_header() {
-        let reply = "JobIDRaw|State\n9|CANCELLED by 0\n";
+        let reply = "JobIDRaw|JobID|State\n9|9|CANCELLED by 0\n";
         assert_eq!(parse_accounting(reply), Some(vec![Job::new(9, "", JobState::Cancelled)]));
         assert_eq!([parse_accounting(reply.trim_end()), parse_accounting("")], [None, None]);
     }

@@ -14,6 +14,7 @@ pub fn replies(text: &str) {
     for details in [0, 3] {
         for job in listing::parse(text, "|", details).into_iter().flatten() {
             Tag::of(&job);
+            job.indices().take(100).for_each(drop);
         }
     }
 }

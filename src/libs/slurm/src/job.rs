@@ -5,7 +5,7 @@ use std::str::FromStr;
 use ci_guards_core::{NonEmpty, text};
 use serde::Serialize;
 
-use crate::{JobState, Waiting};
+use crate::{JobState, Waiting, indices};
 
 /// The plain number of a job, an array task or a heterogeneous job's component.
 pub type JobId = u64;
@@ -24,6 +24,9 @@ pub struct Job {
     /// Its index in its array, unless the row stands for several tasks.
     #[serde(skip)]
     pub task: Option<u64>,
+    /// If the row stands for tasks that have not started, the text of their indices.
+    #[serde(skip)]
+    pub unstarted: String,
     /// Its name.
     pub name: String,
     pub user: String,
@@ -91,6 +94,7 @@ impl Job {
             id,
             part_of: None,
             task: None,
+            unstarted: String::new(),
             name,
             user,
             state,
@@ -101,6 +105,28 @@ impl Job {
             start: String::new(),
             partitions: String::new(),
         }
+    }
+
+    /// Adds what a label such as `4_7`, `4_[5-9]` or `8+1` says. `None` if it is malformed.
+    pub fn labelled(mut self, label: &str) -> Option<Self> {
+        if let Some((array, tasks)) = label.split_once('_') {
+            self.part_of = Some(PartOf::Array(text::number(array)?));
+            self.task = text::number(tasks);
+            tasks.strip_prefix('[').unwrap_or("").clone_into(&mut self.unstarted);
+        } else if let Some((leader, _)) = label.split_once('+') {
+            self.part_of = Some(PartOf::Heterogeneous(text::number(leader)?));
+        }
+        Some(self)
+    }
+
+    /// The number by which the user knows it: `ARRAY_INDEX` for a task.
+    pub fn label(&self) -> String {
+        self.task_label_beside(|_| false).unwrap_or_else(|| self.id.to_string())
+    }
+
+    /// The indices of the array's tasks that the row stands for.
+    pub fn indices(&self) -> impl Iterator<Item = u64> {
+        self.task.into_iter().chain(indices::expand(&self.unstarted))
     }
 
     /// If dispatch-slurm named the job: the name that the user gave, and the CI run, if there was one.

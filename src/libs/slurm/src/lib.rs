@@ -7,6 +7,7 @@ mod facts;
 #[cfg(fuzzing)]
 pub mod fuzz;
 pub mod hostlist;
+pub mod indices;
 mod job;
 mod ledger;
 mod listing;

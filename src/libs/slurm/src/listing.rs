@@ -3,13 +3,16 @@
 use ci_guards_core::{Answer, Fault, Halt, QueryError, text};
 use ci_guards_step::Call;
 
-use crate::{Job, JobId, JobState, Jobs, PartOf, Slurm, User, Waiting};
+use crate::{Job, JobId, JobState, Jobs, Slurm, User, Waiting};
 
 /// `%i` only tells what a job is part of: `scancel` rejects its text for a pending array.
 const FIELDS: [&str; 7] = ["%A", "%i", "%u", "%T", "%N", "%r", "%j"];
 
 /// These go before the name, whose header ends the header line.
 const DETAILS: [&str; 3] = ["%k", "%S", "%P"];
+
+/// Linux allows one argument 128 KiB.
+const MOST_IDS_A_WORD: usize = 5000;
 
 /// Which jobs a listing includes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -34,6 +37,27 @@ impl Slurm {
         call: Call,
     ) -> Result<Answer<Jobs>, Halt> {
         self.list(user, &DETAILS, if show == Show::Recent { &["-t", "all"] } else { &[] }, call)
+    }
+
+    /// Those of these ids, none of which a listing had, that are live all the same. Spur has a row
+    /// for an array only if it is asked for by number, and no row of a task names its array.
+    pub fn unlisted_arrays(
+        &self,
+        user: &User,
+        ids: &[JobId],
+        call: Call,
+    ) -> Result<Vec<Job>, Halt> {
+        let mut arrays = Vec::new();
+        for ids in ids.chunks(MOST_IDS_A_WORD) {
+            let list = ids.iter().map(ToString::to_string).collect::<Vec<_>>().join(",");
+            let rows = match self.list(user, &[], &["-j", &list], call) {
+                Err(Halt::Query(error)) if error.said.contains("Invalid job id") => continue,
+                rows => rows?,
+            };
+            let is_live = |row: &&Job| ids.contains(&row.id) && !row.has_ended();
+            arrays.extend(rows.items().iter().filter(is_live).cloned());
+        }
+        Ok(arrays)
     }
 
     fn list(
@@ -95,16 +119,10 @@ fn job(row: &[&str]) -> Result<Job, &'static str> {
     };
     let [comment, start, partitions] =
         [0, 1, 2].map(|index| details.get(index).map_or_else(String::new, ToString::to_string));
-    let part_of = match (label.split_once('_'), label.split_once('+')) {
-        (Some((array, _)), _) => Some(PartOf::Array(number(array)?)),
-        (_, Some((leader, _))) => Some(PartOf::Heterogeneous(number(leader)?)),
-        _ => None,
-    };
     let [user, nodes, reason] = [user, nodes, reason].map(ToString::to_string);
-    let task = label.split_once('_').and_then(|(_, index)| text::number(index));
+    const NO_NUMBER: &str = "a job id is not a number";
+    let job = Job::new(text::number(id).ok_or(NO_NUMBER)?, name, JobState::read(state));
     Ok(Job {
-        part_of,
-        task,
         user,
         nodes,
         waiting: Waiting::read(&reason),
@@ -112,12 +130,8 @@ fn job(row: &[&str]) -> Result<Job, &'static str> {
         comment,
         start,
         partitions,
-        ..Job::new(number(id)?, name, JobState::read(state))
+        ..job.labelled(label).ok_or(NO_NUMBER)?
     })
-}
-
-fn number(text: &str) -> Result<JobId, &'static str> {
-    text.parse().map_err(|_| "a job id is not a number")
 }
 
 #[cfg(test)]
@@ -126,6 +140,7 @@ mod tests {
     use proptest::test_runner::{Config, RngSeed};
 
     use super::*;
+    use crate::PartOf;
 
     const MARK: &str = "<7f3a>";
     const HEADER: &str = "~JOBID~JOBID~USER~STATE~NODELIST~REASON~NAME~\n";

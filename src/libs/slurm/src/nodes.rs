@@ -27,6 +27,8 @@ pub struct Node {
     pub partitions: Vec<String>,
     /// It is up and runs nothing. It may still be reserved.
     pub is_free: bool,
+    /// It is down, or does not respond.
+    pub is_down: bool,
     /// It was drained because its Prolog failed.
     pub has_failed_prolog: bool,
 }
@@ -140,6 +142,8 @@ pub(crate) fn parse_nodes(reply: &str) -> Result<Vec<Node>, &'static str> {
                 .map(str::to_owned)
                 .collect(),
             is_free: in_use == 0 && !is_out.iter().any(|sign| state.contains(sign)),
+            is_down: state.contains('*')
+                || state.split('+').any(|word| ["DOWN", "FAIL", "NOT_RESPONDING"].contains(&word)),
             has_failed_prolog: optional(record, "Reason")
                 .is_some_and(|why| why.starts_with("Prolog")),
         })

@@ -150,7 +150,7 @@ pub enum Waiting {
     OverPartitionLimit,
     /// A partition has no nodes that suit the job.
     NoSuitableNodes,
-    /// A partition does not take the job's account or QOS, or a limit for each job is exceeded.
+    /// A partition does not take the job's account or QOS, or the job by itself breaks a limit.
     NotAllowed,
     /// The job's QOS is invalid.
     BadQos,
@@ -163,7 +163,7 @@ pub enum Waiting {
 
 impl Waiting {
     pub(crate) fn read(reason: &str) -> Self {
-        const SIGNS: [(&str, Waiting); 14] = [
+        const SIGNS: [(&str, Waiting); 17] = [
             ("JobHeldUser", Waiting::HeldByUser),
             ("JobHoldMaxRequeue", Waiting::HeldAfterLaunch),
             ("requeued held", Waiting::HeldAfterLaunch),
@@ -176,6 +176,9 @@ impl Waiting {
             ("AccountNotAllowed", Waiting::NotAllowed),
             ("QOSNotAllowed", Waiting::NotAllowed),
             ("PerJob", Waiting::NotAllowed),
+            ("PerNode", Waiting::NotAllowed),
+            ("QOSMin", Waiting::NotAllowed),
+            ("MaxMemPerLimit", Waiting::NotAllowed),
             ("InvalidQOS", Waiting::BadQos),
             ("DependencyNeverSatisfied", Waiting::DependencyFailed),
         ];
@@ -207,6 +210,9 @@ mod tests {
             ("Dependency", Waiting::Other),
             ("QOSMaxJobsPerUserLimit", Waiting::Other),
             ("QOSMaxWallDurationPerJobLimit", Waiting::NotAllowed),
+            ("QOSMinGRES", Waiting::NotAllowed),
+            ("AssocMaxCpuPerNode", Waiting::NotAllowed),
+            ("QOSMaxNodePerUserLimit", Waiting::Other),
             ("launch failed requeued held", Waiting::HeldAfterLaunch),
             ("launch_failed_requeued_held", Waiting::HeldAfterLaunch),
         ];

@@ -19,7 +19,7 @@ const UNWANTED: [&str; 10] = [
     "SBATCH_DEBUG",
     "SBATCH_IGNORE_PBS",
 ];
-/// Spur would refuse the flag.
+/// Spur would refuse the flag. `--requeue` overrides this.
 const NO_REQUEUE: (&str, &str) = ("SBATCH_NO_REQUEUE", "1");
 
 const TRANSIENT: [&str; 12] = [

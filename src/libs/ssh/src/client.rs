@@ -29,6 +29,8 @@ struct PerHost {
     file: MemoryFile,
     /// The same, but with the user's tunnels.
     file_for_command: MemoryFile,
+    /// The same as `file`, but with the user's master connections.
+    file_for_masters: MemoryFile,
     pins: Option<Pins>,
     /// By the host as it was written.
     routes: HashMap<String, Route>,
@@ -51,8 +53,11 @@ impl PerHost {
         let mut text: String = pinning.map(|option| format!("{option}\n")).collect();
         text.extend(rules.iter().map(|(name, setting)| format!("Host {name}\n{setting}\n")));
         text += &format!("Match all\n{}", settings.with_defaults());
-        self.file_for_command.replace(&text).map_err(unwritable)?;
-        self.file.replace(&format!("ClearAllForwardings yes\n{text}")).map_err(unwritable)
+        // A shared connection proves no new login, and hangs after a reboot.
+        let (unshared, no_tunnels) = ("ControlPath none\n", "ClearAllForwardings yes\n");
+        self.file_for_command.replace(&format!("{unshared}{text}")).map_err(unwritable)?;
+        self.file_for_masters.replace(&format!("{no_tunnels}{text}")).map_err(unwritable)?;
+        self.file.replace(&format!("{unshared}{no_tunnels}{text}")).map_err(unwritable)
     }
 
     /// `users_own` is what `ssh -G` makes of the user's own settings, where that had to be asked.
@@ -104,6 +109,7 @@ impl Client {
         let mut per_host = PerHost {
             file: MemoryFile::new("").map_err(unwritable)?,
             file_for_command: MemoryFile::new("").map_err(unwritable)?,
+            file_for_masters: MemoryFile::new("").map_err(unwritable)?,
             pins: Pins::from_variable(call)?,
             routes: HashMap::new(),
             corrections: BTreeSet::new(),
@@ -121,6 +127,13 @@ impl Client {
     /// The value for `ssh -F`.
     pub fn settings_path(&self) -> String {
         self.per_host().file.path()
+    }
+
+    /// The value for `ssh -F` that uses a master connection if the user has one open. It starts none
+    /// and ends none. `None` with pinned keys, since nothing tells which key a master has accepted.
+    pub fn settings_path_for_masters(&self) -> Option<String> {
+        let per_host = self.per_host();
+        per_host.pins.is_none().then(|| per_host.file_for_masters.path())
     }
 
     /// The value for `ssh -F` in a command of the user's, which may open tunnels.

@@ -10,9 +10,8 @@ use crate::input::read_file_or_pipe;
 use crate::memory_file::MemoryFile;
 
 const KEYS: [&str; 2] = ["CI_GUARDS_SSH_KEY", "CI_GUARDS_SSH_JUMP_KEY"];
-/// A shared connection proves no new login, and hangs after a reboot. A key that is added to the
-/// runner's agent would outlive the job.
-const FORCED: &str = "BatchMode yes\nControlPath none\nRemoteCommand none\nRequestTTY no\n\
+/// A master connection, or a key that is added to the runner's agent, would outlive the job.
+const FORCED: &str = "BatchMode yes\nControlMaster no\nRemoteCommand none\nRequestTTY no\n\
     LogLevel INFO\nAddKeysToAgent no\n";
 /// A new machine's key cannot be known, and `UpdateHostKeys` would delete lines of `known_hosts`.
 const DEFAULTS: &str = "Match all\nStrictHostKeyChecking accept-new\nUpdateHostKeys no\n\

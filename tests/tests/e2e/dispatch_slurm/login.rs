@@ -183,3 +183,29 @@ fn every_command_works_as_the_login_hosts_user() {
         shell(cluster, "scancel --me");
     });
 }
+
+#[test]
+fn an_open_master_connection_is_used_and_left_open_unless_keys_are_pinned() {
+    on_cluster("", |cluster| {
+        let (host, runner) = (LoginHost::start(cluster), Sandbox::default());
+        let socket = runner.path("master");
+        let shared = format!(
+            "ControlMaster auto\nControlPersist yes\nControlPath \"{}\"\n",
+            socket.display()
+        );
+        cluster.sandbox.write("ssh_config", read(cluster.sandbox.path("ssh_config")) + &shared);
+        let ask = || host.guard(GUARD, "reservation ci", &runner);
+        ask().run().expect_exit(3);
+        assert!(!socket.exists());
+
+        // From here on, only the master gets in.
+        let ssh = format!("ssh -F ssh_config {USER}@login");
+        shell(cluster, &format!("{ssh} -fN >/dev/null 2>&1; : >key.pub"));
+        host.run("", "echo far", &runner).run().expect_exit(0).expect_text("far\n");
+        let pinned = format!("[127.0.0.1]:2201 {}", read(cluster.sandbox.path("host.pub")));
+        let refused = ask().env("CI_GUARDS_SSH_KNOWN_HOSTS", pinned).run();
+        refused.expect_exit(4).expect_text("rule out a master connection");
+        assert_eq!(host.logins(), 2);
+        shell(cluster, &format!("{ssh} -O exit"));
+    });
+}

@@ -86,3 +86,48 @@ fn follow_is_green_only_if_every_task_exited_0() {
         shell(cluster, &format!("scancel {strangers}"));
     });
 }
+
+const START_NOW: &str = r#"until [ "$(squeue -hj 1 -o %T)" = PENDING ]; do sleep 0.05; done; scontrol update job=1 StartTime=now"#;
+
+#[test]
+fn a_script_that_requeues_itself_runs_again_as_the_same_job() {
+    on_cluster("", |cluster| {
+        let script = r#"#SBATCH -t 5 --requeue -o run-%r.out -e errors
+echo "job $SLURM_JOB_ID run ${SLURM_RESTART_COUNT:-0} $nodes"; echo complaint >&2
+[[ -n ${SLURM_RESTART_COUNT:-} ]] || scontrol requeue "$SLURM_JOB_ID""#;
+        cluster.sandbox.script("job.sh", script);
+        let running =
+            guard(cluster, "run --script=job.sh --interval=0.3").env("nodes", "own").start();
+        running.await_text("will run again");
+        shell(cluster, START_NOW);
+        assert_eq!(running.finish().expect_result(0, "completed").json()["attempts"], 2);
+        let kept = ["run-0.out", "run-1.out"].map(|name| read(cluster.sandbox.path(name)));
+        assert_eq!(kept, ["job 1 run 0 own\n", "job 1 run 1 own\n"]);
+        assert_eq!(read(cluster.sandbox.path("errors")).matches("complaint").count(), 2);
+        guard(cluster, "run --script=job.sh --retries=0").run().expect_result(1, "requeued");
+    });
+}
+
+#[test]
+fn follow_misses_no_cancelled_task_and_no_line_of_a_second_run() {
+    on_cluster("", |cluster| {
+        // The second run's log differs from the first only at its start.
+        let twice = "echo run ${SLURM_RESTART_COUNT:-0}; seq 1000; [ -n \"$SLURM_RESTART_COUNT\" ] || sleep 600";
+        shell(cluster, &format!("sbatch --requeue --wrap '{twice}'"));
+        shell(cluster, &format!("sbatch --array=1-6%1 --wrap '{UNTIL_GO}'"));
+        let [requeued, array] =
+            [1, 2].map(|id| guard(cluster, &format!("follow {id} --interval=0.3")).start());
+        requeued.await_text("\n1000\n");
+        shell(cluster, "scontrol requeue 1");
+        requeued.await_text("is queued").signal(Signal::STOP);
+        array.await_text("begun");
+        shell(cluster, &format!("scancel 2_[3,5-6]; touch go; {START_NOW}"));
+        eventually("the queue is empty", || cluster.queue().is_empty());
+        requeued.signal(Signal::CONT);
+        requeued.finish().expect_result(0, "completed").expect_text("run 1\n1\n");
+        assert_eq!(
+            array.finish().expect_result(1, "job-cancelled").json()["failed_tasks"],
+            "3,5-6"
+        );
+    });
+}

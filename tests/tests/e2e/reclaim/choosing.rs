@@ -41,3 +41,19 @@ fn ids_and_exact_names_take_only_the_users_own_jobs() {
         assert_eq!(cluster.queue(), [longer, strangers]);
     });
 }
+
+#[test]
+fn an_array_that_has_a_row_only_when_asked_for_is_not_gone() {
+    with_cluster("", |cluster| {
+        let id = cluster.submit("array", &["--hold"]);
+        // As on Spur, the plain listing lacks the array's number.
+        cluster.wrap(
+            "squeue",
+            r#"if [[ " $* " == *" -j "* ]]; then real "$@"; else real "$@" -n other; fi"#,
+        );
+        let run = cluster.guard(GUARD).args(["--json", &format!("--job-id={id}")]).run();
+        assert_eq!(run.expect_result(1, "jobs-left").json()["left"], json!([id]));
+        let run = cluster.guard("dispatch-slurm").args(["--json", "follow", &id.to_string()]).run();
+        assert_eq!(run.expect_result(4, "partial-reply").json()["released"], false);
+    });
+}

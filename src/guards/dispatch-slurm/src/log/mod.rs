@@ -1,6 +1,7 @@
 //! Passes a job's logs on to stdout, and to the files where they are kept.
 
 mod copy;
+mod passed;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -10,10 +11,13 @@ use ci_guards_core::{Answer, Halt, Signal, files};
 use ci_guards_host::Part;
 
 use self::copy::{LogCopy, PART_BYTES};
+use self::passed::Passed;
 use crate::cause::TAIL_BYTES;
 use crate::cluster::{Cluster, unless_signalled};
 
 const PAUSE: Duration = Duration::from_millis(50);
+/// Once the timeout is used up, the remaining logs are still read once, for a limited time.
+const LAST_LOOK: Duration = Duration::from_secs(1);
 
 #[derive(Debug, Default)]
 pub(crate) struct Relay {
@@ -22,15 +26,29 @@ pub(crate) struct Relay {
     /// `--log`, which gets every log.
     whole: Option<PathBuf>,
     has_lost_stdout: bool,
+    /// A log may be written anew, and be as long as before by the next read.
+    may_be_rewritten: bool,
+    /// The time spent on logs that never arrived. All logs share one timeout.
+    wasted: Duration,
     /// The first reason why some part was not delivered.
     problem: Option<String>,
 }
 
 #[derive(Debug, Default)]
 struct Log {
-    /// How much has been passed on.
-    offset: u64,
+    passed: Passed,
+    /// Its job has started again, so all that was passed on is checked at the end.
+    is_doubted: bool,
     is_finished: bool,
+}
+
+impl Log {
+    fn start_over(&mut self, cluster: &Cluster) {
+        cluster.step.warn(
+            "the job's log was truncated, as by a requeue or `>/dev/stdout`; continuing from its start",
+        );
+        self.passed = Passed::default();
+    }
 }
 
 impl Relay {
@@ -41,6 +59,15 @@ impl Relay {
             copies: Vec::from_iter(copy),
             ..Self::default()
         })
+    }
+
+    /// For a job that truncates its log when it is requeued.
+    pub(crate) fn of_rewritten_logs(self) -> Self {
+        Self { may_be_rewritten: true, ..self }
+    }
+
+    pub(crate) fn doubt(&mut self, source: &Path) {
+        self.logs.entry(source.to_owned()).and_modify(|log| log.is_doubted = true);
     }
 
     pub(crate) fn problem(&self) -> Option<&str> {
@@ -91,12 +118,12 @@ impl Relay {
         for (source, log) in sources
             .iter()
             .filter_map(|source| self.logs.get_key_value(source))
-            .filter(|(_, log)| log.offset > 0)
+            .filter(|(_, log)| log.passed.length > 0)
         {
             let most = TAIL_BYTES as u64;
             match unless_signalled(cluster.host().read(
                 source,
-                log.offset.saturating_sub(most),
+                log.passed.length.saturating_sub(most),
                 most,
                 cluster.call(),
             ))? {
@@ -131,9 +158,13 @@ impl Relay {
             .filter(|(_, log)| !log.is_finished)
             .map(|(path, _)| path.clone())
             .collect();
-        let mut has_more = false;
+        let (mut has_more, began) = (false, Instant::now());
         for source in sources {
             let progress = unless_signalled(self.pass_on(cluster, &source))?;
+            // On a hung file server, each further log would take as long.
+            if progress.is_err() && began.elapsed() >= cluster.call().limit() {
+                break;
+            }
             has_more |= matches!(progress, Ok(Answer::Found((offset, size))) if offset < size);
         }
         Ok(has_more)
@@ -152,7 +183,12 @@ impl Relay {
             if self.logs.get(source).is_none_or(|log| log.is_finished) {
                 return Ok(true);
             }
-            let problem = match unless_signalled(self.pass_on(cluster, source))? {
+            if self.wasted > cluster.patience() * 2 + LAST_LOOK {
+                break true;
+            }
+            let read =
+                self.settle_doubt(cluster, source).and_then(|()| self.pass_on(cluster, source));
+            let problem = match unless_signalled(read)? {
                 Ok(Answer::Empty) if least.is_none() => break false,
                 Ok(Answer::Empty) => files::unreadable(source, "it does not exist"),
                 Ok(Answer::Found((offset, size))) => {
@@ -170,7 +206,8 @@ impl Relay {
                 }
                 Err(error) => error,
             };
-            if progressed.elapsed() >= cluster.patience() {
+            if progressed.elapsed() + self.wasted >= cluster.patience() {
+                self.wasted += progressed.elapsed();
                 self.lose(problem.in_full());
                 break true;
             }
@@ -180,24 +217,34 @@ impl Relay {
         Ok(exists)
     }
 
+    fn settle_doubt(&mut self, cluster: &Cluster, source: &Path) -> Result<(), Halt> {
+        if let Some(log) = self.logs.get_mut(source).filter(|log| log.is_doubted) {
+            if !log.passed.is_start_of(cluster, source)? {
+                log.start_over(cluster);
+            }
+            log.is_doubted = false;
+        }
+        Ok(())
+    }
+
     /// How far the log has now been passed on, and its size.
     fn pass_on(&mut self, cluster: &Cluster, source: &Path) -> Result<Answer<(u64, u64)>, Halt> {
         let log = self.logs.entry(source.to_owned()).or_default();
+        let overlap = if self.may_be_rewritten { &log.passed.end[..] } else { &[] };
+        let from = log.passed.length - overlap.len() as u64;
         let Answer::Found(Part { bytes, size }) =
-            cluster.host().read(source, log.offset, PART_BYTES, cluster.call())?
+            cluster.host().read(source, from, PART_BYTES, cluster.call())?
         else {
             return Ok(Answer::Empty);
         };
-        if size < log.offset {
-            cluster.step.warn(
-                "the job's log was truncated, as `>/dev/stdout` does; continuing from its start",
-            );
-            log.offset = 0;
-        }
-        log.offset += bytes.len() as u64;
-        let offset = log.offset;
+        let Some(bytes) = bytes.strip_prefix(overlap).filter(|_| size >= log.passed.length) else {
+            log.start_over(cluster);
+            return self.pass_on(cluster, source);
+        };
+        log.passed.extend(bytes);
+        let offset = log.passed.length;
         if !bytes.is_empty() {
-            self.deliver(cluster, source, &bytes);
+            self.deliver(cluster, source, bytes);
         }
         Ok(Answer::Found((offset, size)))
     }

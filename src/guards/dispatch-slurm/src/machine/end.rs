@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use ci_guards_core::{Fault, QueryError};
+use ci_guards_core::{Fault, QueryError, Verdict};
 
 use super::messages::{Action, Effect, Fate, Listing};
 use super::state::{FIRST_PAUSE, Phase, Running, State};
@@ -33,6 +33,9 @@ pub(super) fn polled(
             running.error = Some(error);
         }
         None => {}
+    }
+    if state.job.records.has_restarted {
+        return conclude(state, Running { is_listed_as_over: true, ..running }, now);
     }
     let (has_end, timeout) = (state.job.records.end.is_some(), state.policy.timeout);
     let is_ending = has_end || running.is_listed_as_over;
@@ -86,5 +89,17 @@ fn conclude(state: &mut State, running: Running, now: Duration) -> Action {
         }
         (fate, _) => fate,
     };
+    // A script that requeues itself exits 0 with its work half done.
+    if state.policy.may_requeue
+        && !running.is_listed_as_over
+        && matches!(&fate, Fate::Over(verdict) if verdict.state.reassures())
+    {
+        let message = format!(
+            "the command exited 0, but the scheduler has not said whether job {} ended or was requeued",
+            state.job.id
+        );
+        let unknown = Verdict::new(ci_guards_core::State::QueryFailed, "end-unknown", message);
+        return Action::Finish(Ok(unknown));
+    }
     tries::conclude(state, fate, now)
 }

@@ -5,6 +5,7 @@ use std::time::Duration;
 use super::messages::{Action, Effect, Listing};
 use super::state::{Phase, State};
 use super::verdict;
+use crate::policy::Policy;
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(250);
 
@@ -54,17 +55,21 @@ fn listed(state: &mut State, now: Duration) -> Option<Action> {
             examined(state, None, None)
         });
     }
-    let Some(row) = state.tasks.waiting().cloned() else {
-        state.obstacle = None;
-        return None;
+    let (idle, Policy { queue_timeout, timeout, .. }) =
+        (now - state.tasks.idle_since, &state.policy);
+    let (is_late, is_stalled) = (idle >= *queue_timeout, idle >= *queue_timeout.max(timeout));
+    let mut verdict = match state.tasks.waiting().cloned() {
+        Some(row) if state.has_lasted(&row, now) && verdict::is_blocked(&row) => {
+            verdict::never_starts(&row)
+        }
+        Some(row) if is_late => verdict::not_placed(&row, false, state.policy.queue_timeout),
+        Some(_) => return None,
+        None => {
+            state.obstacle = None;
+            verdict::stalled(state.tasks.stalled().filter(|_| is_stalled)?, idle)
+        }
     };
-    let verdict = if state.has_lasted(&row, now) && verdict::is_blocked(&row) {
-        verdict::never_starts(&row)
-    } else if now >= state.queue_deadline && !state.tasks.has_started {
-        verdict::not_placed(&row, false, state.policy.queue_timeout)
-    } else {
-        return None;
-    };
+    verdict.message += &state.tasks.unfinished();
     Some(Action::Finish(Ok(verdict)))
 }
 

@@ -22,6 +22,9 @@ pub(crate) enum Action {
     /// Make sure that the latest submit never runs the command.
     Void,
     FindFailedPrologs,
+    FindDownNodes,
+    /// Let the requeued job run the command again, as the latest submit.
+    Resume,
     /// Ask whether the limits of any of the job's partitions allow it.
     CheckPartitions,
     /// Run a hold's command, and then release the nodes.
@@ -72,6 +75,8 @@ pub(crate) enum Observation {
     /// `false` if the job was first, and may be running the command.
     Voided(Result<bool, QueryError>),
     FailedPrologs(Vec<String>),
+    DownNodes(Vec<String>),
+    Resumed,
     PartitionsChecked {
         may_fit: bool,
     },
@@ -121,12 +126,24 @@ pub(crate) struct Submitted {
     /// Some listing has had its row, with our token.
     pub(crate) was_listed: bool,
     pub(crate) nodes: Vec<String>,
+    /// How often the same job has run before.
+    pub(crate) restarts: u64,
 }
 
 impl Submitted {
     pub(crate) fn new(JobNumber { id, cluster }: JobNumber, number: usize, mode: Mode) -> Self {
         let (records, nodes) = (Records::default(), Vec::new());
-        Self { id, number, mode, cluster, records, row: None, was_listed: false, nodes }
+        Self {
+            id,
+            number,
+            mode,
+            cluster,
+            records,
+            row: None,
+            was_listed: false,
+            nodes,
+            restarts: 0,
+        }
     }
 }
 

@@ -61,6 +61,10 @@ pub(crate) fn next(state: &mut State, seen: Observation, now: Duration) -> Actio
         (Phase::Diagnosing(cancelled), FailedPrologs(nodes)) => {
             tries::diagnosed(state, cancelled, nodes, now)
         }
+        (Phase::Interrupted(verdict), Observation::DownNodes(nodes)) => {
+            tries::interrupted(state, verdict, nodes, now)
+        }
+        (Phase::Resuming, Observation::Resumed) => submit::resumed(state, now),
         (Phase::Queued(queued), Observation::PartitionsChecked { may_fit }) => {
             queue::checked(state, queued, may_fit, now)
         }

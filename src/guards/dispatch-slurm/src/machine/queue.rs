@@ -111,6 +111,9 @@ fn stay(state: &mut State, queued: Queued, now: Duration) -> Action {
         state.is_widened = true;
         return state.void(Fate::Move(state.job.mode));
     }
+    if row.waiting == Waiting::NoSuitableNodes && state.stop_avoiding() {
+        return state.void(Fate::Move(state.job.mode));
+    }
     match state.has_lasted(&row, state.listed_at.unwrap_or(now)) {
         true => state.void(Fate::Over(verdict::never_starts(&row))),
         false => wait(state, queued, now),

@@ -28,6 +28,9 @@ pub(super) enum Phase {
     /// This is the job's fate, once it is sure never to run the command.
     Voiding(Fate),
     Diagnosing(Verdict),
+    /// The job lost a node or was requeued, and the state of its nodes tells what follows.
+    Interrupted(Verdict),
+    Resuming,
     /// A hold's nodes are being checked.
     Preparing(Preparing),
     Holding,
@@ -94,7 +97,9 @@ pub(crate) struct State {
     pub(super) bad_launches: usize,
     pub(super) reruns: u32,
     pub(super) last_failure: Option<Verdict>,
-    pub(crate) excluded: BTreeSet<String>,
+    pub(super) excluded: BTreeSet<String>,
+    /// The nodes that failed under a job. They are excluded unless no job can do without them.
+    pub(super) avoided: BTreeSet<String>,
     /// The ids whose rows had our token. A job stays ours if it is renamed.
     pub(crate) proven: BTreeSet<JobId>,
     /// The latest listing has no live job of this dispatch, and none was submitted since.
@@ -138,6 +143,7 @@ impl State {
             reruns: 0,
             last_failure: None,
             excluded: BTreeSet::new(),
+            avoided: BTreeSet::new(),
             proven: BTreeSet::new(),
             is_clear: true,
             saw_room: false,
@@ -158,6 +164,20 @@ impl State {
 
     pub(crate) fn last_job(&self) -> Option<&Submitted> {
         (self.tries + self.moves > 0).then_some(&self.job)
+    }
+
+    /// The nodes that the next job is kept from.
+    pub(crate) fn shunned(&self) -> BTreeSet<String> {
+        &self.excluded | &self.avoided
+    }
+
+    /// Lets the next job have the nodes that failed, and returns whether there were any.
+    pub(super) fn stop_avoiding(&mut self) -> bool {
+        let nodes = Vec::from_iter(std::mem::take(&mut self.avoided));
+        if !nodes.is_empty() {
+            self.say(format!("the job cannot do without {}, so it may run there", nodes.join(",")));
+        }
+        !nodes.is_empty()
     }
 
     /// Whether the last try to read the records failed.
@@ -195,7 +215,7 @@ impl State {
     pub(super) fn has_lasted(&mut self, row: &Job, now: Duration) -> bool {
         if let Some(why) = verdict::waiting(row).filter(|why| self.last_wait.as_ref() != Some(why))
         {
-            self.say(format!("job {} is queued: {why}", row.id));
+            self.say(format!("job {} is queued: {why}", row.label()));
             self.last_wait = Some(why);
         }
         let same = self.obstacle.filter(|(reason, _)| *reason == row.waiting);

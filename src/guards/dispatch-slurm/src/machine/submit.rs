@@ -162,6 +162,10 @@ fn after_refusal(state: &mut State, mode: Mode, refusal: QueryError, now: Durati
 }
 
 fn refused(state: &mut State, refusal: &QueryError) -> Action {
+    if state.stop_avoiding() {
+        state.phase = Phase::Placing(None);
+        return Action::Place;
+    }
     let verdict = match state.last_failure.take() {
         None => verdict::failed("submit-refused", "the scheduler refused the job".to_owned()),
         Some(failure) => {
@@ -192,12 +196,23 @@ fn is_over(state: &State, sending: &Sending, now: Duration) -> bool {
 /// The queue is listed at once, so that a signal finds an id that is proven to be ours.
 fn accept(state: &mut State, job: JobNumber, mode: Mode, now: Duration) -> Action {
     state.say(format!("submitted job {}", job.id));
-    state.effects.push(Effect::WaitingFor(format!("job {} to start", job.id)));
     state.job = Submitted::new(job, state.submits, mode);
+    await_start(state, mode != Mode::Borrowed, now)
+}
+
+/// The requeued job keeps its id and its place in the queue.
+pub(super) fn resumed(state: &mut State, now: Duration) -> Action {
+    let Submitted { id, mode, restarts, .. } = state.job;
+    let again = Submitted::new(JobNumber { id, cluster: None }, state.submits, mode);
+    state.job = Submitted { restarts: restarts + 1, was_listed: true, ..again };
+    await_start(state, true, now)
+}
+
+fn await_start(state: &mut State, is_admitted: bool, now: Duration) -> Action {
+    state.effects.push(Effect::WaitingFor(format!("job {} to start", state.job.id)));
     state.tries += 1;
     (state.listed_at, state.unreadable, state.exit_code) = (None, None, None);
     (state.last_wait, state.obstacle) = (None, None);
-    let is_admitted = mode != Mode::Borrowed;
     let queued = Queued {
         since: now,
         pause: FIRST_PAUSE,

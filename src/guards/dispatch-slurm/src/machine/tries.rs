@@ -7,6 +7,7 @@ use ci_guards_core::Verdict;
 use super::messages::{Action, Effect, Fate};
 use super::state::{Phase, State};
 use super::{submit, verdict};
+use crate::policy::Interruption;
 
 const MOST_BAD_LAUNCHES: usize = 5;
 
@@ -31,18 +32,65 @@ pub(super) fn conclude(state: &mut State, fate: Fate, now: Duration) -> Action {
             again(state, verdict, now)
         }
         Fate::Over(verdict) => {
-            let has_begun = state.job.records.started.is_some();
-            let cause =
-                state.job.row.as_ref().filter(|_| has_begun).and_then(verdict::interruption);
-            if cause.is_some_and(|cause| state.policy.retry_on.contains(&cause))
-                && state.reruns < state.policy.retries
-            {
-                state.reruns += 1;
-                return again(state, verdict, now);
+            let cause = verdict::interruption(&state.job);
+            // A job that may be requeued is also requeued when it loses a node.
+            let may_have_lost_a_node = is_resumable(state)
+                || cause == Some(Interruption::NodeFailure) && may_rerun(state, cause);
+            if may_have_lost_a_node {
+                state.phase = Phase::Interrupted(verdict);
+                return Action::FindDownNodes;
             }
-            Action::Finish(Ok(verdict))
+            rerun(state, verdict, cause, now)
         }
     }
+}
+
+fn is_resumable(state: &State) -> bool {
+    state.policy.may_requeue && verdict::is_requeued(&state.job)
+}
+
+fn may_rerun(state: &State, cause: Option<Interruption>) -> bool {
+    cause.is_some_and(|cause| state.policy.retry_on.contains(&cause))
+        && state.reruns < state.policy.retries
+}
+
+fn rerun(
+    state: &mut State,
+    verdict: Verdict,
+    cause: Option<Interruption>,
+    now: Duration,
+) -> Action {
+    if !may_rerun(state, cause) {
+        return Action::Finish(Ok(verdict));
+    }
+    state.reruns += 1;
+    if cause == Some(Interruption::NodeFailure) || !is_resumable(state) {
+        return again(state, verdict, now);
+    }
+    state.effects.push(Effect::FinishLog);
+    state.say(format!("job {} was requeued, and will run again", state.job.id));
+    state.queue_deadline = now + state.policy.queue_timeout;
+    state.submits += 1;
+    state.phase = Phase::Resuming;
+    Action::Resume
+}
+
+/// `down` are those of the job's nodes that are down now.
+pub(super) fn interrupted(
+    state: &mut State,
+    verdict: Verdict,
+    down: Vec<String>,
+    now: Duration,
+) -> Action {
+    let (verdict, nodes) = match (is_resumable(state), down.is_empty()) {
+        (true, true) => return rerun(state, verdict, Some(Interruption::Preempted), now),
+        (true, false) => (verdict::lost_nodes(&state.job, &down), down),
+        // The node is back already, and may be any of them.
+        (false, true) => (verdict, state.job.nodes.clone()),
+        (false, false) => (verdict, down),
+    };
+    state.avoided.extend(nodes);
+    rerun(state, verdict, Some(Interruption::NodeFailure), now)
 }
 
 /// `nodes` are those of the cancelled job whose Prolog has failed.

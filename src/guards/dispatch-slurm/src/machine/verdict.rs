@@ -41,13 +41,27 @@ pub(super) fn is_too_large(refusal: &QueryError) -> bool {
         .any(|sign| refusal.said.contains(sign))
 }
 
-pub(super) fn interruption(row: &Job) -> Option<Interruption> {
-    match row.state {
-        // A site may requeue a preempted job, whatever the job asked for.
-        JobState::Preempted | JobState::Pending => Some(Interruption::Preempted),
+/// Whether the job began, and was then put back in the queue.
+pub(super) fn is_requeued(job: &Submitted) -> bool {
+    let waits = job.row.as_ref().is_some_and(Job::is_pending);
+    job.records.has_restarted || job.records.started.is_some() && waits
+}
+
+pub(super) fn interruption(job: &Submitted) -> Option<Interruption> {
+    // A site may requeue a preempted job, whatever the job asked for.
+    if is_requeued(job) {
+        return Some(Interruption::Preempted);
+    }
+    match job.row.as_ref().filter(|_| job.records.started.is_some())?.state {
+        JobState::Preempted => Some(Interruption::Preempted),
         JobState::NodeFail | JobState::BootFail => Some(Interruption::NodeFailure),
         _ => None,
     }
+}
+
+pub(super) fn lost_nodes(job: &Submitted, down: &[String]) -> Verdict {
+    let verdict = failed("node-failure", format!("job {} lost {}", job.id, down.join(",")));
+    Verdict { cause: JobState::NodeFail.cause().map(str::to_owned), ..verdict }
 }
 
 /// The verdict on a job that the scheduler has stopped.
@@ -64,11 +78,11 @@ pub(super) fn bad_end(row: &Job) -> Option<Verdict> {
         _ => return None,
     };
     let cause = row.state.cause().or(JobState::Cancelled.cause()).map(str::to_owned);
-    Some(Verdict { cause, ..failed(reason, format!("job {} {what} ({})", row.id, row.state)) })
+    Some(Verdict { cause, ..failed(reason, format!("job {} {what} ({})", row.label(), row.state)) })
 }
 
 pub(super) fn never_starts(row: &Job) -> Verdict {
-    failed("can-never-start", format!("job {} can never start: {}", row.id, row.reason))
+    failed("can-never-start", format!("job {} can never start: {}", row.label(), row.reason))
 }
 
 pub(super) fn not_placed(row: &Job, lost_race: bool, waited: Duration) -> Verdict {
@@ -77,7 +91,13 @@ pub(super) fn not_placed(row: &Job, lost_race: bool, waited: Duration) -> Verdic
         false => ("never-placed", "did not start"),
     };
     let why = waiting(row).map(|why| format!(": {why}")).unwrap_or_default();
-    failed(reason, format!("job {} {what} within {}{why}", row.id, duration::display(waited)))
+    failed(reason, format!("job {} {what} within {}{why}", row.label(), duration::display(waited)))
+}
+
+pub(super) fn stalled(row: &Job, waited: Duration) -> Verdict {
+    let waited = duration::display(Duration::from_secs(waited.as_secs()));
+    let message = format!("job {} has been {} for {waited}", row.label(), row.state);
+    Verdict::new(State::QueryFailed, "stalled", message)
 }
 
 /// The script is launched on the first node. Slurm forgets that at a requeue, and drains it itself.
@@ -137,6 +157,9 @@ pub(super) fn of_end(
     let failed = |reason, what: &str| failed(reason, format!("job {} {what}", job.id));
     let has_failed = job.row.as_ref().is_some_and(|row| row.state == JobState::Failed);
     let verdict = match (job.row.as_ref().and_then(bad_end), &job.records.end) {
+        (None, _) if job.records.has_restarted => {
+            failed("requeued", "was stopped and queued again")
+        }
         (Some(bad_end), _) => bad_end,
         (None, None) if has_failed => failed(
             "signal",

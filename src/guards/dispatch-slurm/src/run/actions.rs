@@ -25,7 +25,7 @@ impl Driven for Work<'_> {
     ) -> Result<Observation, Halt> {
         Ok(match action {
             Action::Place => {
-                let (mode, has_room) = placement::place(cluster, self.job, &state.excluded)?;
+                let (mode, has_room) = placement::place(cluster, self.job, &state.shunned())?;
                 Observation::Placed { mode, has_room }
             }
             Action::Submit(submission) => {
@@ -40,6 +40,14 @@ impl Driven for Work<'_> {
             )?),
             Action::FindFailedPrologs => {
                 Observation::FailedPrologs(placement::failed_prologs(cluster, &state.job.nodes)?)
+            }
+            Action::FindDownNodes => {
+                Observation::DownNodes(placement::down_nodes(cluster, &state.job.nodes)?)
+            }
+            Action::Resume => {
+                self.attempts.push(self.folder.attempt(cluster, self.job, state.submits)?);
+                self.attempts[state.job.number - 1].resume(cluster)?;
+                Observation::Resumed
             }
             Action::CheckPartitions => {
                 let names = state.job.row.as_ref().map_or("", |row| &row.partitions);
@@ -82,7 +90,7 @@ fn prepare(
     }
     let attempt = &work.attempts[submission.number - 1];
     let tag = work.tag(state.token(submission.number), submission.mode);
-    let arguments = submission::arguments(work.job, submission, &tag, attempt, &state.excluded);
+    let arguments = submission::arguments(work.job, submission, &tag, attempt, &state.shunned());
     let sbatch = submission::sbatch(work.job, cluster.slurm).args(arguments);
     Ok(if cluster.host().login().is_some() {
         sbatch.current_dir(&work.folder.work())

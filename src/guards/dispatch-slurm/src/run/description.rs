@@ -161,6 +161,7 @@ impl Description {
                     true => vec![Interruption::Preempted, Interruption::NodeFailure],
                     false => job.retry_on.clone(),
                 },
+                may_requeue: requeues,
                 bad_node_exit: job.bad_node_exit.map(i32::from),
                 may_widen: job.nodes.0.is_none() && !gives_way && number("ntasks") > Some(1),
             },

@@ -91,14 +91,23 @@ pub(crate) fn may_fit(cluster: &Cluster, job: &Description, names: &str) -> Resu
 
 /// Those of `names` that were drained for their Prolog.
 pub(crate) fn failed_prologs(cluster: &Cluster, names: &[String]) -> Result<Vec<String>, Signal> {
-    let nodes = cluster.aside(
-        "whether a Prolog failed",
-        "assuming that the cancel was intended",
-        |call| cluster.slurm.nodes(names, call),
-    )?;
-    let failed = nodes
-        .into_iter()
-        .flatten()
-        .filter(|node| node.has_failed_prolog && names.contains(&node.name));
-    Ok(failed.map(|node| node.name).collect())
+    let words = ("whether a Prolog failed", "assuming that the cancel was intended");
+    nodes_that(cluster, names, words, |node| node.has_failed_prolog)
+}
+
+pub(crate) fn down_nodes(cluster: &Cluster, names: &[String]) -> Result<Vec<String>, Signal> {
+    let words = ("whether a node is down", "going by the job's state");
+    nodes_that(cluster, names, words, |node| node.is_down)
+}
+
+fn nodes_that(
+    cluster: &Cluster,
+    names: &[String],
+    (question, assumed): (&str, &str),
+    is_meant: fn(&Node) -> bool,
+) -> Result<Vec<String>, Signal> {
+    let nodes = cluster.aside(question, assumed, |call| cluster.slurm.nodes(names, call))?;
+    let meant =
+        nodes.into_iter().flatten().filter(|node| is_meant(node) && names.contains(&node.name));
+    Ok(meant.map(|node| node.name).collect())
 }

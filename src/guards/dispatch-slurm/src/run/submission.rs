@@ -47,6 +47,7 @@ pub(crate) fn arguments(
         valued.into_iter().filter_map(|(name, value)| Some(format!("--{name}={}", value?))),
     );
     words.extend((job.policy.kind == JobKind::Hold).then(|| "--exclusive".to_owned()));
+    words.extend(job.policy.may_requeue.then(|| "--requeue".to_owned()));
     // It is released once it is known to be within the spill cap.
     words.extend(is_borrowed.then(|| "--hold".to_owned()));
     words.into_iter().map(OsString::from).chain([attempt.script().into()]).collect()

@@ -83,7 +83,15 @@ impl Work<'_> {
         let expand = |pattern: Option<PathBuf>| {
             let (name, user, first_node) =
                 (&*self.job.name, cluster.user.name(), job.nodes.first()?);
-            let facts = PathFacts { id: job.id, task: None, name, user, first_node };
+            let facts = PathFacts {
+                id: job.id,
+                task: None,
+                name,
+                user,
+                first_node,
+                restarts: job.restarts,
+                sluid: None,
+            };
             Some(values::log_path(&pattern?.to_string_lossy(), &facts).into())
         };
         let count = 1 + usize::from(self.job.kept_logs[1].is_some());

@@ -53,6 +53,7 @@ fn split(line: &str) -> Result<Vec<String>, String> {
     let (mut quote, mut is_escaped) = (None, false);
     for c in line.chars() {
         match c {
+            ' ' if is_escaped => word.push(c),
             _ if quote.is_none() && c.is_ascii_whitespace() => {
                 words.extend((!word.is_empty()).then(|| std::mem::take(&mut word)));
             }
@@ -83,15 +84,16 @@ mod tests {
         Ok(Script::parse(script)?.flags.into_iter().flat_map(|flag| flag.words).collect())
     }
 
-    /// Each row was tried on sbatch 22.05.
+    /// Each row was tried on sbatch 22.05, or for the escaped space on 24.11.
     #[test]
     fn lines_are_read_as_sbatch_reads_them() {
-        let table: [(&str, &[&str]); 6] = [
+        let table: [(&str, &[&str]); 7] = [
             ("#SBATCH -J \"a b\" # c\n#SBATCH -p spill", &["--job-name=a b", "--partition=spill"]),
             (r#"#SBATCH -J "a\"b#x""#, &["--job-name=a\"b#x"]),
             ("  #SBATCH -J indented\n\n# note\n##SBATCH -N2\n#SBATCH-p a", &["--partition=a"]),
             ("#SBATCH -J\n#SBATCH two", &["--job-name=two"]),
             ("#SBATCH -J '$HOME'#x\nset -e\n#SBATCH -N2", &["--job-name=$HOME"]),
+            (r"#SBATCH -J a\ b", &["--job-name=a b"]),
             ("echo", &[]),
         ];
         for (lines, expected) in table {
@@ -103,7 +105,7 @@ mod tests {
                 "{lines}"
             );
         }
-        for line in [r"-J a\ b", "-J \"open", "-J x stray", "foo", "hetjob"] {
+        for line in ["-J \"open", "-J x stray", "foo", "hetjob"] {
             assert!(words(format!("#!/bin/sh\n#SBATCH {line}\n").as_bytes()).is_err(), "{line}");
         }
     }

@@ -64,6 +64,14 @@ pub(crate) struct PathFacts<'a> {
     pub(crate) name: &'a str,
     pub(crate) user: &'a str,
     pub(crate) first_node: &'a str,
+    pub(crate) restarts: u64,
+    pub(crate) sluid: Option<&'a str>,
+}
+
+/// Whether the pattern has a part that a row of the queue does not tell.
+pub(crate) fn needs_record(pattern: &str) -> bool {
+    let mut parts = pattern.split('%').skip(1);
+    parts.any(|part| part.trim_start_matches(|c: char| c.is_ascii_digit()).starts_with(['r', 'S']))
 }
 
 /// Expands an `--output` by the rules of sbatch's "filename pattern".
@@ -83,6 +91,9 @@ pub(crate) fn log_path(pattern: &str, facts: &PathFacts) -> String {
             Some('j' | 'J') => padded(facts.id),
             Some('A') => padded(array),
             Some('a') => padded(index),
+            Some('b') => padded(index % 10),
+            Some('r') => padded(facts.restarts),
+            Some('S') => facts.sluid.map(str::to_owned),
             Some('n' | 't') => padded(0),
             Some('s') => Some("batch".to_owned()),
             Some('x') => Some(facts.name.to_owned()),
@@ -128,10 +139,21 @@ mod tests {
 
     #[test]
     fn patterns_are_expanded() {
-        let facts =
-            PathFacts { id: 9, task: Some((8, 1)), name: "a%j", user: "ci", first_node: "n1" };
-        let table =
-            [("%x-%A_%3a.%j", "a%j-8_001.9"), ("%u/%N%%j%q%", "ci/n1%j%q%"), (r"a\%j", "a%j")];
+        let facts = PathFacts {
+            id: 9,
+            task: Some((8, 21)),
+            name: "a%j",
+            user: "ci",
+            first_node: "n1",
+            restarts: 2,
+            sluid: Some("sX"),
+        };
+        let table = [
+            ("%x-%A_%3a.%j", "a%j-8_021.9"),
+            ("%b.%2r.%S", "1.02.sX"),
+            ("%u/%N%%j%q%", "ci/n1%j%q%"),
+            (r"a\%j", "a%j"),
+        ];
         for (pattern, expected) in table {
             assert_eq!(log_path(pattern, &facts), expected);
         }

@@ -1,5 +1,5 @@
-//! A login host. One ssh process carries every request, so there is no control socket, and the
-//! connection ends with the guard. If it drops, the next request logs in again.
+//! A login host. One ssh process carries every request, and ends with the guard. It goes through the
+//! user's master connection if one is open. If it drops, the next request logs in again.
 
 pub(crate) mod session;
 #[cfg(test)]
@@ -52,6 +52,8 @@ struct Link {
     session: Option<Session>,
     /// The last login that failed, and when the next may be tried.
     failure: Option<(QueryError, Instant)>,
+    /// The last session fell silent, perhaps because its master connection hangs.
+    avoids_master: bool,
 }
 
 impl Login {
@@ -73,14 +75,16 @@ impl Login {
         }
     }
 
-    fn start(&self) -> Result<Session, QueryError> {
+    fn start(&self, avoids_master: bool) -> Result<Session, QueryError> {
         #[expect(clippy::disallowed_methods, reason = "each request has the deadline and the cap")]
         let program = std::process::Command::new;
         let mut shell;
         match &self.way {
             Way::Ssh(client, destination) => {
                 shell = program("ssh");
-                shell.args(["-F", &client.settings_path(), "-T", "-a", "-x"]);
+                let shared = client.settings_path_for_masters().filter(|_| !avoids_master);
+                let settings = shared.unwrap_or_else(|| client.settings_path());
+                shell.args(["-F", &settings, "-T", "-a", "-x"]);
                 shell.args(destination.arguments()).arg("bash -s");
             }
             #[cfg(test)]
@@ -112,7 +116,8 @@ impl Login {
             call.step.sleep(pause)?;
         }
         let is_new = link.session.is_none();
-        let mut session = link.session.take().map_or_else(|| self.start(), Ok)?;
+        let avoids_master = is_new && link.avoids_master;
+        let mut session = link.session.take().map_or_else(|| self.start(avoids_master), Ok)?;
         let result = match session.ask(script, input, call) {
             Ok(reply) => Ok(reply),
             // An upload that was abandoned may block the session.
@@ -122,12 +127,17 @@ impl Login {
                 Err(QueryError::new(asked, Fault::TimedOut(call.limit()), "").into())
             }
             Err(NoReply::Broken(fault)) => {
-                let (error, pause) = self.explain(fault, &session.said(), is_new);
+                link.avoids_master = !avoids_master && matches!(fault, Fault::TimedOut(_));
+                let (mut error, pause) = self.explain(fault.clone(), &session.said(), is_new);
+                // Where a login needs a second factor, only the master gets in, and it may recover.
+                if avoids_master {
+                    error.fault = fault;
+                }
                 link.failure = is_new.then(|| (error.clone(), Instant::now() + pause));
                 return Err(error.into());
             }
         };
-        *link = Link { session: Some(session), failure: None };
+        *link = Link { session: Some(session), ..Link::default() };
         result
     }
 
@@ -138,7 +148,13 @@ impl Login {
             Some(Reading::Fatal(cause)) => (Fault::Refused(cause.to_owned()), AFTER_REFUSED_LOGIN),
             Some(Reading::KeyRefused) if self.may_try_other_keys(said) => (fault, Duration::ZERO),
             Some(Reading::KeyRefused) => {
-                (Fault::Refused("no key was accepted".to_owned()), AFTER_REFUSED_LOGIN)
+                let is_pinned = matches!(&self.way, Way::Ssh(client, _) if client.settings_path_for_masters().is_none());
+                let note = if is_pinned {
+                    ", and pinned host keys rule out a master connection"
+                } else {
+                    ""
+                };
+                (Fault::Refused(format!("no key was accepted{note}")), AFTER_REFUSED_LOGIN)
             }
             Some(Reading::Booting) => (fault, AFTER_REFUSED_LOGIN),
             _ => (fault, AFTER_FAILED_LOGIN),

@@ -142,8 +142,10 @@ impl Session {
     /// The end of what ssh has printed on stderr.
     pub(super) fn said(&self) -> String {
         let said = String::from_utf8_lossy(&self.stderr);
-        let lines: Vec<_> =
-            said.lines().filter(|line| !line.contains("Permanently added")).collect();
+        // After a dead master's socket, ssh goes on to log in by itself.
+        let is_aside =
+            |line: &str| line.contains("Permanently added") || line.starts_with("Control socket");
+        let lines: Vec<_> = said.lines().filter(|line| !is_aside(line)).collect();
         lines[lines.len().saturating_sub(20)..].join("\n")
     }
 

@@ -85,8 +85,6 @@ fn only_the_named_interruptions_and_bad_nodes_run_the_command_again() {
         retrying(),
         &[SUBMITTED, "1000 7 Pending / => void\n1000 void yes => exit 1 never-placed"],
     );
-    let on_failure = Policy { retry_on: vec![Interruption::NodeFailure], ..retrying() };
-    play(on_failure, &[RUNNING, "1 7 NodeFail / end=ran,0,1,0 => place, warn"]);
 
     let table = [
         ("end=ran,75,0,0", "n1,n2"),
@@ -151,5 +149,48 @@ fn an_inner_guard_decides_and_a_lost_result_is_never_green() {
     for (code, inner, expected) in table {
         let verdict = verdict::of_command(code, inner);
         assert_eq!(format!("{} {}", verdict.state.exit_code(false), verdict.reason), expected);
+    }
+}
+
+#[test]
+fn a_retry_avoids_the_failed_node_unless_no_job_can_do_without_it() {
+    let retrying = || Policy { retries: 1, retry_on: vec![Interruption::NodeFailure], ..policy() };
+    let lost = "1 7 NodeFail - n[1-2] / end=ran,0,1,0 => finddownnodes";
+    let table = [
+        ("1 down n2 => place, warn", "n2"),
+        ("1 down => place, warn", "n1,n2"),
+        (
+            "1 down n2 => place, warn\n1 place Open => submit 2 Open\n1 sbatch No. => void\n1 void yes => place",
+            "",
+        ),
+    ];
+    for (rows, shunned) in table {
+        let (state, _) = play(retrying(), &[RUNNING, lost, rows]);
+        assert_eq!(Vec::from_iter(state.shunned()).join(","), shunned);
+    }
+}
+
+#[test]
+fn a_job_that_may_be_requeued_is_green_only_after_its_last_run() {
+    let retry_on = vec![Interruption::Preempted, Interruption::NodeFailure];
+    let requeuing = Policy { retries: 1, may_requeue: true, retry_on, ..policy() };
+    let requeued = "1 7 Pending / end=ran,0,0,0 => finddownnodes";
+    let again =
+        "1 down => resume\n1 resumed => list\n1000 7 Pending / => poll\n1000 - / started => poll";
+    let table: [&[&str]; 5] = [
+        &[requeued, again, "1001 7 Completed / end=ran,0,0,0 => exit 0 completed"],
+        &[
+            requeued,
+            again,
+            "1001 7 Pending / end=ran,0,0,0 => finddownnodes\n1001 down => exit 1 requeued",
+        ],
+        &[requeued, "1 down n1 => place, cancel [7], warn"],
+        &["1 7 Running / end=ran,0,0,0 restarted => finddownnodes", again],
+        &[
+            "1 7 Completing / end=ran,0,0,0 => poll\n61 7 Completing / end=ran,0,0,0 => exit 4 end-unknown",
+        ],
+    ];
+    for rows in table {
+        play(requeuing.clone(), &[&[RUNNING], rows].concat());
     }
 }

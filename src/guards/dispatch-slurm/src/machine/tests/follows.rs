@@ -43,17 +43,31 @@ fn green_needs_the_end_of_every_task() {
 }
 
 #[test]
-fn a_failed_task_is_named_by_its_index() {
-    let task = |id, index, state| Job {
-        part_of: Some(PartOf::Array(8)),
-        task: Some(index),
-        ..Job::new(id, "", state)
-    };
-    let mut tasks = crate::machine::tasks::Tasks::new(8);
-    let rows = [task(8, 18, JobState::Completed), task(9, 17, JobState::Failed)];
-    tasks.observe(&rows, Duration::ZERO);
-    let message = "1 of the 2 parts of job 8 failed; task 17: job 9 exited with code 3";
-    assert_eq!(tasks.verdict(true, Some(3)).message, message);
+fn every_task_is_accounted_for_and_named_by_its_index() {
+    let begun = "0 8:8_[2-6%1] Pending; 9:8_1 Running - n1 / => poll";
+    let two_pass = "1 8:8_2 Completed; 9:8_1 Completed / => examine(none)";
+    let table = [
+        (
+            format!("{two_pass}\n1 age 0 => exit 1 job-cancelled"),
+            "4 of the 6 parts of job 8 failed (tasks 3-6); a cancel from outside this step kept tasks 3-6 from starting",
+        ),
+        (
+            "1 8 Cancelled; 9:8_1 Failed - n1 / => examine(some(9))\n1 code 3 => exit 1 command-failed".to_owned(),
+            "6 of the 6 parts of job 8 failed (tasks 1-6); task 1: job 8_1 exited with code 3",
+        ),
+        (
+            format!("{two_pass}\n1 age 300 => askaccounting\n1 sacct 10:8_3 Completed; 11:8_4 Completed; 12:8_5 Completed; 13:8_6 Completed => exit 0 completed"),
+            "all 6 parts of job 8 exited 0",
+        ),
+        (
+            "5 8:8_[2-6%1] Pending; 9:8_1 Completed / => poll\n1004 8:8_[2-6%1] Pending / => poll\n1005 8:8_[2-6%1] Pending / => exit 1 never-placed".to_owned(),
+            "; tasks 2-6 did not pass",
+        ),
+    ];
+    for (rows, ending) in table {
+        let message = verdict_of(follow(&format!("{begun}\n{rows}"))).message;
+        assert!(message.ends_with(ending), "{message}");
+    }
 }
 
 #[test]
@@ -66,6 +80,8 @@ fn a_followed_job_is_given_up_only_for_what_has_lasted() {
         "999 8 Pending / => poll\n1000 8 Pending / => exit 1 never-placed",
         "0 8 Running - n1 / => poll\n1000 8 Pending / => poll\n1014 - / => poll\n1015 - / => list",
         "0 error / => poll\n59 8 Running / => poll\n60 error / => list\n120 error / => exit 4 query-error",
+        "0 8 Running - n1 / => poll\n5 8 Pending / => poll\n1005 8 Pending / => exit 1 never-placed",
+        "0 8 Running - n1 / => poll\n5000 8 Running - n1 / => poll\n5001 8 Completing / => poll\n6001 8 Completing / => exit 4 stalled",
         "0 missing / => exit 4 command-missing",
     ] {
         follow(rows);

@@ -2,7 +2,7 @@
 //!
 //! A poll is `QUEUE / RECORDS`. The queue is `-` if it was not listed, `error`, `empty`, or rows of
 //! `ID[:SUBMIT] STATE [REASON [NODES [PARTITIONS]]]`, with the names of the enums' variants. Submit `x`
-//! is a stranger's job, `b` one that borrows, and `task` a task of the array 8.
+//! is a stranger's job, `b` one that borrows, and `task` or a label such as `8_[2-6]` a part of the array 8.
 
 mod ends;
 mod follows;
@@ -36,6 +36,7 @@ fn policy() -> Policy {
         spill_cap: 0,
         retries: 0,
         retry_on: vec![Interruption::Preempted],
+        may_requeue: false,
         bad_node_exit: None,
         may_widen: false,
     }
@@ -60,6 +61,7 @@ fn row(text: &str) -> Job {
     let mut job = Job::new(id.parse().unwrap(), "other", state.unwrap());
     match submit {
         "x" => {}
+        label if label.starts_with("8_") => job = job.labelled(label).unwrap(),
         "task" => job.part_of = Some(PartOf::Array(8)),
         "b" => job.comment = Tag::new("other-1".to_owned(), None, Some("ci".to_owned())).comment(),
         "comment" => job.comment = Tag::new("abc-1".to_owned(), None, None).comment(),
@@ -80,6 +82,7 @@ fn records(text: &str, id: u64) -> Result<Records, QueryError> {
         records.started = Some((id, vec!["n1".to_owned()]));
         match word.split_once('=').unwrap_or((word, "")) {
             ("unreadable", _) => return Err(error(Fault::Unreachable, "")),
+            ("restarted", _) => records.has_restarted = true,
             ("ready", _) => records.is_ready = true,
             ("bad", node) => records.bad_nodes.push(node.to_owned()),
             ("end", fields) => {
@@ -114,6 +117,10 @@ fn observation(text: &str, state: &State) -> Observation {
         ("prologs", nodes) => {
             Observation::FailedPrologs(nodes.split_whitespace().map(str::to_owned).collect())
         }
+        ("down", nodes) => {
+            Observation::DownNodes(nodes.split_whitespace().map(str::to_owned).collect())
+        }
+        ("resumed", _) => Observation::Resumed,
         ("code", code) => {
             Observation::Examined { exit_code: code.parse().into_iter().next(), memory: None }
         }

@@ -50,6 +50,11 @@ impl Attempt {
         cluster.on_host(|host, call| host.write(&self.path.join("release"), b"", 0o600, call))
     }
 
+    /// Tells a requeued job to run the command again, in the next submit's folder.
+    pub(crate) fn resume(&self, cluster: &Cluster) -> Result<(), Halt> {
+        cluster.on_host(|host, call| host.write(&self.path.join("resume"), b"", 0o600, call))
+    }
+
     /// Lists the folder first, which makes NFS refresh its cache. What `known` has is not read again.
     pub(crate) fn records(
         &self,
@@ -71,6 +76,7 @@ impl Attempt {
                     ));
                 }
                 "stopping" => records.is_stopping = true,
+                "restarted" => records.has_restarted = true,
                 "ready" => records.is_ready = true,
                 name => records.bad_nodes.extend(name.strip_prefix("bad.").map(str::to_owned)),
             }

@@ -151,6 +151,20 @@ clean_up() {
   fi
 }
 
+# A job that was requeued goes on as the next submit, if the dispatcher agrees within ten minutes.
+resume() {
+  [[ $(<"$attempt/started") == "${SLURM_JOB_ID:-} "* ]] && record restarted '' || exit 99
+  until count resume 1; do
+    ((!signalled && SECONDS < 600)) && [[ -d $attempt ]] || exit 99
+    sleep 0.1
+  done
+  set -- "$shared/$((${attempt##*/} + 1))"
+  exec >>"$1/log" || exit 99
+  if [[ -e $attempt/errors ]]; then exec 2>>"$1/errors"; else exec 2>&1; fi
+  eval "$users_environment" 2>/dev/null
+  exec "$BASH" "$1/job.sh"
+}
+
 batch() {
   # Spur runs the script on every node, and the job lasts until each copy has ended.
   if ((nodes > 1 && ${SPUR_NODE_RANK:-0} > 0)); then
@@ -158,6 +172,7 @@ batch() {
     exit 0
   fi
   # Whoever makes this first decides: the job runs, or the dispatcher has given this submit up.
+  count started 1 && resume
   mkdir "$attempt/claim" || exit 99
   record_start || exit 99
 
