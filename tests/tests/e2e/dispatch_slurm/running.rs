@@ -103,11 +103,11 @@ fn preemption_a_node_failure_and_a_bad_node_run_the_command_again_if_asked() {
         running.await_text("try 3");
         shell(
             cluster,
-            "touch go; scontrol update NodeName=$(squeue -hj 3 -o %N) State=DOWN Reason=test; scancel 2",
+            "touch go; scontrol update NodeName=$(squeue -hj 3 -o %N | tee lost) State=DOWN Reason=test; scancel 2",
         );
         let result = running.finish().expect_result(0, "completed").json();
         assert_eq!(result["attempts"], 3);
-        assert_eq!(result["excluded"][0], shell(cluster, "sinfo -ht down -o %N | sort -u"));
+        assert_eq!(result["excluded"][0], shell(cluster, "cat lost"));
 
         let once = "mkdir tried || exit 0; echo $SLURMD_NODENAME >bad; exit 75";
         let result = dispatch(cluster, "run --bad-node-exit=75", once).run().expect_exit(0).json();

@@ -87,7 +87,8 @@ fn follow_is_green_only_if_every_task_exited_0() {
     });
 }
 
-const START_NOW: &str = r#"until [ "$(squeue -hj 1 -o %T)" = PENDING ]; do sleep 0.05; done; scontrol update job=1 StartTime=now"#;
+/// Slurm makes a requeued job wait two minutes. Its node refuses a start in the second of the requeue.
+const START_NOW: &str = r#"until [ "$(squeue -hj 1 -o %T)" = PENDING ]; do sleep 0.05; done; scontrol update job=1 StartTime=now+2"#;
 
 #[test]
 fn a_script_that_requeues_itself_runs_again_as_the_same_job() {
