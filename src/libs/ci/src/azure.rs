@@ -175,8 +175,10 @@ impl System for Azure {
     /// The run and the agent's temporary folder are both older than the job.
     #[expect(clippy::disallowed_methods, reason = "either time serves without the other")]
     fn job_start(&self) -> Result<Option<SystemTime>, QueryError> {
-        let folder = self.temp_folder().map(|folder| files::metadata(&folder)).transpose()?;
-        let folder = folder.and_then(|folder| folder.found()?.created().ok());
+        let folder = match self.temp_folder() {
+            Some(folder) if files::metadata(&folder)?.is_found() => crate::birth::of(&folder),
+            _ => None,
+        };
         Ok(self.run_start().unwrap_or(None).max(folder))
     }
 

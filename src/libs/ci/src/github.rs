@@ -1,6 +1,5 @@
 //! GitHub Actions.
 
-use std::fs::Metadata;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
@@ -10,6 +9,7 @@ use ci_guards_core::{Fault, QueryError, files};
 use serde_json::Value;
 
 use crate::annotation::{Annotation, Output};
+use crate::birth;
 use crate::event::{Base, Event, EventKind, not_set, on_origin, required, short_name, unreadable};
 use crate::job::{Api, Repository, Token};
 use crate::system::{System, Variables};
@@ -50,6 +50,8 @@ const VARIABLES: Variables = Variables {
 const MOST_EVENT_MIB: u64 = 64;
 /// The folder that the runner makes for a job's `event.json`.
 const EVENT_FOLDER: &str = "_github_workflow";
+/// Where a job container has that folder.
+const MOUNTED_EVENT_FOLDER: &str = "github/workflow";
 
 /// A composite action's own folder, in a step's script.
 pub const ACTION_FOLDER: &str = "$GITHUB_ACTION_PATH";
@@ -271,13 +273,16 @@ fn parse_event(name: &str, payload: &Value) -> Result<Event, &'static str> {
 }
 
 /// The runner writes the event again before every step, so its mtime is only the step's start.
+#[expect(clippy::disallowed_methods, reason = "having no time at all is an error")]
 fn first_written(event: &Path) -> Result<SystemTime, QueryError> {
     let metadata = |path| files::metadata(path)?.or_missing(path);
-    let mut times = vec![metadata(event)?.created()];
+    metadata(event)?;
+    let mut times = vec![birth::of(event)];
     // Nothing else is put in that folder, so its mtime serves on a disk without birth times.
-    if let Some(folder) = event.parent().filter(|folder| folder.ends_with(EVENT_FOLDER)) {
-        let folder: Metadata = metadata(folder)?;
-        times.push(folder.created().or_else(|_| folder.modified()));
+    let is_runners =
+        |folder: &&Path| folder.ends_with(EVENT_FOLDER) || folder.ends_with(MOUNTED_EVENT_FOLDER);
+    if let Some(folder) = event.parent().filter(is_runners) {
+        times.push(birth::of(folder).or(metadata(folder)?.modified().ok()));
     }
     times.into_iter().flatten().min().ok_or_else(|| {
         let said = format!("the disk of {} keeps no birth times", event.display());

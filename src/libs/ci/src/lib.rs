@@ -4,6 +4,7 @@
 
 mod annotation;
 pub mod azure;
+mod birth;
 mod event;
 pub mod github;
 mod job;
