@@ -48,7 +48,9 @@ pub(crate) fn run(
         if has_room && may_retry(&outcome, &observed.matches, &retry.reasons, label, step) {
             let Verdict { reason, message, .. } = &outcome.verdict;
             step.say(&format!("run-phase: {label}: {reason}: {message}; trying again"));
-            if step.sleep(pause).is_ok() {
+            if !ci_guards_process::containers::remove(&observed.ended.containers, step) {
+                step.say(&format!("run-phase: {label}: not retrying, because a container of the last attempt is left"));
+            } else if step.sleep(pause).is_ok() {
                 pause = pause.saturating_mul(4).min(LONGEST_PAUSE).max(pause);
                 retried.push(outcome.verdict.reason);
                 continue;

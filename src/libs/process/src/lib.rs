@@ -2,6 +2,8 @@
 
 mod ask;
 #[cfg(target_os = "linux")]
+pub mod containers;
+#[cfg(target_os = "linux")]
 pub mod pool;
 #[cfg(target_os = "linux")]
 pub mod proc;

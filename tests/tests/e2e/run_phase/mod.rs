@@ -1,6 +1,7 @@
 //! run-phase around real pytest, unittest, cargo and nextest, and recorded ctest, GoogleTest and go.
 
 mod adversity;
+mod containers;
 mod demands;
 mod diagnosis;
 mod each;

@@ -7,6 +7,7 @@ use ci_guards_step::InnerResult;
 use serde::{Deserialize, Serialize};
 
 use super::tree::{Exit, Tree};
+use crate::containers::Started;
 use crate::proc::Process;
 
 /// The limits of a supervised command.
@@ -62,6 +63,8 @@ pub struct Ended {
     pub leftovers: Vec<Process>,
     /// What no signal ended.
     pub survivors: Vec<Process>,
+    /// The containers that it made, unless it may leave them running.
+    pub containers: Vec<Started>,
     /// The peak memory of its largest single process.
     pub largest_rss_bytes: u64,
     /// The results of the guards that ran inside it. If one may be lost, the guard must not be green.
@@ -77,6 +80,7 @@ impl Default for Ended {
             stopped: None,
             leftovers: Vec::new(),
             survivors: Vec::new(),
+            containers: Vec::new(),
             largest_rss_bytes: 0,
             inner: Ok(Vec::new()),
             lost_output: None,

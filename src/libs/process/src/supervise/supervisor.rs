@@ -15,6 +15,7 @@ use super::ended::{Ended, Limits, Stopped, Watcher};
 use super::mailbox::Mailbox;
 use super::pump::{self, Flow};
 use super::tree::{Exit, Tree};
+use crate::containers::Tracker;
 use crate::proc::Process;
 use crate::proc::ending::{self, Targets};
 use crate::program::Program;
@@ -56,7 +57,17 @@ pub(super) fn run(
             scope.spawn(move || pipe.pump(flow, step, |bytes| watcher.output(number, bytes)));
         }
         let nap = Duration::ZERO;
-        Supervisor { step, tree, flow, limits, started, interactive, nap }.run(watcher)
+        Supervisor {
+            step,
+            tree,
+            flow,
+            limits,
+            started,
+            interactive,
+            nap,
+            containers: Tracker::new(pid),
+        }
+        .run(watcher)
     });
     announce(0);
     ended.lost_output = flow.lost();
@@ -81,6 +92,7 @@ struct Supervisor<'a> {
     started: Instant,
     interactive: bool,
     nap: Duration,
+    containers: Tracker,
 }
 
 /// After a panic the command must not run on, and the pumps must not wait for it.
@@ -110,6 +122,10 @@ impl Supervisor<'_> {
             if !(self.limits.allow_daemons && self.tree.exit() == Some(Exit::Code(0))) {
                 ended.survivors = self.end_tree(Kill::TERM, None);
             }
+        }
+        let may_stay = self.limits.allow_daemons && self.tree.exit() == Some(Exit::Code(0));
+        if ended.stopped.is_some() || !may_stay {
+            ended.containers = self.containers.stop(ended.stopped.is_some(), self.step);
         }
         if let Some(error) = self.tree.blindness() {
             let assumed = "only its process group is watched and ended";
@@ -157,6 +173,7 @@ impl Supervisor<'_> {
 
     /// Returns the survivors.
     fn end_tree(&mut self, first: Kill, grace: Option<Duration>) -> Vec<Process> {
+        self.containers.identify(&self.tree.members(), self.step);
         let Ok(()) = ending::in_stages(&mut Ending { supervisor: self, grace }, first);
         if self.tree.is_empty() { Vec::new() } else { self.tree.members() }
     }
@@ -181,6 +198,7 @@ impl Supervisor<'_> {
             thread::park_timeout(TICK);
         }
         self.tree.reap();
+        self.containers.watch(|| self.tree.members());
     }
 }
 
