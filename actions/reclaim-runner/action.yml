@@ -45,7 +45,7 @@ inputs:
     description: "Remove every container and every process that uses a GPU. Use it only if this runner has the machine to itself. For `clean`, `hook`."
     default: "false"
   workspace:
-    description: "Change the owner of root-owned files in this folder to the folder's owner. For `clean`, `hook`. One item per line."
+    description: "Give the files of root and other users in this folder to the folder's owner. For `clean`, `hook`. One item per line."
     default: "(not set)"
   helper-image:
     description: "A local image with find and chown, for --workspace on a host without sudo. For `clean`, `hook`."
@@ -54,8 +54,17 @@ inputs:
     description: "Delete cache entries and images, oldest first, until this much disk is free. For `clean`, `hook`."
     default: ""
   cache:
-    description: "Let --prune-below delete the entries of this folder. For `clean`, `hook`. One item per line."
+    description: "A folder whose entries --prune-below, --prune-older-than, --cache-max-size and --cache-keep may delete. For `clean`, `hook`. One item per line."
     default: "(not set)"
+  prune-older-than:
+    description: "Delete the cache entries in which nothing was modified for this long, such as 7d. For `clean`, `hook`."
+    default: ""
+  cache-max-size:
+    description: "Delete each cache's oldest entries until it is no larger than this. For `clean`, `hook`."
+    default: ""
+  cache-keep:
+    description: "Delete all but the newest N entries of each cache. For `clean`, `hook`."
+    default: ""
   prune-images:
     description: "Let --prune-below delete the images that no container uses. For `clean`, `hook`."
     default: "false"
@@ -97,6 +106,9 @@ runs:
         CI_GUARDS_INPUT_HELPERIMAGE: ${{ inputs.helper-image }}
         CI_GUARDS_INPUT_PRUNEBELOW: ${{ inputs.prune-below }}
         CI_GUARDS_INPUT_CACHE: ${{ inputs.cache }}
+        CI_GUARDS_INPUT_PRUNEOLDERTHAN: ${{ inputs.prune-older-than }}
+        CI_GUARDS_INPUT_CACHEMAXSIZE: ${{ inputs.cache-max-size }}
+        CI_GUARDS_INPUT_CACHEKEEP: ${{ inputs.cache-keep }}
         CI_GUARDS_INPUT_PRUNEIMAGES: ${{ inputs.prune-images }}
         CI_GUARDS_INPUT_ONUNFIT: ${{ inputs.on-unfit }}
       run: source "$GITHUB_ACTION_PATH/../../scripts/install" --exec reclaim-runner

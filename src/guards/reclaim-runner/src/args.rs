@@ -24,7 +24,7 @@ pub(crate) enum Action {
     /// Check this runner's GPUs, disks and container engine without changing anything. This is the default
     Check(CheckArgs),
     /// Remove what this runner's finished jobs left behind, and then run the check
-    Clean(CleanArgs),
+    Clean(Box<CleanArgs>),
     /// Print the scripts and .env lines that run `clean` as GitHub's job hooks
     Hook(HookArgs),
 }
@@ -81,7 +81,7 @@ pub(crate) struct CleanArgs {
     #[arg(long)]
     pub(crate) whole_host: bool,
 
-    /// Change the owner of root-owned files in this folder to the folder's owner
+    /// Give the files of root and other users in this folder to the folder's owner
     #[arg(long, value_name = "DIR")]
     pub(crate) workspace: Vec<PathBuf>,
 
@@ -93,9 +93,21 @@ pub(crate) struct CleanArgs {
     #[arg(long, value_name = "SIZE", requires = "prunable")]
     pub(crate) prune_below: Option<Size>,
 
-    /// Let --prune-below delete the entries of this folder
-    #[arg(long, value_name = "DIR", requires = "prune_below")]
+    /// A folder whose entries --prune-below, --prune-older-than, --cache-max-size and --cache-keep may delete
+    #[arg(long, value_name = "DIR", requires = "prune_rule")]
     pub(crate) cache: Vec<PathBuf>,
+
+    /// Delete the cache entries in which nothing was modified for this long, such as 7d
+    #[arg(long, value_name = "DURATION", requires = "cache", value_parser = age)]
+    pub(crate) prune_older_than: Option<Duration>,
+
+    /// Delete each cache's oldest entries until it is no larger than this
+    #[arg(long, value_name = "SIZE", requires = "cache")]
+    pub(crate) cache_max_size: Option<Size>,
+
+    /// Delete all but the newest N entries of each cache
+    #[arg(long, value_name = "N", requires = "cache")]
+    pub(crate) cache_keep: Option<usize>,
 
     /// Let --prune-below delete the images that no container uses
     #[arg(long, requires = "prune_below")]
@@ -146,6 +158,15 @@ fn percent(text: &str) -> Result<f64, &'static str> {
     share.filter(|share| (0.0..=100.0).contains(share)).ok_or("write a percentage from 0% to 100%")
 }
 
+/// A bare number would be seconds, where `find -mtime` has taught people days.
+fn age(text: &str) -> Result<Duration, String> {
+    if text.contains(char::is_alphabetic) {
+        duration::parse(text)
+    } else {
+        Err("write an age with its unit, as 7d or 12h".to_owned())
+    }
+}
+
 fn glob(pattern: &str) -> Result<GlobMatcher, globset::Error> {
     Ok(Glob::new(pattern)?.compile_matcher())
 }
@@ -161,8 +182,10 @@ fn image(name: &str) -> Result<String, &'static str> {
 /// The guard's description of itself.
 pub fn spec() -> Spec {
     let prunable = |command: Command| {
+        let rules = ["prune_below", "prune_older_than", "cache_max_size", "cache_keep"];
         command
             .group(clap::ArgGroup::new("prunable").args(["cache", "prune_images"]).multiple(true))
+            .group(clap::ArgGroup::new("prune_rule").args(rules).multiple(true))
     };
     let command = Args::command()
         .mut_subcommands(|sub| if sub.get_name() == "check" { sub } else { prunable(sub) });

@@ -34,6 +34,8 @@ pub(crate) struct Problem {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Reason {
     Survivor,
+    /// A cache entry beyond a limit could not be deleted.
+    Undeletable,
     GpuUnhealthy,
     TooFewGpus,
     Busy,

@@ -1,9 +1,11 @@
 //! The host's processes, with what tells whose they are.
 
-use std::path::Path;
+use std::collections::HashSet;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
 
 use ci_guards_ci::Stamp;
-use ci_guards_core::{QueryError, files};
+use ci_guards_core::{Answer, QueryError, files};
 use ci_guards_process::proc::{self, Process, Sight};
 
 use crate::job::stamp_in;
@@ -15,6 +17,12 @@ pub(crate) const LISTENERS: [&str; 2] = ["Runner.Listener", "Agent.Listener"];
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Traits {
     pub(crate) pid: u32,
+    pub(crate) parent: u32,
+    /// The pid of the process that made its process group.
+    pub(crate) leader: u32,
+    pub(crate) program: Option<PathBuf>,
+    /// A runner's worker is above it, so its job is still running.
+    pub(crate) has_worker: bool,
     /// The kernel's name for it, cut to 15 bytes, and the program's own. The latter is never shown.
     pub(crate) names: Vec<String>,
     pub(crate) stamp: Option<Stamp>,
@@ -70,8 +78,8 @@ pub(crate) fn is_full_id(word: &str) -> bool {
     word.len() == 64 && word.bytes().all(|byte| byte.is_ascii_hexdigit())
 }
 
-/// The processes that carry a runner's stamp or are a runner, those of `pids`, and with
-/// `with_gpu_open` those that have a GPU's device file open.
+/// The processes that carry a runner's stamp or are a runner, those of `pids`, those that
+/// descend from either, and with `with_gpu_open` those that have a GPU's device file open.
 pub(crate) fn scan(
     pids: &[u32],
     with_gpu_open: bool,
@@ -84,24 +92,36 @@ pub(crate) fn scan(
                 .filter(|target| target.to_string_lossy().starts_with("pipe:")),
         );
     }
-    let mut found = Vec::new();
-    for process in Process::all()? {
-        let environ = proc::read(&process, "environ")?;
+    let (all, mut stamps) = (Process::all()?, Vec::new());
+    let mut wanted: HashSet<_> = pids.iter().copied().collect();
+    for process in &all {
+        let environ = proc::read(process, "environ")?;
         let is_unreadable = environ == Sight::Refused;
         let stamp = environ.seen().and_then(|environ| stamp_in(&environ));
+        wanted.extend(stamp.is_some().then_some(process.pid));
+        stamps.push((stamp, is_unreadable));
+    }
+    let with_descendants = |is_root: &dyn Fn(&Process) -> bool| -> HashSet<u32> {
+        let roots: Vec<_> = all.iter().filter(|one| is_root(one)).map(|one| one.pid).collect();
+        Process::below(all.clone(), &roots).iter().map(|one| one.pid).chain(roots).collect()
+    };
+    let wanted = with_descendants(&|one| wanted.contains(&one.pid) || wanted.contains(&one.group));
+    let working = with_descendants(&proc::is_worker);
+    let mut found = Vec::new();
+    for (process, (stamp, is_unreadable)) in all.into_iter().zip(stamps) {
         let has_gpu_open = with_gpu_open
             && proc::open_files(&process)?
                 .seen()
                 .iter()
                 .flatten()
                 .any(|[_, target]| is_gpu(target));
-        if stamp.is_some()
-            || has_gpu_open
-            || pids.contains(&process.pid)
-            || LISTENERS.contains(&&*process.name)
-        {
+        if has_gpu_open || wanted.contains(&process.pid) || LISTENERS.contains(&&*process.name) {
             let traits = Traits {
                 pid: process.pid,
+                parent: process.parent_pid(),
+                leader: process.group,
+                program: proc::link(&process, "exe")?.seen(),
+                has_worker: working.contains(&process.pid),
                 names: [process.name.clone()].into_iter().chain(program(&process)?).collect(),
                 stamp,
                 is_unreadable,
@@ -115,6 +135,15 @@ pub(crate) fn scan(
         }
     }
     Ok(found)
+}
+
+/// Whether `folder` is the same folder to that process. Runners in containers share only the path.
+pub(crate) fn shares_folder(pid: u32, folder: &str) -> bool {
+    let id = |path: &str| match files::metadata(path.as_ref()) {
+        Ok(Answer::Found(file)) => Some((file.dev(), file.ino())),
+        _ => None,
+    };
+    id(folder).is_some_and(|own| id(&format!("/proc/{pid}/root{folder}")) == Some(own))
 }
 
 fn program(process: &Process) -> Result<Option<String>, QueryError> {

@@ -10,7 +10,7 @@ use crate::findings::{Findings, Item, Reason};
 impl Reason {
     fn word(self) -> &'static str {
         match self {
-            Self::Survivor => "survived",
+            Self::Survivor | Self::Undeletable => "survived",
             Self::GpuUnhealthy => "gpu-unhealthy",
             Self::TooFewGpus => "too-few-gpus",
             Self::Busy | Self::Leaked => "busy",
@@ -25,6 +25,7 @@ impl Reason {
             Self::Survivor => {
                 "a process in state D is stuck in the kernel, and usually needs a reboot"
             }
+            Self::Undeletable => "give the cache's files to the runner's user, as --workspace does",
             Self::GpuUnhealthy => "take the runner out of service, and reset the GPU or reboot",
             Self::TooFewGpus => {
                 "check which GPUs the driver lists, and variables such as CUDA_VISIBLE_DEVICES"

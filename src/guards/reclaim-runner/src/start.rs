@@ -1,18 +1,15 @@
 //! When this job began. An estimate may be too early, which only spares more, and never too late.
 
-use std::path::Path;
-use std::thread;
 use std::time::{Duration, SystemTime};
 
 use ci_guards_ci::Platform;
-use ci_guards_core::text::number;
-use ci_guards_core::{QueryError, files};
-use ci_guards_process::proc::Process;
+use ci_guards_core::QueryError;
+use ci_guards_process::proc::{Process, present_tick, start_time};
 
 /// `None` if nothing tells it. A runner starts one `worker` for each job.
 pub(crate) fn of_job(worker: Option<&Process>) -> Result<Option<SystemTime>, QueryError> {
     if let Some(worker) = worker {
-        return of_process(worker);
+        return start_time(worker).map(Some);
     }
     Platform::any(|known| known.job_start().transpose()).transpose()
 }
@@ -31,25 +28,4 @@ pub(crate) fn last_tick(worker: Option<&Process>) -> Result<u64, QueryError> {
         _ => 0,
     };
     Ok(present_tick()?.saturating_sub(age * rustix::param::clock_ticks_per_second() / 1000))
-}
-
-fn of_process(process: &Process) -> Result<Option<SystemTime>, QueryError> {
-    let now = SystemTime::now();
-    let ticks = present_tick()?.saturating_sub(process.start_ticks()) + 1;
-    Ok(now
-        .checked_sub(Duration::from_millis(ticks * 1000 / rustix::param::clock_ticks_per_second())))
-}
-
-/// /proc counts in ticks since the boot. A new thread's start is the present in those ticks, even
-/// where a container fakes the uptime.
-fn present_tick() -> Result<u64, QueryError> {
-    let read_own = || {
-        let link = Path::new("/proc/thread-self");
-        let target = files::link_target(link)?.or_missing(link)?;
-        let id = target.file_name().and_then(|id| number(id.to_str()?));
-        Process::read(id.unwrap_or(0))?.or_missing(link)
-    };
-    let thread =
-        thread::spawn(read_own).join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
-    Ok(thread.start_ticks())
 }

@@ -88,6 +88,35 @@ fn a_mount_is_no_proof_against_a_sign_of_another_owner() {
 }
 
 #[test]
+fn a_late_engine_gives_up_a_former_labels_containers_and_a_leftover_clients() {
+    with_docker(|| {
+        let host = Host::new(Interface::Neither);
+        let (ours, theirs) = (host.runner(System::GitHub, "a"), host.runner(System::GitHub, "b"));
+        host.sh(&format!(
+            "{MAKE}; make job -l aaa111 -v '{}:/t' -v /anonymous -v named:/n; make service -l aaa111
+             make their-service -l bbb222",
+            ours.work("_temp")
+        ));
+        let address = std::env::var("DOCKER_HOST").unwrap();
+        for (runner, name) in [(&ours, "run"), (&theirs, "their-run")] {
+            let client = format!(
+                "docker run --network none --cidfile '{}' bb sleep 600",
+                host.path(name).display()
+            );
+            runner.leave("old", &format!("DOCKER_HOST={address} {client} & wait"));
+        }
+        host.sh("until [ $(docker ps -q | wc -l) = 2 ]; do sleep 0.1; done; docker rename $(cat their-run) their-run");
+        ours.begin_job();
+        let late = r#"for n in 1 2 3 4 5; do mkdir try-$n 2>&- && export DOCKER_HOST=unix://$PWD/none && break; done
+            PATH=${PATH#*:} exec docker "$@""#;
+        host.gpus.0.script("bin/docker", late);
+        host.run(&ours, "clean --grace=0").expect_exit(0).expect_text("a leftover client runs it");
+        assert_eq!(host.containers(), "their-run their-service");
+        assert_eq!(host.sh("docker volume ls -q"), "named");
+    });
+}
+
+#[test]
 fn a_runner_in_a_container_compares_host_paths_and_spares_itself() {
     with_docker(|| {
         let host = Host::new(Interface::Neither);

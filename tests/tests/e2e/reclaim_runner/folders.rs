@@ -6,7 +6,7 @@ use ci_guards_tests::{Start, bin_dir, isolated, with_docker};
 
 use super::{GUARD, Host, Runner, System, names};
 
-/// Root's files in nobody's workspace, and four ways out of it.
+/// Other users' files in nobody's workspace, and four ways out of it.
 const DAMAGE: &str = "mkdir -p ws/closed/deep 'ws/m[1]' outside; touch outside/{file,linked} ws/closed/deep/f ws/daemons
     ln -s ../outside ws/link; ln outside/linked ws/hard; mount --bind outside 'ws/m[1]'
     chmod 700 ws/closed; chown daemon ws/daemons; chown nobody ws";
@@ -16,7 +16,7 @@ const HALF_BLIND: &str = "only this user's processes count";
 #[track_caller]
 fn expect_repaired(host: &Host) {
     let owners = "stat -c %U ws/closed/deep/f ws/link ws/daemons outside outside/* | xargs";
-    assert_eq!(host.sh(owners), "nobody nobody daemon root root root");
+    assert_eq!(host.sh(owners), "nobody nobody nobody root root root");
 }
 
 /// A copy of the guard runs as nobody, with root's group so that it reaches the engine.
@@ -74,9 +74,24 @@ fn a_workspace_that_cannot_be_searched_whole_is_not_clean() {
         host.sh("mkdir ws");
         as_nobody(&host, &runner, "").expect_text("its files stay owned by root");
         host.sh("chown nobody ws; install -d -m 700 -o daemon ws/closed");
-        as_nobody(&host, &runner, "").expect_exit(4).expect_text("ws/closed");
-        host.sh(&format!("mkdir -p ws{}", "/d".repeat(400)));
-        host.run(&runner, "clean --workspace=ws").expect_exit(4).expect_text("too long");
+        as_nobody(&host, &runner, "").expect_result(1, "root-owned");
+        host.sh("chown nobody ws/closed; chmod 0 ws/closed");
+        as_nobody(&host, &runner, "--dry-run").expect_exit(4).expect_text("ws/closed");
+        as_nobody(&host, &runner, "").expect_exit(3);
+    });
+}
+
+#[test]
+fn a_deep_folder_is_repaired_and_pruned_with_few_descriptors() {
+    isolated(|| {
+        let host = Host::new(Interface::Neither);
+        let runner = host.runner(System::GitHub, "a");
+        let chain = "/long-name".repeat(600);
+        host.sh(&format!("mkdir -p ws/{{a,b}}{chain} cache/entry{chain}; chown nobody ws"));
+        runner.begin_job();
+        let clean = r#"ulimit -n 128; "$GUARD" clean --workspace=ws --cache=cache --cache-keep=0"#;
+        host.step(&runner, "/bin/bash").args(["-c", clean]).run().expect_exit(0);
+        assert_eq!(host.sh("find ws ! -user nobody; ls -A cache; rm -r ws"), "");
     });
 }
 

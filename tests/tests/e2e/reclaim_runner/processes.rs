@@ -52,6 +52,37 @@ fn only_a_finished_job_of_this_runner_loses_its_processes() {
 }
 
 #[test]
+fn a_leftover_goes_with_its_descendants_also_after_the_runner_has_a_new_name() {
+    isolated(|| {
+        let host = Host::new(Interface::Neither);
+        let mut runner = host.runner(System::GitHub, "a");
+        let folder = host.path("").display().to_string();
+        let family = format!(
+            "cd '{folder}'; (env -i sleep 600 & echo $! >orphan)
+             env -i setsid sleep 600 & echo $! >child
+             RUNNER_TRACKING_ID= sleep 600 & echo $! >server; touch ready; wait"
+        );
+        let parent = runner.leave("old", &family);
+        eventually("the family is whole", || host.path("ready").exists());
+        let [orphan, child, server] =
+            ["orphan", "child", "server"].map(|name| host.sh(&format!("cat {name}")));
+        // A runner in a container has the same path, and another folder there.
+        let boxed = format!(
+            "exec unshare -m sh -c 'mount -t tmpfs x \"$0\"; exec sleep 600' '{}'",
+            runner.work("")
+        );
+        let boxed = runner.leave("boxed", &boxed);
+        runner.name = "a-registered-anew".to_owned();
+        runner.begin_job();
+        host.run(&runner, "clean --grace=1").expect_exit(0);
+        assert_eq!(
+            alive([&parent, &orphan, &child, &server, &boxed]),
+            [false, false, false, true, true]
+        );
+    });
+}
+
+#[test]
 fn a_job_that_began_after_this_one_keeps_its_processes() {
     isolated(|| {
         let host = Host::new(Interface::Neither);

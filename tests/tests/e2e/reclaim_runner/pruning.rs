@@ -1,7 +1,8 @@
 //! What pruning keeps: whatever is in use by then, and whatever frees nothing.
 
 use ci_guards_tests::gpu_host::Interface;
-use ci_guards_tests::{isolated, with_docker};
+use ci_guards_tests::sweep::bound_by_modes;
+use ci_guards_tests::{Start, isolated, with_docker};
 
 use super::{Host, System, names};
 
@@ -35,6 +36,47 @@ fn only_entries_that_give_space_back_go() {
         let run = host.run(&runner, "clean --cache=disk/snapshotted --prune-below=1G --timeout=3");
         assert_eq!(names(run.expect_exit(0).expect_text("freed nothing"), "removed"), "1");
         host.sh("umount -l alias disk");
+    });
+}
+
+#[test]
+fn a_cache_is_held_to_its_age_number_and_size_whatever_the_disk_has_free() {
+    isolated(|| {
+        let host = Host::new(Interface::Neither);
+        let runner = host.runner(System::GitHub, "a");
+        host.sh(r#"mkdir cache; cd cache; days=60; ln -s linked current
+            for name in open linked a b c d; do
+                mkdir $name; head -c 1M /dev/zero >$name/f; [ $name != d ] || ln -f c/f d/f
+                touch -d "$days days ago" $name/f $name; days=$((days - 10))
+            done"#);
+        runner.leave("now", &format!("exec sleep 600 <'{}'", host.path("cache/open/f").display()));
+        runner.begin_job();
+        let prune = |flags: &str| host.run(&runner, &format!("clean --cache=cache {flags}"));
+        for (flags, expected) in [
+            ("--prune-older-than=35d", "a"),
+            ("--prune-older-than=90d", ""),
+            ("--cache-keep=3", "a"),
+            ("--cache-keep=2 --keep=d", "a"),
+            ("--cache-max-size=5M", ""),
+            ("--cache-max-size=3M", "a b"),
+            ("--cache-keep=5 --prune-older-than=25d", "a b"),
+            ("--cache-keep=3 --prune-below=999T", "a b c d"),
+        ] {
+            let run = prune(&format!("--dry-run --empty-ok {flags}"));
+            assert_eq!(names(run.expect_exit(0), "would_remove"), expected, "{flags}");
+        }
+        host.guard(&runner, "clean --cache=cache --prune-older-than=7").run().expect_exit(2);
+        host.guard(&runner, "clean --cache-keep=1").run().expect_exit(2);
+
+        let bound =
+            || bound_by_modes(&host.guard(&runner, "clean --cache=cache --cache-keep=3")).run();
+        host.sh("chmod a-w cache");
+        bound().expect_result(1, "survived");
+        host.sh("chmod u+w cache; mkdir -m 0 cache/closed");
+        bound().expect_exit(4).expect_text("cache/closed");
+        host.sh("rmdir cache/closed");
+        prune("--cache-max-size=1M").expect_exit(0).expect_text("stays above");
+        assert_eq!(host.sh("ls -A cache | xargs"), "current linked open");
     });
 }
 

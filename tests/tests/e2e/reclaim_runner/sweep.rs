@@ -72,7 +72,7 @@ fn a_frozen_or_stopped_engine_is_no_clean_host_and_processes_still_go() {
         let host = Host::new(Interface::Neither);
         let runner = host.runner(System::GitHub, "a");
         let daemon = std::env::var("DOCKERD_PID").unwrap();
-        for (signal, timeout, reason) in [("STOP", 1, "query-timeout"), ("KILL", 30, "query-error")]
+        for (signal, timeout, reason) in [("STOP", 1, "query-timeout"), ("KILL", 3, "query-error")]
         {
             let old = runner.leave("old", "exec sleep 600");
             runner.begin_job();

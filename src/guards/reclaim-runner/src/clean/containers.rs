@@ -99,7 +99,8 @@ fn until_gone(
     )?;
     let mut wait = Wait::new(step, findings.timeout, Duration::from_secs(2));
     loop {
-        let refusal = wait.act(|call| client.act([&["rm", "--force"], &ids[..]].concat(), call))?;
+        let refusal = wait
+            .act(|call| client.act([&["rm", "--force", "--volumes"], &ids[..]].concat(), call))?;
         *engine = findings.retry(&client.question(), |call| client.again(call))?;
         ids.retain(|id| engine.containers.iter().any(|container| container.id == *id));
         if ids.is_empty() || wait.is_over() {

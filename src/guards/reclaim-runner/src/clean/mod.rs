@@ -3,33 +3,29 @@
 mod choose;
 mod containers;
 mod folders;
+mod processes;
 mod prune;
 mod view;
 mod walk;
 pub(crate) mod workspace;
 
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use ci_guards_ci::Platform;
-use ci_guards_core::text::count;
 use ci_guards_core::{Fault, Halt, QueryError};
 use ci_guards_process::Program;
-use ci_guards_process::proc::{self, Process};
+use ci_guards_process::proc::Process;
 use ci_guards_step::{Report, Step};
 
 use crate::args::CleanArgs;
-use crate::engine::{self, Engines};
-use crate::findings::{Findings, Item, Reason};
+use crate::engine;
+use crate::findings::{Findings, Reason};
 use crate::job::{self, Job};
 use crate::place::Place;
-use crate::processes::{self, LISTENERS, Traits};
+use crate::processes::{LISTENERS, Traits};
 use crate::{check, report, start};
 use choose::Rules;
 use folders::Folders;
-
-const WHICH_PROCESSES: &str = "which processes were left";
-/// A leftover can fork while it is being ended.
-const MOST_ROUNDS: usize = 5;
 
 pub(crate) fn run(args: &CleanArgs, step: &Step) -> Report {
     let mut findings = Findings::new(step, args.check.timeout);
@@ -109,7 +105,7 @@ fn clean(
     }
     // Without this list, the runner's own container is not known.
     let worker = place.worker.clone();
-    if let Some(seen) = scan(args, findings)
+    if let Some(seen) = processes::scan(args, &[], findings)
         && let Some(last_tick) =
             findings.read("when this job began", move || start::last_tick(worker.as_ref()))
     {
@@ -130,10 +126,16 @@ fn clean(
                 .collect(),
             foreign_containers: Vec::new(),
             earlier_ids: earlier.filter_map(|(_, one)| one.stamp.as_ref()?.id.clone()).collect(),
+            former_ids: job
+                .and_then(|job| processes::former_ids(&seen, job, findings))
+                .unwrap_or_default(),
+            clients_containers: Vec::new(),
         };
+        rules.clients_containers =
+            processes::containers_of_clients(&seen, &rules, &engines, findings).unwrap_or_default();
         // Containers go first, because an engine can restart a process that was killed.
         rules.foreign_containers = containers::remove(args, &rules, &mut engines, findings);
-        end_processes(args, &rules, &engines, seen, findings);
+        processes::end(args, &rules, &engines, seen, findings);
         for folder in &folders.workspaces {
             workspace::give_back(folder, args, place, &engines, findings);
         }
@@ -152,65 +154,6 @@ fn clean(
         );
         findings.record::<()>("whether a GPU's holder is a leftover", Err(error.into()), false);
     }
-}
-
-fn scan(args: &CleanArgs, findings: &mut Findings) -> Option<Vec<(Process, Traits)>> {
-    let with_gpu_open = args.whole_host;
-    findings.read(WHICH_PROCESSES, move || processes::scan(&[], with_gpu_open))
-}
-
-/// Returns `None` after a failure, which is recorded.
-fn end_processes(
-    args: &CleanArgs,
-    rules: &Rules,
-    engines: &Engines,
-    mut seen: Vec<(Process, Traits)>,
-    findings: &mut Findings,
-) -> Option<()> {
-    let containers: Vec<_> = engines.containers().collect();
-    let containers = (!engines.has_unanswered).then_some(&containers[..]);
-    let item = |process: &Process, why: &str| Item {
-        kind: "process",
-        id: process.pid.to_string(),
-        name: process.name.clone(),
-        why: why.to_owned(),
-    };
-    let mut survivors: Vec<Process> = Vec::new();
-    for round in 0..=MOST_ROUNDS {
-        seen.retain(|(process, _)| !survivors.iter().any(|survivor| survivor.is_same(process)));
-        let chosen = seen
-            .into_iter()
-            .filter_map(|(process, traits)| Some((process, rules.process(&traits, containers)?)));
-        let (doomed, whys): (Vec<_>, Vec<_>) = chosen.unzip();
-        if doomed.is_empty() || round == MOST_ROUNDS {
-            survivors.extend(doomed);
-            break;
-        }
-        let mut left = Vec::new();
-        if !args.dry_run {
-            findings.step.say(&format!("ending {}", count(doomed.len(), "leftover")));
-            findings.step.waiting_for("the leftovers to end");
-            let grace =
-                if round == 0 { args.grace } else { args.grace.min(Duration::from_secs(1)) };
-            let ended = proc::end(&doomed, grace, findings.step);
-            left = findings.record("whether the leftovers have ended", ended, false)?;
-        }
-        let gone = doomed
-            .iter()
-            .zip(whys)
-            .filter(|(process, _)| !left.iter().any(|other| other.is_same(process)));
-        findings.removed.extend(gone.map(|(process, why)| item(process, why)));
-        survivors.extend(left);
-        seen = if args.dry_run { Vec::new() } else { scan(args, findings)? };
-    }
-    for process in survivors {
-        findings.unfit(
-            Reason::Survivor,
-            format!("{process} could not be ended, and is in state {}", process.state),
-        );
-        findings.survivors.push(item(&process, &format!("it is in state {}", process.state)));
-    }
-    Some(())
 }
 
 fn on_unfit(script: &str, findings: &Findings) {

@@ -57,7 +57,9 @@ pub(super) fn of_engine(
             *folder = paths.resolve(folder.as_ref()).display().to_string();
         }
     }
-    Ok((View { work, own_work, label, neighbours }, containers))
+    let mut view = View { work, own_work, label, former_labels: Vec::new(), neighbours };
+    view.former_labels = view.labels_of_job_containers(&containers);
+    Ok((view, containers))
 }
 
 /// Translates between the guard's paths and those of an engine's host.

@@ -1,8 +1,9 @@
-//! Gives root's files back to the owner of a workspace.
+//! Gives other users' files back to the owner of a workspace.
 
 use std::env;
 use std::ffi::OsString;
 use std::io::Write;
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -10,7 +11,7 @@ use std::process::ExitCode;
 use ci_guards_core::text::count;
 use ci_guards_core::{Halt, QueryError, files};
 use ci_guards_process::Program;
-use rustix::fs::{AtFlags, FileType, Gid, Stat, Uid, chownat};
+use rustix::fs::{AtFlags, FileType, Gid, Mode, Stat, Uid, chmod, chownat};
 
 use super::folders::real_work_folder;
 use super::view::Paths;
@@ -28,6 +29,16 @@ struct Workspace {
     folder: PathBuf,
     uid: u32,
     gid: u32,
+    /// The runner's user, who keeps their own files in a folder that is another's.
+    runner: u32,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Pass {
+    Look,
+    /// Also opens the folders that this user has closed to themselves, to look into them.
+    Open,
+    Repair,
 }
 
 #[derive(Clone, Copy)]
@@ -56,11 +67,12 @@ pub(super) fn give_back(
         }
         return None;
     };
-    let count_roots = |findings: &mut Findings| {
+    let pass = if args.dry_run { Pass::Look } else { Pass::Open };
+    let count_foreign = |findings: &mut Findings| {
         let workspace = workspace.clone();
-        findings.read(&question, move || workspace.visit_roots(false))
+        findings.read(&question, move || workspace.visit(pass))
     };
-    let found = count_roots(findings).filter(|found| *found > 0)?;
+    let found = count_foreign(findings).filter(|found| *found > 0)?;
     let mut ways = vec![if is_root { Way::Directly } else { Way::Sudo }];
     if let Some(image) = &args.helper_image {
         ways.extend(engines.answered.iter().map(|engine| Way::Container(engine, image)));
@@ -76,16 +88,16 @@ pub(super) fn give_back(
                 };
                 refusals += &format!("; {words}");
             }
-            left = count_roots(findings)?;
+            left = count_foreign(findings)?;
         }
     }
     if left > 0 {
         findings.unfit(
             Reason::RootOwned,
-            format!("root still owns {} in {name}{refusals}", count(left, "file")),
+            format!("root or another user still owns {} in {name}{refusals}", count(left, "file")),
         );
     } else {
-        let why = format!("root owned at least {} in it", count(found, "file"));
+        let why = format!("root or another user owned at least {} in it", count(found, "file"));
         findings.removed.push(Item { kind: "ownership", id: name.clone(), name, why });
     }
     Some(())
@@ -94,34 +106,48 @@ pub(super) fn give_back(
 impl Workspace {
     /// `None` if the folder is root's own.
     fn find(folder: PathBuf) -> Result<Option<Self>, QueryError> {
-        // `docker run -v` makes a missing workspace as root. It then belongs with the work folder.
-        let work = real_work_folder()?;
-        for owned in
-            [&folder].into_iter().chain(work.as_ref().filter(|work| folder.starts_with(work)))
-        {
-            let metadata = files::metadata(owned)?.or_missing(owned)?;
-            if metadata.uid() != 0 {
-                return Ok(Some(Self {
-                    uid: metadata.uid(),
-                    gid: metadata.gid(),
-                    folder: folder.clone(),
-                }));
-            }
-        }
-        Ok(None)
+        let owner = |path: &PathBuf| {
+            let metadata = files::metadata(path)?.or_missing(path)?;
+            Ok::<_, QueryError>(Some((metadata.uid(), metadata.gid())).filter(|(uid, _)| *uid != 0))
+        };
+        // A container can make or take the workspace itself. It belongs with the work folder.
+        let work = real_work_folder()?.filter(|work| folder.starts_with(work));
+        let (own, works) = (owner(&folder)?, work.as_ref().map(owner).transpose()?.flatten());
+        let user = rustix::process::geteuid().as_raw();
+        let owner = own.filter(|(uid, _)| *uid == user).or(works).or(own);
+        Ok(owner.map(|(uid, gid)| Self {
+            folder,
+            uid,
+            gid,
+            runner: if user == 0 { uid } else { user },
+        }))
     }
 
-    /// Counts root's files, and gives them back if `repairs`.
-    fn visit_roots(&self, repairs: bool) -> Result<usize, QueryError> {
-        let mut found = 0;
-        let gaps = walk(&self.folder, &mounts_below(&self.folder)?, &mut |_, handle, stat| {
-            found += usize::from(is_to_give_back(stat));
-            if repairs && is_to_give_back(stat) {
-                let (owner, group) = (Uid::from_raw(self.uid), Gid::from_raw(self.gid));
-                chownat(handle, c"", Some(owner), Some(group), AtFlags::EMPTY_PATH)?;
-            }
-            Ok(())
-        })?;
+    /// Counts the files of other users.
+    fn visit(&self, pass: Pass) -> Result<usize, QueryError> {
+        let (mut found, user) = (0, rustix::process::geteuid());
+        let gaps =
+            walk(&self.folder, &mounts_below(&self.folder)?, &mut |_, handle, stat: &Stat| {
+                let is_folder = FileType::from_raw_mode(stat.st_mode) == FileType::Directory;
+                // A file with a second hard link may also be outside the folder.
+                if ![self.uid, self.runner].contains(&stat.st_uid)
+                    && (is_folder || stat.st_nlink == 1)
+                {
+                    found += 1;
+                    if pass == Pass::Repair {
+                        let (owner, group) = (Uid::from_raw(self.uid), Gid::from_raw(self.gid));
+                        chownat(handle, c"", Some(owner), Some(group), AtFlags::EMPTY_PATH)?;
+                    }
+                } else if pass == Pass::Open
+                    && is_folder
+                    && stat.st_uid == user.as_raw()
+                    && stat.st_mode & 0o500 != 0o500
+                {
+                    let mode = Mode::from_raw_mode(stat.st_mode) | Mode::RWXU;
+                    chmod(format!("/proc/self/fd/{}", handle.as_raw_fd()), mode)?;
+                }
+                Ok(())
+            })?;
         match gaps.closed.first() {
             Some(closed) if found == 0 => Err(files::unreadable(closed, "Permission denied")),
             _ => Ok(found),
@@ -133,7 +159,7 @@ impl Workspace {
         match way {
             Way::Directly => {
                 let workspace = self.clone();
-                call.in_thread("chown", move || workspace.visit_roots(true))??;
+                call.in_thread("chown", move || workspace.visit(Pass::Repair))??;
             }
             Way::Sudo => {
                 let guard = env::current_exe()
@@ -143,6 +169,7 @@ impl Workspace {
                     FLAG.into(),
                     self.uid.to_string().into(),
                     self.gid.to_string().into(),
+                    self.runner.to_string().into(),
                     OsString::from(&self.folder),
                 ];
                 Program::new("sudo").args(["-n", "--"]).args(words).ask(call)?;
@@ -182,27 +209,22 @@ impl Workspace {
             command.extend(["-path".to_owned(), literal, "-prune".to_owned(), "-o".to_owned()]);
         }
         command.extend(words(&format!(
-            "-user 0 ( -type d -o -links 1 ) -exec chown -h {}:{} {{}} +",
-            self.uid, self.gid
+            "! -user {0} ! -user {2} ( -type d -o -links 1 ) -exec chown -h {0}:{1} {{}} +",
+            self.uid, self.gid, self.runner
         )));
         Ok(command)
     }
 }
 
-/// A file with a second hard link may also be outside the folder.
-fn is_to_give_back(stat: &Stat) -> bool {
-    stat.st_uid == 0
-        && (stat.st_nlink == 1 || FileType::from_raw_mode(stat.st_mode) == FileType::Directory)
-}
-
 /// Runs the helper, if this process was started as one.
 pub(crate) fn serve() -> Option<ExitCode> {
     let arguments: Vec<_> = env::args_os().skip(1).collect();
-    let [flag, uid, gid, folder] = &arguments[..] else { return None };
+    let [flag, uid, gid, runner, folder] = &arguments[..] else { return None };
     let id = |word: &OsString| ci_guards_core::text::number(word.to_str()?);
-    let workspace = (flag == FLAG)
-        .then(|| Some(Workspace { folder: folder.into(), uid: id(uid)?, gid: id(gid)? }))??;
-    Some(match workspace.visit_roots(true) {
+    let workspace = (flag == FLAG).then(|| {
+        Some(Workspace { folder: folder.into(), uid: id(uid)?, gid: id(gid)?, runner: id(runner)? })
+    })??;
+    Some(match workspace.visit(Pass::Repair) {
         Ok(_) => ExitCode::SUCCESS,
         Err(error) => {
             // The exit code tells of the failure, even if this message is lost.

@@ -6,11 +6,11 @@ use std::collections::BTreeSet;
 use std::env;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use ci_guards_core::{Fault, Halt, QueryError, files, text};
 use ci_guards_process::{Attempt, Program};
-use ci_guards_step::Call;
+use ci_guards_step::{Call, Wait};
 use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 
@@ -24,6 +24,8 @@ pub(crate) use records::{Container, Image, Mount};
 
 /// This many ids fit on any command line.
 const IDS_AT_ONCE: usize = 200;
+/// After a boot, the runner can be up before the engine is.
+const LATE_START: Duration = Duration::from_secs(20);
 
 /// An engine that answered.
 #[derive(Debug, Clone)]
@@ -54,7 +56,8 @@ impl Engines {
 pub(crate) fn survey(findings: &mut Findings) -> Engines {
     let mut engines = Engines::default();
     for client in [Client("docker"), Client("podman")] {
-        match findings.ask(&client.question(), |call| client.engine(call)) {
+        let engine = once_started(client, findings);
+        match findings.record(&client.question(), engine, true) {
             None => engines.has_unanswered = true,
             // `docker` is often a script that starts Podman.
             Some(Some(engine))
@@ -66,6 +69,29 @@ pub(crate) fn survey(findings: &mut Findings) -> Engines {
         }
     }
     engines
+}
+
+fn once_started(client: Client, findings: &Findings) -> Result<Option<Engine>, Halt> {
+    let is_down = |error: &QueryError| {
+        let words = error.said.to_lowercase();
+        ["cannot connect", "failed to connect", "unable to connect", "connection refused"]
+            .iter()
+            .any(|sign| words.contains(sign) && !words.contains("permission denied"))
+    };
+    let mut wait =
+        Wait::new(findings.step, LATE_START.min(findings.timeout), Duration::from_secs(1));
+    let ask = |call: Call<'_>| match client.engine(call) {
+        Err(Halt::Query(error)) if is_down(&error) => Ok(Err(error)),
+        other => other.map(Ok),
+    };
+    loop {
+        match findings.retry(&client.question(), ask)? {
+            Ok(engine) => return Ok(engine),
+            Err(down) if wait.is_over() => return Err(down.into()),
+            Err(down) => wait.note(&down),
+        }
+        wait.pause()?;
+    }
 }
 
 /// The data folder of the system's containerd, if it is visible. Docker does not report it.

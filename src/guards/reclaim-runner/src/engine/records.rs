@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::SystemTime;
 
+use ci_guards_process::containers::Record;
 use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
@@ -36,6 +37,19 @@ impl Container {
     pub(crate) fn began(&self) -> SystemTime {
         self.started.map_or(self.created, |started| started.max(self.created))
     }
+
+    /// What ties it to a client.
+    pub(crate) fn record(&self) -> Record {
+        Record {
+            id: self.id.clone(),
+            name: self.name.clone(),
+            created: self.created,
+            began: self.began(),
+            image: self.config.image.clone(),
+            command: self.config.cmd.clone(),
+            is_attached: self.config.attach_stdout,
+        }
+    }
 }
 
 #[derive(Debug, Clone, Default, Deserialize)]
@@ -44,6 +58,9 @@ pub(crate) struct Config {
     pub(crate) image: String,
     #[serde(deserialize_with = "nullable")]
     pub(crate) labels: BTreeMap<String, String>,
+    #[serde(deserialize_with = "nullable")]
+    pub(crate) cmd: Vec<String>,
+    pub(crate) attach_stdout: bool,
 }
 
 #[derive(Debug, Clone, Default, Deserialize)]
@@ -58,7 +75,7 @@ pub(crate) struct Mount {
 #[serde(rename_all = "PascalCase")]
 pub(crate) struct Image {
     pub(crate) id: String,
-    #[serde(deserialize_with = "nullable")]
+    #[serde(default, deserialize_with = "nullable")]
     pub(crate) repo_tags: Vec<String>,
     #[serde(default, deserialize_with = "nullable")]
     pub(crate) repo_digests: Vec<String>,
@@ -67,8 +84,8 @@ pub(crate) struct Image {
     pub(crate) parent: String,
     #[serde(default, rename = "RootFS", deserialize_with = "nullable")]
     root: Root,
-    #[serde(deserialize_with = "time")]
-    created: SystemTime,
+    /// A reproducible build can leave it out.
+    created: Option<String>,
     #[serde(default)]
     pub(crate) size: u64,
     metadata: Option<Metadata>,
@@ -120,13 +137,13 @@ impl Image {
     }
 
     /// When it came to this host, if the engine records that, and else when it was built.
+    /// One with neither date counts as the oldest.
     pub(crate) fn arrived(&self) -> SystemTime {
         let tagged = self.metadata.as_ref().and_then(|metadata| metadata.last_tag_time.as_deref());
-        match tagged.map(str::parse::<jiff::Timestamp>) {
-            Some(Ok(tagged)) => self.created.max(tagged.into()),
-            // Docker writes the year 1 for "never".
-            _ => self.created,
-        }
+        // Docker writes the year 1 for "never".
+        let dates = [self.created.as_deref(), tagged].into_iter().flatten();
+        let dates = dates.flat_map(str::parse::<jiff::Timestamp>).map(SystemTime::from);
+        dates.fold(SystemTime::UNIX_EPOCH, SystemTime::max)
     }
 }
 
@@ -252,6 +269,19 @@ mod tests {
         });
         let names = from_value::<Image>(image).unwrap().names();
         assert_eq!(names, ["docker.io/library/bb@sha256:1", "bb@sha256:1"]);
+    }
+
+    #[test]
+    fn an_image_needs_no_date() {
+        let tagged = json!({"LastTagTime": "1970-01-01T00:00:05Z"});
+        for (image, seconds) in [
+            (json!({"Id": "a", "Metadata": tagged}), 5),
+            (json!({"Id": "a", "Created": "", "Metadata": {}}), 0),
+            (json!({"Id": "a", "Created": null}), 0),
+        ] {
+            let expected = SystemTime::UNIX_EPOCH + std::time::Duration::from_secs(seconds);
+            assert_eq!(from_value::<Image>(image).unwrap().arrived(), expected);
+        }
     }
 
     #[test]

@@ -1,6 +1,6 @@
 //! Chooses what to end or delete. It does no I/O, and whatever it cannot prove stays.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::path::{Component, Path, PathBuf};
 use std::time::SystemTime;
 
@@ -13,7 +13,7 @@ use crate::place::Place;
 use crate::processes::{LISTENERS, Traits};
 
 /// Programs of the system, which a job may have restarted with its own environment.
-const DAEMONS: [&str; 33] = [
+const DAEMONS: [&str; 38] = [
     "nvidia-persistenced",
     "nv-fabricmanager",
     "nvidia-imex",
@@ -27,6 +27,11 @@ const DAEMONS: [&str; 33] = [
     "nvidia-cuda-mps-control",
     "nvidia-cuda-mps-server",
     "rdcd",
+    "dcgm-exporter",
+    "node_exporter",
+    "node-exporter",
+    "nvidia_gpu_exporter",
+    "amd-metrics-exporter",
     "Xorg",
     "Xwayland",
     "gnome-shell",
@@ -51,6 +56,8 @@ const DAEMONS: [&str; 33] = [
 /// Parts of the names of further daemons, and of their containers and images.
 const DAEMON_WORDS: [&str; 5] =
     ["-exporter", "_exporter", "device-plugin", "dcgm", "nvidia/driver"];
+/// Where the system's programs are installed.
+const INSTALLED: [&str; 5] = ["/usr", "/bin", "/sbin", "/opt", "/snap"];
 /// The starts of the labels that orchestrators and other CI systems give their containers.
 const MANAGERS: [&str; 8] = [
     "io.kubernetes.",
@@ -64,6 +71,8 @@ const MANAGERS: [&str; 8] = [
 ];
 /// The kernel keeps this many bytes of a program's name.
 const NAME_BYTES: usize = 15;
+const DESCENDS: &str = "a leftover started it";
+pub(super) const HOLDS_GPU: &str = "it holds a GPU, and --whole-host is set";
 
 pub(super) struct Rules<'a> {
     pub(super) job: Option<&'a Job>,
@@ -79,7 +88,11 @@ pub(super) struct Rules<'a> {
     /// The ids of the containers that may be someone else's.
     pub(super) foreign_containers: Vec<String>,
     /// The tracking ids of the processes that began before this job. Any other may be a later job's.
-    pub(super) earlier_ids: Vec<String>,
+    pub(super) earlier_ids: HashSet<String>,
+    /// The tracking ids of finished jobs that ran in this runner's folder under another name.
+    pub(super) former_ids: HashSet<String>,
+    /// The ids of the containers that a leftover client runs.
+    pub(super) clients_containers: Vec<String>,
 }
 
 /// How an engine's host sees this runner.
@@ -90,6 +103,8 @@ pub(super) struct View {
     /// The work folder's paths as this job's programs see them.
     pub(super) own_work: Vec<PathBuf>,
     pub(super) label: Option<String>,
+    /// The labels that this runner had before it last registered.
+    pub(super) former_labels: Vec<String>,
     /// The ids of the containers that mount another runner's work folder.
     pub(super) neighbours: HashSet<String>,
 }
@@ -99,13 +114,29 @@ impl View {
     pub(super) fn is_tied_to(&self, container: &Container) -> bool {
         match runner_labels(container).next() {
             Some(_) if self.label.is_some() => {
-                runner_labels(container).any(|label| Some(label) == self.label.as_ref())
+                let is_ours =
+                    |label| self.label.iter().chain(&self.former_labels).any(|own| own == label);
+                runner_labels(container).any(is_ours)
             }
             _ => container
                 .mounts
                 .iter()
                 .any(|mount| self.work.iter().any(|work| is_below(&mount.source, work))),
         }
+    }
+
+    /// A runner that registers anew gets a new label. Only its own job containers mount its `_temp`.
+    pub(super) fn labels_of_job_containers(&self, containers: &[Container]) -> Vec<String> {
+        let is_temp = |path: &Path| {
+            self.work
+                .iter()
+                .any(|work| is_below(path, work) && path.starts_with(work.join("_temp")))
+        };
+        let is_jobs = |container: &&Container| {
+            container.mounts.iter().any(|mount| is_temp(&mount.source))
+                && self.other_owner(container).is_none()
+        };
+        containers.iter().filter(is_jobs).flat_map(runner_labels).cloned().collect()
     }
 
     /// What says that it is someone else's. This outweighs any tie.
@@ -136,10 +167,44 @@ pub(super) struct Stored<'a> {
 }
 
 impl Rules<'_> {
-    /// Why the process is to be ended. `containers` is `None` if an engine did not answer.
-    pub(super) fn process(
+    /// Why each of `all` is to be ended, by pid. `ended` are the pids of the proven leftovers that
+    /// have gone already. `containers` is `None` if an engine did not answer.
+    pub(super) fn processes(
+        &self,
+        all: &[&Traits],
+        ended: &[u32],
+        containers: Option<&[&Container]>,
+    ) -> HashMap<u32, &'static str> {
+        let (mut chosen, mut heirs) = (HashMap::new(), HashMap::<_, Vec<_>>::new());
+        let mut proven: Vec<_> = ended.to_vec();
+        let leaders: HashMap<_, _> = all.iter().map(|one| (one.pid, one.leader)).collect();
+        for process in all {
+            if let Some(why) = self.process(process, false, containers) {
+                chosen.insert(process.pid, why);
+                proven.extend((why != HOLDS_GPU).then_some(process.pid));
+            }
+            // An orphan keeps its process group. Any other process goes only with its parent.
+            let is_orphan =
+                !process.has_worker && leaders.get(&process.parent) != Some(&process.leader);
+            for elder in [process.parent].into_iter().chain(is_orphan.then_some(process.leader)) {
+                heirs.entry(elder).or_default().push(process);
+            }
+        }
+        while let Some(elder) = proven.pop() {
+            for heir in heirs.remove(&elder).unwrap_or_default() {
+                if self.process(heir, true, containers) == Some(DESCENDS) {
+                    chosen.insert(heir.pid, DESCENDS);
+                    proven.push(heir.pid);
+                }
+            }
+        }
+        chosen
+    }
+
+    fn process(
         &self,
         process: &Traits,
+        has_leftover_above: bool,
         containers: Option<&[&Container]>,
     ) -> Option<&'static str> {
         let Traits { group, names, .. } = process;
@@ -164,10 +229,25 @@ impl Rules<'_> {
         // A job can hand its environment to a service that it deploys.
         let is_foreign = group.container != self.place.container
             && group.container.as_ref().is_some_and(|id| self.foreign_containers.contains(id));
-        let stamp = process.stamp.as_ref().filter(|_| !is_foreign);
-        let by_stamp = stamp.and_then(|stamp| self.stamp(stamp));
-        by_stamp.or((self.whole_host && process.has_gpu_open)
-            .then_some("it holds a GPU, and --whole-host is set"))
+        let proof = match &process.stamp {
+            _ if is_foreign => None,
+            // A stamp of its own decides, also one whose id was blanked to keep it alive.
+            Some(stamp) => self.stamp(stamp),
+            None => has_leftover_above.then_some(DESCENDS),
+        };
+        // A job's own program can have such a name too.
+        let may_be_daemon = names.iter().any(|name| has_daemon_word(name));
+        proof
+            .filter(|_| {
+                !process.program.as_deref().is_some_and(|path| self.is_installed_daemon(path))
+            })
+            .or((self.whole_host && process.has_gpu_open && !may_be_daemon).then_some(HOLDS_GPU))
+    }
+
+    fn is_installed_daemon(&self, program: &Path) -> bool {
+        program.file_name().is_some_and(|name| has_daemon_word(&name.to_string_lossy()))
+            && INSTALLED.iter().any(|top| program.starts_with(top))
+            && !self.job.iter().flat_map(|job| &job.work).any(|work| program.starts_with(work))
     }
 
     fn stamp(&self, stamp: &Stamp) -> Option<&'static str> {
@@ -175,9 +255,9 @@ impl Rules<'_> {
         let (id, own_id) = (stamp.id.as_ref()?, own.id.as_ref()?);
         // To keep a daemon alive, users also set the id to a word such as `0`.
         let is_runners = |id: &str| ["github_", "vsts_"].iter().any(|kind| id.starts_with(kind));
-        if (stamp.system, &stamp.runner) != (own.system, &own.runner)
-            || is_runners(own_id) && !is_runners(id)
-        {
+        let is_same_runner = stamp.runner == own.runner
+            || stamp.runner[1] == own.runner[1] && self.former_ids.contains(id);
+        if stamp.system != own.system || !is_same_runner || is_runners(own_id) && !is_runners(id) {
             return None;
         }
         if id == own_id {
@@ -208,7 +288,11 @@ impl Rules<'_> {
         if self.is_this_jobs(container) {
             return None;
         }
-        let is_ours = view.is_tied_to(container) && view.other_owner(container).is_none();
+        let is_unclaimed = view.other_owner(container).is_none();
+        if is_unclaimed && self.clients_containers.contains(&container.id) {
+            return Some("a leftover client runs it");
+        }
+        let is_ours = is_unclaimed && view.is_tied_to(container);
         match self.job.filter(|_| is_ours) {
             Some(job) if container.began() < job.start => Some("an earlier job left it"),
             Some(_) if self.this_job => Some("this job left it"),
@@ -240,7 +324,7 @@ impl Rules<'_> {
             && self.job.is_none_or(|job| container.began() >= job.start)
     }
 
-    fn is_kept(&self, name: &str) -> bool {
+    pub(super) fn is_kept(&self, name: &str) -> bool {
         self.keep.iter().any(|pattern| pattern.is_match(name))
     }
 }
@@ -257,7 +341,7 @@ fn runner_labels(container: &Container) -> impl Iterator<Item = &String> {
 fn is_daemon(name: &str) -> bool {
     let is_same =
         |daemon: &&str| name == *daemon || name.len() == NAME_BYTES && daemon.starts_with(name);
-    DAEMONS.iter().chain(&LISTENERS).any(is_same) || has_daemon_word(name)
+    DAEMONS.iter().chain(&LISTENERS).any(is_same)
 }
 
 fn is_system(container: &Container) -> bool {

@@ -47,7 +47,9 @@ fn modes(place: &Place, takes: impl Fn(&Rules) -> bool) -> String {
         keep: &keep,
         runner_containers: vec!["id-runner".to_owned()],
         foreign_containers: vec!["id-deployed".to_owned()],
-        earlier_ids: vec!["github_old".to_owned(), "0".to_owned()],
+        earlier_ids: ["github_old", "github_former", "0"].map(str::to_owned).into(),
+        former_ids: ["github_former".to_owned()].into(),
+        clients_containers: vec!["id-of-client".to_owned()],
     };
     "dtwb".chars().filter(|mode| takes(&rules(*mode))).collect()
 }
@@ -86,6 +88,7 @@ fn view() -> View {
         work: vec!["/r1/_work".into()],
         own_work: vec!["/inside/_work".into()],
         label: Some("abc123".to_owned()),
+        former_labels: vec!["aaa111".to_owned()],
         neighbours: ["id-of-two-runners".to_owned()].into(),
     }
 }
@@ -108,6 +111,7 @@ fn a_process_goes_only_with_this_runners_stamp_and_another_jobs_id() {
         (Some(stamp("ours", "github_now")), "t"),
         (Some(stamp("ours", "github_next")), ""),
         (Some(stamp("ours-2", "github_old")), ""),
+        (Some(stamp("ours-2", "github_former")), "dtw"),
         (Some(stamp("ours", "")), ""),
         (Some(stamp("ours", "0")), ""),
         (Some(azure), ""),
@@ -116,13 +120,16 @@ fn a_process_goes_only_with_this_runners_stamp_and_another_jobs_id() {
     for (stamp, expected) in table {
         let idle = Traits { stamp, has_gpu_open: false, ..leftover() };
         let takes = |process: &Traits| {
-            modes(&Place::default(), |rules| rules.process(process, Some(&[])).is_some())
+            modes(&Place::default(), |rules| rules.process(process, false, Some(&[])).is_some())
         };
         assert_eq!(takes(&idle), expected, "{idle:?}");
         assert!(takes(&Traits { has_gpu_open: true, ..idle }).ends_with("wb"));
     }
     let holder = Traits { stamp: None, ..leftover() };
-    assert_eq!(modes(&Place::default(), |rules| rules.process(&holder, None).is_some()), "wb");
+    assert_eq!(
+        modes(&Place::default(), |rules| rules.process(&holder, false, None).is_some()),
+        "wb"
+    );
 }
 
 #[test]
@@ -147,7 +154,7 @@ fn no_mode_ends_a_spared_process() {
         ..leftover()
     };
     let takes = |process: &Traits, containers| {
-        modes(&place, |rules| rules.process(process, containers).is_some())
+        modes(&place, |rules| rules.process(process, false, containers).is_some())
     };
 
     let mut spared = vec![
@@ -176,11 +183,59 @@ fn no_mode_ends_a_spared_process() {
 }
 
 #[test]
+fn what_a_leftover_started_goes_with_it_unless_that_is_spared() {
+    let below = |pid, parent, name: &str| Traits {
+        pid,
+        parent,
+        names: vec![name.to_owned()],
+        ..Traits::default()
+    };
+    let exporter = |pid, program: &str| Traits {
+        program: Some(program.into()),
+        ..below(pid, 50, "onnx_exporter")
+    };
+    let all = [
+        below(52, 51, "grandchild"),
+        leftover(),
+        below(51, 50, "child"),
+        Traits { leader: 50, ..below(53, 1, "orphan") },
+        Traits { leader: 40, ..below(54, 1, "orphan") },
+        exporter(55, "/r1/_work/onnx_exporter"),
+        exporter(60, "/usr/bin/onnx_exporter"),
+        below(61, 50, "sshd"),
+        below(62, 61, "login"),
+        Traits { stamp: Some(stamp("ours", "")), leader: 50, ..below(63, 50, "server") },
+        Traits { leader: 50, ..below(64, 63, "worker") },
+        below(65, 1, "stranger"),
+    ];
+    let takes = |rules: &Rules| {
+        let mut pids =
+            Vec::from_iter(rules.processes(&all.each_ref(), &[40], Some(&[])).into_keys());
+        pids.sort_unstable();
+        pids == [50, 51, 52, 53, 54, 55]
+    };
+    assert_eq!(modes(&Place::default(), takes), "dtw");
+}
+
+#[test]
+fn only_a_job_container_shows_a_former_label() {
+    let all =
+        ["aaa111 /r1/_work/_temp", "bbb222 /r1/_work/repo", "ccc333 /r1/_work/_temp restarts"];
+    assert_eq!(
+        view().labels_of_job_containers(&all.map(|facts| container("a", 0, facts))),
+        ["aaa111"]
+    );
+}
+
+#[test]
 fn a_container_goes_only_if_it_is_tied_to_this_runner() {
     let view = view();
     let (old, new) = (START - 1, START);
     let table = [
         ("a", old, "abc123", "dtw"),
+        ("a", old, "aaa111", "dtw"),
+        ("of-client", new, "", "dtwb"),
+        ("of-client", old, "restarts", "wb"),
         ("a", old, "/r1/_work/repo", "dtwb"),
         ("a", old, "/r1/_work/repo vendor abc1234", "dtwb"),
         ("a", new, "/r1/_work/repo", "twb"),

@@ -6,12 +6,12 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use ci_guards_core::{QueryError, files};
+use ci_guards_core::{Answer, QueryError, files};
 use rustix::fs::{AtFlags, FileType, Mode, chmodat};
 
 use super::in_use::{FileId, InUse};
 use crate::clean::folders::RUNNER_MARKS;
-use crate::clean::walk::walk;
+use crate::clean::walk::{self, walk};
 
 /// An entry gets this name first, so that a deletion that fails leaves no half entry in use.
 const DOOMED_PREFIX: &str = ".ci-guards-deleted-";
@@ -28,6 +28,10 @@ pub(super) struct Entry {
     pub(super) changed: SystemTime,
     /// It holds a mount or a runner, or cannot be read whole.
     is_foreign: bool,
+    /// A folder in it that this user may not list.
+    pub(super) closed: Option<PathBuf>,
+    /// Where it leads, if it is itself a symbolic link.
+    pub(super) target: Option<PathBuf>,
     pub(super) ids: Vec<FileId>,
     /// The size of the files that have no other name.
     own_bytes: u64,
@@ -75,6 +79,8 @@ impl Entry {
             written: SystemTime::UNIX_EPOCH,
             changed: SystemTime::UNIX_EPOCH,
             is_foreign: path.ends_with("lost+found"),
+            closed: None,
+            target: None,
             ids: Vec::new(),
             own_bytes: 0,
             link_bytes: 0,
@@ -102,7 +108,30 @@ impl Entry {
         })?;
         entry.changed = entry.changed.max(entry.written);
         entry.is_foreign |= gaps.mounts > 0 || !gaps.closed.is_empty();
+        entry.closed = gaps.closed.into_iter().find(|_| !path.ends_with("lost+found"));
+        // A link that leads nowhere is an entry like any other.
+        if entry.link_bytes > 0
+            && let Ok(Answer::Found(real)) = files::real_path(&path)
+        {
+            entry.target = Some(real).filter(|real| *real != path);
+        }
+        if entry.name().starts_with(DOOMED_PREFIX) {
+            entry.written = SystemTime::UNIX_EPOCH;
+        }
         Ok(entry)
+    }
+
+    /// Whether it is one of the things that the cache is for.
+    pub(super) fn is_content(&self) -> bool {
+        self.target.is_none()
+            && !self.path.ends_with("lost+found")
+            && !self.name().starts_with(DOOMED_PREFIX)
+    }
+
+    /// The bytes that it adds to a folder whose other entries have the links in `others`.
+    pub(super) fn adds(&self, others: &Links) -> u64 {
+        let new = self.shared.iter().filter(|(id, _)| others.count(id) == 0);
+        self.own_bytes + new.map(|(_, file)| file.bytes).sum::<u64>()
     }
 
     pub(super) fn name(&self) -> String {
@@ -133,18 +162,29 @@ impl Entry {
     }
 }
 
-/// Returns the system's refusal, if there is one.
-pub(super) fn delete(path: &Path) -> Result<Option<std::io::Error>, QueryError> {
-    let entry = files::link_metadata(path)?.or_missing(path)?;
-    if !entry.is_dir() {
-        return Ok(fs::remove_file(path).err());
+pub(super) enum Deletion {
+    Done,
+    /// Another job deleted it first.
+    Needless,
+    Refused(String),
+}
+
+pub(super) fn delete(path: &Path) -> Result<Deletion, QueryError> {
+    let Answer::Found(entry) = files::link_metadata(path)? else { return Ok(Deletion::Needless) };
+    let doomed = path.with_file_name(format!("{DOOMED_PREFIX}{}", entry.ino()));
+    match if entry.is_dir() { fs::rename(path, &doomed) } else { fs::remove_file(path) } {
+        Err(error) if error.kind() == std::io::ErrorKind::NotFound => {
+            return Ok(Deletion::Needless);
+        }
+        Err(error) => return Ok(Deletion::Refused(error.to_string())),
+        Ok(()) if !entry.is_dir() => return Ok(Deletion::Done),
+        Ok(()) => {}
     }
     // Go and Bazel make their caches' folders read-only.
-    walk(path, &[], &mut |_, handle, stat| {
+    let deleted = walk::delete(&doomed, &mut |_, handle, stat| {
         let is_locked = FileType::from_raw_mode(stat.st_mode) == FileType::Directory
             && stat.st_mode & 0o200 == 0;
         if is_locked { chmodat(handle, c".", Mode::RWXU, AtFlags::empty()) } else { Ok(()) }
-    })?;
-    let doomed = path.with_file_name(format!("{DOOMED_PREFIX}{}", entry.ino()));
-    Ok(fs::rename(path, &doomed).and_then(|()| fs::remove_dir_all(doomed)).err())
+    });
+    Ok(deleted.map_or_else(|error| Deletion::Refused(error.in_full()), |_| Deletion::Done))
 }

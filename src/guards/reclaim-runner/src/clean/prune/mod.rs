@@ -3,13 +3,14 @@
 mod entry;
 mod images;
 mod in_use;
+mod limits;
 
 use std::cmp::Reverse;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use ci_guards_core::text::size;
 use ci_guards_core::{Fault, QueryError, files};
@@ -20,10 +21,11 @@ use super::walk::mounts_below;
 use crate::args::CleanArgs;
 use crate::check::disks;
 use crate::engine::{Engine, Engines, Image};
-use crate::findings::{Findings, Item};
-use entry::{Entry, Links, NOTICEABLE_BYTES};
+use crate::findings::{Findings, Item, Reason};
+use entry::{Deletion, Entry, Links, NOTICEABLE_BYTES};
 use images::Images;
 use in_use::InUse;
+use limits::{Limits, Listed};
 
 const WHAT_IS_CACHED: &str = "what the caches hold";
 /// Once the checks for use have taken this long in all, each serves for as long as it took.
@@ -47,12 +49,23 @@ pub(super) fn run(
     findings: &mut Findings,
 ) -> Option<()> {
     // An engine that did not answer may have a cache entry mounted.
-    let Size(wanted) = args.prune_below.filter(|_| !engines.has_unanswered)?;
+    if engines.has_unanswered {
+        return None;
+    }
+    let wanted = args.prune_below.map_or(0, |Size(bytes)| bytes);
     let mut pruner = Pruner { args, rules, engines, wanted, findings, seen: Seen::default() };
+    if let Some(limits) = Limits::of(args) {
+        for cache in caches {
+            // One cache that cannot be read does not keep the others large.
+            pruner.trim(cache, limits);
+        }
+    }
+    args.prune_below?;
     let (mut entries, mut deletable) = (Vec::new(), Links::default());
     for cache in caches {
         if pruner.shortage(cache)?.is_some() {
-            entries.extend(pruner.entries(cache)?.into_iter().map(|entry| (cache, entry)));
+            let free = pruner.entries(cache)?.into_iter().filter(|one| one.may_go);
+            entries.extend(free.map(|one| (cache, one.entry)));
         }
     }
     entries.sort_by(|(_, a), (_, b)| a.path.cmp(&b.path));
@@ -87,7 +100,7 @@ pub(super) fn run(
         }
         let Some(before) = pruner.shortage(folder)? else { continue };
         let expected = match candidate {
-            Candidate::Entry(cache, path) => pruner.delete_entry(cache, path)?,
+            Candidate::Entry(cache, path) => pruner.delete_entry(cache, path, None)?,
             Candidate::Image(engine, id) => pruner.delete_image(engine, &id)?,
         };
         if args.dry_run {
@@ -121,6 +134,8 @@ struct Seen {
     planned_bytes: HashMap<u64, u64>,
     /// The hard links that a dry run would have deleted so far.
     planned_links: Links,
+    /// The entries that a dry run would have deleted so far.
+    planned: HashSet<PathBuf>,
     /// For each folder, the unused bytes before its latest deletions, and what those should free.
     owed: HashMap<PathBuf, (u64, u64)>,
     /// Each cache's last check for use, and until when it serves.
@@ -201,8 +216,34 @@ impl Pruner<'_, '_> {
         Some(in_use)
     }
 
-    /// Those that may be deleted.
-    fn entries(&mut self, cache: &Path) -> Option<Vec<Entry>> {
+    /// Deletes what is beyond the limits, however much the disk has free.
+    fn trim(&mut self, cache: &Path, limits: Limits) -> Option<()> {
+        let all = self.entries(cache)?;
+        if let Some(closed) = all.iter().find_map(|one| one.entry.closed.as_ref()) {
+            let error = files::unreadable(closed, "Permission denied");
+            return self.findings.record(WHAT_IS_CACHED, Err(error.into()), false);
+        }
+        let mut links = Links::default();
+        all.iter().for_each(|one| links.add(&one.entry));
+        self.seen.links = Arc::new(links);
+        let (excess, rest) = limits.excess(all, SystemTime::now());
+        let device = self.disk(cache)?.device;
+        for (entry, why) in excess {
+            let bytes = self.delete_entry(cache, entry.path, Some(why))?;
+            if self.args.dry_run {
+                *self.seen.planned_bytes.entry(device).or_default() += bytes;
+            }
+        }
+        if limits.size.is_some_and(|Size(most)| rest > most) {
+            let (cache, rest) = (cache.display(), size(rest));
+            self.findings.step.warn(&format!(
+                "{cache} stays above --cache-max-size, because {rest} of it is new, in use or kept"
+            ));
+        }
+        Some(())
+    }
+
+    fn entries(&mut self, cache: &Path) -> Option<Vec<Listed>> {
         let (step, in_use) = (self.findings.step, self.in_use(cache)?);
         if let Some(user) = &in_use.mounted_by {
             step.warn(&format!("{} is not pruned, because {user} uses all of it", cache.display()));
@@ -215,18 +256,34 @@ impl Pruner<'_, '_> {
         }
         let cache = cache.to_owned();
         let mut entries = self.findings.read(WHAT_IS_CACHED, move || {
-            let (mounts, mut unused) = (mounts_below(&cache)?, Vec::new());
+            let (mounts, mut all) = (mounts_below(&cache)?, Vec::new());
             for name in files::list(&cache)?.or_missing(&cache)? {
                 let mut entry = Entry::survey(cache.join(&name.name), &mounts, &Links::default())?;
-                if !entry.is_in_use(&in_use) {
-                    entry.ids = Vec::new();
-                    unused.push(entry);
+                let is_in_use = entry.is_in_use(&in_use);
+                // Without ids, another job has just deleted it.
+                if !std::mem::take(&mut entry.ids).is_empty() {
+                    all.push((entry, is_in_use));
                 }
             }
-            Ok(unused)
+            // A link such as `current` names the version that is in use.
+            let mut linked = HashSet::new();
+            for (link, _) in &all {
+                let inside = link.target.iter().flat_map(|target| target.ancestors());
+                for named in inside.filter(|above| above.parent() == Some(&cache)) {
+                    linked.extend([link.path.clone(), named.to_owned()]);
+                }
+            }
+            all.iter_mut()
+                .for_each(|(entry, is_in_use)| *is_in_use |= linked.contains(&entry.path));
+            Ok(all)
         })?;
-        entries.retain(|entry| self.may_delete(entry, false));
-        Some(entries)
+        entries.retain(|(entry, _)| !self.seen.planned.contains(&entry.path));
+        let listed = |(entry, is_in_use): (Entry, bool)| Listed {
+            may_go: self.may_delete(&entry, is_in_use),
+            counts: entry.is_content() && !self.rules.is_kept(&entry.name()),
+            entry,
+        };
+        Some(entries.into_iter().map(listed).collect())
     }
 
     fn may_delete(&self, entry: &Entry, is_in_use: bool) -> bool {
@@ -234,8 +291,8 @@ impl Pruner<'_, '_> {
         self.rules.may_prune(&Stored { names: &names, changed: entry.changed, is_in_use })
     }
 
-    /// Returns how many bytes that should have freed.
-    fn delete_entry(&mut self, cache: &Path, path: PathBuf) -> Option<u64> {
+    /// Returns how many bytes that should have freed. `limit` says which limit the entry is beyond.
+    fn delete_entry(&mut self, cache: &Path, path: PathBuf, limit: Option<String>) -> Option<u64> {
         // Another runner's job may have begun to use it, or deleted it, since the survey.
         let (folder, known) = (cache.to_owned(), self.seen.links.clone());
         let survey = move || Entry::survey(path, &mounts_below(&folder)?, &known);
@@ -249,15 +306,27 @@ impl Pruner<'_, '_> {
             kind: "cache entry",
             id: entry.path.display().to_string(),
             name: entry.name(),
-            why: format!("it frees {}", size(bytes)),
+            why: limit.clone().unwrap_or_else(|| format!("it frees {}", size(bytes))),
         };
         if self.args.dry_run {
             self.seen.planned_links.add(&entry);
-        } else if let Some(refusal) =
-            self.findings.read(WHAT_IS_CACHED, move || entry::delete(&entry.path))?
-        {
-            self.findings.step.warn(&format!("could not delete {}: {refusal}", item.id));
-            return Some(0);
+            self.seen.planned.insert(entry.path);
+        } else {
+            match self.findings.read(WHAT_IS_CACHED, move || entry::delete(&entry.path))? {
+                Deletion::Done => {}
+                Deletion::Needless => return Some(0),
+                Deletion::Refused(refusal) => {
+                    let message = format!("could not delete {}: {refusal}", item.id);
+                    // For free space, another entry serves as well, and the check has the last word.
+                    if limit.is_some() {
+                        self.findings.unfit(Reason::Undeletable, message);
+                        self.findings.survivors.push(item);
+                    } else {
+                        self.findings.step.warn(&message);
+                    }
+                    return Some(0);
+                }
+            }
         }
         self.findings.removed.push(item);
         Some(bytes)
