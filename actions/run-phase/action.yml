@@ -180,6 +180,9 @@ outputs:
   flaky:
     description: "How many tests passed only on a retry, or `unknown`"
     value: ${{ steps.guard.outputs.flaky }}
+  xfailed:
+    description: "How many of the skipped tests ran and failed as expected, or `unknown`"
+    value: ${{ steps.guard.outputs.xfailed }}
   exit-code:
     description: "The command's own exit code, or `unknown` if it had none"
     value: ${{ steps.guard.outputs.exit-code }}

@@ -46,7 +46,8 @@ pub(super) struct Remark {
 
 impl Remark {
     pub(super) fn add_text(&mut self, text: &str) {
-        self.text.push_str(text);
+        // XML reads every line break as a line feed.
+        self.text.push_str(&text.replace("\r\n", "\n").replace('\r', "\n"));
         if self.text.len() > 4 * MOST_TEXT {
             let boundary = |from| {
                 (from..self.text.len()).find(|at| self.text.is_char_boundary(*at)).unwrap_or(from)

@@ -20,7 +20,7 @@ const MOST_GUESTS: usize = 1000;
 
 pub(super) const FORMAT: Format = Format {
     runner: CTEST,
-    words: &["project /", "were found!!!", "Defects: ", "king results:"],
+    words: &["ct /", "were found!!!", "Defects: ", "y checking results:"],
     wider_words: &["  Start ", "Passed", "***S", "***F", "***N", "***T", "***E"],
     closes_failed_run: |text| text == "The following tests FAILED:",
     reader: || Box::<Ctest>::default(),

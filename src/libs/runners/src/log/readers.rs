@@ -28,9 +28,20 @@ impl Formats {
                 self.all.iter().flat_map(|format| format.words).chain(wider).copied().collect();
             words.sort_unstable();
             words.dedup_by(|longer, shorter| longer.starts_with(*shorter));
-            Needles::new(&words)
+            Needles::new(&like_with_like(&words))
         })
     }
+}
+
+/// The search deals words in turn into 16 buckets, and has false alarms on any mix of the letters in
+/// one. With sorted neighbours in the same bucket, it is three to five times as fast.
+fn like_with_like<'a>(sorted: &[&'a str]) -> Vec<&'a str> {
+    const BUCKETS: usize = 16;
+    let mut turns: Vec<_> = (0..sorted.len()).collect();
+    turns.sort_by_key(|turn| turn % BUCKETS);
+    let mut dealt = sorted.to_vec();
+    turns.into_iter().zip(sorted).for_each(|(turn, word)| dealt[turn] = word);
+    dealt
 }
 
 pub(super) struct Readers {

@@ -38,7 +38,7 @@ pub(super) const FORMAT: Format = Format {
         "KeyboardInterrupt",
         "ERROR: ",
         "ading conftest",
-        "e down: ",
+        "node down: ",
     ],
     wider_words: &[],
     closes_failed_run: syntax::closes_failed_run,
