@@ -109,6 +109,17 @@ fn the_running_test_is_known_before_its_line_ends() {
     }
 }
 
+#[test]
+fn a_message_that_pytests_summary_cuts_comes_from_the_traceback() {
+    let log = format!(
+        "{BANNER}==== FAILURES ====\n____ T.test_a ____\nE   KeyError: 1\na.py:3: KeyError\n\
+         E   ValueError: too low\nE   by 2\n_ _ _ _\na.py:5: ValueError\n==== short test summary info ====\n\
+         FAILED a.py::T::test_a - Val...\n==== 1 failed, 2 deselected in 0.10s ====\n"
+    );
+    let tally = account(&log, 61, None).tally;
+    assert_eq!((&*tally.failures[0].message, tally.deselected), ("ValueError: too low\nby 2", 2));
+}
+
 const PIECES: &[&str] = &[
     BANNER,
     "\n",

@@ -227,7 +227,9 @@ fn a_skip_has_its_reason() {
         assert!(reasons.contains_key(reason), "{name}: {reasons:?}");
     }
     for name in ["catch2-pass", "ctest-unstarted", "ctest-idle", "gtest-pass", "bats-pass"] {
-        let reasons = from_report(&versions(name, "xml").pop().unwrap().replace('\n', "\r\n")).tally.skip_reasons;
+        let reasons = from_report(&versions(name, "xml").pop().unwrap().replace('\n', "\r\n"))
+            .tally
+            .skip_reasons;
         assert!(reasons.contains_key("no GPU here"), "{name}: {reasons:?}");
     }
 }
