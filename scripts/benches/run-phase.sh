@@ -43,10 +43,16 @@ for kind in 'training log' 'pytest -v' 'short lines' 'one line'; do
   judge "1 GB, $kind, speed against tee (ms)" 'peer / ours' x '>=' 0.7
   # A test run's output is also searched for the runners' lines.
   compare 5 1 "bash -c \"run-phase --log /dev/null -- $print passing\"" "bash -c \"$print | tee /dev/null\""
-  report "  the same as a test run (ms)" 'peer / ours' x
+  judge "  the same as a test run (ms)" 'peer / ours' x '>=' 0.7
   ours=$(peak_mib run-phase --no-tests -- bash "$work/print" "$work/$kind") peer=-
   judge "1 GB, $kind, memory (MiB)" ours MiB '<=' 20
 done
+
+mkdir "$work/trivial"
+printf 'import pytest\n@pytest.mark.parametrize("n", range(5000))\ndef test_it(n): pass\n' >"$work/trivial/test_it.py"
+pytest=$PWD/.tools/python/bin/pytest
+compare 9 1 "run-phase -- $pytest -q $work/trivial" "$pytest -q $work/trivial" --output pipe
+judge "5,000 trivial tests, against plain pytest (ms)" 'ours / peer' x '<=' 1.05
 
 # Each item adds a report to the folder that one glob matches.
 echo '<testsuite><testcase name="a"/></testsuite>' >"$work/green.xml"

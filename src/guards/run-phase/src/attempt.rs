@@ -10,6 +10,7 @@ use ci_guards_core::{QueryError, duration};
 use ci_guards_memory::{Kernel, Oom};
 use ci_guards_process::Program;
 use ci_guards_process::supervise::{Exit, Limits, Tree, Watcher};
+use ci_guards_runners::Outcome;
 use ci_guards_step::Step;
 
 use crate::evidence::Hints;
@@ -21,6 +22,7 @@ use crate::logs;
 use crate::memory::{Meters, Usage, of_limit, sample_interval};
 use crate::observed::Observed;
 use crate::plan;
+use crate::plugin::{self, Plugin};
 
 const FIRST_SAMPLE: Duration = Duration::from_millis(40);
 
@@ -35,17 +37,54 @@ pub(crate) struct Station<'a> {
     pub(crate) reports: ReportWatch,
     /// Whether other items run in the same cgroup at the same time.
     pub(crate) has_neighbours: bool,
+    /// Unpacked for the first process that needs it.
+    pub(crate) plugin: Option<Plugin>,
 }
 
 impl<'a> Station<'a> {
     pub(crate) fn new(launch: &Launch<'a>, meters: &'a mut Meters) -> Self {
         let Launch { name: phase, run, deadline, step, .. } = *launch;
         let (limits, sought, reports) = (&run.limits, &run.evidence, ReportWatch::default());
-        Self { phase, limits, sought, deadline, step, meters, reports, has_neighbours: false }
+        let (has_neighbours, plugin) = (false, None);
+        Self { phase, limits, sought, deadline, step, meters, reports, has_neighbours, plugin }
+    }
+
+    /// Without the plugin, the log decides.
+    fn load_plugin(&mut self, program: Program) -> Program {
+        if self.sought.no_tests {
+            return program;
+        }
+        if !self.sought.no_plugin && !self.plugin.as_ref().is_some_and(Plugin::is_there) {
+            match Plugin::unpack() {
+                Ok(plugin) => self.plugin = Some(plugin),
+                Err(error) => self.step.trace(|| format!("no plugin for pytest: {error}")),
+            }
+        }
+        match &self.plugin {
+            Some(plugin) => plugin.recording(program),
+            None => plugin::without(program),
+        }
     }
 }
 
 pub(crate) fn run(
+    station: &mut Station,
+    program: Program,
+    junit: &[Glob],
+    log: Option<&File>,
+) -> Result<Observed, QueryError> {
+    let program = station.load_plugin(program);
+    let observed = watch(station, program, junit, log);
+    let recorded = station.plugin.as_ref().map(Plugin::take_runs).unwrap_or_default();
+    let observed = observed?;
+    let tests = recorded.runs.iter().flat_map(|run| &run.tests.named);
+    let mut running = tests.filter(|test| test.outcome == Outcome::Unfinished);
+    let last_test = running.next().map(|test| test.name.clone()).or(observed.last_test);
+    Ok(Observed { recorded, last_test, ..observed })
+}
+
+/// As [`run`], for a program that has its plugin already.
+pub(crate) fn watch(
     station: &mut Station,
     program: Program,
     junit: &[Glob],

@@ -20,27 +20,37 @@ pub(crate) fn evidence(observed: &Observed, sought: &plan::Evidence) -> Option<A
     if sought.no_tests {
         return None;
     }
+    let inner = observed.ended.inner_results().iter();
+    let inner: Vec<_> = inner.filter(|inner| inner.counts.contains_key("passed")).collect();
+    let runs = inner.iter().map(|inner| Run { tests: counts_of(inner).into(), ..Run::default() });
+    let relayed = Evidence::from(runs.collect::<Vec<_>>());
     let sources = Sources { ranks: sought.ranks, ..Sources::default() };
+    let is_settled = is_settled_by(&inner, observed);
     let own = ci_guards_runners::judge(Sources {
         recorded: Some(&observed.recorded),
-        log: Some(&observed.console),
+        log: Some(if is_settled { &relayed } else { &observed.console }),
         reports: observed.reports.as_ref(),
         ..sources
     });
-    if observed.reports.is_some() {
+    if observed.reports.is_some() || is_settled {
         return Some(own);
     }
     // An inner run-phase may have read a report, where the log shows nothing.
-    let inner =
-        observed.ended.inner_results().iter().filter(|inner| inner.counts.contains_key("passed"));
-    let runs = inner.map(|inner| Run { tests: counts_of(inner).into(), ..Run::default() });
-    let relayed = Evidence::from(runs.collect::<Vec<_>>());
     let mut relayed = ci_guards_runners::judge(Sources { log: Some(&relayed), ..sources });
     relayed.misuse.clone_from(&own.misuse);
     let Counts { passed, failed, .. } = own.tally.counts;
     let is_clean = failed == 0 && own.gap.is_none();
     let adds_to_it = !own.found || relayed.tally.counts.passed > passed;
     Some(if relayed.found && is_clean && adds_to_it { relayed } else { own })
+}
+
+/// Whether all that went wrong in the log is what inner guards have seen, and have then retried or
+/// excused. Their results then stand in the log's place.
+fn is_settled_by(inner: &[&InnerResult], observed: &Observed) -> bool {
+    let seen = inner.iter().filter_map(|inner| inner.counts.get("logged_failures")?.as_u64());
+    let is_green = |inner: &&InnerResult| inner.exit_code == 0;
+    inner.iter().all(is_green)
+        && (1..=seen.fold(0, u64::saturating_add)).contains(&observed.logged_failures())
 }
 
 fn counts_of(inner: &InnerResult) -> Counts {

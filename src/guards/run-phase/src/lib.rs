@@ -23,6 +23,7 @@ mod patterns;
 mod phase;
 mod placeholder;
 mod plan;
+mod plugin;
 mod pool;
 mod process;
 mod report;

@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use ci_guards_memory::Oom;
 use ci_guards_process::supervise::{Ended, Exit};
+use ci_guards_runners::{Ended as RunEnded, Evidence, Run};
 
-use crate::evidence::Evidence;
 use crate::patterns::Matches;
 
 #[derive(Debug, Default)]
@@ -24,6 +24,15 @@ pub(crate) struct Observed {
     pub(crate) oom: Oom,
     pub(crate) last_test: Option<String>,
     pub(crate) last_lines: String,
+}
+
+impl Observed {
+    /// The failed tests and the runs that broke off, as the log shows them.
+    pub(crate) fn logged_failures(&self) -> u64 {
+        let broke_off = |run: &Run| matches!(&run.ended, RunEnded::Unproven(gap) if gap.broke_off);
+        let of_run = |run: &Run| run.tests.counts.failed.max(broke_off(run).into());
+        self.console.runs.iter().map(of_run).fold(0, u64::saturating_add)
+    }
 }
 
 pub(crate) fn code_and_signal(exit: Option<Exit>) -> (Option<i32>, Option<i32>) {

@@ -22,6 +22,8 @@ pub(crate) struct ProcessOutcome {
     pub(crate) exit: Option<Exit>,
     /// The reason of each attempt that was retried.
     pub(crate) retried: Vec<String>,
+    /// Of all attempts, for a run-phase around this one, which sees the same log.
+    pub(crate) logged_failures: u64,
     pub(crate) last_test: Option<String>,
     pub(crate) survivors: Vec<String>,
     pub(crate) slot: Option<usize>,
@@ -54,7 +56,19 @@ impl ProcessOutcome {
     pub(crate) fn new(verdict: Verdict) -> Self {
         let (item, tally, exit, retried, last_test, survivors, slot, started, took) =
             Default::default();
-        Self { item, verdict, tally, exit, retried, last_test, survivors, slot, started, took }
+        Self {
+            item,
+            verdict,
+            logged_failures: 0,
+            tally,
+            exit,
+            retried,
+            last_test,
+            survivors,
+            slot,
+            started,
+            took,
+        }
     }
 
     /// `--may-skip` accepts a file whose tests all skipped, but not a file that has no tests.

@@ -36,6 +36,7 @@ pub(crate) fn run(
 ) -> ProcessOutcome {
     let (started, step, mut pause) = (Instant::now(), station.step, retry.first_pause);
     let (mut retried, mut earlier) = (Vec::new(), Retried::default());
+    let mut logged_failures = 0;
     loop {
         let (outcome, observed) = match attempt::run(station, program(), junit, log) {
             Ok(observed) => {
@@ -43,6 +44,7 @@ pub(crate) fn run(
             }
             Err(error) => (ProcessOutcome::new(not_started(&error)), Observed::default()),
         };
+        logged_failures = observed.logged_failures().saturating_add(logged_failures);
         let has_room =
             retried.len() < retry.most && station.deadline.left().is_none_or(|left| left > pause);
         if has_room && may_retry(&outcome, &observed.matches, &retry.reasons, label, step) {
@@ -61,7 +63,7 @@ pub(crate) fn run(
             step.warn(&format!("{label} took {attempts} attempts, after {reasons}"));
         }
         observed.report_files.iter().for_each(|report| step.publish_tests(label, report));
-        return ProcessOutcome { retried, took: started.elapsed(), ..outcome };
+        return ProcessOutcome { retried, logged_failures, took: started.elapsed(), ..outcome };
     }
 }
 

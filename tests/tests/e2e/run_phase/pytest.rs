@@ -1,4 +1,4 @@
-//! Real pytest, judged by its closing lines and by its report.
+//! Real pytest, judged by its closing lines, by its report and by the plugin.
 
 use ci_guards_tests::{Sandbox, Start};
 use serde_json::{Value, json};
@@ -20,16 +20,23 @@ fn project(source: &str) -> Sandbox {
     sandbox
 }
 
+/// Without the plugin, as in a container.
 fn judged(source: &str, script: &str, junit: bool, expected: Expected) -> Value {
-    let sandbox = project(source);
-    let mut command = phase(&sandbox, if junit { &["--junit", "r.xml"] } else { &[] }, script);
+    let flags = ["--no-plugin", "--junit=r.xml"];
+    judged_with(&flags[..=junit.into()], source, script, expected)
+}
+
+fn judged_with(flags: &[&str], source: &str, script: &str, expected: Expected) -> Value {
+    let (sandbox, junit) = (project(source), flags.contains(&"--junit=r.xml"));
+    let mut command = phase(&sandbox, flags, script);
     command.env("PYTEST_ADDOPTS", if junit { "--junitxml=r.xml" } else { "" });
     expect(&command.run(), expected)
 }
 
-/// Checks the answer without and with `--junit`.
-fn check(source: &str, script: &str, expected: Expected) -> [Value; 2] {
-    [false, true].map(|junit| judged(source, script, junit, expected))
+/// Checks the answer from the log, with `--junit`, and with the plugin as well.
+fn check(source: &str, script: &str, expected: Expected) -> [Value; 3] {
+    let ways: [&[_]; 3] = [&["--no-plugin"], &["--no-plugin", "--junit=r.xml"], &["--junit=r.xml"]];
+    ways.map(|flags| judged_with(flags, source, script, expected))
 }
 
 #[test]
@@ -141,7 +148,7 @@ fn reruns() {
     for flags in ["-v", "-rR", "-v -n1"] {
         let names = check(source, &format!("pytest --reruns 2 {flags}"), flaky)
             .map(|result| result["flaky_tests"].clone());
-        assert_eq!(names, [json!(["test_x.py::test_a"]), json!(["test_x.py::test_a"])]);
+        assert_eq!(names, [(); 3].map(|()| json!(["test_x.py::test_a"])));
     }
     check("def test_a(): assert 0", "pytest --reruns 2", failed(0, 1));
     check("def test_a():\n assert not first()\n pytest.skip()", "pytest --reruns 2", no_tests(1));
@@ -169,11 +176,9 @@ fn a_run_that_breaks_off_is_no_evidence() {
         );
     }
     for (flags, last) in [("", "test_x.py"), ("-v", "test_x.py::test_c")] {
-        for result in check(
-            &third("os.kill(os.getpid(), 9)"),
-            &format!("exec pytest {flags}"),
-            (1, "signal", None),
-        ) {
+        let script = format!("exec pytest {flags}");
+        let results = check(&third("os.kill(os.getpid(), 9)"), &script, (1, "signal", None));
+        for (result, last) in results.iter().zip([last, last, "test_x.py::test_c"]) {
             assert_eq!(
                 json!([result["signal"], result["exit_code"], result["last_test"]]),
                 json!([9, null, last])
@@ -243,7 +248,7 @@ fn a_later_run_whose_report_shows_the_pass_makes_a_failure_flaky() {
 
     let two_reports = |source, script| {
         let sandbox = project(source);
-        phase(&sandbox, &["--junit", "*.xml"], script).run()
+        phase(&sandbox, &["--no-plugin", "--junit", "*.xml"], script).run()
     };
     expect(&two_reports(source, "pytest --junitxml=b.xml || pytest --lf --junitxml=a.xml"), flaky);
     let passes_first = "pytest --junitxml=a.xml; pytest --junitxml=b.xml; pytest other/pass_x.py";
@@ -254,7 +259,7 @@ fn a_later_run_whose_report_shows_the_pass_makes_a_failure_flaky() {
 fn two_pipes_give_the_same_answers() {
     let sandbox = project(TWO_PASS);
     for (script, code) in
-        [("pytest", 0), ("pytest -k nothing", 3), ("pytest typo.py || true", 1), ("pytest -qq", 4)]
+        [("pytest", 0), ("pytest -k nothing", 3), ("pytest typo.py || true", 1), ("pytest -qq", 0)]
     {
         expect_on_both_pipes(&phase(&sandbox, &[], script), code);
     }

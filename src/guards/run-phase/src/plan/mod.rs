@@ -76,6 +76,7 @@ pub(crate) struct Retry {
 #[derive(Clone, Default)]
 pub(crate) struct Evidence {
     pub(crate) no_tests: bool,
+    pub(crate) no_plugin: bool,
     pub(crate) ranks: Option<u32>,
     pub(crate) patterns: Patterns,
 }

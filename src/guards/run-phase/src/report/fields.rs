@@ -35,6 +35,10 @@ pub(super) fn add(
             "peak_rss_bytes",
             phases.iter().filter_map(|phase| phase.meters.usage.peak_bytes).max(),
         )
+        .field(
+            "logged_failures",
+            processes.iter().fold(0, |sum, it| it.logged_failures.saturating_add(sum)),
+        )
         .field("last_test", speaking.and_then(|process| process.last_test.clone()))
         .field("failures", failures.collect::<Value>())
         .field("flaky_tests", tally.flaky_tests.clone())

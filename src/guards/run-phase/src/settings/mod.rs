@@ -78,6 +78,10 @@ pub(crate) struct Settings {
     #[arg(long, help_heading = "Evidence")]
     no_tests: bool,
 
+    /// Load no plugin into pytest, and read its results from the log
+    #[arg(long, help_heading = "Evidence")]
+    no_plugin: bool,
+
     /// Give a failure this reason if the log matches: infrastructure, gpu-oom or collection-error
     #[arg(long, value_name = "REASON=REGEX", help_heading = "Evidence")]
     #[serde(deserialize_with = "one_or_many")]
@@ -321,7 +325,7 @@ impl Settings {
                 ready_timeout;
             lists: junit each retry_on retry_if retry_unless solo may_skip preload merge command
                 forbid_skip allow_skip_reason require_log forbid_log ready services;
-            switches: report_only no_tests keep_lease fail_fast resume empty_ok
+            switches: report_only no_tests no_plugin keep_lease fail_fast resume empty_ok
         }
     }
 }

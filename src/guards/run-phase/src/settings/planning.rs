@@ -113,7 +113,12 @@ fn plan(given: Settings, invocation: Invocation, services: Wanted, key: Option<S
             reasons: given.retry_on,
             first_pause: given.retry_delay.unwrap_or(RETRY_DELAY),
         },
-        evidence: Evidence { no_tests: given.no_tests, ranks: given.ranks, patterns },
+        evidence: Evidence {
+            no_tests: given.no_tests,
+            no_plugin: given.no_plugin,
+            ranks: given.ranks,
+            patterns,
+        },
         gpus: given.gpus.max(gpus_each.map(Gpus::AtLeast)),
         lease: given.lease.map(|path| Lease { path, timeout, is_kept: given.keep_lease }),
     };

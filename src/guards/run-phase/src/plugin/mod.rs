@@ -1,0 +1,136 @@
+//! The plugin through which pytest reports for itself. It lives in a temporary folder that the
+//! command finds through its variables.
+
+pub(crate) mod event;
+mod session;
+
+use std::env;
+use std::ffi::{OsStr, OsString};
+use std::fs::{self, File};
+use std::io::{self, BufReader, Write};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use ci_guards_core::{QueryError, files};
+use ci_guards_process::Program;
+use ci_guards_runners::{Evidence, Gap, Run};
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+const VARIABLE: &str = "CI_GUARDS_PYTEST";
+const PREFIX: &str = "ci-guards-pytest-";
+/// `python/entry.py` says why it has this name.
+const ENTRY: &str = "pydoc_data";
+const SESSIONS: &str = "sessions";
+const FILES: [(&str, &str); 4] = [
+    ("pydoc_data/__init__.py", include_str!("python/entry.py")),
+    ("ci_guards_plugin.py", include_str!("python/ci_guards_plugin.py")),
+    ("ci_guards_record.py", include_str!("python/ci_guards_record.py")),
+    ("ci_guards_traces.py", include_str!("python/ci_guards_traces.py")),
+];
+
+pub(crate) struct Plugin(TempDir);
+
+impl Plugin {
+    pub(crate) fn unpack() -> io::Result<Self> {
+        Self::unpack_in(&env::temp_dir()).or_else(|_| Self::unpack_in("/tmp".as_ref()))
+    }
+
+    fn unpack_in(parent: &Path) -> io::Result<Self> {
+        // The path goes into PYTHONPATH, and a socket's path has room for 107 bytes.
+        let text = parent.as_os_str().as_bytes();
+        if !parent.is_absolute() || text.contains(&b':') || text.len() > 64 {
+            return Err(io::ErrorKind::InvalidFilename.into());
+        }
+        let parent = parent.components().collect::<std::path::PathBuf>();
+        let folder = tempfile::Builder::new().prefix(PREFIX).tempdir_in(parent)?;
+        for inner in [ENTRY, SESSIONS] {
+            fs::create_dir(folder.path().join(inner))?;
+        }
+        for (name, source) in FILES {
+            File::create(folder.path().join(name))?.write_all(source.as_bytes())?;
+        }
+        Ok(Self(folder))
+    }
+
+    pub(crate) fn folder(&self) -> &Path {
+        self.0.path()
+    }
+
+    /// A command may have emptied the temporary folder.
+    pub(crate) fn is_there(&self) -> bool {
+        files::is_folder(&self.folder().join(SESSIONS)) == Ok(true)
+    }
+
+    /// Makes each pytest that `program` starts record its sessions.
+    pub(crate) fn recording(&self, program: Program) -> Program {
+        self.load(program, ENTRY, json!({}))
+    }
+
+    fn load(&self, program: Program, module: &str, mut orders: Value) -> Program {
+        let program = without(program);
+        let (path, plugins) = (value(&program, "PYTHONPATH"), value(&program, "PYTEST_PLUGINS"));
+        orders["path_was"] = json!(match &path {
+            None => "unset",
+            Some(path) if path.is_empty() => "empty",
+            Some(_) => "set",
+        });
+        let before = |own: &OsStr, separator: &str, rest: Option<OsString>| {
+            let rest = rest.filter(|rest| !rest.is_empty());
+            Vec::from_iter([own.to_owned()].into_iter().chain(rest)).join(separator.as_ref())
+        };
+        program
+            .env("PYTHONPATH", before(self.folder().as_ref(), ":", path))
+            .env("PYTEST_PLUGINS", before(module.as_ref(), ",", plugins))
+            .env(VARIABLE, orders.to_string())
+    }
+
+    /// The sessions since the last call, in the order of their starts.
+    pub(crate) fn take_runs(&self) -> Evidence {
+        let mut evidence = Evidence::default();
+        if let Err(error) = self.read_sessions(&mut evidence.runs) {
+            let what = format!("pytest's own record {}", error.in_full());
+            evidence.add_gap(Gap::new(what, "pass --no-plugin, so that the log decides"));
+        }
+        let start = |run: &Run| run.span.map_or(0.0, |span| span.start);
+        evidence.runs.sort_by(|a, b| start(a).total_cmp(&start(b)));
+        evidence
+    }
+
+    /// Where the command has emptied the temporary folder, the log decides.
+    fn read_sessions(&self, runs: &mut Vec<Run>) -> Result<(), QueryError> {
+        let folder = self.folder().join(SESSIONS);
+        for entry in files::list(&folder)?.found().into_iter().flatten() {
+            let path = folder.join(entry.name);
+            let Some(record) = files::open(&path)?.found() else { continue };
+            let run = fs::remove_file(&path).and(session::read(BufReader::new(record)));
+            runs.extend(run.map_err(|error| files::unreadable(&path, error))?);
+        }
+        Ok(())
+    }
+}
+
+/// Takes out the plugin of a run-phase around this one, which gets this one's result in its place.
+pub(crate) fn without(mut program: Program) -> Program {
+    if value(&program, VARIABLE).is_none() {
+        return program;
+    }
+    let is_folder = |entry: &[u8]| {
+        let name = Path::new(OsStr::from_bytes(entry)).file_name().unwrap_or_default();
+        name.as_bytes().starts_with(PREFIX.as_bytes())
+    };
+    for (name, separator) in [("PYTHONPATH", b':'), ("PYTEST_PLUGINS", b',')] {
+        let Some(all) = value(&program, name) else { continue };
+        let entries = all.as_bytes().split(|byte| *byte == separator);
+        let is_own = |entry: &[u8]| is_folder(entry) || entry == ENTRY.as_bytes();
+        let rest: Vec<_> = entries.filter(|entry| !is_own(entry)).collect();
+        let rest = (!rest.is_empty()).then(|| OsStr::from_bytes(&rest.join(&separator)).into());
+        program.variables.insert(name.to_owned(), rest);
+    }
+    program.variables.insert(VARIABLE.to_owned(), None);
+    program
+}
+
+fn value(program: &Program, name: &str) -> Option<OsString> {
+    program.variables.get(name).cloned().unwrap_or_else(|| env::var_os(name))
+}

@@ -1,0 +1,76 @@
+"""PYTEST_DONT_REWRITE: run-phase's plugin for pytest. It tells the guard what each session and each test did."""
+
+from __future__ import annotations
+
+import contextlib
+import faulthandler
+import os
+import signal
+import sys
+import tempfile
+from typing import Any
+
+import _pytest.config
+import ci_guards_traces as traces
+import pytest
+from ci_guards_record import Channel, Recorder, rank, refusal
+
+ORDERS = traces.erase()
+STACKS = "ci-guards-stacks"
+sessions: list[pytest.Config] = []
+
+
+def offer_stacks() -> None:
+    """Before a time-out, the guard finds this file by its name, and asks for the stacks with a harmless signal."""
+    if hasattr(os, "memfd_create"):
+        descriptor = os.memfd_create(STACKS)
+    else:
+        descriptor, path = tempfile.mkstemp(prefix=STACKS)
+        os.unlink(path)
+    faulthandler.register(signal.SIGURG, file=descriptor, all_threads=True)
+
+
+def running_rank() -> str | None:
+    return rank() if sessions and "PYTEST_CURRENT_TEST" in os.environ else None
+
+
+def new_record() -> Channel:
+    descriptor, path = tempfile.mkstemp(dir=os.path.join(traces.FOLDER, "sessions"))
+
+    def discard(unlink: Any = os.unlink) -> None:
+        """On a full disk the log decides, and not half a record."""
+        with contextlib.suppress(OSError):
+            unlink(path)
+
+    return Channel(descriptor, discard)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
+    if ORDERS is None:
+        return
+    try:
+        channel = new_record()
+    except OSError:
+        return
+    recorder = Recorder(early_config, channel, running_rank() if sessions else ORDERS.get("parent"))
+    early_config.pluginmanager.register(recorder, "ci-guards")
+    sessions.append(early_config)
+
+    def close() -> None:
+        error = sys.exc_info()[1]
+        if isinstance(error, (pytest.UsageError, _pytest.config.ConftestImportFailure)):
+            recorder.send({"session": recorder.opening()})
+            recorder.end(refusal(error))
+        sessions.remove(early_config)
+        channel.close()
+
+    early_config.add_cleanup(close)
+
+
+if ORDERS is not None:
+    with contextlib.suppress(OSError):
+        offer_stacks()
+    traces.hand_on(running_rank)
+    # For a further session in this process, now that the variables are gone.
+    _pytest.config.default_plugins += (__name__,)  # type: ignore[assignment]
