@@ -42,8 +42,12 @@ impl<'a> Git<'a> {
 
     /// `name` is what errors call the query.
     pub(crate) fn bytes(self, name: &str, args: &[&str]) -> Result<Vec<u8>, Halt> {
+        self.reply_of(Program::new("git"), name, args)
+    }
+
+    pub(crate) fn reply_of(self, git: Program, name: &str, args: &[&str]) -> Result<Vec<u8>, Halt> {
         let folder = self.folder.into_iter().flat_map(|folder| [Path::new("-C"), folder]);
-        let git = Program::new("git").called(name).args(folder).args(SETTINGS).args(args);
+        let git = git.called(name).args(folder).args(SETTINGS).args(args);
         let git = VARIABLES.into_iter().fold(git, |git, (name, value)| git.env(name, value));
         let reply = git.ask(self.call).map_err(|halt| match halt {
             Halt::Query(error) => QueryError { said: without_logins(&error.said), ..error }.into(),

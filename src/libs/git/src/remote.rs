@@ -2,9 +2,14 @@
 
 use ci_guards_core::text::is_commit_id;
 use ci_guards_core::{Answer, Fault, Halt, NonEmpty, QueryError};
+use ci_guards_process::Program;
 
 use crate::client::{Git, empty_if_exit_1, login_in, malformed, unreadable, whole_lines};
 
+/// About 200,000 branches and tags.
+const MOST_REPLY: usize = 16 << 20;
+/// git holds all that a server sends before it prints any of it.
+const MOST_MEMORY: u64 = 256 << 20;
 const NO_CREDENTIALS: [&str; 5] = [
     "could not read Username",
     "could not read Password",
@@ -90,22 +95,32 @@ impl Git<'_> {
             let (id, name) = line.split_once('\t').filter(|(id, _)| is_commit_id(id))?;
             Some(RemoteRef { name: name.to_owned(), id: id.to_owned() })
         };
-        let (fault, said) = match self.bytes(&name, &["ls-remote", "--heads", "--tags", "--", url])
-        {
-            Ok(reply) => match whole_lines(&String::from_utf8_lossy(&reply), parse) {
-                Some(refs) if !refs.is_empty() => return Ok(refs),
-                _ => (malformed(), String::new()),
-            },
-            Err(Halt::Query(error))
-                if needs_credentials(&error)
-                    || PERMANENT.iter().any(|sign| error.said.contains(sign)) =>
-            {
-                let cause = "there is no such repository, or git has no credentials for it";
-                (Fault::Refused(cause.to_owned()), error.said)
-            }
-            Err(Halt::Query(error)) => (error.fault, error.said),
-            Err(signal) => return Err(signal),
-        };
+        let git = Program::new("git").bounded(MOST_REPLY, MOST_MEMORY);
+        let (fault, said) =
+            match self.reply_of(git, &name, &["ls-remote", "--heads", "--tags", "--", url]) {
+                Ok(reply) => match whole_lines(&String::from_utf8_lossy(&reply), parse) {
+                    Some(refs) if !refs.is_empty() => return Ok(refs),
+                    _ => (malformed(), String::new()),
+                },
+                Err(Halt::Query(error))
+                    if needs_credentials(&error)
+                        || PERMANENT.iter().any(|sign| error.said.contains(sign)) =>
+                {
+                    let cause = "there is no such repository, or git has no credentials for it";
+                    (Fault::Refused(cause.to_owned()), error.said)
+                }
+                Err(Halt::Query(error))
+                    if matches!(error.fault, Fault::TooLong(_))
+                        || error.said.to_lowercase().contains("out of memory") =>
+                {
+                    (
+                        Fault::Refused("its list of branches and tags is too long".to_owned()),
+                        String::new(),
+                    )
+                }
+                Err(Halt::Query(error)) => (error.fault, error.said),
+                Err(signal) => return Err(signal),
+            };
         Err(QueryError::new(name, fault, hide(&said)).into())
     }
 }

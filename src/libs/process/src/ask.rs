@@ -80,7 +80,7 @@ impl Program {
         running.push(child.id());
         drop(running);
 
-        let mut capture = Capture::default();
+        let mut capture = Capture { most_output: self.most_output, ..Capture::default() };
         let ended = capture.run(&mut child, call);
         if ended.is_err() {
             kill(&mut child);
@@ -161,6 +161,7 @@ struct Collected {
 
 #[derive(Default)]
 struct Capture {
+    most_output: Option<usize>,
     stdout: Collected,
     stderr: Collected,
 }
@@ -203,7 +204,7 @@ impl Capture {
             Err(lost) => return Err(Stop::Io(io::Error::other(lost))),
         };
         let (collected, cap) = match pipe {
-            Pipe::Stdout => (&mut self.stdout, STDOUT_CAP),
+            Pipe::Stdout => (&mut self.stdout, self.most_output.unwrap_or(STDOUT_CAP)),
             Pipe::Stderr => (&mut self.stderr, STDERR_CAP),
         };
         let chunk = chunk.map_err(Stop::Io)?;

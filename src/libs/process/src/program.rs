@@ -28,6 +28,10 @@ pub struct Program {
     pub variables: BTreeMap<String, Option<OsString>>,
     /// Its working folder, if not the inherited one.
     pub folder: Option<OsString>,
+    #[serde(skip)]
+    pub(crate) most_output: Option<usize>,
+    #[serde(skip)]
+    pub(crate) most_memory: Option<u64>,
     #[cfg(target_os = "linux")]
     #[serde(skip)]
     pub(crate) worker: Option<std::sync::Arc<dyn Delegate>>,
@@ -90,6 +94,11 @@ impl Program {
         Self { folder: Some(folder.into()), ..self }
     }
 
+    /// Limits the bytes of a query's reply and, on Linux, of each of its processes' memory.
+    pub fn bounded(self, output: usize, memory: u64) -> Self {
+        Self { most_output: Some(output), most_memory: Some(memory), ..self }
+    }
+
     /// Hides these inherited variables, unless [`Self::env`] has set them.
     pub fn unset(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
         for name in names {
@@ -143,6 +152,9 @@ impl Program {
         if leads_group {
             std::os::unix::process::CommandExt::process_group(&mut command, 0);
         }
+        if let Some(bytes) = self.most_memory {
+            limit_memory(&mut command, bytes);
+        }
         command.spawn().map_err(|error| {
             let program = &self.program;
             if error.kind() != io::ErrorKind::NotFound || program.as_encoded_bytes().contains(&b'/')
@@ -170,6 +182,25 @@ impl Program {
         })
     }
 }
+
+#[cfg(target_os = "linux")]
+fn limit_memory(command: &mut Command, bytes: u64) {
+    use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+    let inherited = getrlimit(Resource::Data);
+    let limit = Rlimit {
+        current: Some(inherited.current.map_or(bytes, |own| own.min(bytes))),
+        ..inherited
+    };
+    let apply = move || Ok(setrlimit(Resource::Data, limit)?);
+    // SAFETY: between fork and exec, this makes one system call and allocates nothing.
+    #[expect(unsafe_code, reason = "a limit that is set after the start misses early children")]
+    unsafe {
+        std::os::unix::process::CommandExt::pre_exec(command, apply);
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+fn limit_memory(_: &mut Command, _: u64) {}
 
 fn own_variables() -> impl Iterator<Item = String> {
     env::vars_os().filter_map(|(name, _)| name.to_str().map(str::to_owned))

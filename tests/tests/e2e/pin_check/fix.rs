@@ -1,6 +1,8 @@
 //! `--fix` and `--verify`.
 
 use std::fs;
+use std::io::Write;
+use std::net::TcpListener;
 use std::os::unix::fs::PermissionsExt;
 
 use ci_guards_tests::http::Server;
@@ -12,7 +14,7 @@ use proptest::test_runner::{Config, RngSeed, TestRunner};
 
 use super::files::savings;
 use super::remotes::{MANIFEST, Remotes, registry};
-use super::{WORKFLOW, digest, remarks, repository, with_steps};
+use super::{SHA, WORKFLOW, digest, pin_check, remarks, repository, with_steps};
 
 /// A step before and after. `NEW` is the commit of v4.2.2.
 const STEPS: [(&str, &str); 12] = [
@@ -279,4 +281,25 @@ fn verify_finds_comments_that_lie() {
     }
     let sandbox = repository(&[(WORKFLOW, &with_steps("    - uses: a/missing@SHA # v1"))]);
     remotes.command(&sandbox, &["--verify"]).run().expect_result(4, "lookup-failed");
+}
+
+#[test]
+fn an_endless_list_of_tags_is_cut_off() {
+    let sandbox = repository(&[(WORKFLOW, &with_steps("    - uses: a/b@v4"))]);
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("git://{}", listener.local_addr().unwrap());
+    // It gives up at 400 MB, so that a git without a limit cannot fill the machine.
+    let server = std::thread::spawn(move || {
+        let (mut client, _) = listener.accept().unwrap();
+        let line = format!("{SHA} refs/tags/{}\n", "v".repeat(4000));
+        let packet = format!("{:04x}{line}", line.len() + 4);
+        (0..100_000).any(|_| client.write_all(packet.as_bytes()).is_err())
+    });
+    let flags = ["--json", "--fix", "--github-url", &url];
+    pin_check(&sandbox).args(flags).run().expect_result(4, "lookup-failed").expect_text("too long");
+    assert!(server.join().unwrap(), "git took all that was sent");
+
+    sandbox.script("bin/git", "case $* in *ls-remote*) exec head -c 20000000 /dev/zero ;; esac");
+    let run = pin_check(&sandbox).args(flags).env("PATH", sandbox.path_variable()).run();
+    run.expect_result(4, "lookup-failed").expect_text("too long");
 }
