@@ -29,6 +29,7 @@ impl<'a> Checker<'a> {
 
     pub(crate) fn check(&self, args: &Args, step: &Step) -> Result<Outcome, Signal> {
         let (mut entries, failures) = walk::walk(&args.paths, self.settings, step, args.timeout)?;
+        entries.retain(|entry| !pipeline::is_vendored(entry));
         entries.sort_by_cached_key(|entry| (entry.is_link, entry.shown.clone()));
         let parts = parallel::map(&entries, walk::threads(), |entry| {
             step.checkpoint().map(|()| self.check_file(entry))

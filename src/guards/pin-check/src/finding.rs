@@ -24,13 +24,14 @@ pub(crate) enum Rule {
     RetryFallsThrough,
     SkippedTests,
     IgnoredTestFailure,
+    GateAcceptsSkip,
     UnpinnedScript,
     UnpinnedDockerRun,
 }
 
 impl Rule {
     /// Each rule, its name and what it finds, in the order of the variants.
-    pub(crate) const ALL: [(Self, &str, &str); 18] = [
+    pub(crate) const ALL: [(Self, &str, &str); 19] = [
         (
             Self::UnpinnedAction,
             "unpinned-action",
@@ -98,6 +99,11 @@ impl Rule {
             Self::IgnoredTestFailure,
             "ignored-test-failure",
             "A test command whose exit status is lost",
+        ),
+        (
+            Self::GateAcceptsSkip,
+            "gate-accepts-skip",
+            "A job that sums up other jobs, and is green although one failed",
         ),
         (
             Self::UnpinnedScript,

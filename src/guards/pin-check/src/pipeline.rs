@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use crate::entry::{Entry, nearest_with};
 use crate::yaml::Node;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -11,6 +12,20 @@ pub(crate) enum PipelineKind {
     Azure,
 }
 
+const VENDORED: [&str; 12] = [
+    "vendor",
+    "vendored",
+    "thirdparty",
+    "3rdparty",
+    "extern",
+    "external",
+    "externals",
+    "deps",
+    "tpl",
+    "tpls",
+    "subprojects",
+    "nodemodules",
+];
 const AZURE_ROOTS: [&str; 6] = ["steps", "jobs", "stages", "extends", "resources", "variables"];
 const AZURE_STEPS: [&str; 12] = [
     "task",
@@ -30,6 +45,19 @@ const AZURE_JOBS: [&str; 4] = ["job", "deployment", "stage", "template"];
 
 fn is_in_workflows(path: &Path) -> bool {
     path.parent().is_some_and(|folder| folder.ends_with(".github/workflows"))
+}
+
+/// Whether it is a workflow of another project, which the folder that was named keeps a copy of.
+pub(crate) fn is_vendored(entry: &Entry) -> bool {
+    let holds_copies = |folder: &Path| {
+        let name = folder.file_name().unwrap_or_default().to_string_lossy().replace(['-', '_'], "");
+        is_any(&name, &VENDORED)
+            // A folder of checkouts may have such a name too.
+            && folder.parent().is_some_and(|above| matches!(nearest_with(above, &[".git", ".github"]), Ok(Some(_))))
+    };
+    // The first folder above the project that the workflow belongs to is the fourth.
+    is_in_workflows(&entry.absolute)
+        && entry.absolute.ancestors().take(entry.depth).skip(4).any(holds_copies)
 }
 
 fn is_named_action(path: &Path) -> bool {

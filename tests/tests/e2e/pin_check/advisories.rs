@@ -5,7 +5,7 @@ use ci_guards_tests::{Sandbox, Start, read, repo};
 use super::shell::{expect_steps_with, step};
 use super::{WORKFLOW, check, expect_marked, pin_check, remarks, repository, with_steps};
 
-fn expect(rule: &str, scripts: &[&str]) {
+pub(super) fn expect(rule: &str, scripts: &[&str]) {
     expect_steps_with("--strict", rule, scripts);
 }
 

@@ -2,6 +2,7 @@
 
 mod advisories;
 mod audit;
+mod false_greens;
 mod files;
 mod fix;
 mod output;

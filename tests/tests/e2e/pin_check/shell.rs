@@ -22,7 +22,7 @@ pub(super) fn expect_steps_with(flag: &str, rule: &str, scripts: &[&str]) {
     expect_marked(&[(WORKFLOW, &with_steps(&steps))], &[flag]);
 
     let tools = Sandbox::default();
-    let failing = "squeue scontrol scancel kubectl gh az docker curl ssh nc nvidia-smi rocm-smi python3 ctest cargo uv apt-get";
+    let failing = "squeue scontrol scancel kubectl gh az docker curl ssh nc nvidia-smi rocm-smi python3 ctest cargo uv apt-get flake8 run-clang-tidy mpirun";
     let others = [("git", 128), ("pytest", 5), ("sleep", 0)];
     for (tool, status) in failing.split(' ').map(|tool| (tool, 1)).chain(others) {
         tools.script(&format!("bin/{tool}"), &format!("exit {status}"));

@@ -1,7 +1,7 @@
 //! `blind-cleanup`: a clean-up that passes when it could not list, or deletes on a guess.
 
 use super::forgiveness::is_forgiven;
-use super::programs::{check_the_status, mentions, mentions_query, query_at, removes};
+use super::programs::{check_the_status, has_any, mentions, mentions_query, query_at, removes};
 use super::rule::Audit;
 use crate::finding::{Finding, Rule};
 use crate::shell::{Command, Ending, Form, Goal, Leave, Simple, Site, Word, try_failing};
@@ -10,7 +10,7 @@ pub(super) struct BlindCleanup;
 
 impl Audit for BlindCleanup {
     fn may_apply(&self, script: &str) -> bool {
-        ["$(", "`", "xargs", "quota"].iter().any(|sign| script.contains(sign))
+        has_any(script, &["$(", "`", "xargs", "quota"])
             && mentions(
                 script,
                 &["stop", "kill", "rm", "rmi", "delete", "scancel", "qdel", "bkill", "cancel"],
@@ -19,9 +19,7 @@ impl Audit for BlindCleanup {
     }
 
     fn command(&self, site: &Site) -> Option<Finding> {
-        let at = |problem: String, fix: String| {
-            Finding::new(Rule::BlindCleanup, site.spot(site.span.clone()), problem, fix)
-        };
+        let at = |problem: String, fix: String| site.finding(Rule::BlindCleanup, problem, fix);
         if removes(site.command) && follows_a_mention_of_quota(site) {
             let problem = "this deletes resources whenever the word \"quota\" is printed, whichever quota it is";
             let fix = "use the guard reclaim-gpu-quota, which deletes only after a confirmed core-quota error";

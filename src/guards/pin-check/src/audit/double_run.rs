@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use super::expression::{Expression, on_event};
+use super::programs::has_any;
 use super::rule::{Audit, Subject};
 use super::triggers::Trigger;
 use crate::finding::{Finding, Rule};
@@ -39,7 +40,7 @@ fn check(workflow: &Subject) -> Option<Finding> {
 fn runs_on_both(job: &Node) -> bool {
     let tells_them_apart = |path: &str| {
         let signs = ["event_name", "head.repo", "github.ref", "head_ref", "base_ref"];
-        signs.iter().any(|sign| path.contains(sign))
+        has_any(path, &signs)
     };
     Expression::condition(job).is_some_and(|condition| {
         !condition.mentions(&tells_them_apart) && condition.truth(&on_event("push")) != Some(false)

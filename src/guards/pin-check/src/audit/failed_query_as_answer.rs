@@ -1,8 +1,8 @@
 //! `failed-query-as-answer`: a failed query that is read as "no", "none" or "finished".
 
 use super::programs::{
-    GATE_TIER_CHANGES, GPU_TOOLS, SLURM, check_the_status, guard_for, has_tests, mentions_query,
-    query_at, removes, warns_of_failure,
+    GATE_TIER_CHANGES, GPU_TOOLS, SLURM, check_the_status, guard_for, has_any, has_tests,
+    mentions_query, mentions_tests, query_at, removes, tool_at, warns_of_failure,
 };
 use super::rule::Audit;
 use crate::finding::{Finding, Rule};
@@ -17,15 +17,18 @@ pub(super) struct FailedQueryAsAnswer;
 
 impl Audit for FailedQueryAsAnswer {
     fn may_apply(&self, script: &str) -> bool {
-        let has_any = |words: &[&str]| words.iter().any(|word| script.contains(word));
-        has_any(&["$(", "`", "<(", "grep", "while", "scontrol", "sinfo"])
-            && has_any(&["then", "do\n", "do ", "&&", "||"])
-            && mentions_query(script)
-            || has_any(&["collect", "--co"]) && has_any(&["exit", "return", "pytest"])
+        has_any(script, &["$(", "`", "<(", "grep", "while", "scontrol", "sinfo", " -s "])
+            && has_any(script, &["then", "do\n", "do ", "&&", "||", "--name-only", "exit $"])
+            && (has_any(script, &["exit 1", "exit $", "return "])
+                || mentions_query(script)
+                || mentions_tests(script))
+            || has_any(script, &["collect", "--co"])
+                && has_any(script, &["exit", "return", "pytest"])
     }
 
     fn command(&self, site: &Site) -> Option<Finding> {
-        let query = query_at(site).or_else(|| collects_tests(site).then_some("pytest"))?;
+        let known = query_at(site).or_else(|| collects_tests(site).then_some("pytest"));
+        let query = known.or_else(|| tool_at(site))?;
         let is_captured = site.starts_substitution.is_some();
         if site
             .later()
@@ -46,19 +49,30 @@ impl Audit for FailedQueryAsAnswer {
             && !is_captured
             && (site.command.drops_stderr || site.command.merges_stderr);
         // In these the status does not tell a failure from a "no". Elsewhere, a branch on it has seen the failure.
-        let hides_status = is_searched || is_slurm_probe || query == "pytest";
+        let hides_status = is_searched
+            || is_slurm_probe
+            || known == Some("pytest")
+            || query == "git" && site.command.has_word("grep");
         let counts = |cause: Cause| hides_status || cause == Cause::Output;
         let is_polled = site
             .enclosing()
             .iter()
             .any(|outer| matches!(outer.form, Form::Loop { .. }) && outer.calls("sleep"));
         let is_bypass = |Branching { taken, skipped }: Branching| {
-            taken.is_some_and(|taken| switches(taken, false, site))
+            if known.is_none() {
+                return skipped.is_some_and(checks);
+            }
+            lists_changes && taken.or(skipped).is_none()
+                || taken.is_some_and(|taken| switches(taken, false, site))
                 || skipped.is_some_and(|skipped| {
                     matters(skipped, site)
                         || lists_changes && works(skipped)
                         || is_slurm_probe && only_assigns(skipped)
                 })
+        };
+        let precedes_tests = |ending: &Ending| {
+            let mut later = site.later().into_iter().filter(|one| one.span.start >= ending.at.end);
+            ending.leave != Leave::Break && later.any(has_tests)
         };
         let goal = |ending: &Ending| {
             // `skipped-tests` reports the GPU probes that exit the script.
@@ -72,9 +86,10 @@ impl Audit for FailedQueryAsAnswer {
                 && !["curl", "wget", "ssh"].contains(&query)
                 && ending.leave == Leave::Break
                 && ending.at.contains(&site.span.start);
+            let answers = leaves && ending.cause.is_some_and(counts) || ends_a_wait;
             is_own
                 && !warns_of_failure(&ending.said)
-                && (leaves && ending.cause.is_some_and(counts) || bypasses || ends_a_wait)
+                && (bypasses || answers && (known.is_some() || precedes_tests(ending)))
         };
         let ending =
             try_failing(site, 1, &Goal { is_bypass: Some(&is_bypass), ..Goal::new(&goal) })?;
@@ -126,6 +141,11 @@ fn only_assigns(branch: &Command) -> bool {
 
 /// Whether passing over this branch or loop can turn a red run green, or leave something running.
 fn matters(skipped: &Command, site: &Site) -> bool {
+    checks(skipped) || skipped.any_simple(&mut removes) || switches(skipped, true, site)
+}
+
+/// Whether this branch or loop runs tests, or is there to fail the step.
+fn checks(skipped: &Command) -> bool {
     let marks_failure = |simple: &Simple| {
         let is_flag =
             |name: &str| ["fail", "error"].iter().any(|word| name.to_lowercase().contains(word));
@@ -141,10 +161,7 @@ fn matters(skipped: &Command, site: &Site) -> bool {
         Form::Loop { .. } => skipped.any_simple(&mut |simple| fails(simple)),
         _ => skipped.statements().iter().filter_map(Command::simple).any(fails),
     };
-    is_check
-        || has_tests(skipped)
-        || skipped.any_simple(&mut removes)
-        || switches(skipped, true, site)
+    is_check || has_tests(skipped)
 }
 
 /// Whether it sets a variable or a step output such as `run_tests` to this value.
@@ -153,7 +170,7 @@ fn switches(branch: &Command, to: bool, site: &Site) -> bool {
         let name = name.to_lowercase();
         let is_on = if name.contains("skip") { !to } else { to };
         value == is_on.to_string()
-            && (name.contains("skip") || SWITCHES.iter().any(|word| name.contains(word)))
+            && (name.contains("skip") || has_any(&name, &SWITCHES))
             && !name.contains("running")
             && !name.contains("runner")
     };

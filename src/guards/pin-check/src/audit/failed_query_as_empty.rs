@@ -1,6 +1,6 @@
 //! `failed-query-as-empty`: shell that drops a query's status, and takes no output for success.
 
-use super::programs::{check_the_status, mentions_query, query_at, warns_of_failure};
+use super::programs::{check_the_status, has_any, mentions_query, query_at, warns_of_failure};
 use super::rule::Audit;
 use crate::finding::{Finding, Rule};
 use crate::shell::{Cause, Ending, Goal, Leave, Site, try_failing};
@@ -10,9 +10,7 @@ pub(super) struct FailedQueryAsEmpty;
 impl Audit for FailedQueryAsEmpty {
     fn may_apply(&self, script: &str) -> bool {
         (script.contains("$(") || script.contains('`'))
-            && ["exit", "return", "break", "while", "until"]
-                .iter()
-                .any(|word| script.contains(word))
+            && has_any(script, &["exit", "return", "break", "while", "until"])
             && mentions_query(script)
     }
 

@@ -30,7 +30,7 @@ pub(super) fn is_forgiven(enclosing: &[&Command]) -> bool {
     false
 }
 
-fn records(branch: &Command) -> bool {
+pub(super) fn records(branch: &Command) -> bool {
     branch.any_simple(&mut |simple| {
         matches!(simple.name(), Some("exit" | "return" | "break" | "continue" | "touch"))
             || simple.words.is_empty()

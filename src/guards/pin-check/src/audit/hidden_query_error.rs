@@ -3,7 +3,7 @@
 use super::programs::mentions;
 use super::rule::Audit;
 use crate::finding::{Finding, Rule};
-use crate::shell::{Command, Form, Simple, Site};
+use crate::shell::{Command, Form, Simple, Site, is_short_flag};
 
 pub(super) struct HiddenQueryError;
 
@@ -38,7 +38,7 @@ impl Audit for HiddenQueryError {
             ),
             _ => return None,
         };
-        Some(Finding::new(Rule::HiddenQueryError, site.spot(site.span.clone()), problem, fix))
+        Some(site.finding(Rule::HiddenQueryError, problem, fix))
     }
 }
 
@@ -54,10 +54,7 @@ fn is_statement(site: &Site, height: usize) -> bool {
 }
 
 fn hides_http_error(site: &Site) -> bool {
-    let checks = |flag: &str| {
-        flag.starts_with("--fail")
-            || flag.starts_with('-') && !flag.starts_with("--") && flag.contains(['f', 'w'])
-    };
+    let checks = |flag: &str| flag.starts_with("--fail") || is_short_flag(flag, &['f', 'w']);
     let forgives = |jq: &Simple| {
         jq.program() == Some("jq")
             && !jq.has_word("-e")
@@ -78,8 +75,7 @@ fn hides_remote_error(site: &Site) -> bool {
 }
 
 fn passes_unread_files(site: &Site) -> bool {
-    let is_recursive =
-        |flag: &str| flag.starts_with('-') && !flag.starts_with("--") && flag.contains(['r', 'R']);
+    let is_recursive = |flag: &str| is_short_flag(flag, &['r', 'R']);
     // The working folder is always there.
     !site.command.has_word(".")
         && site.enclosing().get(1).is_some_and(|outer| matches!(outer.form, Form::Not(_)))

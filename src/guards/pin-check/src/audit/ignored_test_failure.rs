@@ -1,10 +1,14 @@
 //! `ignored-test-failure`: a test command whose exit status reaches nothing.
 
-use super::forgiveness::is_forgiven;
-use super::programs::{has_tests, mentions_tests, runs_tests};
-use super::rule::Audit;
+use super::forgiveness::{is_forgiven, records};
+use super::programs::{has_any, has_tests, is_test_line, mentions, mentions_tests, runs_tests};
+use super::rule::{Audit, Subject};
 use crate::finding::{Finding, Rule};
-use crate::shell::{Command, Form, Simple, Site};
+use crate::pipeline::github_steps;
+use crate::shell::{Command, Form, Simple, Site, Word};
+use crate::yaml::Node;
+
+const LET_IT_FAIL: &str = "let it fail, or use the guard `run-phase --retries N` for flaky tests";
 
 /// These pass their input on, and succeed whatever it says.
 const PASS_THROUGH: [&str; 9] = ["tee", "tail", "head", "cat", "sed", "ts", "cut", "tr", "sort"];
@@ -20,39 +24,115 @@ pub(super) struct IgnoredTestFailure;
 
 impl Audit for IgnoredTestFailure {
     fn may_apply(&self, script: &str) -> bool {
-        ["|", "wait", "then"].iter().any(|sign| script.contains(sign)) && mentions_tests(script)
+        has_any(script, &["|", "&", "then", "set +"]) && mentions_tests(script)
+            || script.contains("wait") && mentions(script, &["ssh", "srun"])
+    }
+
+    fn workflow(&self, workflow: &Subject) -> Vec<Finding> {
+        let forgiven = |step: &Node| {
+            let flag = step.get("continue-on-error").scalar().filter(|flag| flag.text == "true")?;
+            let script = step.get("run").text()?;
+            let (text, id) = (&workflow.source.text, step.get("id").text());
+            let is_judged = id.is_some_and(|id| text.contains(&format!("steps.{id}.")))
+                || script.contains("junit") && judges_reports(text);
+            let problem = "if these tests fail, the job carries on as if they had passed";
+            (!is_judged && script.lines().any(|line| is_test_line([line].into_iter()))).then(|| {
+                Finding::new(Rule::IgnoredTestFailure, workflow.spot(flag), problem, LET_IT_FAIL)
+            })
+        };
+        workflow.jobs().flat_map(github_steps).filter_map(forgiven).collect()
     }
 
     fn command(&self, site: &Site) -> Option<Finding> {
         let last = site.function_body().and_then(|body| body.statements().last()?.simple());
-        if !runs_tests(last.unwrap_or(site.command)) || site.is_opted_into {
+        let is_test = runs_tests(last.unwrap_or(site.command)) || awaits_tests(site);
+        // What runs on another node in the background is that node's half of a test.
+        let is_remote = matches!(site.command.program(), Some("ssh" | "srun"));
+        if !is_test && !is_remote || site.is_opted_into {
             return None;
         }
         let enclosing = site.enclosing();
-        let (problem, fix) = if is_forgiven(&enclosing)
-            && !site.later().into_iter().any(runs_them_again)
-        {
+        let (problem, fix) = if is_awaited_blindly(&enclosing, site) {
             (
-                "if these tests fail, the script carries on as if they had passed",
-                "let it fail, or use the guard `run-phase --retries N` for flaky tests",
+                "`wait` returns 0 for no process id, and only the last one's status for several, so this may fail unseen",
+                "wait for each process id, or use the guard `run-phase --each … --jobs N`",
             )
+        } else if !is_test {
+            return None;
+        } else if is_forgiven(&enclosing) && !site.later().into_iter().any(runs_them_again) {
+            ("if these tests fail, the script carries on as if they had passed", LET_IT_FAIL)
         } else if loses_status_in_pipe(&enclosing, site) {
             (
                 "without `pipefail`, a pipe has the status of its last command, so failed tests pass",
                 "add `set -o pipefail`, or use the guard `run-phase --log FILE`",
             )
-        } else if is_awaited_blindly(&enclosing, site) {
+        } else if is_overwritten(&enclosing, site) {
             (
-                "a bare `wait` returns 0 even if the tests in the background failed",
-                "wait for each process id, or use the guard `run-phase --each … --jobs N`",
+                "`set -e` does not apply here and nothing reads the status, so the script carries on after failed tests",
+                "add `|| exit 1`, or use the guard run-phase",
             )
         } else {
             return None;
         };
-        let finding =
-            Finding::new(Rule::IgnoredTestFailure, site.spot(site.span.clone()), problem, fix);
+        let finding = site.finding(Rule::IgnoredTestFailure, problem, fix);
         (!is_judged_later(&enclosing, site)).then_some(finding)
     }
+}
+
+/// `wait PID` has the status of the tests that were started in the background, unless they were killed.
+fn awaits_tests(site: &Site) -> bool {
+    if site.command.name() != Some("wait") || !waits_for_one(site.command, site) {
+        return false;
+    }
+    let starts = |one: &&Command| site.text_of(&one.span).contains("$!") || one.calls("kill");
+    let before = site.before();
+    let at = before.iter().position(starts).unwrap_or(before.len());
+    let is_job = |one: &&Command| {
+        matches!(one.form, Form::Background(_) | Form::Loop { .. }) && has_tests(one)
+    };
+    before.get(at).is_some_and(|one| !one.calls("kill"))
+        && before.iter().skip(at).take(2).any(is_job)
+}
+
+fn waits_for_one(wait: &Simple, site: &Site) -> bool {
+    let is_list = |word: &Word| {
+        ["[@]", "[*]", "jobs"].iter().any(|sign| site.text_of(&word.span).contains(sign))
+    };
+    wait.has_word("-n") || matches!(&wait.words[..], [_, id] if !is_list(id))
+}
+
+/// Whether a later command replaces the status before anything has looked at it.
+fn is_overwritten(enclosing: &[&Command], site: &Site) -> bool {
+    let reads_status = |next: &Command| {
+        let leaves =
+            |it: &Simple| matches!(it.name(), Some("exit" | "return")) && !it.has_word("0");
+        next.simple().is_some_and(leaves)
+            || has_any(site.text_of(&next.span), &["$?", "PIPESTATUS", "ERRORLEVEL"])
+    };
+    let mut is_fatal = site.options.errexit;
+    let is_replaced = enclosing.windows(2).find_map(|pair| {
+        let is_inner = |one: &Command| std::ptr::eq(one, pair[0]);
+        match &pair[1].form {
+            Form::Chain(both, true) if is_inner(&both[0]) => {
+                // `-e` spares all but the last command of an `&&` list.
+                is_fatal = false;
+                (records(&both[1]) && !has_tests(&both[1])).then_some(false)
+            }
+            Form::Subshell(_) => {
+                is_fatal = site.options.errexit;
+                None
+            }
+            Form::Block(all) => {
+                let next = all.partition_point(|one| one.span.start <= pair[0].span.start);
+                Some(!reads_status(all.get(next)?))
+            }
+            Form::Loop { body, variable, .. } if is_inner(body) => variable.as_ref().map(|_| true),
+            Form::If(parts) if !is_inner(&parts[0]) => None,
+            Form::Chain(_, true) | Form::Case { .. } | Form::Pipe(_) => None,
+            _ => Some(false),
+        }
+    });
+    is_replaced == Some(true) && !is_fatal && !mentions(site.script_text(), &["ERR"])
 }
 
 fn runs_them_again(later: &Command) -> bool {
@@ -83,13 +163,22 @@ fn is_awaited_blindly(enclosing: &[&Command], site: &Site) -> bool {
         return false;
     };
     let (later, text) = (site.after(job), site.text_of(&job.span));
-    let waits = |is_bare: bool| {
-        let mut is_wait =
-            |simple: &Simple| simple.name() == Some("wait") && (simple.words.len() == 1) == is_bare;
-        later.iter().any(|one| one.any_simple(&mut is_wait))
-    };
-    let keeps_status = text.contains("$?") || text.contains("||") || text.contains("then");
-    waits(true) && !waits(false) && !keeps_status
+    let (mut is_last, mut is_blind) = (true, false);
+    // The first `wait` decides, unless the job is stopped before it.
+    for one in
+        later.iter().take_while(|one| one.simple().is_none_or(|it| it.name() != Some("kill")))
+    {
+        is_last &= !matches!(one.form, Form::Background(_));
+        let mut decides = |wait: &Simple| {
+            let is_wait = wait.name() == Some("wait");
+            is_blind = is_wait && !waits_for_one(wait, site) && !(is_last && wait.words.len() > 2);
+            is_wait
+        };
+        if one.any_simple(&mut decides) {
+            break;
+        }
+    }
+    is_blind && !has_any(text, &["$?", "||", "then"])
 }
 
 /// Whether the script goes on to read the status, the output or the report of the tests.
@@ -112,6 +201,8 @@ fn is_judged_later(enclosing: &[&Command], site: &Site) -> bool {
     let is_pipe = |outer: &&&Command| matches!(outer.form, Form::Pipe(_));
     let after_pipe = enclosing.iter().find(is_pipe).map_or_else(Vec::new, |pipe| site.after(pipe));
     is_captured
+        || site.command.has_word("pre-commit")
+            && later.iter().any(|one| site.text_of(&one.span).contains("git diff"))
         || after_pipe.iter().take(3).any(|one| site.text_of(&one.span).contains("PIPESTATUS"))
         || enclosing.iter().take(3).any(|one| {
             matches!(one.form, Form::Chain(..)) && site.text_of(&one.span).contains("PIPESTATUS")
@@ -122,5 +213,5 @@ fn is_judged_later(enclosing: &[&Command], site: &Site) -> bool {
 /// Whether some step of the pipeline fails for the failures in a JUnit report.
 fn judges_reports(pipeline: &str) -> bool {
     let runs_a_checker = |line: &str| line.contains("*.xml") && line.contains("check");
-    REPORT_JUDGES.iter().any(|name| pipeline.contains(name)) || pipeline.lines().any(runs_a_checker)
+    has_any(pipeline, &REPORT_JUDGES) || pipeline.lines().any(runs_a_checker)
 }

@@ -8,6 +8,7 @@ mod expression;
 mod failed_query_as_answer;
 mod failed_query_as_empty;
 mod forgiveness;
+mod gate_accepts_skip;
 mod hidden_query_error;
 mod ignored_test_failure;
 mod programs;
@@ -44,12 +45,14 @@ const RULES: &[&dyn Audit] = &[
     &retry_falls_through::RetryFallsThrough,
     &skipped_tests::SkippedTests,
     &ignored_test_failure::IgnoredTestFailure,
+    &gate_accepts_skip::GateAcceptsSkip,
     &unpinned_script::UnpinnedScript,
     &unpinned_docker_run::UnpinnedDockerRun,
 ];
 
 const INSPECTOR: Inspector = Inspector {
     may_apply: |script| RULES.iter().any(|rule| rule.may_apply(script)),
+    may_apply_without_errexit: programs::mentions_tests,
     inspect: |site| RULES.iter().filter_map(|rule| rule.command(site)).collect(),
 };
 

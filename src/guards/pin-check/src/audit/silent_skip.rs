@@ -1,9 +1,11 @@
 //! `silent-skip`: a missing tool, or pytest's exit 5, turned into success.
 
-use super::programs::{has_tests, is_probe};
+use super::programs::{has_any, has_tests, is_probe};
 use super::rule::Audit;
 use crate::finding::{Finding, Rule};
-use crate::shell::{Branching, Command, Ending, Goal, Leave, Simple, Site, Word, try_failing};
+use crate::shell::{
+    Branching, Command, Ending, Goal, JOB_LAUNCHERS, Leave, Simple, Site, Word, try_failing,
+};
 
 /// pytest collected no test.
 const NO_TESTS: i64 = 5;
@@ -12,10 +14,9 @@ pub(super) struct SilentSkip;
 
 impl Audit for SilentSkip {
     fn may_apply(&self, script: &str) -> bool {
-        let has_any = |words: &[&str]| words.iter().any(|word| script.contains(word));
-        has_any(&["command -", "which ", "type ", "hash ", "import "])
-            && has_any(&["exit", "return"])
-            || has_any(&["pytest", "py.test"]) && script.contains('5')
+        has_any(script, &["command -", "which ", "type ", "hash ", "import "])
+            && has_any(script, &["exit", "return"])
+            || has_any(script, &["pytest", "py.test"]) && script.contains('5')
     }
 
     fn command(&self, site: &Site) -> Option<Finding> {
@@ -35,8 +36,10 @@ impl Audit for SilentSkip {
 
 fn missing_tool(site: &Site) -> Option<Finding> {
     let is_optional = |ending: &Ending| {
-        ["warn", "optional", "monitor"].iter().any(|word| ending.said.contains(word))
-            && !site.later().into_iter().any(has_tests)
+        let mut launches =
+            |simple: &Simple| simple.program().is_some_and(|name| JOB_LAUNCHERS.contains(&name));
+        has_any(&ending.said, &["warn", "optional", "monitor"])
+            && !site.later().into_iter().any(|one| has_tests(one) || one.any_simple(&mut launches))
     };
     let goal = |ending: &Ending| {
         ending.cause.is_some()
@@ -45,9 +48,8 @@ fn missing_tool(site: &Site) -> Option<Finding> {
                 || ending.leave == Leave::Return && ending.said.contains("skip"))
     };
     let ending = try_failing(site, 1, &Goal::new(&goal))?;
-    Some(Finding::new(
+    Some(site.finding(
         Rule::SilentSkip,
-        site.spot(site.span.clone()),
         format!(
             "if this finds nothing, line {} skips the work and reports success",
             site.spot(ending.at).line

@@ -38,9 +38,7 @@ impl Audit for UnpinnedScript {
                 later.iter().any(|one| one.any_simple(&mut |simple| runs_file(simple, &file, site)))
             });
         let is_checked = later.iter().any(|one| mentions(site.text_of(&one.span), &CHECKS));
-        let finding = Finding::new(
-            Rule::UnpinnedScript,
-            site.spot(site.span.clone()),
+        let finding = site.finding(Rule::UnpinnedScript,
             format!("`{url}` can change at any time, and this runs it"),
             "download it from a commit SHA, check it with `sha256sum -c`, or keep a copy in the repository",
         );

@@ -11,7 +11,7 @@ use ci_guards_core::{QueryError, files, text};
 
 use super::context::{Context, Shell};
 use super::lower;
-use super::options::{Options, is_shell};
+use super::options::{Options, is_shell, is_short_flag};
 use super::paths::Paths;
 use super::script::{Origin, Script, without_expressions};
 use super::site::Site;
@@ -23,6 +23,13 @@ use crate::source::{MOST_MIB, Source};
 use crate::yaml::{Node, Scalar};
 
 const MOST_CALLS_DEEP: usize = 16;
+/// These start the command that is among their arguments, on a cluster or in a container.
+pub(crate) const JOB_LAUNCHERS: [&str; 5] = ["srun", "sbatch", "mpirun", "mpiexec", "torchrun"];
+const ENGINES: [&str; 4] = ["docker", "podman", "apptainer", "singularity"];
+
+pub(crate) fn is_launcher(program: &str) -> bool {
+    JOB_LAUNCHERS.contains(&program) || ENGINES.contains(&program)
+}
 
 pub(crate) struct ShellStep<'a> {
     pub(crate) script: &'a Scalar<'a>,
@@ -39,6 +46,8 @@ pub(crate) struct ShellStep<'a> {
 pub(crate) struct Inspector {
     /// Whether shell with this text is worth parsing.
     pub(crate) may_apply: fn(&str) -> bool,
+    /// Whether it is, if the shell starts without `-e`.
+    pub(crate) may_apply_without_errexit: fn(&str) -> bool,
     pub(crate) inspect: fn(&Site) -> Vec<Finding>,
 }
 
@@ -80,7 +89,7 @@ impl<'a> Follower<'a> {
     }
 
     pub(crate) fn follow(&mut self, step: &ShellStep) {
-        if !step.is_path && !self.is_worth_parsing(&step.script.text) {
+        if !step.is_path && !self.is_worth_parsing(&step.script.text, step.options) {
             return;
         }
         let Some(mut paths) = self.paths() else { return };
@@ -130,7 +139,7 @@ impl<'a> Follower<'a> {
 
     /// The script that `word` names. One that cannot be found is listed as unchecked.
     fn script_named(&mut self, word: &Word, context: Context, paths: &Paths) -> Option<PathBuf> {
-        let path = paths.locate(word, context.file());
+        let path = paths.locate(word, context.file()).or_else(|| paths.locate_by_end(word));
         let name =
             context.script.text.get(word.span.clone()).unwrap_or("").trim_matches(['"', '\'']);
         // These only set a shell up, and are never a repository's own.
@@ -143,7 +152,7 @@ impl<'a> Follower<'a> {
         path
     }
 
-    fn is_worth_parsing(&self, text: &str) -> bool {
+    fn is_worth_parsing(&self, text: &str, options: Options) -> bool {
         let may_call = |line: &str| {
             line.split(['&', ';', '|', '(']).any(|command| {
                 let mut words = command.split_whitespace().filter(|word| !word.contains('='));
@@ -153,7 +162,9 @@ impl<'a> Follower<'a> {
                     })
             })
         };
-        (self.inspector.may_apply)(text) || text.lines().any(may_call)
+        (self.inspector.may_apply)(text)
+            || !options.errexit && (self.inspector.may_apply_without_errexit)(text)
+            || text.lines().any(may_call)
     }
 
     fn run(&mut self, script: &Rc<Script>, options: Options, paths: Paths, depth: usize) {
@@ -288,30 +299,29 @@ impl<'a> Follower<'a> {
             }
             Some(name) if shell.functions.contains_key(name) => {
                 self.call(name, context, shell);
-                // As in `retry 3 fetch`.
-                arguments.iter().filter_map(Word::literal).for_each(|name| {
-                    self.call(name, Context { is_tested: true, ..context }, shell)
-                });
+                // As in `retry 3 fetch`, which tests the status of its arguments.
+                let (home, body) = &shell.functions[name];
+                let text = home.text.get(body.span.clone()).unwrap_or("");
+                let only_runs = text.lines().any(|line| line.trim().trim_matches('"') == "$@");
+                let may_test = text.contains("$@") || name.contains("retry");
+                let is_tested = context.is_tested || may_test && !only_runs;
+                arguments
+                    .iter()
+                    .filter_map(Word::literal)
+                    .for_each(|name| self.call(name, Context { is_tested, ..context }, shell));
             }
             Some("trap") => {
                 let handler = arguments.first().and_then(Word::literal).unwrap_or("");
                 handler.split([' ', ';']).for_each(|name| self.call(name, context, shell));
             }
-            Some(name) if is_shell(name) => {
-                let mut options = Options::default();
-                let flags = options.apply(arguments.iter().map(Word::literal));
-                // After `-c` comes shell text, and after `-s` come arguments.
-                let is_inline = |flag: &str| {
-                    flag.starts_with('-') && !flag.starts_with("--") && flag.contains(['c', 's'])
-                };
-                let has_file =
-                    !arguments.iter().take(flags).filter_map(Word::literal).any(is_inline);
-                let word = arguments.get(flags).filter(|_| has_file);
-                if let Some(path) =
-                    word.and_then(|word| self.script_named(word, context, &shell.paths))
-                {
-                    self.execute(&path, Some(options), &shell.paths, context.depth);
-                }
+            Some(name) if is_shell(name) => self.start_shell(arguments, context, &shell.paths),
+            // The launcher may be in a variable, as in `$ENGINE exec a bash -c …`.
+            name if name.is_none_or(is_launcher)
+                && !simple.has_word("--entrypoint")
+                && let Some(at) =
+                    arguments.iter().position(|word| word.literal().is_some_and(is_shell)) =>
+            {
+                self.start_shell(&arguments[at + 1..], context, &shell.paths)
             }
             Some(name) if !name.contains('/') => {}
             _ => {
@@ -323,6 +333,27 @@ impl<'a> Follower<'a> {
                 };
                 path.iter().for_each(|path| self.execute(path, None, &shell.paths, context.depth));
             }
+        }
+    }
+
+    fn start_shell(&mut self, arguments: &[Word], context: Context, paths: &Paths) {
+        let mut options = Options::default();
+        let flags = options.apply(arguments.iter().map(Word::literal));
+        let Some(word) = arguments.get(flags) else { return };
+        let given = || arguments.iter().take(flags).filter_map(Word::literal);
+        let has = |letter| given().any(|flag| is_short_flag(flag, &[letter]));
+        // After `-c` comes shell text, and after `-s` come arguments.
+        if has('c') {
+            if let Some(script) = context.script.quoted(&word.span) {
+                // The outer shell may fill in any part of it, so what cannot be read is no news.
+                let unchecked = self.remarks.unchecked.len();
+                self.run(&Rc::new(script), options, paths.clone(), context.depth);
+                self.remarks.unchecked.truncate(unchecked);
+            }
+        } else if !has('s')
+            && let Some(path) = self.script_named(word, context, paths)
+        {
+            self.execute(&path, Some(options), paths, context.depth);
         }
     }
 
@@ -348,7 +379,9 @@ impl<'a> Follower<'a> {
         }
         let Some(source) = self.read(path) else { return };
         let options = options.or_else(|| Options::of_file(path, &source.text));
-        let Some(options) = options.filter(|_| self.is_worth_parsing(&source.text)) else { return };
+        let Some(options) = options.filter(|it| self.is_worth_parsing(&source.text, *it)) else {
+            return;
+        };
         let key = (path.to_owned(), options, paths.working.clone());
         if self.visited.0.lock().unwrap_or_else(PoisonError::into_inner).insert(key) {
             self.remarks.warnings.extend(source.faulty_ignores());

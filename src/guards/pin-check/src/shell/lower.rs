@@ -328,12 +328,15 @@ impl Lowering<'_> {
         }
     }
 
-    /// `${name}`, `${#name}` and `${name:-fallback}`.
+    /// `${name}`, `${#name}`, `${name%/*}` and `${name:-fallback}`.
     fn expansion(self, parts: &[Node]) -> Option<Part> {
         let (name, fallback) = match parts {
             [_, name, _] => (name, None),
             [_, operator, name, _] if operator.kind() == "#" => {
                 return Some(Part::Count(self.text_of(*name).to_owned()));
+            }
+            [_, name, cut, end, _] if cut.kind() == "%" && self.text_of(*end) == "/*" => {
+                return Some(Part::Folder(self.text_of(*name).to_owned()));
             }
             [_, name, operator, _] if operator.kind() == ":-" => (name, None),
             [_, name, operator, fallback, _] if operator.kind() == ":-" => {

@@ -13,8 +13,8 @@ mod syntax;
 mod trial;
 mod value;
 
-pub(crate) use follow::{Follower, Inspector, ShellStep, Visited};
-pub(crate) use options::{Options, is_shell};
+pub(crate) use follow::{Follower, Inspector, JOB_LAUNCHERS, ShellStep, Visited, is_launcher};
+pub(crate) use options::{Options, is_shell, is_short_flag};
 pub(crate) use site::Site;
 pub(crate) use syntax::{Command, Form, Simple, Word};
 pub(crate) use trial::{Branching, Ending, Goal, Leave, try_failing};

@@ -12,6 +12,11 @@ pub(crate) fn is_shell(program: &str) -> bool {
     matches!(program.rsplit('/').next(), Some("bash" | "sh" | "dash" | "zsh" | "ksh"))
 }
 
+/// Whether it is `-x` or a group such as `-ex`, with one of these letters.
+pub(crate) fn is_short_flag(word: &str, letters: &[char]) -> bool {
+    word.starts_with('-') && !word.starts_with("--") && word.contains(letters)
+}
+
 impl Options {
     /// Those of a shebang or a custom `shell`. `None` if it starts no POSIX shell.
     pub(crate) fn of_command_line(line: &str) -> Option<Self> {

@@ -71,6 +71,14 @@ impl Paths {
         found.find(|path| path.starts_with(&self.top))
     }
 
+    /// A script below a place that is not known, such as a container's mount of the checkout.
+    pub(super) fn locate_by_end(&self, word: &Word) -> Option<PathBuf> {
+        let Some(Part::Text(text)) = word.parts.last() else { return None };
+        let ends = text.match_indices('/').take(4).map(|(at, _)| text[at + 1..].to_owned());
+        let mut ends = ends.filter(|end| text.starts_with('/') && end.contains('/'));
+        ends.find_map(|end| self.locate(&Word { span: 0..0, parts: vec![Part::Text(end)] }, None))
+    }
+
     /// The word's value, with a `$` for each part that is not known.
     pub(super) fn spelling(&self, word: &Word) -> String {
         let part = |part: &Part| match part {
@@ -93,6 +101,7 @@ impl Paths {
                 self.variable(name, script).or_else(|| self.text(fallback.as_ref()?, script))
             }
             Part::Substitution(body) => self.output(body, script),
+            Part::Folder(name) => Some(self.variable(name, script)?.rsplit_once('/')?.0.to_owned()),
             Part::Process(_) | Part::Count(_) | Part::List(_) | Part::Unknown => None,
         };
         word.parts.iter().map(part).collect()

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 use std::path::PathBuf;
+use std::rc::Rc;
 
 use super::lower;
 use super::syntax::Command;
@@ -13,6 +14,8 @@ pub(super) enum Origin {
     /// The span of a step's scalar in the pipeline.
     Step(Range<usize>),
     File(Source, PathBuf),
+    /// The span of a string that another script hands to `bash -c`.
+    Quoted(Rc<Script>, Range<usize>),
 }
 
 #[derive(Debug)]
@@ -25,25 +28,36 @@ pub(super) struct Script {
 impl Script {
     pub(super) fn new(text: String, origin: Origin) -> Self {
         let mut readable = text.replace("\r\n", " \n").replace("\\ \n", " \\\n");
-        if matches!(origin, Origin::Step(_)) {
+        if !matches!(origin, Origin::File(..)) {
             readable = without_expressions(&readable);
         }
         Self { root: lower::parse(&readable), text, origin }
     }
 
+    /// The shell in the quotes at `span`.
+    pub(super) fn quoted(self: &Rc<Self>, span: &Range<usize>) -> Option<Self> {
+        let raw = self.text.get(span.clone())?;
+        let inside = |quote: char| raw.strip_prefix(quote)?.strip_suffix(quote);
+        let unescaped = |text: &str| text.replace("\\\"", "\"").replace("\\$", "$");
+        let text = inside('\'').map(str::to_owned).or_else(|| inside('"').map(unescaped))?;
+        Some(Self::new(text, Origin::Quoted(self.clone(), span.start + 1..span.end)))
+    }
+
     pub(super) fn spot(&self, span: Range<usize>, pipeline: &Source) -> Spot {
+        let within = |text: &str, whole: &Range<usize>| {
+            let raw = &text[whole.clone()];
+            let [first, last] = [span.start, span.end.saturating_sub(1).max(span.start)]
+                .map(|at| self.align(at, raw));
+            whole.start + first..whole.start + (last + 1).min(raw.len())
+        };
         match &self.origin {
             Origin::File(source, _) => source.spot(span),
-            Origin::Step(scalar) => {
-                let raw = &pipeline.text[scalar.clone()];
-                let [first, last] = [span.start, span.end.saturating_sub(1).max(span.start)]
-                    .map(|at| self.align(at, raw));
-                pipeline.spot(scalar.start + first..scalar.start + (last + 1).min(raw.len()))
-            }
+            Origin::Step(scalar) => pipeline.spot(within(&pipeline.text, scalar)),
+            Origin::Quoted(outer, string) => outer.spot(within(&outer.text, string), pipeline),
         }
     }
 
-    /// YAML changes white space and drops quotes and backslashes, so all else is found in order.
+    /// Quoting changes white space and drops quotes and backslashes, so all else is found in order.
     fn align(&self, offset: usize, raw: &str) -> usize {
         let (mut written, mut found) = (raw.bytes().enumerate(), 0);
         for wanted in self.text.bytes().take(offset + 1).filter(u8::is_ascii_graphic) {

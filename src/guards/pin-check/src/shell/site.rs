@@ -8,7 +8,7 @@ use super::options::Options;
 use super::paths::Paths;
 use super::script::{Origin, Script};
 use super::syntax::{Command, Form, Simple, Word};
-use crate::finding::Spot;
+use crate::finding::{Finding, Rule, Spot};
 use crate::source::Source;
 
 /// How far a rule looks past a command, so that a long script takes linear time.
@@ -38,6 +38,16 @@ impl<'a> Site<'a> {
         self.script.spot(span, self.pipeline)
     }
 
+    /// A finding at the command itself.
+    pub(crate) fn finding(
+        &self,
+        rule: Rule,
+        problem: impl Into<String>,
+        fix: impl Into<String>,
+    ) -> Finding {
+        Finding::new(rule, self.spot(self.span.clone()), problem, fix)
+    }
+
     pub(crate) fn script_text(&self) -> &str {
         &self.script.text
     }
@@ -51,7 +61,7 @@ impl<'a> Site<'a> {
         if let Origin::File(source, _) = &self.script.origin { Some(&source.path) } else { None }
     }
 
-    pub(crate) fn text_of(&self, span: &Range<usize>) -> &str {
+    pub(crate) fn text_of(&self, span: &Range<usize>) -> &'a str {
         self.script.text.get(span.clone()).unwrap_or("")
     }
 
@@ -85,6 +95,15 @@ impl<'a> Site<'a> {
         let later = blocks
             .flat_map(|all| &all[all.partition_point(|one| one.span.start < command.span.end)..]);
         later.take(MOST_LATER).collect()
+    }
+
+    /// The statements that come before the command, nearest first.
+    pub(crate) fn before(&self) -> Vec<&Command> {
+        let blocks = self.enclosing().into_iter().map(Command::statements);
+        let earlier = blocks.flat_map(|all| {
+            all[..all.partition_point(|one| one.span.end <= self.span.start)].iter().rev()
+        });
+        earlier.take(MOST_LATER).collect()
     }
 
     /// What follows the command itself, after `&&` and in later statements.

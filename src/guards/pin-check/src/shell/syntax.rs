@@ -75,6 +75,8 @@ pub(crate) enum Part {
     Process(Command),
     /// `${#name}` or `${#name[@]}`.
     Count(String),
+    /// `${name%/*}`.
+    Folder(String),
     /// `(a b)`, with the parts of all its items.
     List(Word),
     Unknown,
@@ -86,6 +88,14 @@ impl Word {
             [] => Some(""),
             [Part::Text(text)] => Some(text),
             _ => None,
+        }
+    }
+
+    /// Its text, or the end of a path that starts with something unknown.
+    pub(crate) fn file_name(&self) -> Option<&str> {
+        match &self.parts[..] {
+            [_, .., Part::Text(end)] if end.starts_with('/') => Some(end),
+            _ => self.literal(),
         }
     }
 

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::state::{Branching, Ending, Flow, Frame, Leave, Stop, Trial};
 use crate::shell::condition::{either, joint};
-use crate::shell::syntax::{Command, Form, Part, Word};
+use crate::shell::syntax::{Command, Form, Part, Simple, Word};
 use crate::shell::value::{Cause, Status, Value};
 use crate::wildcard::wildcard;
 
@@ -42,6 +42,7 @@ impl<'a> Trial<'a> {
     fn is_alive(&self, frame: Frame) -> bool {
         self.is_seeking
             || self.state.bypassed.is_some()
+            || !self.state.emptied.is_empty()
             || frame.cause.or(self.state.last.cause).is_some()
             || self.goal.outlasts_the_failure && self.state.compared.is_some()
             || self.state.variables.values().any(|value| value.cause.is_some())
@@ -54,6 +55,12 @@ impl<'a> Trial<'a> {
         }
         let tested = Frame { is_tested: true, ..frame };
         let status = match &command.form {
+            Form::Simple(_) | Form::Pipe(_)
+                if self.is_thorough()
+                    && let Some((_, status)) = self.reread(command) =>
+            {
+                self.under_errexit(status, frame)?
+            }
             Form::Simple(simple) => self
                 .simple(simple, &command.span, frame)
                 .and_then(|status| self.under_errexit(status, frame))?,
@@ -93,7 +100,12 @@ impl<'a> Trial<'a> {
         self.goal.is_bypass.is_some()
     }
 
-    fn note_branching(&mut self, branching: Branching, at: &Range<usize>, cause: Option<Cause>) {
+    pub(super) fn note_branching(
+        &mut self,
+        branching: Branching,
+        at: &Range<usize>,
+        cause: Option<Cause>,
+    ) {
         if let Some(cause) = cause
             && self.state.bypassed.is_none()
             && self.goal.is_bypass.is_some_and(|is_bypass| is_bypass(branching))
@@ -134,10 +146,18 @@ impl<'a> Trial<'a> {
     pub(super) fn skip_loop(&mut self, whole: &Command) {
         let branching = Branching { taken: None, skipped: Some(whole) };
         self.note_branching(branching, &whole.span, Some(Cause::Output));
+        let before = self.site.before();
+        let earlier = |name: &str| {
+            let sets = |simple: &Simple| simple.assignments.iter().any(|(set, _)| set == name);
+            let last = before.iter().find(|one| one.any_simple(&mut |simple| sets(simple)))?;
+            let (_, value) = last.simple()?.assignments.iter().find(|(set, _)| set == name)?;
+            value.literal().map(str::to_owned)
+        };
         whole.any_simple(&mut |simple| {
             for (name, value) in &simple.assignments {
                 // An array that the loop fills stays empty.
                 let text = matches!(value.parts.first(), Some(Part::List(_))).then(String::new);
+                let text = text.or_else(|| earlier(name));
                 self.state
                     .variables
                     .insert(name.clone(), Value { text, cause: Some(Cause::Output) });
@@ -183,6 +203,11 @@ impl<'a> Trial<'a> {
             _ if is_condition && frame.is_tested => {
                 Ok(either(status, self.run(second, frame)?, !on_success))
             }
+            // In `a && b || c`, it is `a` that passes over `c`.
+            Some(true) if self.is_thorough() => {
+                let next = self.branch(second, status.cause, frame)?;
+                Ok(Status { cause: next.cause.or(status.cause), ..next })
+            }
             Some(_) => self.branch(second, status.cause, frame),
             None => self.fork(&[second], true, frame),
         }
@@ -213,6 +238,7 @@ impl<'a> Trial<'a> {
             self.state.variables.retain(|name, value| other.variables.get(name) == Some(value));
             self.state.compared = self.state.compared.take().or(other.compared);
             self.state.bypassed = self.state.bypassed.take().or(other.bypassed);
+            self.state.emptied.retain(|file| other.emptied.contains(file));
         }
         Ok(Status::default())
     }

@@ -1,5 +1,6 @@
 //! What the usual filters print when their input is empty.
 
+use crate::shell::options::is_short_flag;
 use crate::shell::syntax::{Command, Form, Simple, Word};
 use crate::shell::value::{Cause, Status, Value};
 
@@ -25,11 +26,7 @@ pub(super) fn filter(input: Value, stages: &[Command], reads_sums: bool) -> (Val
             };
         };
         let literals = || simple.words.iter().skip(1).filter_map(Word::literal);
-        let has_flag = |letter: char| {
-            literals().any(|word| {
-                word.starts_with('-') && !word.starts_with("--") && word.contains(letter)
-            })
-        };
+        let has_flag = |letter| literals().any(|word| is_short_flag(word, &[letter]));
         let no_match = Status::of(Some(false), Some(Cause::Status));
         match simple.unwrapped().first().and_then(Word::literal).unwrap_or("") {
             "wc" => (Value::known("0", cause), Status::SUCCESS),
@@ -42,13 +39,25 @@ pub(super) fn filter(input: Value, stages: &[Command], reads_sums: bool) -> (Val
             "awk" | "gawk" if reads_sums && literals().any(ends_in_sum) => {
                 (Value::known("0", cause), Status::SUCCESS)
             }
+            "awk" | "gawk" if reads_sums && literals().any(ends_in_unset) => {
+                (input, Status::SUCCESS)
+            }
             "awk" | "gawk" if literals().any(|program| program.contains("END")) => {
                 (Value::default(), Status::SUCCESS)
             }
             name if FILTERS.contains(&name) => (input, Status::SUCCESS),
+            // It may well refuse an empty input, but makes up no answer.
+            _ if reads_sums => (input, Status::of(Some(false), None)),
             _ => (Value::default(), Status::default()),
         }
     })
+}
+
+/// As in `END { print n }`, which prints an empty line if no line has set `n`.
+fn ends_in_unset(program: &str) -> bool {
+    let program: String = program.split_whitespace().collect();
+    let printed = program.rsplit_once("END{print").filter(|_| !program.contains("BEGIN"));
+    printed.is_some_and(|(_, name)| name.chars().all(|c| c.is_alphabetic() || "_;}".contains(c)))
 }
 
 /// As in `END { print n + 0 }`, or `BEGIN { n = 0 } … END { print n }`.

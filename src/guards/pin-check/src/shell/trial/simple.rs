@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::filters::filter;
-use super::state::{Flow, Frame, Leave, Stop, Trial};
+use super::state::{Branching, Flow, Frame, Leave, Stop, Trial};
 use crate::shell::condition;
 use crate::shell::syntax::{Command, Form, Part, Simple, Word};
 use crate::shell::value::{Cause, Status, Value};
@@ -29,7 +29,11 @@ impl<'a> Trial<'a> {
                     self.state.last = status;
                     output
                 }
-                Part::Substitution(body) => self.refiltered(body).unwrap_or_default(),
+                Part::Substitution(body) => {
+                    let (output, status) = self.reread(body).unwrap_or_default();
+                    self.state.substituted = status;
+                    output
+                }
                 _ if !self.is_thorough() => Value::default(),
                 Part::Process(body) if self.holds_site(&body.span) => {
                     self.capture(body).ok_or(Stop::Undecided)?.0
@@ -41,7 +45,7 @@ impl<'a> Trial<'a> {
                     }
                     value => Value { text: None, ..value },
                 },
-                Part::Process(_) | Part::Unknown => Value::default(),
+                Part::Process(_) | Part::Folder(_) | Part::Unknown => Value::default(),
             });
         }
         Ok(whole)
@@ -60,18 +64,51 @@ impl<'a> Trial<'a> {
         }
     }
 
-    /// `$(echo "$empty" | awk …)` is empty too.
-    fn refiltered(&mut self, body: &'a Command) -> Option<Value> {
-        let Form::Pipe(stages) = &body.only_work()?.form else { return None };
-        let source = stages
-            .first()?
-            .first_simple()
-            .filter(|first| matches!(first.name(), Some("echo" | "printf")))?;
-        let input = self.variable(source.words.last()?.variables().next()?);
-        let is_empty = input == Value::known("", Some(Cause::Output));
+    fn written(&self, word: &Word) -> &'a str {
+        self.site.text_of(&word.span).trim_matches(['"', '\''])
+    }
+
+    fn note_files(&mut self, writer: &Simple) {
+        let copies = writer.unwrapped().iter().skip(1).filter(|_| writer.program() == Some("tee"));
+        for file in copies.chain(&writer.output) {
+            let name = self.written(file);
+            if self.is_thorough() && !name.starts_with('-') {
+                self.state.emptied.push(name.to_owned());
+            }
+        }
+    }
+
+    /// What filters make of the empty answer later on, as in `echo "$empty" | awk …` or `grep x log`.
+    pub(super) fn reread(&self, command: &Command) -> Option<(Value, Status)> {
+        let work = command.only_work().filter(|_| !self.is_seeking)?;
+        let first = work.first_simple()?;
+        let mut stages =
+            if let Form::Pipe(all) = &work.form { &all[..] } else { std::slice::from_ref(work) };
+        let empty = Value::known("", Some(Cause::Output));
+        let is_empty =
+            |word: &Word| word.variables().next().is_some_and(|name| self.variable(name) == empty);
+        let is_emptied =
+            |word: &Word| self.state.emptied.iter().any(|file| file == self.written(word));
+        let is_echoed = matches!(first.name()?, "echo" | "printf");
+        if is_echoed && stages.len() > 1 && is_empty(first.words.last()?) {
+            stages = &stages[1..];
+        } else if !first.input.iter().any(is_empty) && !first.all_words().any(is_emptied) {
+            return None;
+        }
+        let (output, mut status) = filter(empty, stages, self.is_thorough());
+        let (last, others) = stages.split_last()?;
+        if self.state.options.pipefail
+            && last.simple().is_some()
+            && others.iter().any(|stage| stage.calls("grep"))
+        {
+            status.code = Some(1);
+        }
         // `echo` adds a line break, which a count would see.
-        Some(filter(input, &stages[1..], self.is_thorough()).0)
-            .filter(|output| is_empty && output.text.as_deref() == Some(""))
+        let is_known = output
+            .text
+            .as_ref()
+            .is_some_and(|text| text.is_empty() || !is_echoed || !last.calls("wc"));
+        is_known.then_some((output, Status { cause: Some(Cause::Output), ..status }))
     }
 
     /// The output and the status of a command that starts with the site.
@@ -79,6 +116,7 @@ impl<'a> Trial<'a> {
         match &command.form {
             Form::Simple(simple) if std::ptr::eq(simple, self.site.command) => {
                 self.is_seeking = false;
+                self.note_files(simple);
                 // A function that wraps the query may lose the status itself.
                 match self.site.function_body().and_then(Command::only_work) {
                     Some(work)
@@ -99,6 +137,10 @@ impl<'a> Trial<'a> {
                 input.text.get_or_insert_default();
                 self.state.variables.insert("PIPESTATUS[0]".to_owned(), first.as_value());
                 let (output, last) = filter(input, &stages[1..], self.is_thorough());
+                stages[1..]
+                    .iter()
+                    .filter_map(Command::simple)
+                    .for_each(|stage| self.note_files(stage));
                 if let Some(last @ Command { form: Form::Loop { .. }, .. }) = stages.last()
                     && self.is_thorough()
                 {
@@ -159,6 +201,7 @@ impl<'a> Trial<'a> {
     ) -> Flow {
         if self.is_seeking && std::ptr::eq(simple, self.site.command) {
             self.is_seeking = false;
+            self.note_files(simple);
             let (_, status) = self.failing(simple);
             self.state.variables.insert("PIPESTATUS[0]".to_owned(), status.as_value());
             return Ok(status);
@@ -168,7 +211,11 @@ impl<'a> Trial<'a> {
         for (name, word) in &simple.assignments {
             let mut value = self.expand(word)?;
             if !word.substitutions().is_empty() {
-                status = if was_seeking { self.state.last } else { Status::default() };
+                status = if was_seeking {
+                    self.state.last
+                } else {
+                    std::mem::take(&mut self.state.substituted)
+                };
             }
             let held_output = self.variable(name).cause == Some(Cause::Output);
             match (frame.cause, &value.text) {
@@ -200,6 +247,16 @@ impl<'a> Trial<'a> {
             let lines = self.expand(input)?;
             self.state.variables.insert(array.to_owned(), lines);
             return Ok(Status::SUCCESS);
+        }
+        if let Some(file) = &simple.output {
+            let name = self.written(file);
+            self.state.emptied.retain(|emptied| emptied != name);
+            if name.contains("GITHUB_OUTPUT") || name.contains("GITHUB_ENV") {
+                let is_empty =
+                    |word: &&Value| word.text.as_ref().is_some_and(|text| text.ends_with('='));
+                let cause = words.iter().find(is_empty).and_then(|word| word.cause);
+                self.note_branching(Branching { taken: None, skipped: None }, span, cause);
+            }
         }
         match simple.name() {
             _ if self.is_seeking => Err(Stop::Undecided),
@@ -234,6 +291,13 @@ impl<'a> Trial<'a> {
             }
         }
         self.note_comparison(&words, span, frame);
+        if let [negation @ .., operator, _] = &words[..]
+            && negation.len() < 2
+            && operator.text.as_deref() == Some("-s")
+            && self.state.emptied.iter().any(|file| self.site.text_of(span).contains(file))
+        {
+            return Status::of(Some(!negation.is_empty()), Some(Cause::Output));
+        }
         if let [number, operator, _] = &mut words[..]
             && self.is_thorough()
             && *number == Value::known("", Some(Cause::Output))
@@ -268,6 +332,13 @@ impl<'a> Trial<'a> {
                     self.state.said.push_str(&(text.to_lowercase() + " "));
                 }
             }
+        }
+        if matches!(name, "exit" | "return")
+            && !arguments.is_empty()
+            && given.cause == Some(Cause::Output)
+        {
+            // As in `exit $errors`, which is a check of its own.
+            self.state.bypassed.get_or_insert((span.clone(), Cause::Output));
         }
         match name {
             "exit" => Err(self.leave(Leave::Exit, given, span, frame)),

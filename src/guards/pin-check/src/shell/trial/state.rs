@@ -33,7 +33,7 @@ pub(crate) struct Ending {
     pub(crate) bypassed: Option<(Range<usize>, Cause)>,
 }
 
-/// A choice that the failure has decided.
+/// A choice that the failure has decided. With neither branch, the empty answer goes to later steps.
 #[derive(Clone, Copy)]
 pub(crate) struct Branching<'c> {
     pub(crate) taken: Option<&'c Command>,
@@ -68,7 +68,11 @@ pub(super) type Flow = Result<Status, Stop>;
 #[derive(Clone, Default)]
 pub(super) struct State {
     pub(super) variables: BTreeMap<String, Value>,
+    /// The files that the failed command has left without an answer, as they are written.
+    pub(super) emptied: Vec<String>,
     pub(super) last: Status,
+    /// That of the last `$(…)` after the site.
+    pub(super) substituted: Status,
     pub(super) options: Options,
     pub(super) said: String,
     pub(super) bypassed: Option<(Range<usize>, Cause)>,

@@ -1,0 +1,185 @@
+//! One question of each step: if a command fails, prints nothing or is missing, does it still pass?
+
+use super::advisories::expect;
+use super::shell::step;
+use super::{WORKFLOW, expect_marked, with_steps};
+
+#[test]
+fn an_empty_answer_that_passes_over_a_check() {
+    expect(
+        "failed-query-as-answer",
+        &[
+            "f=$(git diff --name-only | grep cu) || true #!\n[ -z \"$f\" ] && echo none || ./format $f",
+            "f=$(git diff --name-only || true) #!\nif echo \"$f\" | grep -q src; then pytest; fi",
+            "echo \"files=$(git diff --name-only | xargs)\" >>\"$GITHUB_OUTPUT\" #!",
+            "odd=0\nfor c in $(git log --format=%h); do ./judge $c || odd=1; done #!\nif [ $odd -ne 0 ]; then exit 1; fi",
+            "odd=0\nfor c in $(git rev-list a..b); do ./judge $c || odd=1; done #!\nexit $odd",
+            "n=$(git show --numstat | awk '{n += $1} END {print n}') #!\nif [[ $n -gt 9 ]]; then exit 1; fi",
+            "mapfile -t f < <(git diff --name-only | python3 only.py) #!\n[ ${#f[@]} -eq 0 ] && exit 0; exit 1",
+            "if git grep -q TODO; then exit 1; fi #!",
+            "run-clang-tidy 2>&1 | tee a.log #!\nn=$(grep error: a.log | wc -l)\nif [ $n -gt 0 ]; then exit 1; fi",
+            "python3 scan.py >found || true #!\nif [ -s found ]; then cat found; exit 1; fi",
+            "python3 scan.py >found || true #!\nif grep -q ERROR found; then exit 1; fi",
+            "for t in $(find moved -name '*.py'); do pytest $t; done #!",
+            "python3 scan.py >found; if grep -q ERROR found; then exit 1; fi",
+            "python3 scan.py | tee log; grep -q done log; if grep -q ERROR log; then exit 1; fi",
+            "python3 scan.py | tee log; n=$(grep -c ERROR log); if [ $n -gt 0 ]; then exit 1; fi",
+            "odd=1; for c in $(git log); do odd=0; done; exit $odd",
+            "echo \"last=$(git log -1)\" >>\"$GITHUB_OUTPUT\"",
+            "if [ \"$(id -u)\" = 0 ]; then exit 1; fi",
+            "v=$(nvcc --version | tail -1); [ -z \"$v\" ] && exit 0; echo $v",
+        ],
+    );
+}
+
+#[test]
+fn a_missing_file_that_is_passed_over() {
+    expect(
+        "skipped-tests",
+        &[
+            "if [ -x build/test_io ]; then build/test_io; fi #!",
+            "if [ ! -d gpu ]; then echo none; exit 0; fi #!\npytest gpu",
+            "for t in a b; do\n[ -f $t ] || continue #!\npytest $t; done",
+            "for test_file in a b; do\n[ -f $test_file ] || continue #!\npython3 $test_file; done",
+            "if [ -f base.csv ]; then ./compare; else echo 'skipping the comparison'; fi #!",
+            "if [ -d cache ]; then ./restore; else echo 'skipping the cache'; fi",
+            "if [ -d gpu ]; then pytest gpu; else exit 1; fi",
+            "if [ -d gpu ]; then pytest gpu; else pytest cpu; fi",
+            "if [ -f skip ]; then exit 0; fi; pytest",
+            "for f in a b; do [ -f $f ] || continue; cat $f; done; pytest",
+            "if [ -f .env ]; then cat .env; fi; pytest",
+        ],
+    );
+}
+
+#[test]
+fn a_status_that_nothing_reads() {
+    expect(
+        "ignored-test-failure",
+        &[
+            "python3 tests/copy_test.py || true #!",
+            "python3 \"$PWD/tests/test_copy.py\" | tee log #!",
+            "flake8 | tee log #!",
+            "set +e; pytest #!\necho done",
+            "pytest a && echo passed #!\necho done",
+            "set +e; for t in a b; do\npytest $t #!\ndone; true",
+            "bash -c \"\n  cd \\\".\\\"\n  pytest #!\n  echo done\"",
+            "pytest a & a=$! #!\nsleep 1 & wait $a $!",
+            "pytest a &\np=$!\nwait $p || true #!",
+            "ssh node ./rank 1 & #!\nwait",
+            "sleep 1 & a=$!; pytest & wait $a $!",
+            "ssh node ./server & kill $!; wait",
+            "ENGINE=env; $ENGINE bash -c '\nmpirun -n 2 ./copy #!\necho done'",
+            "set +e; pre-commit run; git diff --exit-code",
+            "pytest a &\np=$!\nkill $p\nwait $p || true",
+            "set +e; pytest; s=$?; echo done; exit $s",
+            "set +e; pytest; exit",
+            "set +e; trap 'exit 1' ERR; pytest; echo done",
+            "pytest a && pytest b",
+            "make && pytest; echo done",
+            "docker exec a bash -ec 'pytest; echo done'",
+            "each() {\necho $@\n\"$@\"\n}; all() { pytest; echo done; }; each all",
+            "first() { $1; }; all() { pytest; echo done; }; first all",
+            "gpu_test.sh stop || true; python3 parse_test_log.py || true",
+            "clang-format -i a.c || true",
+        ],
+    );
+    let steps = "    - {run: pytest, continue-on-error: true} #! ignored-test-failure
+    - {run: pytest, continue-on-error: true, id: first}
+    - {run: pytest, if: steps.first.outcome == 'failure'}
+    - {run: 'pytest; make', shell: 'bash -l {0}'} #! ignored-test-failure
+    - {run: make docs, continue-on-error: true}";
+    expect_marked(&[(WORKFLOW, &with_steps(steps))], &["--strict"]);
+}
+
+#[test]
+fn a_summing_job_that_accepts_a_skip() {
+    let on_failure = "{if: \"contains(needs.*.result, 'failure')\", run: exit 1}";
+    let unless = |test: &str| format!("{{run: 'r=${{{{ needs.gpu.result }}}}; {test} || exit 1'}}");
+    let table = [
+        ("always()", "gpu", on_failure.to_owned(), true),
+        ("'!cancelled()'", "[gpu]", unless("[[ $r = success || $r = skipped ]]"), true),
+        ("true", "[plan, gpu]", unless("[ $r = success ]"), true),
+        ("always()", "gpu", unless("[ $r = success ] && echo ran; ! [ $r = failure ]"), true),
+        ("always()", "[plan, gpu]", on_failure.to_owned(), false),
+        ("always()", "gpu", unless("[ $r = success ]"), false),
+        ("always()", "gpu", "{run: 'echo ${{ needs.gpu.result }}'}".to_owned(), false),
+    ];
+    let mut workflow = "on: pull_request\njobs:\n  plan: {}\n  gpu: {needs: plan}\n".to_owned();
+    for (index, (condition, needs, step, is_found)) in table.into_iter().enumerate() {
+        let mark = if is_found { "#! gate-accepts-skip" } else { "" };
+        workflow += &format!(
+            "  all{index}: {mark}\n    if: {condition}\n    needs: {needs}\n    steps: [{step}]\n"
+        );
+    }
+    expect_marked(&[(WORKFLOW, &workflow)], &["--strict"]);
+}
+
+#[test]
+fn scripts_are_followed_into_their_folder_and_a_container_but_not_into_copies() {
+    let calls = "ci/all.sh\ndocker exec a bash /mount/ci/inside.sh\nsrun sh -c 'ci/node.sh'\ndocker run --entrypoint sh $IMAGE";
+    let lost = "pytest || true #! ignored-test-failure";
+    let copy = with_steps("    - uses: a/b@v1\n    - run: pytest || true");
+    let files = [
+        (WORKFLOW, &*with_steps(&step(calls, "name: a"))),
+        ("ci/all.sh", "cd \"${BASH_SOURCE[0]%/*}\"\n./near.sh\n\"${0%/*}/beside.sh\""),
+        ("ci/near.sh", lost),
+        ("ci/beside.sh", lost),
+        ("ci/inside.sh", lost),
+        ("ci/node.sh", lost),
+        ("third_party/fmt/.github/workflows/ci.yml", &copy),
+        ("template/.github/workflows/ci.yml", &with_steps("    - uses: a/b@v1 #! unpinned-action")),
+    ];
+    expect_marked(&files, &["--strict"]);
+    let named = with_steps("    - uses: a/b@v1 #! unpinned-action");
+    expect_marked(
+        &[(WORKFLOW, &copy), ("vendor/a/.github/workflows/ci.yml", &named)],
+        &["vendor/a"],
+    );
+}
+
+/// The faults that one Slurm project had at once, all of which fail without `--strict`.
+#[test]
+fn a_cluster_pipeline_with_every_kind_of_incident() {
+    let workflow = r#"on:
+  push: #! double-run
+  pull_request:
+concurrency:
+  group: gpu-${{ github.head_ref || github.ref_name }} #! shared-concurrency
+  cancel-in-progress: true
+jobs:
+  sign-off:
+    uses: ./.github/workflows/sign-off.yml #! called-and-triggered
+  gpu:
+    steps:
+      - uses: actions/checkout@v4 #! unpinned-action
+      - run: bash ci/suite.sh
+      - if: always()
+        run: |
+          for round in 1 2 3; do
+            left=$(squeue -h --me -o '%i %j' 2>/dev/null | awk '/ ci-/ {print $1}') #! failed-query-as-empty
+            [ -z "$left" ] && break
+            scancel $left
+          done
+"#;
+    let suite = r#"set -uo pipefail
+on_cluster() { command -v srun >/dev/null 2>&1; }
+submit() {
+  if ! on_cluster; then #! silent-skip
+    echo "WARNING: no scheduler, skipping $1" >&2
+    return 0
+  fi
+  while [ "$tries" -lt 3 ]; do REMOTE=1 srun -N1 "${job[@]}" >"$log" 2>&1 & wait $!; done
+}
+two_nodes() {
+  if ! on_cluster; then echo "WARNING: skipping two nodes"; return 0; fi #! silent-skip
+  python3 -c "import pytest, yaml" || { echo "WARNING: skipping"; return 0; } #! silent-skip
+  python3 -m pytest two_nodes
+}
+submit unit && two_nodes
+"#;
+    let called = "on: [pull_request, workflow_call]\njobs: {a: {}}";
+    let files =
+        [(WORKFLOW, workflow), (".github/workflows/sign-off.yml", called), ("ci/suite.sh", suite)];
+    expect_marked(&files, &["--audit"]);
+}
