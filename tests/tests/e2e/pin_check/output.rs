@@ -123,5 +123,5 @@ fn each_rules_bad_example_in_the_manual_is_found_and_its_good_one_is_not() {
             checked += 1;
         }
     }
-    assert_eq!(checked, 34);
+    assert_eq!(checked, 36);
 }
