@@ -47,7 +47,7 @@ judge "against zizmor (ms)" 'peer / ours' x '>=' 10
 compare 5 3 pin-check "$actionlint" --ignore-failure --warmup 1
 judge "against actionlint (ms)" 'peer / ours' x '>=' 2
 compare 5 3 'pin-check --audit --strict' "$actionlint" --ignore-failure --warmup 1
-judge "--audit --strict, against actionlint (ms)" 'peer / ours' x '>=' 1
+judge "--audit --strict, against actionlint (ms)" 'peer / ours' x '>=' 2
 compare 5 5 'pin-check ../tenfold' 'pin-check ../once' --ignore-failure --warmup 1
 judge "ten times the files (ms)" 'ours / peer' x '<=' 11
 ours=$(peak_mib sh -c 'pin-check; [ $? -lt 2 ]') peer=-
