@@ -1,5 +1,5 @@
 # No `paths:` here: a pipeline that does not start reports no result.
-trigger: [main]
+trigger: [main, "gh-readonly-queue/*"] # The second is GitHub's merge queue.
 pr: [main]
 
 stages:

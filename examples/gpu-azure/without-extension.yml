@@ -1,5 +1,5 @@
 # The GPU job for an organisation that cannot install an extension.
-trigger: [main]
+trigger: [main, "gh-readonly-queue/*"] # The second is GitHub's merge queue.
 pr: [main]
 
 variables:

@@ -2,20 +2,21 @@ name: CI
 # No `paths:` here: a workflow that does not start leaves its required check waiting for ever.
 on:
   pull_request:
-    types: [opened, synchronize, reopened, labeled]
+    types: [opened, synchronize, reopened, edited, labeled]
   push:
     branches: [main]
   workflow_dispatch:
 permissions:
   contents: read
-# The run for any other label gets a group of its own, so that it cancels no GPU job.
+# The run for any other label, or for an edit that keeps the base branch, gets a group of its own, so that it
+# cancels no GPU job.
 concurrency:
-  group: ${{ github.workflow }}-${{ (github.event.action != 'labeled' || github.event.label.name == 'run-ci') && github.event.pull_request.number || github.run_id }}
+  group: ${{ github.workflow }}-${{ (github.event.action != 'labeled' || github.event.label.name == 'run-ci') && (github.event.action != 'edited' || github.event.changes.base) && github.event.pull_request.number || github.run_id }}
   cancel-in-progress: true
 
 jobs:
   plan:
-    if: github.event.action != 'labeled' || github.event.label.name == 'run-ci'
+    if: (github.event.action != 'labeled' || github.event.label.name == 'run-ci') && (github.event.action != 'edited' || github.event.changes.base)
     runs-on: ubuntu-latest
     outputs:
       plan: ${{ steps.plan.outputs.plan }}
@@ -78,11 +79,11 @@ jobs:
         with:
           merge: shard-*.json
 
-  # Make this the one required check. Another label's run gets another name, so that it cannot satisfy it.
+  # Make this the one required check. A run that starts no job gets another name, so that it cannot satisfy it.
   verdict:
-    name: ${{ (github.event.action != 'labeled' || github.event.label.name == 'run-ci') && 'verdict' || 'no verdict' }}
+    name: ${{ (github.event.action != 'labeled' || github.event.label.name == 'run-ci') && (github.event.action != 'edited' || github.event.changes.base) && 'verdict' || 'no verdict' }}
     needs: [plan, gpu, gpu_merge]
-    if: always() && (github.event.action != 'labeled' || github.event.label.name == 'run-ci')
+    if: always() && (github.event.action != 'labeled' || github.event.label.name == 'run-ci') && (github.event.action != 'edited' || github.event.changes.base)
     runs-on: ubuntu-latest
     steps:
       - uses: org/ci-guards/actions/gate-tier@0123456789abcdef0123456789abcdef01234567 # v1.1.0

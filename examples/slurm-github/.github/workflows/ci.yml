@@ -2,19 +2,21 @@ name: CI
 # No `paths:` here: a workflow that does not start leaves its required check waiting for ever.
 on:
   pull_request:
-    types: [opened, synchronize, reopened, ready_for_review]
+    types: [opened, synchronize, reopened, ready_for_review, edited]
   push:
     branches: [main]
   workflow_dispatch:
 permissions:
   contents: read
-# By number, because two forks can have a branch of the same name.
+# By number, because two forks can have a branch of the same name. A move to another base runs again.
+# Any other edit gets a group of its own and starts no job.
 concurrency:
-  group: ${{ github.workflow }}-${{ github.event.pull_request.number || github.run_id }}
+  group: ${{ github.workflow }}-${{ github.event.action == 'edited' && !github.event.changes.base && github.run_id || github.event.pull_request.number || github.run_id }}
   cancel-in-progress: true
 
 jobs:
   plan:
+    if: ${{ !(github.event.action == 'edited' && !github.event.changes.base) }}
     runs-on: ubuntu-latest
     outputs:
       plan: ${{ steps.plan.outputs.plan }}
@@ -101,11 +103,11 @@ jobs:
           this-job: true
           timeout: ${{ vars.SLURM_TIMEOUT }}
 
-  # Make this the one required check. A draft's run gets another name, so that it cannot satisfy it.
+  # Make this the one required check. A draft's run and an edit's get another name, so that they cannot satisfy it.
   verdict:
-    name: ${{ github.event.pull_request.draft && 'partial verdict' || 'verdict' }}
+    name: ${{ (github.event.pull_request.draft || github.event.action == 'edited' && !github.event.changes.base) && 'partial verdict' || 'verdict' }}
     needs: [plan, unit, gpu, two-node]
-    if: always()
+    if: always() && !(github.event.action == 'edited' && !github.event.changes.base)
     runs-on: ubuntu-latest
     steps:
       - uses: org/ci-guards/actions/gate-tier@0123456789abcdef0123456789abcdef01234567 # v1.1.0

@@ -151,7 +151,7 @@ pub fn spec() -> Spec {
                 "all planned jobs passed",
                 "no job was planned",
                 "the plan or the results could not be read",
-                "a job did not pass, or a tier awaits its label",
+                "a job did not pass, or a tier that the change concerns has not run yet",
             ],
         ),
         ("init", ["the settings file exists", "", "", ""]),

@@ -130,6 +130,10 @@ fn bases_after_fetching(
     }
 }
 
+pub(crate) fn message(revision: &str, event: &Event, git: Git) -> Result<String, Halt> {
+    git.message(&present(revision, git.is_shallow()?, event.is_local, git)?)
+}
+
 /// The commit's id. One that a CI checkout lacks is fetched, and never checked out.
 fn present(revision: &str, is_shallow: bool, is_local: bool, git: Git) -> Result<String, Halt> {
     if let Answer::Found(id) = git.commit(revision)? {

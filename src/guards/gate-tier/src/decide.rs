@@ -9,18 +9,44 @@ use crate::settings::{Settings, Tier};
 pub(crate) struct Decision {
     pub(crate) run: bool,
     pub(crate) why: String,
-    /// The label without which the tier does not run, although the change concerns it.
-    pub(crate) awaits: Option<String>,
+    /// Why the tier does not run, although the change concerns it. Such a skip does not pass.
+    pub(crate) held: Option<Held>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) enum Held {
+    ForLabel(String),
+    /// It runs on the bot's copy of this fork's pull request.
+    ForCopy,
+    /// The commit's message asks for a skip.
+    ByText,
 }
 
 impl Decision {
     pub(crate) fn run(why: impl Into<String>) -> Self {
-        Self { run: true, why: why.into(), awaits: None }
+        Self { run: true, why: why.into(), held: None }
     }
 
-    fn skip(why: impl Into<String>) -> Self {
-        Self { run: false, why: why.into(), awaits: None }
+    pub(crate) fn skip(why: impl Into<String>) -> Self {
+        Self { run: false, why: why.into(), held: None }
     }
+}
+
+/// The event of the bot's copy, if the tier is kept from this fork's code and can run there.
+pub(crate) fn on_copy(tier: &Tier, event: &Event, settings: &Settings) -> Option<Event> {
+    let is_kept_off = event.fork == Some(true) && tier.forks == Some(false);
+    let is_copied =
+        event.kind == EventKind::PullRequest && !settings.pull_request_branches.is_empty();
+    (is_kept_off && is_copied).then(|| Event { fork: Some(false), labels: None, ..event.clone() })
+}
+
+/// The decision for the fork's own run, from that for the copy.
+pub(crate) fn before_copy(on_copy: Decision) -> Decision {
+    if !on_copy.run {
+        return on_copy;
+    }
+    let why = format!("the code is from a fork, so the tier runs on its copy ({})", on_copy.why);
+    Decision { run: false, why, held: Some(Held::ForCopy) }
 }
 
 /// The rules that need no diff, in their order. `None` leaves it to the paths.
@@ -178,7 +204,7 @@ mod tests {
             let changed = Changed::new(files.to_vec(), &settings);
             assert_eq!(
                 changed.decide(&patterns(paths)),
-                Decision { run, why: why.to_owned(), awaits: None }
+                Decision { run, why: why.to_owned(), held: None }
             );
             assert_eq!(changed.relevant(&patterns(paths)).is_empty(), !run);
         }

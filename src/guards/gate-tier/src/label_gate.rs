@@ -2,8 +2,8 @@
 
 use ci_guards_ci::{Event, EventKind};
 
-use crate::decide::Decision;
-use crate::settings::Tier;
+use crate::decide::{Decision, Held};
+use crate::settings::{Tier, first_among};
 
 /// Applies the label gate to the decision of the other rules.
 pub(crate) fn apply(decision: Decision, tier: &Tier, event: &Event) -> Decision {
@@ -15,8 +15,7 @@ pub(crate) fn apply(decision: Decision, tier: &Tier, event: &Event) -> Decision 
         return decision;
     };
     let opening = |labels: &[String]| {
-        let mut own = tier.needs_label.iter().chain(&tier.labels);
-        own.find(|own| labels.iter().any(|label| label.eq_ignore_ascii_case(own)))
+        first_among(&tier.needs_label, labels).or(first_among(&tier.labels, labels))
     };
     let (added, present) =
         (opening(&event.added_labels), event.labels.as_deref().and_then(opening));
@@ -41,5 +40,9 @@ pub(crate) fn apply(decision: Decision, tier: &Tier, event: &Event) -> Decision 
         }
         None => format!("the label {needed} is missing"),
     };
-    Decision { run: false, why: format!("{missing} ({why})"), awaits: Some(needed.clone()) }
+    Decision {
+        run: false,
+        why: format!("{missing} ({why})"),
+        held: Some(Held::ForLabel(needed.clone())),
+    }
 }

@@ -16,6 +16,7 @@ mod plan;
 mod require;
 mod requirements;
 mod settings;
+mod skip_request;
 mod verdict;
 mod verdict_line;
 

@@ -9,10 +9,11 @@ use serde_json::{Map, Value, json};
 
 use crate::args::PlanArgs;
 use crate::compare::{self, Diff};
-use crate::decide::{self, Changed, Decision};
+use crate::decide::{self, Changed, Decision, Held};
 use crate::event;
 use crate::patterns::selects;
 use crate::settings::{Settings, Tier};
+use crate::skip_request::Requests;
 use crate::{inert, label_gate};
 
 pub(crate) fn run(args: &PlanArgs, settings: &Settings, step: &Step) -> Result<Report, String> {
@@ -29,7 +30,10 @@ pub(crate) fn run(args: &PlanArgs, settings: &Settings, step: &Step) -> Result<R
     let by_event: Vec<_> = settings
         .tiers
         .iter()
-        .map(|(name, tier)| decide::by_event(name, tier, &event, chosen.as_deref()))
+        .map(|(name, tier)| {
+            let copy = decide::on_copy(tier, &event, settings);
+            decide::by_event(name, tier, copy.as_ref().unwrap_or(&event), chosen.as_deref())
+        })
         .collect();
 
     let ((), diff) = parallel::both(
@@ -51,6 +55,11 @@ pub(crate) fn run(args: &PlanArgs, settings: &Settings, step: &Step) -> Result<R
         Err(halt) => return Ok(Report::halted(&halt, "no tier was decided")),
     };
 
+    let requests = match Requests::read(settings, &event, git) {
+        Ok(requests) => requests,
+        Err(signal) => return Ok(Report::halted(&signal.into(), "no tier was decided")),
+    };
+
     let changed = diff.as_ref().map(|diff| Changed::new(diff.paths.sorted(), settings));
     let decide = |(tier, early): (&Tier, Option<Decision>)| {
         let by_paths = || {
@@ -59,9 +68,15 @@ pub(crate) fn run(args: &PlanArgs, settings: &Settings, step: &Step) -> Result<R
                 |changed| changed.decide(&tier.paths),
             )
         };
-        let mut decision = early.unwrap_or_else(by_paths);
+        let mut decision = early.unwrap_or_else(|| requests.catch_up(by_paths(), tier));
         if chosen.is_none() {
-            decision = label_gate::apply(decision, tier, &event);
+            decision = requests.by_label(decision, tier);
+        }
+        if decide::on_copy(tier, &event, settings).is_some() {
+            decision = decide::before_copy(decision);
+        }
+        if chosen.is_none() {
+            decision = requests.by_text(label_gate::apply(decision, tier, &event), tier);
         }
         if decision.run && event.draft.is_none() && tier.drafts == Some(false) {
             decision.why.push_str("; whether this is a draft is not known");
@@ -183,7 +198,8 @@ fn report(
     let compared = diff.map_or_else(String::new, |(diff, changed)| {
         format!(" ({} changed against {})", count(changed.total, "file"), diff.against)
     });
-    let waiting = match decisions.iter().filter(|decision| decision.awaits.is_some()).count() {
+    let awaits_label = |decision: &&Decision| matches!(decision.held, Some(Held::ForLabel(_)));
+    let waiting = match decisions.iter().filter(awaits_label).count() {
         0 => String::new(),
         some => format!(", with {} waiting for a label", count(some, "tier")),
     };
@@ -198,15 +214,18 @@ fn report(
     let rows = tiers().map(|(name, _, decision)| {
         let word = match decision {
             Decision { run: true, .. } => "run",
-            Decision { awaits: Some(_), .. } => "wait",
+            Decision { held: Some(_), .. } => "wait",
             _ => "skip",
         };
         [name.clone(), word.to_owned(), decision.why.clone()]
     });
     let entry = |(name, tier, decision): (&String, &Tier, &Decision)| {
         let mut entry = json!({ "run": decision.run, "why": excerpt(&decision.why, 300), "jobs": tier.all_jobs() });
-        if let Some(label) = &decision.awaits {
-            entry["awaits"] = json!(label);
+        match &decision.held {
+            Some(Held::ForLabel(label)) => entry["awaits"] = json!(label),
+            Some(Held::ForCopy) => entry["held"] = json!("awaiting-copy"),
+            Some(Held::ByText) => entry["held"] = json!("skipped-by-request"),
+            None => {}
         }
         (name.clone(), entry)
     };

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::str::FromStr;
 
 use ci_guards_ci::EventKind;
-use ci_guards_config::{FILE_NAME, OneOrMany, SettingsFile, one_or_many};
+use ci_guards_config::{FILE_NAME, OneOrMany, SettingsFile, one_or_many, parsed_or_null};
 use ci_guards_core::text::suggestion;
 use indexmap::{IndexMap, IndexSet};
 use serde::{Deserialize, Deserializer};
@@ -81,6 +81,14 @@ pub(crate) struct Tier {
     #[serde(deserialize_with = "one_or_many")]
     #[schemars(with = "OneOrMany<String>")]
     pub(crate) trusted: Vec<Association>,
+    /// A pull request with one of these labels skips the tier, and `verdict` passes
+    #[serde(deserialize_with = "labels")]
+    #[schemars(with = "OneOrMany<String>")]
+    pub(crate) skip_label: Vec<String>,
+    /// A head commit whose message has one of these texts skips the tier, and `verdict` fails until a commit runs it
+    #[serde(deserialize_with = "texts")]
+    #[schemars(with = "OneOrMany<String>")]
+    pub(crate) skip_text: Vec<String>,
     /// Overrides the top-level key for this tier
     pub(crate) filter_pushes: Option<bool>,
     /// The pipeline's jobs that make up the tier. The default is its name
@@ -88,6 +96,7 @@ pub(crate) struct Tier {
     #[schemars(with = "OneOrMany<String>")]
     pub(crate) jobs: Vec<String>,
     /// Each job runs as this many shards, and `verdict` also requires its `JOB_merge` job
+    #[serde(deserialize_with = "parsed_or_null")]
     pub(crate) shards: Option<NonZeroU8>,
     /// What `gate-tier require` checks
     pub(crate) requires: Requirements,
@@ -99,6 +108,11 @@ impl Tier {
         let merges = self.jobs.iter().filter(|_| self.shards.is_some()).map(|job| merge_job(job));
         self.jobs.iter().cloned().chain(merges).collect()
     }
+}
+
+/// The first of the `wanted` labels that is `present`. GitHub ignores their case.
+pub(crate) fn first_among<'w>(wanted: &'w [String], present: &[String]) -> Option<&'w String> {
+    wanted.iter().find(|own| present.iter().any(|label| label.eq_ignore_ascii_case(own)))
 }
 
 /// The job that runs `run-phase --merge` on the records of this job's shards.
@@ -113,6 +127,16 @@ fn labels<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<String>, D::Error> {
     let all: IndexSet<_> =
         lines.flat_map(|line| line.split(',').chain([line])).map(str::trim).collect();
     Ok(all.into_iter().map(str::to_owned).collect())
+}
+
+/// One string may hold several, one a line.
+fn texts<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<String>, D::Error> {
+    let texts: Vec<String> = one_or_many(from)?;
+    if texts.iter().any(|text| text.trim().is_empty()) {
+        return Err(serde::de::Error::custom("an empty text would match every commit"));
+    }
+    let lines = texts.iter().flat_map(|text| text.lines()).map(str::trim);
+    Ok(lines.filter(|line| !line.is_empty()).map(str::to_owned).collect())
 }
 
 /// How a pull request's author is related to the repository: GitHub's `author_association`.
@@ -210,6 +234,11 @@ impl Settings {
             let problem = format!(
                 "the tier {name} has a label gate with no label; give one as `needs-label`"
             );
+            return Err(self.error_at(&name, &problem));
+        }
+        let starting = [&tier.labels[..], &tier.needs_label].concat();
+        if let Some(label) = first_among(&tier.skip_label, &starting) {
+            let problem = format!("the label {label} would both start and skip the tier {name}");
             return Err(self.error_at(&name, &problem));
         }
         (tier.branches, tier.targets) = (tier.branches.of_branches(), tier.targets.of_branches());

@@ -23,8 +23,44 @@ struct PlannedTier {
     jobs: Vec<String>,
     /// The label that the tier waits for.
     awaits: Option<String>,
+    held: Option<Hold>,
     #[serde(default)]
     why: String,
+}
+
+/// Why a tier that the change concerns has not run. The first in this order gives the reason.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+enum Hold {
+    AwaitingLabel,
+    AwaitingCopy,
+    SkippedByRequest,
+}
+
+impl Hold {
+    fn reason(self) -> &'static str {
+        match self {
+            Self::AwaitingLabel => "awaiting-label",
+            Self::AwaitingCopy => "awaiting-copy",
+            Self::SkippedByRequest => "skipped-by-request",
+        }
+    }
+}
+
+impl PlannedTier {
+    fn hold(&self) -> Option<Hold> {
+        self.awaits.as_ref().map(|_| Hold::AwaitingLabel).or(self.held)
+    }
+
+    fn advice(&self) -> String {
+        match (&self.awaits, self.held) {
+            (Some(label), _) => format!("a maintainer reviews the change, and then adds the label {label}"),
+            (_, Some(Hold::AwaitingCopy)) => {
+                "a maintainer has the pull request copied, and the run on the copy gives the verdict".to_owned()
+            }
+            _ => "push a commit without that text in its message".to_owned(),
+        }
+    }
 }
 
 struct Job {
@@ -40,7 +76,7 @@ enum Judgement {
     Passed,
     PlannedSkip,
     AllowedSkip,
-    AwaitingLabel,
+    Held(Hold),
     Red,
 }
 
@@ -156,10 +192,10 @@ fn judge(tiers: &IndexMap<String, PlannedTier>, jobs: &[Job]) -> Vec<Row> {
         let judgement = match (job.result.as_str(), owner.map(|(_, tier)| tier.run)) {
             ("passed", Some(true)) if job.opted_out => Judgement::AllowedSkip,
             ("passed", _) => Judgement::Passed,
-            ("skipped", Some(false)) if owners().any(|(_, tier)| tier.awaits.is_some()) => {
-                Judgement::AwaitingLabel
+            ("skipped", Some(false)) => {
+                let hold = owners().filter_map(|(_, tier)| tier.hold()).min();
+                hold.map_or(Judgement::PlannedSkip, Judgement::Held)
             }
-            ("skipped", Some(false)) => Judgement::PlannedSkip,
             _ => Judgement::Red,
         };
         let (tier, planned) =
@@ -184,7 +220,8 @@ fn judge(tiers: &IndexMap<String, PlannedTier>, jobs: &[Job]) -> Vec<Row> {
 fn report(tiers: &IndexMap<String, PlannedTier>, rows: &[Row]) -> Report {
     let judged = |judgement| rows.iter().filter(move |row| row.judgement == judgement);
     let (waiting, decided): (Vec<_>, Vec<_>) =
-        tiers.iter().partition(|(_, tier)| tier.awaits.is_some());
+        tiers.iter().partition(|(_, tier)| tier.hold().is_some());
+    let holds = waiting.iter().filter_map(|(_, tier)| Some((tier.hold()?, tier)));
     let not_planned =
         decided.into_iter().filter(|(_, tier)| !tier.run).map(|(name, _)| name.clone());
     let skipped: IndexSet<_> =
@@ -205,13 +242,13 @@ fn report(tiers: &IndexMap<String, PlannedTier>, rows: &[Row]) -> Report {
             report = report.advise("check that job's condition, the jobs that it needs, and that this job needs it; a job that may be skipped belongs in a tier's `jobs`");
         }
         report.last_line(verdict_line::FAIL)
-    } else if let Some(label) = waiting.iter().find_map(|(_, tier)| tier.awaits.as_ref()) {
+    } else if let Some((hold, tier)) = holds.min_by_key(|(hold, _)| *hold) {
         let each: Vec<_> = waiting
             .iter()
             .map(|(name, tier)| format!("{name} has not run: {}", tier.why))
             .collect();
-        Report::new(State::Failed, "awaiting-label", each.join("; "))
-            .advise(format!("a maintainer reviews the change, and then adds the label {label}"))
+        Report::new(State::Failed, hold.reason(), each.join("; "))
+            .advise(tier.advice())
             .last_line(verdict_line::FAIL)
     } else if tiers.values().any(|tier| tier.run) {
         let passed =
@@ -230,7 +267,7 @@ fn report(tiers: &IndexMap<String, PlannedTier>, rows: &[Row]) -> Report {
         Judgement::Passed => "ok",
         Judgement::PlannedSkip => "planned-skip",
         Judgement::AllowedSkip => "allowed-skip",
-        Judgement::AwaitingLabel => "awaiting-label",
+        Judgement::Held(hold) => hold.reason(),
         Judgement::Red => "red",
     };
     let cells = rows

@@ -102,9 +102,15 @@ impl Event {
         }
     }
 
-    /// A push of `refs/heads/…` or `refs/tags/…`.
+    /// A push of `refs/heads/…` or `refs/tags/…`. Other systems see GitHub's merge queue only as a
+    /// push to `gh-readonly-queue/TARGET/pr-…`.
     pub(crate) fn push(reference: &str) -> Self {
         let branch = short_name(reference);
+        let entry = branch.strip_prefix("gh-readonly-queue/");
+        if let Some((target, _)) = entry.and_then(|entry| entry.rsplit_once('/')) {
+            let (branch, base) = (Some(target.to_owned()), Base::Revision(on_origin(target)));
+            return Self { branch, base, ..Self::new(EventKind::MergeQueue) };
+        }
         match reference.starts_with("refs/tags/") {
             true => Self::new(EventKind::Tag),
             false => Self { branch: Some(branch.to_owned()), ..Self::new(EventKind::Push) },

@@ -193,6 +193,9 @@ fn parse_event(name: &str, payload: &Value) -> Result<Event, &'static str> {
     Ok(match name {
         _ if name.starts_with("pull_request") => {
             let request = &payload["pull_request"];
+            // After a move to another base, the test merge may still be that with the old one.
+            let is_moved = payload.pointer("/changes/base").is_some();
+            let base = if is_moved { Base::Revision } else { Base::Target };
             let name_of = |label: &Value| label["name"].as_str().map(str::to_owned);
             Event {
                 draft: if payload["action"] == "ready_for_review" {
@@ -212,7 +215,7 @@ fn parse_event(name: &str, payload: &Value) -> Result<Event, &'static str> {
                 ),
                 author: request["author_association"].as_str().map(str::to_owned),
                 branch: request["base"]["ref"].as_str().map(str::to_owned),
-                base: Base::Target(commit("/pull_request/base/sha")?),
+                base: base(commit("/pull_request/base/sha")?),
                 head: Some(commit("/pull_request/head/sha")?),
                 ..Event::new(EventKind::PullRequest)
             }
@@ -220,7 +223,7 @@ fn parse_event(name: &str, payload: &Value) -> Result<Event, &'static str> {
         "push" => {
             let event = Event::push(text("/ref")?);
             let base = match commit("/before") {
-                _ if event.kind == EventKind::Tag => event.base,
+                _ if event.kind != EventKind::Push => event.base,
                 _ if payload["forced"] == true => Base::Unknown("this was a force-push"),
                 Ok(before) if before.bytes().all(|digit| digit == b'0') => {
                     Base::Unknown("this is the branch's first push")

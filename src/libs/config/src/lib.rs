@@ -8,8 +8,9 @@ use ci_guards_core::text::suggestion;
 use ci_guards_core::{encoding, files};
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Deserializer};
+use serde_path_to_error::Segment;
 use serde_saphyr::Error;
-pub use values::{OneOrMany, TextOrNumber, one_or_many, parsed};
+pub use values::{OneOrMany, TextOrNumber, one_or_many, parsed, parsed_or_null};
 
 /// The name of the settings file.
 pub const FILE_NAME: &str = ".ci-guards.yml";
@@ -144,11 +145,22 @@ impl SettingsFile {
         let budget =
             serde_saphyr::budget! { enforce_alias_anchor_ratio: false, max_merge_keys: usize::MAX };
         let options = serde_saphyr::options! { with_snippet: false, budget: budget };
-        serde_saphyr::from_str_with_options(&self.text, options)
-            .map_err(|error| self.explain(&error))
+        let mut keys = Vec::new();
+        serde_saphyr::with_deserializer_from_str_with_options(&self.text, options, |from| {
+            serde_path_to_error::deserialize(from).map_err(|error| {
+                let path = error.path().iter();
+                keys.extend(
+                    path.filter(|part| matches!(part, Segment::Map { .. }))
+                        .map(ToString::to_string),
+                );
+                error.into_inner()
+            })
+        })
+        .map_err(|error| self.explain(&error, &keys.join(".")))
     }
 
-    fn explain(&self, error: &Error) -> String {
+    /// `key` is the path of the value that was being read.
+    fn explain(&self, error: &Error, key: &str) -> String {
         let problem = match error.original_error() {
             Error::SerdeUnknownField { field, expected, .. } => {
                 format!("unknown key `{field}`; {}", suggestion(field, expected.iter().copied()))
@@ -162,8 +174,18 @@ impl SettingsFile {
             Error::Unexpected { expected: "mapping start", .. } => {
                 "expected `key: value` lines here".to_owned()
             }
+            Error::Unexpected { expected: "sequence start", .. } => "expected a list".to_owned(),
+            Error::Unexpected { expected: "string scalar", .. } => {
+                "expected one value, and not a list or `key: value` lines".to_owned()
+            }
+            Error::InvalidScalar { ty: "boolean", .. } => {
+                "expected true or false, without quotes".to_owned()
+            }
             other => other.render_with_formatter(&serde_saphyr::UserMessageFormatter),
         };
+        let names_a_key = matches!(error.original_error(), Error::SerdeUnknownField { .. });
+        let place =
+            if key.is_empty() || names_a_key { String::new() } else { format!(", in `{key}`") };
         match error.location().filter(|location| location.line() > 0) {
             Some(location) => {
                 let problem =
@@ -171,9 +193,9 @@ impl SettingsFile {
                 let line = self.text.lines().nth(location.line() as usize - 1).unwrap_or("");
                 let hint =
                     if line.contains('\u{a0}') { " (the line has a no-break space)" } else { "" };
-                format!("{}:{}: {problem}{hint}", self.path.display(), location.line())
+                format!("{}:{}: {problem}{place}{hint}", self.path.display(), location.line())
             }
-            None => format!("{}: {problem}", self.path.display()),
+            None => format!("{}: {problem}{place}", self.path.display()),
         }
     }
 }
@@ -202,6 +224,46 @@ mod tests {
         ];
         for (text, expected) in table {
             assert!(problem(text).contains(expected), "{}", problem(text));
+        }
+    }
+
+    #[test]
+    fn a_quoted_number_is_a_number_and_a_wrong_type_names_its_key() {
+        #[derive(Debug, Default, Deserialize)]
+        #[serde(default)]
+        struct Tier {
+            #[serde(deserialize_with = "parsed_or_null")]
+            count: Option<std::num::NonZeroU8>,
+            flag: bool,
+            #[serde(deserialize_with = "one_or_many")]
+            list: Vec<String>,
+        }
+        #[derive(Debug, Deserialize)]
+        struct File {
+            tiers: Tier,
+        }
+        let read = |tier: &str| {
+            let text = format!("version: '1'\ntiers: {tier}");
+            SettingsFile::parse("f.yml".into(), text.as_bytes())?.read::<File>()
+        };
+        for (count, expected) in [("4", Some(4)), ("\"4\"", Some(4)), ("~", None)] {
+            let tier = read(&format!("{{count: {count}}}")).unwrap().tiers;
+            assert_eq!(tier.count.map(u8::from), expected);
+        }
+        let table = [
+            ("{count: four}", "a whole number (found `four`), in `tiers.count`"),
+            ("{count: 0}", "at least 1 (found `0`), in `tiers.count`"),
+            ("{count: 300}", "too large (found `300`), in `tiers.count`"),
+            ("{count: [4]}", "not a list or `key: value` lines, in `tiers.count`"),
+            ("{flag: 'false'}", "true or false, without quotes, in `tiers.flag`"),
+            ("{flag: 2}", "true or false, without quotes, in `tiers.flag`"),
+            ("{list: [a, [b]]}", "not a list or `key: value` lines, in `tiers.list`"),
+            ("{list: {a: b}}", "such as true), in `tiers.list`"),
+            ("[a]", "expected `key: value` lines here, in `tiers`"),
+        ];
+        for (tier, ending) in table {
+            let problem = read(tier).unwrap_err();
+            assert!(problem.starts_with("f.yml:2: ") && problem.ends_with(ending), "{problem}");
         }
     }
 

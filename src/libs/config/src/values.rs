@@ -1,7 +1,9 @@
 //! Values as people write them: a scalar for a list of one, a number with or without quotes.
 
+use std::any::Any;
 use std::fmt;
 use std::marker::PhantomData;
+use std::num::{IntErrorKind, ParseIntError};
 use std::str::FromStr;
 
 use serde::de::{self, Deserializer, SeqAccess, Visitor};
@@ -25,11 +27,32 @@ pub fn one_or_many<'de, D: Deserializer<'de>, T: FromStr<Err: fmt::Display>>(
 }
 
 /// For `#[serde(deserialize_with = …)]`: a scalar, read as the flag of the same name is.
-pub fn parsed<'de, D: Deserializer<'de>, T: FromStr<Err: fmt::Display>>(
+pub fn parsed<'de, D: Deserializer<'de>, T: FromStr<Err: fmt::Display + 'static>>(
     from: D,
 ) -> Result<Option<T>, D::Error> {
     let text: String = de::Deserialize::deserialize(from)?;
-    text.parse().map(Some).map_err(|error| de::Error::custom(format!("{error} (found `{text}`)")))
+    parse(&text).map(Some)
+}
+
+/// The same, for a key that may be left without a value.
+pub fn parsed_or_null<'de, D: Deserializer<'de>, T: FromStr<Err: fmt::Display + 'static>>(
+    from: D,
+) -> Result<Option<T>, D::Error> {
+    let text: Option<String> = de::Deserialize::deserialize(from)?;
+    text.as_deref().map(parse).transpose()
+}
+
+fn parse<T: FromStr<Err: fmt::Display + 'static>, E: de::Error>(text: &str) -> Result<T, E> {
+    text.parse().map_err(|error: T::Err| {
+        let of_number = (&error as &dyn Any).downcast_ref().map(ParseIntError::kind);
+        let problem = match of_number {
+            Some(IntErrorKind::Zero) => "expected a number of at least 1".to_owned(),
+            Some(IntErrorKind::PosOverflow) => "the number is too large".to_owned(),
+            Some(_) => "expected a whole number".to_owned(),
+            None => error.to_string(),
+        };
+        E::custom(format!("{problem} (found `{text}`)"))
+    })
 }
 
 /// The type to name in `#[schemars(with = …)]` for such a scalar.

@@ -88,6 +88,14 @@ impl Git<'_> {
         Ok(parents.filter(|id| is_commit_id(id)).map(str::to_owned).collect())
     }
 
+    /// The message of the commit with this id.
+    pub fn message(self, id: &str) -> Result<String, Halt> {
+        let args = ["cat-file", "commit", id];
+        let commit = self.text(&args)?;
+        let parts = commit.split_once("\n\n").filter(|(header, _)| header.starts_with("tree "));
+        parts.map(|(_, message)| message.to_owned()).ok_or_else(|| unreadable(&args, &commit))
+    }
+
     /// There are several after criss-cross merges.
     pub fn merge_bases(self, a: &str, b: &str) -> Result<Answer<NonEmpty<String>>, Halt> {
         let args = ["merge-base", "--all", a, b];

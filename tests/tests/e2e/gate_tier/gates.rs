@@ -16,7 +16,7 @@ tiers:
 ";
 
 /// The event `action`, on a fork's pull request with these labels. `labeled` adds the last one.
-fn event(remote: &Remote, action: &str, labels: &[&str], author: &str) -> Value {
+pub(super) fn event(remote: &Remote, action: &str, labels: &[&str], author: &str) -> Value {
     let mut payload = pull_request_payload(remote);
     let labels: Vec<_> = labels.iter().map(|name| json!({ "name": name })).collect();
     (payload["action"], payload["label"]) = (json!(action), json!(labels.last()));
@@ -27,7 +27,7 @@ fn event(remote: &Remote, action: &str, labels: &[&str], author: &str) -> Value 
 }
 
 /// The verdict on a run whose jobs did as planned.
-fn verdict(plan: &Value) -> Run {
+pub(super) fn verdict(plan: &Value) -> Run {
     let result =
         |tier: &Value| json!({ "result": if tier["run"] == true { "success" } else { "skipped" } });
     let tiers = plan["tiers"].as_object().unwrap();
@@ -154,7 +154,7 @@ fn the_verdict_needs_the_merge_of_a_sharded_tier() {
 fn the_workflow_from_init_gates_on_the_label_under_act() {
     isolated(|| {
         let remote = Remote::new(
-            "version: 1\ntiers: {gpu: {paths: src, needs-label: 'ci: run', fresh-label: true}}",
+            "version: 1\ntiers: {gpu: {paths: src, needs-label: 'ci: run', fresh-label: true, skip-label: skip}}",
         );
         let (act, workflow) = (
             Act::default(),
@@ -174,6 +174,18 @@ fn the_workflow_from_init_gates_on_the_label_under_act() {
             .expect_text("| ran gpu")
             .expect_text("| RESULT: PASS\n");
         run("labeled", &["ci: run", "bug"]).expect_exit(0).expect_no_text("Job succeeded");
+        run("edited", &[]).expect_exit(0).expect_no_text("Job succeeded");
+        run("labeled", &["skip"]).expect_exit(0).expect_text("(SKIPPED: gpu)");
+        for (action, key, value) in [
+            ("edited", "changes", json!({ "base": { "ref": { "from": "parent" } } })),
+            ("unlabeled", "label", json!({ "name": "skip" })),
+        ] {
+            let mut payload = event(&remote, action, &[], "NONE");
+            payload[key] = value;
+            under_act(&act, &workflow, &remote, &payload)
+                .expect_exit(1)
+                .expect_text("awaiting-label");
+        }
         remote.open_pull_request("change src/a.py; change src/b.py");
         run("synchronize", &["ci: run"])
             .expect_exit(1)
@@ -222,6 +234,12 @@ fn a_merge_queue_is_compared_with_its_base_branch() {
         Job::github(remote.shallow_checkout("queue"), "merge_group", &payload).command(&[]).run()
     };
     expect_tiers(&plan(), &["gpu"]);
+    let entry = "refs/heads/gh-readonly-queue/main/pr-12-0a1b";
+    remote.run(&format!("git update-ref {entry} queue"));
+    for system in BOTH {
+        let push = Job::push(system, &remote, entry, &remote.id("queue~1"));
+        assert_eq!(expect_tiers(&push.command(&[]).run(), &["gpu"])["event"], "merge_queue");
+    }
     remote.run("git merge -q queue");
     expect_tiers(plan().expect_text("the base already has this commit"), &["gpu", "tools"]);
 }

@@ -6,6 +6,7 @@ mod gates;
 mod plan;
 mod require;
 mod settings;
+mod skips;
 mod sweep;
 mod verdict;
 mod wrappers;

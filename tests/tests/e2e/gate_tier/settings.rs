@@ -53,6 +53,21 @@ fn a_typo_is_an_error_with_its_line() {
             "unit: {trusted: members}",
             ":4: `members` is not an author association; did you mean `member`?",
         ),
+        (
+            "unit: {}",
+            "unit: {shards: many}",
+            ":4: expected a whole number (found `many`), in `tiers.unit.shards`",
+        ),
+        (
+            "unit: {}",
+            "unit: {skip-text: ''}",
+            "would match every commit, in `tiers.unit.skip-text`",
+        ),
+        (
+            "unit: {}",
+            "unit: {skip-label: a, labels: A}",
+            ":4: the label a would both start and skip",
+        ),
         ("tiers:", "pull-request-branches: a b\ntiers:", ":3: `a b` is one string"),
         ("src/**", "src/[", ":6: error parsing glob"),
     ];

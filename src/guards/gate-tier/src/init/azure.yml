@@ -1,5 +1,6 @@
 # No `paths:` here: a pipeline that does not start reports no result.
-trigger: [main]
+# GitHub's merge queue arrives as a push to `gh-readonly-queue/…`.
+trigger: [main, "gh-readonly-queue/*"COPIES]
 pr: [main]
 parameters:
   - name: tiers

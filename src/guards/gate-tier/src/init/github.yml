@@ -2,9 +2,9 @@ name: CI
 # No `paths:` here: a workflow that does not start leaves its required check waiting for ever.
 on:
   pull_request:
-    types: [opened, synchronize, reopened, ready_for_review, labeled]
+    types: [opened, synchronize, reopened, ready_for_review, edited, labeledUNLABELED]
   push:
-    branches: [main]
+    branches: [mainCOPIES]
   merge_group:
   workflow_dispatch:
     inputs:
@@ -13,13 +13,14 @@ on:
 permissions:
   contents: read
 # By number, because two forks can have a branch of the same name. The run for a label that no tier
-# names gets a group of its own and starts no job. Run `gate-tier init` again when the labels change.
+# names, or for an edit that keeps the base branch, gets a group of its own and starts no job.
+# Run `gate-tier init` again when the labels change.
 concurrency:
-  group: ${{ github.workflow }}-${{ (OTHER_LABEL) && github.run_id || github.event.pull_request.number || github.run_id }}
+  group: ${{ github.workflow }}-${{ (IS_IDLE) && github.run_id || github.event.pull_request.number || github.run_id }}
   cancel-in-progress: true
 jobs:
   plan:
-    if: ${{ !(OTHER_LABEL) }}
+    if: ${{ !(IS_IDLE) }}
     runs-on: ubuntu-latest
     outputs:
       plan: ${{ steps.plan.outputs.plan }}
@@ -76,11 +77,11 @@ jobs:
           merge: shard-*.json
 #PART
   verdict:
-    # A draft's run, a manual run of some tiers and the run for another label get another name,
-    # so that they cannot satisfy the required check.
-    name: ${{ (github.event.pull_request.draft || inputs.tiers || OTHER_LABEL) && 'partial verdict' || 'verdict' }}
+    # A draft's run, a manual run of some tiers and a run that starts no job get another name,
+    # so that they cannot satisfy the required check.FORK_NOTE
+    name: ${{ (github.event.pull_request.draft || inputs.tiers || IS_FORKIS_IDLE) && 'partial verdict' || 'verdict' }}
     needs: [plan, ALL_JOBS]
-    if: always() && !(OTHER_LABEL)
+    if: always() && !(IS_IDLE)
     runs-on: ubuntu-latest
     steps:
       - uses: REPOSITORY/actions/gate-tier@<sha>

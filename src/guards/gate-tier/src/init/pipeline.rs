@@ -8,6 +8,9 @@ use indexmap::{IndexMap, IndexSet};
 use crate::inert;
 use crate::settings::{Settings, merge_job};
 
+const IS_FORK: &str = "github.event.pull_request && \
+    github.event.pull_request.head.repo.full_name != github.repository || ";
+
 #[derive(Default)]
 struct Job<'s> {
     /// The tiers that start it.
@@ -21,8 +24,18 @@ pub(super) fn github(settings: &Settings) -> String {
             tiers.iter().map(|tier| format!("fromJSON(needs.plan.outputs.tiers).{tier}")).collect();
         each.join(" || ")
     };
-    fill_in(include_str!("github.yml"), settings, str::to_owned, condition)
-        .replace("OTHER_LABEL", &other_label(settings))
+    let has_skip_label = settings.tiers.values().any(|tier| !tier.skip_label.is_empty());
+    let forks_wait = !settings.pull_request_branches.is_empty()
+        && settings.tiers.values().any(|tier| tier.forks == Some(false));
+    let only_if = |applies, text| if applies { text } else { "" };
+    let template = include_str!("github.yml")
+        .replace("UNLABELED", only_if(has_skip_label, ", unlabeled"))
+        .replace("IS_FORK", only_if(forks_wait, IS_FORK))
+        .replace(
+            "FORK_NOTE",
+            only_if(forks_wait, " So does a fork's run, since its copy's run decides."),
+        );
+    fill_in(&template, settings, str::to_owned, condition).replace("IS_IDLE", &is_idle(settings))
 }
 
 pub(super) fn azure(settings: &Settings) -> String {
@@ -50,7 +63,9 @@ fn fill_in(
     }
     let [start, plain, sharded, end] =
         [0, 1, 2, 3].map(|part| template.split("#PART\n").nth(part).unwrap_or(""));
-    let (mut text, mut names) = (start.to_owned(), Vec::new());
+    let copies =
+        settings.pull_request_branches.iter().map(|pattern| format!(", {:?}", pattern.text));
+    let (mut text, mut names) = (start.replace("COPIES", &copies.collect::<String>()), Vec::new());
     for (name, job) in jobs {
         names.push(name.clone());
         let block = match job.shards {
@@ -69,15 +84,24 @@ fn fill_in(
     (text + end).replace("ALL_JOBS", &names.join(", ")).replace("REPOSITORY", repository)
 }
 
-/// The expression for an event that only adds a label which no tier names.
-fn other_label(settings: &Settings) -> String {
-    let labels =
-        settings.tiers.values().flat_map(|tier| tier.needs_label.iter().chain(&tier.labels));
-    let labels: IndexSet<_> = labels.map(String::as_str).collect();
-    let is_labeled = "github.event.action == 'labeled'";
-    if labels.is_empty() {
-        return is_labeled.to_owned();
-    }
-    let list = inert::json(&labels.into_iter().collect(), "':#$}");
-    format!("{is_labeled} && !contains(fromJSON('{list}'), github.event.label.name)")
+/// The expression for an event that cannot change the plan: an edit of the title or the text, or a
+/// label that no tier heeds.
+fn is_idle(settings: &Settings) -> String {
+    let tiers = || settings.tiers.values();
+    let skipping = || tiers().flat_map(|tier| &tier.skip_label);
+    let starting = tiers().flat_map(|tier| tier.needs_label.iter().chain(&tier.labels));
+    let other_label = |action: &str, labels: IndexSet<&String>| {
+        let is_action = format!("github.event.action == '{action}'");
+        if labels.is_empty() {
+            return is_action;
+        }
+        let list = inert::json(&labels.into_iter().map(String::as_str).collect(), "':#$}");
+        format!("{is_action} && !contains(fromJSON('{list}'), github.event.label.name)")
+    };
+    let mut cases = vec![
+        "github.event.action == 'edited' && !github.event.changes.base".to_owned(),
+        other_label("labeled", starting.chain(skipping()).collect()),
+    ];
+    cases.extend(skipping().next().map(|_| other_label("unlabeled", skipping().collect())));
+    cases.join(" || ")
 }

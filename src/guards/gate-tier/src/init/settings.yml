@@ -19,6 +19,8 @@ tiers:
   #   needs-label: run-ci                   # a pull request waits for this label
   #   fresh-label: true                     # and needs it again after each push, as a fork does
   #   trusted: [owner, member]              # these authors need no label
+  #   skip-label: skip-gpu                  # a maintainer's skip, which passes
+  #   skip-text: "[skip gpu]"               # an author's skip, which leaves the verdict red
   #   jobs: [gpu_single, gpu_multi]         # the default is the tier's name
   #   shards: 4                             # a matrix for each job, and `run-phase --merge` after it
   #   requires: {commands: [nvcc], python: [pytest], gpus: 1}
