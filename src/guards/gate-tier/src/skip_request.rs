@@ -12,7 +12,7 @@ use crate::settings::{Settings, Tier, first_among};
 #[derive(Debug, Default)]
 pub(crate) struct Requests {
     labels: Vec<String>,
-    /// The head commit's message, in lower case.
+    /// The head commit's message, folded.
     message: String,
     /// That of the commit before a push. `None` if it could not be read.
     previous: Option<String>,
@@ -35,7 +35,7 @@ impl Requests {
         }
         let message = |revision: &str, question| {
             let message = compare::message(revision, event, git);
-            Ok(or_degraded(message, question, git)?.map(|message| message.to_lowercase()))
+            Ok(or_degraded(message, question, git)?.map(|message| folded(&message)))
         };
         if has_texts {
             let head = event.head.as_deref().unwrap_or("HEAD");
@@ -89,8 +89,13 @@ impl Requests {
     }
 }
 
+/// Letter case and the kind of space do not count.
+fn folded(text: &str) -> String {
+    text.to_lowercase().split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
 fn text_in<'t>(message: &str, tier: &'t Tier) -> Option<&'t String> {
-    tier.skip_text.iter().find(|text| message.contains(&text.to_lowercase()))
+    tier.skip_text.iter().find(|text| message.contains(&folded(text)))
 }
 
 /// Whether a push is known not to be to the default branch.

@@ -259,6 +259,7 @@ mod tests {
             ("{flag: 2}", "true or false, without quotes, in `tiers.flag`"),
             ("{list: [a, [b]]}", "not a list or `key: value` lines, in `tiers.list`"),
             ("{list: {a: b}}", "such as true), in `tiers.list`"),
+            ("{list: }", "a value is missing; write [] for none, in `tiers.list`"),
             ("[a]", "expected `key: value` lines here, in `tiers`"),
         ];
         for (tier, ending) in table {

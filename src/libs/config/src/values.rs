@@ -83,6 +83,10 @@ impl<'de, T: FromStr<Err: fmt::Display>> Visitor<'de> for Items<T> {
         text.parse().map(OneOrMany::One).map_err(E::custom)
     }
 
+    fn visit_unit<E: de::Error>(self) -> Result<Self::Value, E> {
+        Err(E::custom("a value is missing; write [] for none"))
+    }
+
     fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Self::Value, A::Error> {
         let mut items = Vec::new();
         while let Some(text) = list.next_element::<String>()? {

@@ -12,7 +12,7 @@ filter-pushes: true
 tiers:
   gpu: {paths: src, labels: force, skip-label: skip-gpu, skip-text: '[skip gpu]'}
 ";
-const ASK: &str = "git commit -q --amend -m 'Tidy up' -m 'Not yet [Skip GPU]'";
+const ASK: &str = "git commit -q --amend -m 'Tidy up' -m 'Not yet [Skip\u{a0}GPU]'";
 
 #[test]
 fn a_skip_by_label_passes_and_one_by_text_does_not() {
