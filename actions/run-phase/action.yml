@@ -44,6 +44,9 @@ inputs:
   no-tests:
     description: "Require no test results, for a command that runs no tests, such as a build."
     default: "false"
+  no-plugin:
+    description: "Load no plugin into pytest, and read its results from the log."
+    default: "false"
   pattern:
     description: "Give a failure this reason if the log matches: infrastructure, gpu-oom or collection-error. One item per line."
     default: ""
@@ -67,6 +70,9 @@ inputs:
     default: ""
   kill-after:
     description: "After a timeout, wait this long before SIGKILL. The default is 4s."
+    default: ""
+  on-timeout:
+    description: "Run this script before a timeout stops a process. $CI_GUARDS_PIDS lists the processes."
     default: ""
   retries:
     description: "Run a failed process again, up to this many times."
@@ -212,6 +218,7 @@ runs:
         CI_GUARDS_INPUT_RANKS: ${{ inputs.ranks }}
         CI_GUARDS_INPUT_REPORTONLY: ${{ inputs.report-only }}
         CI_GUARDS_INPUT_NOTESTS: ${{ inputs.no-tests }}
+        CI_GUARDS_INPUT_NOPLUGIN: ${{ inputs.no-plugin }}
         CI_GUARDS_INPUT_PATTERN: ${{ inputs.pattern }}
         CI_GUARDS_INPUT_EACH: ${{ inputs.each }}
         CI_GUARDS_INPUT_EACHFROM: ${{ inputs.each-from }}
@@ -220,6 +227,7 @@ runs:
         CI_GUARDS_INPUT_IDLETIMEOUT: ${{ inputs.idle-timeout }}
         CI_GUARDS_INPUT_DEADLINE: ${{ inputs.deadline }}
         CI_GUARDS_INPUT_KILLAFTER: ${{ inputs.kill-after }}
+        CI_GUARDS_INPUT_ONTIMEOUT: ${{ inputs.on-timeout }}
         CI_GUARDS_INPUT_RETRIES: ${{ inputs.retries }}
         CI_GUARDS_INPUT_RETRYON: ${{ inputs.retry-on }}
         CI_GUARDS_INPUT_RETRYIF: ${{ inputs.retry-if }}

@@ -81,6 +81,7 @@ pub fn spec() -> Spec {
         ])
         .scripts(&[
             "serve", "ready", "each_from",
+            "on_timeout",
             "pattern",
             "retry_if",
             "retry_unless",

@@ -2,12 +2,14 @@
 
 use std::collections::BTreeSet;
 use std::fmt;
-use std::fs::Metadata;
+use std::fs::{FileType, Metadata};
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use ci_guards_core::{Answer, QueryError, files};
 use globset::GlobMatcher;
+
+const MOST_ALTERNATIVES: usize = 1000;
 
 #[derive(Debug, Clone)]
 pub(crate) struct Glob {
@@ -65,6 +67,29 @@ fn literal(part: &str) -> Option<String> {
     Some(name)
 }
 
+/// `text` once for each choice in its first braces, unless they are in a file's name with a wildcard.
+fn first_choice(text: &str) -> Option<Vec<String>> {
+    let (mut depth, mut cuts, mut letters) = (0, Vec::new(), text.char_indices());
+    while let Some((at, letter)) = letters.next() {
+        match (letter, depth) {
+            ('\\', _) => drop(letters.next()),
+            ('[', _) => drop(letters.find(|(_, letter)| *letter == ']')),
+            ('{', 0) | (',' | '}', 1) => cuts.push(at),
+            _ => {}
+        }
+        depth += i32::from(letter == '{') - i32::from(letter == '}' && depth > 0);
+        if let (0, [open, .., close]) = (depth, &cuts[..]) {
+            let name = text.rfind('/').map_or(0, |slash| slash + 1);
+            let choice = |cut: &[usize]| {
+                [&text[..*open], &text[cut[0] + 1..cut[1]], &text[close + 1..]].concat()
+            };
+            let is_named = *open < name || !text[name..].contains(['*', '?', '[']);
+            return is_named.then(|| cuts.windows(2).map(choice).collect());
+        }
+    }
+    None
+}
+
 impl fmt::Display for Glob {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.text)
@@ -83,6 +108,11 @@ pub(crate) trait Visitor {
     fn folder(&mut self, _folder: &Path, _part: usize) {}
 
     fn file(&mut self, path: PathBuf, file: &Metadata) -> Result<(), QueryError>;
+
+    /// Whether `**` goes on behind this link.
+    fn enters_link(&mut self, _link: &Path) -> Result<bool, QueryError> {
+        Ok(false)
+    }
 
     /// A name matches, but its target cannot be read.
     fn unreachable(&mut self, _path: &Path, error: QueryError) -> Result<(), QueryError> {
@@ -105,6 +135,21 @@ impl Glob {
     /// The part before the first wildcard.
     pub(crate) fn base(&self) -> &Path {
         &self.base
+    }
+
+    /// The globs that braces make of this one, where they list folders or whole names, as in
+    /// `{cpu,gpu}/*.py`. Those in `*.{cpp,cu}` only say what to look for, and are left as they are.
+    pub(crate) fn named_alternatives(&self) -> Vec<Self> {
+        let (mut due, mut named) = (vec![self.text.clone()], Vec::new());
+        while let Some(text) = due.pop().filter(|_| named.len() + due.len() < MOST_ALTERNATIVES) {
+            match first_choice(&text) {
+                Some(choices) => due.extend(choices.into_iter().rev()),
+                // A part of a valid glob is valid.
+                None if text != self.text => named.extend(text.parse::<Self>()),
+                None => {}
+            }
+        }
+        if files::is_file(self.text.as_ref()) == Ok(true) { Vec::new() } else { named }
     }
 
     /// The matching files, in order. A missing base is an error: it has been moved or mistyped.
@@ -143,7 +188,7 @@ impl Glob {
         visitor: &mut impl Visitor,
     ) -> Result<(), QueryError> {
         match files::link_metadata(&path)? {
-            Answer::Found(entry) => self.follow(path, entry.is_dir(), part, visitor),
+            Answer::Found(entry) => self.follow(path, entry.file_type(), part, visitor),
             Answer::Empty => Ok(()),
         }
     }
@@ -171,7 +216,7 @@ impl Glob {
         }
         // A folder that has just been removed has no entries.
         for entry in files::list(&path)?.found().unwrap_or_default() {
-            self.follow(path.join(entry.name), entry.kind.is_dir(), part, visitor)?;
+            self.follow(path.join(entry.name), entry.kind, part, visitor)?;
         }
         Ok(())
     }
@@ -179,7 +224,7 @@ impl Glob {
     fn follow(
         &self,
         path: PathBuf,
-        is_folder: bool,
+        kind: FileType,
         part: usize,
         visitor: &mut impl Visitor,
     ) -> Result<(), QueryError> {
@@ -192,8 +237,12 @@ impl Glob {
             {
                 part + 1
             }
-            // Links are not followed here, so there is no loop.
-            Part::AnyFolders if !is_hidden && is_folder => part,
+            Part::AnyFolders if !is_hidden && kind.is_dir() => part,
+            Part::AnyFolders
+                if !is_hidden && kind.is_symlink() && visitor.enters_link(&path)? =>
+            {
+                part
+            }
             Part::AnyFolders if !is_hidden && part + 1 == self.parts.len() => part + 1,
             _ => return Ok(()),
         };
@@ -206,6 +255,23 @@ mod tests {
     use std::fs;
 
     use super::*;
+
+    #[test]
+    fn braces_around_folders_or_whole_names_name_each_of_them() {
+        let table = [
+            ("t/{cpu,gpu}/*.{c,cu}", "t/cpu/*.{c,cu} t/gpu/*.{c,cu}"),
+            (
+                "{a,b{1,2}}/test_{x,y}.py",
+                "a/test_x.py a/test_y.py b1/test_x.py b1/test_y.py b2/test_x.py b2/test_y.py",
+            ),
+            ("t/{test_*,*_test}.py", ""),
+            (r"\{a,b\}/[{]/x", ""),
+        ];
+        for (text, expected) in table {
+            let named = text.parse::<Glob>().unwrap().named_alternatives();
+            assert_eq!(Vec::from_iter(named.iter().map(Glob::text)).join(" "), expected);
+        }
+    }
 
     #[test]
     fn expands_as_a_shell_does() {

@@ -21,6 +21,15 @@ impl Invocation {
         self.env.get(name).map(Into::into).or_else(|| std::env::var_os(name))
     }
 
+    /// pytest numbers the cases of a set in its order, which must be the same in every process and
+    /// on every shard.
+    pub(crate) fn fix_hash_seed(&mut self) {
+        const SEED: &str = "PYTHONHASHSEED";
+        if self.variable(SEED).is_none_or(|seed| seed.is_empty() || seed == "random") {
+            self.env.insert(SEED.to_owned(), "1".to_owned());
+        }
+    }
+
     /// The log, unless each item has its own.
     pub(crate) fn shared_log(&self) -> Option<&Path> {
         self.log.as_deref().filter(|log| !holds_any(log, &[ITEM]) && !holds_any(log, &NAMED))

@@ -18,6 +18,8 @@ pub(crate) struct Item {
     pub(crate) index: usize,
     /// Safe as a file's name and as a shell word, and unique in the whole list.
     pub(crate) name: String,
+    /// Why it skips all its tests, where the listing has shown that. It is then not run.
+    pub(crate) skips_for: Option<String>,
 }
 
 impl Item {
@@ -30,7 +32,7 @@ impl Item {
             // No safe name holds a `+`, so this one cannot be another item's.
             let name =
                 if uses[&name.to_lowercase()] > 1 { format!("{name}+{index}") } else { name };
-            Self { text, index, name }
+            Self { text, index, name, skips_for: None }
         };
         texts.into_iter().zip(names).enumerate().map(item).collect()
     }

@@ -39,7 +39,8 @@ impl Deadline {
 impl Launch<'_> {
     /// The phase's command, or an item's.
     pub(crate) fn program(&self, invocation: &Invocation) -> Program {
-        self.set_up(Program::new(&invocation.words[0]).args(&invocation.words[1..]), invocation)
+        let program = Program::new(&invocation.words[0]).args(&invocation.words[1..]);
+        self.set_up(program.examined(self.run.limits.on_timeout.clone()), invocation)
     }
 
     /// Gives another program the environment and the leases of the phase's command.

@@ -96,6 +96,8 @@ fn conclude(
         if let Some(error) = &ended.lost_output {
             verdict = undelivered(error);
         }
+    } else if let (State::QueryFailed, Some(error)) = (verdict.state, &ended.lost_output) {
+        verdict = undelivered(error);
     } else if observed.oom == Oom::Unknown && verdict.reason == Reason::Signal.name() {
         let error = QueryError::new("the kernel's OOM counter", Fault::Inaccessible, "");
         step.degrade("whether memory ran out", &error, "the reason stays `signal`");

@@ -10,6 +10,8 @@ pub mod proc;
 mod program;
 mod queries;
 #[cfg(target_os = "linux")]
+mod stacks;
+#[cfg(target_os = "linux")]
 pub mod supervise;
 
 pub use ask::{Attempt, Reply};

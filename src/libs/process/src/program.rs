@@ -9,7 +9,7 @@ use std::process::{Child, Command, Stdio};
 use serde::{Deserialize, Serialize};
 
 #[cfg(target_os = "linux")]
-use crate::supervise::ended::{Ended, Limits};
+use crate::supervise::ended::{Ended, Limits, Watcher};
 
 use ci_guards_core::{Answer, Fault, QueryError, files};
 use ci_guards_step::interface::{BASH, INPUT_PREFIX};
@@ -33,6 +33,8 @@ pub struct Program {
     #[serde(skip)]
     pub(crate) most_memory: Option<u64>,
     #[cfg(target_os = "linux")]
+    pub(crate) examination: Option<Examination>,
+    #[cfg(target_os = "linux")]
     #[serde(skip)]
     pub(crate) worker: Option<std::sync::Arc<dyn Delegate>>,
     #[cfg(target_os = "linux")]
@@ -40,18 +42,25 @@ pub struct Program {
     pub(crate) listeners: Vec<std::sync::Arc<io::PipeWriter>>,
 }
 
+/// What is done before a time-out ends a supervised command.
+#[cfg(target_os = "linux")]
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Examination {
+    pub(crate) script: Option<String>,
+}
+
 /// Supervises a command in this process's place.
 #[cfg(target_os = "linux")]
 pub(crate) trait Delegate:
     std::fmt::Debug + Send + Sync + std::panic::RefUnwindSafe
 {
-    /// Runs the command to its end, and then shows its output to `see`.
+    /// Runs the command to its end, and shows its output to `watcher`.
     fn supervise(
         &self,
         program: &Program,
         step: &ci_guards_step::Step,
         limits: Limits,
-        see: &dyn Fn(&[u8]),
+        watcher: &dyn Watcher,
     ) -> Result<Ended, QueryError>;
 }
 

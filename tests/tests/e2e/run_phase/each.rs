@@ -146,3 +146,37 @@ fn a_listed_line_stays_a_name_or_is_refused() {
     run.expect_exit(1).expect_text("could read it as a flag");
     assert_eq!(read(sandbox.path("seen")), "xy");
 }
+
+#[test]
+fn a_glob_misses_no_folder_that_is_linked_or_named() {
+    let sandbox = Sandbox::default();
+    for file in ["t/cpu/a.py", "shared/b.py"] {
+        sandbox.write(file, "");
+    }
+    for (link, target) in [("t/gpu", "../shared"), ("shared/back", "../t"), ("t/data", "gone")] {
+        std::os::unix::fs::symlink(target, sandbox.path(link)).unwrap();
+    }
+    let each = |glob| phase(&sandbox, &["--no-tests", "--each", glob], ": {}").run();
+    for glob in ["t/**/*.py", "t/{cpu,gpu}/*.{py,cu}"] {
+        assert_eq!(
+            column(&each(glob).expect_exit(0).json(), "item"),
+            json!(["t/cpu/a.py", "t/gpu/b.py"])
+        );
+    }
+    each("t/**/*.py").expect_text("t/data is a link to gone");
+    expect(each("t/{cpu,tpu}/*.py").expect_text("t/tpu/"), NO_EVIDENCE);
+    each("t/{cpu,gpu}/a*.py").expect_result(1, "no-tests").expect_text("t/gpu/a*.py");
+}
+
+#[test]
+fn a_list_may_have_comments_and_has_a_limit() {
+    let sandbox = Sandbox::default();
+    for file in ["a.py", "#b.py"] {
+        sandbox.write(file, "");
+    }
+    sandbox.write("list", "\u{feff}# slow first\r\n  #a.py\r\na.py  # 5 min\r\n#b.py\r\na.py::t[1 # 2] # why\r\nissue #7");
+    let each = |lister| phase(&sandbox, &["--no-tests", "--each-from", lister], ": {}").run();
+    let result = each("cat list").expect_exit(0).expect_text("left out 2 comments").json();
+    assert_eq!(column(&result, "item"), json!(["a.py", "#b.py", "a.py::t[1 # 2]", "issue #7"]));
+    expect(each("seq 200001").expect_text("more than 200000 lines"), NO_EVIDENCE);
+}

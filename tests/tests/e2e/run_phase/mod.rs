@@ -21,6 +21,7 @@ mod runners;
 mod running;
 mod services;
 mod shards;
+mod stacks;
 mod sweep;
 mod wrappers;
 

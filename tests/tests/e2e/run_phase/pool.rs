@@ -329,3 +329,40 @@ phases:
     );
     assert!(sandbox.path("timings.json").exists());
 }
+
+#[test]
+fn an_items_own_log_grows_while_it_runs() {
+    let sandbox = Sandbox::default();
+    let script = "echo waits; meet 2; until [[ -s logs/{} ]]; do sleep 0.02; done; echo ends";
+    pool(&sandbox, "a b", &["--no-tests", "--jobs=2", "--log=logs/{}", "--timeout=60"], script)
+        .run()
+        .expect_exit(0);
+    assert_eq!(read(sandbox.path("logs/a")), "waits\nends\n");
+}
+
+#[test]
+fn a_full_spool_is_named_and_a_stalled_reader_does_not_outlast_the_deadline() {
+    isolated(|| {
+        let sandbox = Sandbox::default();
+        let prepare = "mkdir temp; mount -t tmpfs -o size=4k none temp; ! cat /dev/zero >temp/full; mkfifo stalled";
+        command("bash").args(["-ec", prepare]).current_dir(sandbox.root()).run().expect_exit(0);
+        let run =
+            pool(&sandbox, "a", &["--jobs=1"], PASS).env("RUNNER_TEMP", sandbox.path("temp")).run();
+        run.expect_result(4, "result-not-delivered").expect_text("No space left");
+        command("umount").arg(sandbox.path("temp")).run().expect_exit(0);
+
+        let mut guard = command("bash");
+        guard.args(["-c", r#"exec 3<>stalled; "$@" >stalled"#, "-"]).arg(bin_dir().join(GUARD));
+        guard.args([
+            "--no-tests",
+            "--each-from=seq 2",
+            "--jobs=2",
+            "--deadline=1",
+            "--",
+            "seq",
+            "{}",
+            "200000",
+        ]);
+        guard.current_dir(sandbox.root()).run().expect_exit(4).expect_within(30);
+    });
+}

@@ -15,13 +15,14 @@ use flow::Exposure;
 use shell::{Dialect, Reader};
 
 pub(crate) const ITEM: &str = "{}";
-const SLOT: &str = "{each.slot}";
+pub(crate) const SLOT: &str = "{each.slot}";
 pub(crate) const INDEX: &str = "{each.index}";
 pub(crate) const NAME: &str = "{each.name}";
 pub(crate) const PORT: &str = "{each.port}";
 pub(crate) const NAMED: [&str; 4] = [SLOT, INDEX, NAME, PORT];
 /// The variables for [`NAMED`].
-const VARIABLES: [&str; 4] = ["CI_GUARDS_SLOT", "CI_GUARDS_INDEX", "CI_GUARDS_NAME", PORT_VARIABLE];
+const VARIABLES: [&str; 4] = [SLOT_VARIABLE, "CI_GUARDS_INDEX", "CI_GUARDS_NAME", PORT_VARIABLE];
+pub(crate) const SLOT_VARIABLE: &str = "CI_GUARDS_SLOT";
 pub(crate) const PORT_VARIABLE: &str = "CI_GUARDS_PORT";
 /// The variables that tell one item from another.
 pub(crate) const ITEM_VARIABLES: [&str; 3] = [script::VARIABLE, VARIABLES[1], VARIABLES[2]];

@@ -63,6 +63,7 @@ pub(crate) struct Limits {
     /// `--deadline`
     pub(crate) phase: Option<Duration>,
     pub(crate) heartbeat: Duration,
+    pub(crate) on_timeout: Option<String>,
 }
 
 #[derive(Clone)]
@@ -127,6 +128,8 @@ pub(crate) struct Schedule {
     pub(crate) jobs_per_gpu: usize,
     pub(crate) solo: Vec<ItemPattern>,
     pub(crate) may_skip: Vec<ItemPattern>,
+    /// Each item is one test, which may skip as it would among others.
+    pub(crate) items_are_tests: bool,
     pub(crate) fails_fast: bool,
     pub(crate) preload: Vec<String>,
 }

@@ -62,7 +62,7 @@ pub(crate) fn run(
         journal,
         started: Instant::now(),
         pool: Pool::new(launch.deadline.0, launch.step),
-        progress: Progress::new(launch.name, due.len()),
+        progress: Progress::new(launch.name, due.len()).until(launch.deadline.0),
         cards: Cards::new(devices),
         warm: preload::plan(&schedule.preload, &launch.run.invocation, launch.step),
         claims: Default::default(),

@@ -2,14 +2,16 @@
 
 use std::ffi::OsString;
 use std::io::{BufRead, BufReader, Read};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use ci_guards_core::{QueryError, files};
+use ci_guards_core::{Answer, QueryError, files};
 use ci_guards_process::Program;
 use ci_guards_step::Step;
+use tempfile::TempDir;
 
 use crate::invocation::Invocation;
-use crate::placeholder::shell;
+use crate::launch::Launch;
+use crate::placeholder::{INDEX, NAME, NAMED, PORT, SLOT, SLOT_VARIABLE, holds_any, shell};
 use crate::scope::pytest;
 
 pub(super) struct Warm {
@@ -17,16 +19,49 @@ pub(super) struct Warm {
     pub(super) invocation: Invocation,
     /// The interpreter, with its flags.
     python: Vec<OsString>,
-    /// What `warm.py` takes.
+    /// What `warm.py` takes first.
     arguments: [OsString; 3],
+    /// An item that must run cold says why in a file here, which has its slot's number as its name.
+    objections: TempDir,
 }
 
 impl Warm {
-    pub(super) fn server(&self) -> Program {
-        Program::new(&self.python[0])
+    pub(super) fn server(&self, launch: &Launch, slot: usize) -> Program {
+        let (slot, objection) = (slot.to_string(), self.objection_of(slot));
+        let server = Program::new(&self.python[0])
             .args(&self.python[1..])
-            .args(["-c", include_str!("warm.py")])
+            .args(["-c", include_str!("warm.py"), include_str!("preloaded.py")])
             .args(&self.arguments)
+            .args([objection])
+            .args(&self.invocation.words);
+        let mut server = launch.prepare(server).env(SLOT_VARIABLE, &slot);
+        for (name, value) in self.invocation.env.iter().filter(|(_, it)| holds_any(it, &NAMED)) {
+            let value = Some(value.replace(SLOT, &slot)).filter(|value| !holds_any(value, &NAMED));
+            server.variables.insert(name.clone(), value.map(Into::into));
+        }
+        server
+    }
+
+    /// Why an item of any slot had to run cold, if one had to.
+    pub(super) fn objection(&self) -> Option<String> {
+        let folder = self.objections.path();
+        let read = || {
+            let first = files::list(folder)?.or_missing(folder)?.pop();
+            first.map_or(Ok(None), |it| {
+                files::read_text(&folder.join(it.name), 1).map(Answer::found)
+            })
+        };
+        read().unwrap_or_else(|error: QueryError| Some(error.in_full()))
+    }
+
+    /// It may have, if that cannot be told.
+    pub(super) fn has_objected(&self, slot: usize) -> bool {
+        files::is_folder(self.objections.path()) != Ok(true)
+            || files::is_file(&self.objection_of(slot)) != Ok(false)
+    }
+
+    fn objection_of(&self, slot: usize) -> PathBuf {
+        self.objections.path().join(slot.to_string())
     }
 }
 
@@ -60,7 +95,14 @@ fn try_plan(modules: &[String], cold: &Invocation) -> Result<Warm, String> {
         };
         find().map_err(|error: QueryError| error.in_full())?
     };
+    let is_read_at_start =
+        |name: &str| ["PYTHON", "LD_", "LC_"].iter().any(|it| name.starts_with(it));
+    let mut own = cold.env.iter().filter(|(_, value)| holds_any(value, &[NAME, INDEX, PORT]));
+    if let Some((name, _)) = own.find(|(name, _)| is_read_at_start(name)) {
+        return Err(format!("each item has its own {name}, which is read when Python starts"));
+    }
     Ok(Warm {
+        objections: tempfile::tempdir().map_err(|error| error.to_string())?,
         invocation: Invocation { words: command, ..cold.clone() },
         python,
         arguments: [modules.join(",").into(), script, length.to_string().into()],

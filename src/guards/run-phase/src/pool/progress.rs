@@ -17,6 +17,7 @@ const BAR_WIDTH: usize = 20;
 pub(crate) struct Progress<'a> {
     phase: &'a str,
     total: usize,
+    deadline: Option<Instant>,
     state: Mutex<State>,
 }
 
@@ -31,7 +32,12 @@ struct State {
 impl<'a> Progress<'a> {
     pub(crate) fn new(phase: &'a str, total: usize) -> Self {
         let state = State { running: BTreeMap::new(), ended: 0, red: 0, last_line: Instant::now() };
-        Self { phase, total, state: Mutex::new(state) }
+        Self { phase, total, deadline: None, state: Mutex::new(state) }
+    }
+
+    /// From then on, [`Self::watch`] keeps a stalled reader of the log from holding the slots up.
+    pub(crate) fn until(self, deadline: Option<Instant>) -> Self {
+        Self { deadline, ..self }
     }
 
     /// Returns the line that announces the item, where only one runs at a time.
@@ -62,6 +68,9 @@ impl<'a> Progress<'a> {
         while !done.load(Ordering::Relaxed) {
             thread::park_timeout(SAMPLE_INTERVAL.min(heartbeat));
             let now = Instant::now();
+            if self.deadline.is_some_and(|deadline| now >= deadline) {
+                step.console.is_late.store(true, Ordering::Relaxed);
+            }
             if now >= next_sample {
                 match Process::all() {
                     Ok(all) => {

@@ -15,6 +15,7 @@ use super::preload::{self, Warm};
 use super::progress::Progress;
 use super::slot::Slot;
 use crate::attempt::Station;
+use crate::evidence::Tally;
 use crate::evidence::reports::{Claims, ReportWatch};
 use crate::invocation::Invocation;
 use crate::item::Item;
@@ -26,7 +27,7 @@ use crate::placeholder::{PORT, PORT_VARIABLE, Values};
 use crate::plan::Schedule;
 use crate::process;
 use crate::shard::journal::Journal;
-use crate::verdict::{halted, red, undelivered};
+use crate::verdict::{halted, no_tests, red, undelivered};
 
 const WARM_UP_TIME: Duration = Duration::from_secs(600);
 
@@ -55,6 +56,7 @@ struct Shift<'s, 'a> {
     bench: Option<Bench>,
     /// The phase's, or the one for the bench's warm interpreter.
     invocation: &'s Invocation,
+    warm: Option<&'s Warm>,
 }
 
 impl Common<'_> {
@@ -67,7 +69,7 @@ impl Common<'_> {
             ..Station::new(launch, meters)
         };
         let invocation = &launch.run.invocation;
-        let mut shift = Shift { slot, common, station, bench: None, invocation };
+        let mut shift = Shift { slot, common, station, bench: None, invocation, warm: None };
         while common.pool.is_open() {
             if let Err(why) = slot.check_cards(&common.cards).and_then(|()| shift.get_ready()) {
                 let number = slot.number;
@@ -97,11 +99,14 @@ impl Shift<'_, '_> {
             let message = format!("could not start a worker: {}", error.in_full());
             red(State::QueryFailed, Reason::Infrastructure, message)
         })?;
-        self.invocation = &launch.run.invocation;
-        if let Some(warm) = &common.warm {
-            let server = self.slot.with_cards(launch.prepare(warm.server()));
-            match bench.worker().start_server(server, launch.deadline.cap(WARM_UP_TIME), step) {
-                Ok(()) => self.invocation = &warm.invocation,
+        (self.invocation, self.warm) = (&launch.run.invocation, None);
+        if let Some(warm) = common.warm.as_ref().filter(|warm| warm.objection().is_none()) {
+            let server = self.slot.with_cards(warm.server(launch, self.slot.number));
+            let limits = launch.run.limits.process;
+            let limit = limits.timeout.into_iter().chain(limits.idle_timeout).min();
+            let limit = launch.deadline.cap(limit.unwrap_or(WARM_UP_TIME));
+            match bench.worker().start_server(server, limit, step) {
+                Ok(()) => (self.invocation, self.warm) = (&warm.invocation, Some(warm)),
                 Err(error) if step.checkpoint().is_ok() => preload::run_cold(&error.said, step),
                 Err(_) => {}
             }
@@ -117,11 +122,14 @@ impl Shift<'_, '_> {
         if self.bench.is_none() {
             step.say(&announcement);
         }
-        let (mut outcome, log) =
-            self.start(item).unwrap_or_else(|verdict| (ProcessOutcome::new(verdict), None));
-        if item.is_among(&common.schedule.may_skip) {
+        let (mut outcome, log) = match &item.skips_for {
+            Some(reason) => (skipped(reason), None),
+            None => self.start_as_if_cold(item),
+        };
+        if common.schedule.items_are_tests || item.is_among(&common.schedule.may_skip) {
             outcome.allow_skipping();
         }
+        allow_deselecting(&mut outcome);
         if let Some(loss) = self.bench.as_ref().and_then(|bench| bench.worker().loss()) {
             let advice = "look for what killed the worker, such as `pkill run-phase` in a test or the OOM killer";
             let unknown = "the item's result is unknown";
@@ -145,7 +153,26 @@ impl Shift<'_, '_> {
         ProcessOutcome { item, slot: Some(number), started, ..outcome }
     }
 
-    /// Also returns the item's log. An error is the verdict of an item that could not be started.
+    /// Runs the item again, cold, if it has found that the warm interpreter would change its result.
+    fn start_as_if_cold(&mut self, item: &Item) -> (ProcessOutcome, Option<Arc<File>>) {
+        let (launch, step) = (self.common.launch, self.common.launch.step);
+        let mut started = self.start(item);
+        if let Some((why, bench)) = self.warm.and_then(Warm::objection).zip(self.bench.as_ref()) {
+            preload::run_cold(&why, step);
+            // If the worker is lost, the next start says so.
+            let _ = bench.worker().stop_server(step);
+            let is_void = self.warm.take().is_some_and(|warm| warm.has_objected(self.slot.number));
+            self.invocation = &launch.run.invocation;
+            if is_void && step.checkpoint().is_ok() {
+                // At worst, the void attempt's output is shown too.
+                let _ = bench.drain(step, |_| Ok(()));
+                started = self.start(item);
+            }
+        }
+        started.unwrap_or_else(|verdict| (ProcessOutcome::new(verdict), None))
+    }
+
+    /// Also returns the log that is still to get the output. An error is the verdict of an item that could not be started.
     fn start(&mut self, item: &Item) -> Result<(ProcessOutcome, Option<Arc<File>>), Verdict> {
         let (launch, ports) = (self.common.launch, self.take_ports()?);
         let values = Values::new(item, self.slot.number, ports.as_ref().map(|block| block.first));
@@ -163,9 +190,14 @@ impl Shift<'_, '_> {
             self.bench.iter().fold(program, |program, bench| bench.assign(program))
         };
         let label = format!("{}: {}", launch.name, item.label());
-        let (retry, live_log) =
-            (&launch.run.retry, log.as_deref().filter(|_| self.bench.is_none()));
-        Ok((process::run(&mut self.station, retry, &label, &program, &own.junit, live_log), log))
+        // In a log that running items share, their lines would mix. A pipe could hold up a cancel.
+        let is_alone = !self.slot.has_neighbours || launch.run.invocation.shared_log().is_none();
+        let is_file = |log: &File| matches!(log.metadata(), Ok(found) if found.is_file());
+        let live = log.as_deref().filter(|log| self.bench.is_none() || is_alone && is_file(log));
+        let outcome =
+            process::run(&mut self.station, &launch.run.retry, &label, &program, &own.junit, live);
+        let is_written = live.is_some();
+        Ok((outcome, log.filter(|_| !is_written)))
     }
 
     fn take_ports(&self) -> Result<Option<Block>, Verdict> {
@@ -179,5 +211,24 @@ impl Shift<'_, '_> {
             step.degrade("which ports are free", &error, "CI_GUARDS_PORT is not set");
             Ok(None)
         })
+    }
+}
+
+/// A file that skipped itself when the tests were listed counts as one skip, as it does in pytest.
+fn skipped(reason: &str) -> ProcessOutcome {
+    let mut tally = Tally::default();
+    tally.counts.skipped = 1;
+    tally.explain_skips(reason, 1);
+    ProcessOutcome { tally: Some(tally), ..ProcessOutcome::new(no_tests("it skipped itself")) }
+}
+
+/// An item has not gone missing if the user's own selection left all its tests out.
+fn allow_deselecting(outcome: &mut ProcessOutcome) {
+    let emptied = outcome.tally.as_ref().filter(|it| it.counts.total() == 0 && it.deselected > 0);
+    if let (State::ConfirmedEmpty, Some(Tally { deselected, .. })) =
+        (outcome.verdict.state, emptied)
+    {
+        outcome.verdict =
+            Verdict::new(State::Ok, "tests-deselected", format!("{deselected} deselected"));
     }
 }

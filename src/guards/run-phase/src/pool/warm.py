@@ -1,39 +1,54 @@
 """The warm interpreter of `run-phase --preload`: it imports modules once, and forks a pytest for each request.
 
-Its arguments are the modules, pytest's script (empty for `-m pytest`), and how many words of a command start pytest.
+Its arguments are the source of `preloaded.py`, the modules, pytest's script (empty for `-m pytest`), how many words
+of a command start pytest, the file in which an item says why it must run cold, and the command.
 """
 
 from __future__ import annotations
 
+import atexit
 import gc
 import importlib
 import json
 import os
 import runpy
 import sys
-from typing import IO, Any
+import types
+from typing import IO, Any, NoReturn
 
-GPU_DEVICES = ("/dev/nvidia", "/dev/kfd", "/dev/dri/", "/dev/dxg")
-
-
-def open_devices() -> list[str]:
-    paths = [os.path.realpath(f"/proc/self/fd/{number}") for number in os.listdir("/proc/self/fd")]
-    return [path for path in paths if path.startswith(GPU_DEVICES)]
+SOURCE, MODULES, SCRIPT, LAUNCHER_LENGTH, OBJECTION, *COMMAND = sys.argv[1:]
 
 
-def warm_up(modules: list[str]) -> str:
-    for module in [*modules, "pytest"]:
-        try:
-            importlib.import_module(module.strip())
-        except BaseException as error:
-            return f"`import {module}` failed with {error!r}"
-    # What an import printed would otherwise be printed again by every item.
-    sys.stdout.flush()
-    for device in open_devices():
-        return f"the imports opened {device}, and a forked process cannot use a GPU that its parent has opened"
+def give_up(why: str, leave: Any = os._exit, opener: Any = os.open, write: Any = os.write) -> NoReturn:
+    """A test may have replaced these functions."""
+    try:
+        write(opener(OBJECTION, os.O_WRONLY | os.O_CREAT | os.O_TRUNC), why.encode(errors="replace"))
+    finally:
+        leave(70)
+    raise AssertionError
+
+
+def set_arguments(words: list[str]) -> None:
+    sys.argv = [SCRIPT, *words[int(LAUNCHER_LENGTH) :]]
+    if hasattr(sys, "orig_argv"):
+        sys.orig_argv = [sys.executable, *sys.argv] if SCRIPT else words
+
+
+def warm_up() -> Any:
+    """As in a cold run, pytest comes first."""
+    preloaded: Any = types.ModuleType("preloaded")
+    exec(compile(SOURCE, "ci_guards_preloaded", "exec"), vars(preloaded))
+    pytest = importlib.import_module("pytest")
+    set_arguments(COMMAND)
+    is_told = "PYTEST_VERSION" not in os.environ and getattr(pytest, "version_tuple", (0,))[:2] >= (8, 2)
+    os.environ.update({"PYTEST_VERSION": pytest.__version__} if is_told else {})
+    imports = preloaded.Imports([name.strip() for name in MODULES.split(",")])
+    if is_told:
+        del os.environ["PYTEST_VERSION"]
+    preloaded.Hidden(imports, give_up)
     # The collector then leaves these objects alone, which keeps their pages shared.
     gc.freeze()
-    return "ready"
+    return imports
 
 
 def fork_orphan() -> int:
@@ -56,11 +71,12 @@ def fork_orphan() -> int:
         return int(answer.read())
 
 
-def serve(requests: IO[str], replies: IO[str]) -> dict[str, Any]:
+def serve(requests: IO[str], replies: IO[str], imports: Any) -> dict[str, Any]:
     """Returns only in a forked process, with its request."""
     for line in requests:
         request: dict[str, Any] = json.loads(line)
         output = os.open(request["output"], os.O_WRONLY)
+        imports.reset()
         pid = fork_orphan()
         if pid == 0:
             os.dup2(output, 1)
@@ -72,36 +88,42 @@ def serve(requests: IO[str], replies: IO[str]) -> dict[str, Any]:
     os._exit(0)
 
 
-def run_pytest(request: dict[str, Any], script: str, launcher_length: int) -> None:
+def run_pytest(request: dict[str, Any]) -> None:
     for name, value in request["env"]:
         if value is None:
             os.environb.pop(bytes(name), None)
         else:
             os.environb[bytes(name)] = bytes(value)
-    words = [os.fsdecode(bytes(word)) for word in request["words"]]
-    sys.argv = [script, *words[launcher_length:]]
-    if hasattr(sys, "orig_argv"):
-        sys.orig_argv = [sys.executable, *sys.argv] if script else words
+    set_arguments([os.fsdecode(bytes(word)) for word in request["words"]])
+    if "CI_GUARDS_PYTEST" in os.environ:
+        # The guard's plugin is there, and takes its folder off the path again.
+        sys.path.insert(0, os.environ["PYTHONPATH"].split(os.pathsep)[0])
     # An earlier item may have written a module.
     importlib.invalidate_caches()
-    if script:
-        runpy.run_path(script, run_name="__main__")
+    if SCRIPT:
+        runpy.run_path(SCRIPT, run_name="__main__")
     else:
         runpy.run_module("pytest", run_name="__main__", alter_sys=True)
 
 
 def main() -> None:
-    modules, script, launcher_length = sys.argv[1:]
     with open(os.dup(0)) as requests, open(os.dup(1), "w") as replies:
         null = os.open(os.devnull, os.O_RDWR)
-        os.dup2(null, 0)
-        os.dup2(null, 1)
+        for number in range(3):
+            os.dup2(null, number)
         os.close(null)
         if sys.path[0] == "":
-            sys.path[0] = os.path.dirname(os.path.realpath(script)) if script else os.getcwd()
-        print(warm_up(modules.split(",")).replace("\n", " "), file=replies, flush=True)
-        request = serve(requests, replies)
-    run_pytest(request, script, int(launcher_length))
+            sys.path[0] = os.path.dirname(os.path.realpath(SCRIPT)) if SCRIPT else os.getcwd()
+        try:
+            imports = warm_up()
+        except Exception as error:
+            # The guard kills this process as soon as it has the reply.
+            atexit._run_exitfuncs()
+            print(str(error).replace("\n", " "), file=replies, flush=True)
+            os._exit(1)
+        print("ready", file=replies, flush=True)
+        request = serve(requests, replies, imports)
+    run_pytest(request)
 
 
 main()

@@ -93,6 +93,7 @@ fn process_table(processes: &[ProcessOutcome]) -> Table {
             process.tally.as_ref().map_or(0, |tally| tally.counts.skipped),
         ) {
             (State::Ok, _) if process.verdict.reason == "tests-skipped" => "ok: all skipped",
+            (State::Ok, _) if process.verdict.reason == "tests-deselected" => "ok: all deselected",
             (State::Ok, _) => "ok",
             (State::ConfirmedEmpty, 0) => "no-tests: collected nothing",
             (State::ConfirmedEmpty, _) => "no-tests: all skipped",

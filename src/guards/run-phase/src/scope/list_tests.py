@@ -12,12 +12,13 @@ if TYPE_CHECKING:
 # A conftest may change the folder, and a test that starts pytest must not overwrite the file.
 START = os.getcwd()
 TARGET = os.environ.pop("CI_GUARDS_TEST_LIST", os.devnull)
-skipped_files: list[str] = []
+skipped_files: dict[str, str] = {}
 
 
 def pytest_collectreport(report: pytest.CollectReport) -> None:
     if report.skipped:
-        skipped_files.append(report.nodeid)
+        reason = str(report.longrepr[2] if isinstance(report.longrepr, tuple) else report.longrepr)
+        skipped_files[report.nodeid] = reason[len("Skipped: ") :] if reason.startswith("Skipped: ") else reason
 
 
 def argument_for(item: pytest.Item) -> str:
@@ -29,5 +30,7 @@ def argument_for(item: pytest.Item) -> str:
 
 def pytest_collection_finish(session: pytest.Session) -> None:
     tests = list(dict.fromkeys(map(argument_for, session.items)))
+    root = getattr(session.config, "rootpath", START)
+    skipped = [(os.path.relpath(os.path.join(root, file), START), why) for file, why in skipped_files.items()]
     with open(TARGET, "w", encoding="utf-8") as target:
-        json.dump({"tests": tests, "skipped_files": skipped_files}, target)
+        json.dump({"tests": tests, "skipped_files": skipped}, target)

@@ -21,19 +21,19 @@ const LISTING_TIME: Duration = Duration::from_secs(600);
 
 /// The items of all shards.
 pub(crate) fn list(listing: &Listing, launch: &Launch) -> Result<Vec<Item>, Verdict> {
-    let texts = match listing {
-        Listing::Files(globs) => listing::files(globs),
+    let items = match listing {
+        Listing::Files(globs) => listing::files(globs, launch.step).map(Item::list),
         Listing::Lines(script) => {
             let limit = launch.run.limits.process.timeout.unwrap_or(LISTING_TIME);
             let lister = launch.prepare(Program::script(script));
-            listing::lines(lister, launch.deadline.cap(limit), launch.step)
+            listing::lines(lister, launch.deadline.cap(limit), launch.step).map(Item::list)
         }
         Listing::Tests(arguments) => {
-            pytest::test_ids(arguments, launch.deadline.cap(LISTING_TIME), launch)
+            pytest::tests(arguments, launch.deadline.cap(LISTING_TIME), launch)
         }
     }?;
     launch.step.done_waiting();
-    Ok(Item::list(texts))
+    Ok(items)
 }
 
 /// This shard's items. Those that failed last time come first, and then the longest.

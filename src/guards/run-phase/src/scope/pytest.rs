@@ -12,6 +12,7 @@ use ci_guards_step::Call;
 use serde::Deserialize;
 
 use super::listing::unlisted;
+use crate::item::Item;
 use crate::launch::Launch;
 use crate::placeholder::shell;
 use crate::verdict;
@@ -25,14 +26,15 @@ const MANAGERS: [&str; 9] =
 #[derive(Deserialize)]
 struct Collected {
     tests: Vec<String>,
-    skipped_files: Vec<String>,
+    /// Each with its reason.
+    skipped_files: Vec<(String, String)>,
 }
 
-pub(crate) fn test_ids(
+pub(crate) fn tests(
     arguments: &str,
     limit: Duration,
     launch: &Launch,
-) -> Result<Vec<OsString>, Verdict> {
+) -> Result<Vec<Item>, Verdict> {
     let (invocation, step) = (&launch.run.invocation, launch.step);
     let python_path = invocation.variable("PYTHONPATH");
     let failed = |error: QueryError| unlisted(&error.into());
@@ -69,15 +71,17 @@ pub(crate) fn test_ids(
         files::read(&list, 256).and_then(|found| found.or_missing(&list)).map_err(failed)?;
     let collected: Collected =
         serde_json::from_slice(&bytes).map_err(|error| failed(files::unreadable(&list, error)))?;
-    if !collected.skipped_files.is_empty() {
-        let files = text::excerpt(&collected.skipped_files.join(", "), 1000);
-        step.warn(&format!("pytest skipped these files when it collected them, so none of their tests runs: {files}"));
-    }
-    if collected.tests.is_empty() {
+    let Collected { tests, skipped_files } = collected;
+    if tests.is_empty() && skipped_files.is_empty() {
         let message = format!("pytest collects no test for `{arguments}`");
         return Err(verdict::no_tests(message));
     }
-    Ok(collected.tests.into_iter().map(Into::into).collect())
+    let (files, reasons): (Vec<_>, Vec<_>) = skipped_files.into_iter().unzip();
+    let mut items = Item::list(tests.into_iter().chain(files).map(Into::into).collect());
+    for (item, reason) in items.iter_mut().rev().zip(reasons.into_iter().rev()) {
+        item.skips_for = Some(reason);
+    }
+    Ok(items)
 }
 
 fn check_end(attempt: &Attempt) -> Result<(), Verdict> {

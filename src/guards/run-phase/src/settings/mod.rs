@@ -126,6 +126,10 @@ pub(crate) struct Settings {
     #[schemars(with = "TextOrNumber")]
     kill_after: Option<Limit>,
 
+    /// Run this script before a timeout stops a process. $CI_GUARDS_PIDS lists the processes
+    #[arg(long, value_name = "SCRIPT", help_heading = "Running")]
+    on_timeout: Option<String>,
+
     /// Run a failed process again, up to this many times
     #[arg(long, value_name = "N", help_heading = "Running")]
     #[serde(deserialize_with = "parsed")]
@@ -320,7 +324,7 @@ impl Settings {
         }
         merged! {
             values: min_passed max_skipped ranks each_from each_test timeout idle_timeout deadline
-                kill_after retries retry_delay log heartbeat working_directory gpus lease
+                kill_after on_timeout retries retry_delay log heartbeat working_directory gpus lease
                 lease_timeout jobs gpus_each jobs_per_gpu timings shard record run_id serve
                 ready_timeout;
             lists: junit each retry_on retry_if retry_unless solo may_skip preload merge command

@@ -28,13 +28,16 @@ pub(crate) enum Name {
 
 /// Relative paths start at `base`. An error says which settings contradict each other.
 pub(crate) fn phase(name: Name, base: &Path, given: Settings) -> Result<Phase, &'static str> {
-    let invocation = Invocation {
+    let mut invocation = Invocation {
         words: given.command.clone(),
         env: given.env.clone(),
         junit: given.junit.clone(),
         log: given.log.clone(),
     };
     rules::check(&given, &invocation)?;
+    if given.each_test.is_some() || given.each_from.iter().any(|it| it.contains("pytest")) {
+        invocation.fix_hash_seed();
+    }
     let texts = given.command.iter().map(|word| word.as_encoded_bytes());
     let services = Wanted::new(
         given.serve.clone(),
@@ -107,7 +110,12 @@ fn plan(given: Settings, invocation: Invocation, services: Wanted, key: Option<S
     let run = Run {
         services,
         invocation,
-        limits: Limits { process, phase: given.deadline.map(Into::into), heartbeat },
+        limits: Limits {
+            process,
+            phase: given.deadline.map(Into::into),
+            heartbeat,
+            on_timeout: given.on_timeout,
+        },
         retry: Retry {
             most: given.retries.unwrap_or(0).into(),
             reasons: given.retry_on,
@@ -135,6 +143,7 @@ fn plan(given: Settings, invocation: Invocation, services: Wanted, key: Option<S
         jobs_per_gpu: given.jobs_per_gpu.map_or(1, usize::from),
         solo: given.solo,
         may_skip: given.may_skip,
+        items_are_tests: matches!(listing, Listing::Tests(_)),
         fails_fast: given.fail_fast,
         preload: given.preload,
     };

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use ci_guards_core::{QueryError, Signal};
-use ci_guards_step::InnerResult;
+use ci_guards_step::{InnerResult, Step};
 use serde::{Deserialize, Serialize};
 
 use super::tree::{Exit, Tree};
@@ -38,6 +38,11 @@ pub trait Watcher: Sync {
     /// Once this is true, the command is ended as at a time-out.
     fn wants_stop(&self) -> bool {
         false
+    }
+
+    /// Shows what was found out about the command, beside its output.
+    fn tell(&self, title: &str, words: &str, step: &Step) {
+        step.say_quoting(title, words);
     }
 }
 

@@ -11,6 +11,7 @@ use ci_guards_step::Step;
 use serde_json::json;
 
 use super::protocol;
+use super::tree::Tree;
 use crate::program::Program;
 
 const FORK_TIME: Duration = Duration::from_secs(60);
@@ -26,14 +27,21 @@ impl ForkServer {
         limit: Duration,
         step: &Step,
     ) -> Result<Self, QueryError> {
-        let mut child = program.spawn([Stdio::piped(), Stdio::piped(), Stdio::null()], false)?;
+        let tree = Tree::adopt_orphans(step);
+        // Its stderr is a pipe, as that of each command will be: Python looks only once.
+        let mut child = program.spawn([(); 3].map(|()| Stdio::piped()), false)?;
         let failed = |said: String| QueryError::new(&program.name, Fault::Io, said);
         let replies = child.stdout.take().ok_or_else(|| failed("it has no pipe".to_owned()))?;
         let mut server = Self { child, replies: BufReader::new(replies) };
-        match server.reply(limit, step).map_err(|error| failed(error.to_string()))? {
-            greeting if greeting == "ready" => Ok(server),
-            refusal => Err(failed(refusal)),
-        }
+        let refusal = match server.reply(limit, step) {
+            Ok(greeting) if greeting == "ready" => return Ok(server),
+            Ok(refusal) => refusal,
+            Err(error) => error.to_string(),
+        };
+        // It may have started processes of its own.
+        drop(server);
+        tree.kill_all();
+        Err(failed(refusal))
     }
 
     /// Returns the pid of the command, which this process has adopted.

@@ -2,6 +2,7 @@
 //! its whole process tree.
 
 pub(super) mod ended;
+mod examine;
 mod fork_server;
 mod mailbox;
 mod protocol;
@@ -21,7 +22,7 @@ pub use serve::serve_worker;
 pub use tree::{Exit, Tree};
 pub use worker::Worker;
 
-use crate::program::Program;
+use crate::program::{Examination, Program};
 use ci_guards_core::{Fault, QueryError};
 use ci_guards_step::Step;
 
@@ -36,9 +37,7 @@ impl Program {
         step.trace(|| format!("run: {}", self.shown()));
         let (name, started) = (self.name.clone(), Instant::now());
         let ended = match self.worker.take() {
-            Some(worker) => {
-                worker.supervise(&self, step, limits, &|bytes| watcher.output(0, bytes))
-            }
+            Some(worker) => worker.supervise(&self, step, limits, watcher),
             None => {
                 supervisor::run(self, step, limits, watcher, |program, outputs, leads_group| {
                     supervisor::spawn(program, Stdio::inherit(), outputs, leads_group)
@@ -57,9 +56,14 @@ impl Program {
     }
 
     /// Makes [`Self::supervise`] run the command in `worker`, with no stdin. The watcher then sees
-    /// only the output, all as pipe 0, and only after the command has ended.
+    /// the output, all as pipe 0, and can ask for a stop. It gets no other call.
     pub fn in_worker(self, worker: Arc<Worker>) -> Self {
         Self { worker: Some(worker), ..self }
+    }
+
+    /// Makes a time-out first show the stacks of the command's processes, and run `script`.
+    pub fn examined(self, script: Option<String>) -> Self {
+        Self { examination: Some(Examination { script }), ..self }
     }
 
     /// Makes [`Self::supervise`] write a line with the command's pid to `listener` when it has

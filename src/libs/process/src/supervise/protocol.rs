@@ -19,6 +19,9 @@ pub(super) const SERVE_FLAG: &str = "--serve-worker";
 pub(super) enum Request {
     Run(Program, Limits),
     StartServer(Program, Duration),
+    StopServer,
+    /// Ends the running command as a time-out does. It gets no reply of its own.
+    Stop,
 }
 
 #[derive(Serialize, Deserialize)]

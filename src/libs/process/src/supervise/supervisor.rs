@@ -12,6 +12,7 @@ use ci_guards_step::{Step, TICK};
 use rustix::process::Signal as Kill;
 
 use super::ended::{Ended, Limits, Stopped, Watcher};
+use super::examine;
 use super::mailbox::Mailbox;
 use super::pump::{self, Flow};
 use super::tree::{Exit, Tree};
@@ -67,7 +68,7 @@ pub(super) fn run(
             nap,
             containers: Tracker::new(pid),
         }
-        .run(watcher)
+        .run(&program, watcher)
     });
     announce(0);
     ended.lost_output = flow.lost();
@@ -106,8 +107,11 @@ impl Drop for Supervisor<'_> {
 }
 
 impl Supervisor<'_> {
-    fn run(&mut self, watcher: &impl Watcher) -> Ended {
+    fn run(&mut self, program: &Program, watcher: &impl Watcher) -> Ended {
         let mut ended = Ended { stopped: self.await_exit(watcher), ..Ended::default() };
+        if let Some(Stopped::Timeout(_) | Stopped::Idle(_)) = ended.stopped {
+            examine::run(program, &self.tree, watcher, self.step);
+        }
         watcher.ending();
         if let Some(stopped) = ended.stopped {
             // SIGINT makes pytest say where it was, and write its report.

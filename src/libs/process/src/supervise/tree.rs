@@ -1,16 +1,19 @@
 //! Every process that a command started. The guard adopts orphans, so none can leave the tree by
 //! forking twice or starting a session.
 
+use std::convert::Infallible;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 use std::sync::OnceLock;
+use std::time::Duration;
 
 use ci_guards_core::QueryError;
-use ci_guards_step::Step;
+use ci_guards_step::{Step, TICK};
 use rustix::io::Errno;
 use rustix::process::{self, Pid, Signal, WaitId, WaitIdOptions};
 
 use crate::proc::Process;
+use crate::proc::ending::{self, Targets};
 use crate::queries::{queries, workers};
 
 /// How a process ended.
@@ -116,6 +119,11 @@ impl Tree {
         }
     }
 
+    /// Kills every member at once, and waits a moment for them to die.
+    pub(super) fn kill_all(&self) {
+        let Ok(()) = ending::in_stages(&mut Doomed(self), Signal::KILL);
+    }
+
     /// Collects the command and the adopted orphans, which would otherwise linger as zombies.
     pub(super) fn reap(&mut self) {
         let queries = queries();
@@ -127,6 +135,30 @@ impl Tree {
                 self.exit = status.code().map(Exit::Code).or(status.signal().map(Exit::Signal));
             }
         }
+    }
+}
+
+struct Doomed<'a>(&'a Tree);
+
+impl Targets for Doomed<'_> {
+    type Error = Infallible;
+
+    fn send(&mut self, signal: Signal) -> Result<(), Infallible> {
+        self.0.signal(signal);
+        Ok(())
+    }
+
+    fn is_awaited(&mut self, _: Signal) -> Result<bool, Infallible> {
+        Ok(!self.0.members().is_empty())
+    }
+
+    fn patience(&self, _: Signal, _: Duration) -> Duration {
+        Duration::from_secs(2)
+    }
+
+    fn pause(&mut self) -> Result<(), Infallible> {
+        std::thread::sleep(TICK);
+        Ok(())
     }
 }
 

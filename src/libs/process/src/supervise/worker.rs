@@ -1,7 +1,6 @@
 //! Supervises commands in a second copy of the guard. A tree is all descendants of one process, so
 //! commands that run side by side need a worker each.
 
-use std::convert::Infallible;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Write};
 use std::os::unix::fs::FileExt;
@@ -10,19 +9,18 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use ci_guards_core::{Fault, QueryError};
-use ci_guards_step::{Step, TICK};
+use ci_guards_step::Step;
 use rustix::process::{Pid, Signal as Kill, kill_process};
 
-use super::ended::{Ended, Limits, Stopped};
+use super::ended::{Ended, Limits, Stopped, Watcher};
 use super::protocol::{self, Reply, Request, SERVE_FLAG};
 use super::tree::Tree;
-use crate::proc::ending::{self, Targets};
 use crate::program::{Delegate, Program};
 use crate::queries::workers;
 
-/// How long what a dead worker left behind gets to die.
-const UNTIL_GIVING_UP: Duration = Duration::from_secs(2);
 const CHUNK: usize = 128 << 10;
+/// While a command runs, so that a cancel does not wait for a flood to be read.
+const EACH_TICK: u64 = 8 << 20;
 /// After a cancel there are only seconds left, so only this much of the output's end is read.
 const AFTER_CANCEL: u64 = 1 << 20;
 
@@ -69,7 +67,12 @@ impl Worker {
         step: &Step,
     ) -> Result<(), QueryError> {
         step.trace(|| format!("run: {:.200}", server.shown()));
-        self.exchange(&Request::StartServer(server, limit), step).map(drop)
+        self.exchange(&Request::StartServer(server, limit), step, &mut || false).map(drop)
+    }
+
+    /// Ends the fork server, so that the worker starts each command itself again.
+    pub fn stop_server(&self, step: &Step) -> Result<(), QueryError> {
+        self.exchange(&Request::StopServer, step, &mut || false).map(drop)
     }
 
     /// Why the worker has ended, if it has. It then runs no more commands.
@@ -77,7 +80,12 @@ impl Worker {
         self.line().loss.clone()
     }
 
-    fn exchange(&self, request: &Request, step: &Step) -> Result<Ended, QueryError> {
+    fn exchange(
+        &self,
+        request: &Request,
+        step: &Step,
+        meanwhile: &mut dyn FnMut() -> bool,
+    ) -> Result<Ended, QueryError> {
         let mut line = self.line();
         if let Some(loss) = &line.loss {
             return Err(loss.clone());
@@ -86,7 +94,7 @@ impl Worker {
             matches!(&reply.result, Ok(Ended { stopped: Some(Stopped::Cancelled(_)), .. }))
                 && step.signals.received().is_none()
         };
-        match line.ask(request, step) {
+        match line.ask(request, step, meanwhile) {
             Ok(reply) if !is_stopped_by_another(&reply) => {
                 step.adopt(reply.notes);
                 reply.result
@@ -103,7 +111,7 @@ impl Worker {
 
     /// The guard adopts what a dead worker ran, which must not keep a GPU from the next command.
     fn end_orphans(&self, step: &Step) {
-        let Ok(()) = ending::in_stages(&mut Orphans(&self.orphans), Kill::KILL);
+        self.orphans.kill_all();
         if let Some(survivor) = self.orphans.members().first() {
             step.warn(&format!("could not end {survivor}, which a dead worker left"));
         }
@@ -114,70 +122,84 @@ impl Worker {
     }
 }
 
-struct Orphans<'a>(&'a Tree);
-
-impl Targets for Orphans<'_> {
-    type Error = Infallible;
-
-    fn send(&mut self, signal: Kill) -> Result<(), Infallible> {
-        self.0.signal(signal);
-        Ok(())
-    }
-
-    fn is_awaited(&mut self, _: Kill) -> Result<bool, Infallible> {
-        Ok(!self.0.members().is_empty())
-    }
-
-    fn patience(&self, _: Kill, _: Duration) -> Duration {
-        UNTIL_GIVING_UP
-    }
-
-    fn pause(&mut self) -> Result<(), Infallible> {
-        std::thread::sleep(TICK);
-        Ok(())
-    }
-}
-
 impl Delegate for Worker {
     fn supervise(
         &self,
         program: &Program,
         step: &Step,
         limits: Limits,
-        see: &dyn Fn(&[u8]),
+        watcher: &dyn Watcher,
     ) -> Result<Ended, QueryError> {
         let unreadable = |error: io::Error| {
             QueryError::new("a worker's output", Fault::Inaccessible, error.to_string())
         };
-        let length = || self.spool.metadata().map(|spool| spool.len()).map_err(unreadable);
-        let mut offset = length()?;
-        let ended = self.exchange(&Request::Run(program.clone(), limits), step)?;
-        let end = length()?;
-        let mut buffer = vec![0; CHUNK.min(end.saturating_sub(offset) as usize)];
-        while offset < end {
-            if step.signals.received().is_some() {
-                offset = offset.max(end.saturating_sub(AFTER_CANCEL));
-            }
-            let chunk = &mut buffer[..CHUNK.min((end - offset) as usize)];
-            self.spool.read_exact_at(chunk, offset).map_err(unreadable)?;
-            see(chunk);
-            offset += chunk.len() as u64;
+        let offset = self.spool.metadata().map_err(unreadable)?.len();
+        let mut follower = Follower { spool: &self.spool, offset, watcher, step };
+        let mut meanwhile = || {
+            // The last reading meets any error again.
+            let _ = follower.catch_up(EACH_TICK);
+            watcher.wants_stop()
+        };
+        let mut ended =
+            self.exchange(&Request::Run(program.clone(), limits), step, &mut meanwhile)?;
+        follower.catch_up(u64::MAX).map_err(unreadable)?;
+        if let Some(error) = &mut ended.lost_output {
+            *error = format!("the disk of the temporary folder did not take it: {error}");
+            step.warn(&format!("some of a command's output is lost, because {error}"));
         }
         Ok(ended)
     }
 }
 
+/// Shows a watcher what is added to the spool.
+struct Follower<'a> {
+    spool: &'a File,
+    offset: u64,
+    watcher: &'a dyn Watcher,
+    step: &'a Step,
+}
+
+impl Follower<'_> {
+    fn catch_up(&mut self, most: u64) -> io::Result<()> {
+        let length = self.spool.metadata()?.len();
+        // Its owner may have emptied it.
+        self.offset = if length < self.offset { 0 } else { self.offset };
+        let end = length.min(self.offset.saturating_add(most));
+        let mut buffer = vec![0; CHUNK.min((end - self.offset) as usize)];
+        while self.offset < end {
+            if self.step.signals.received().is_some() {
+                self.offset = self.offset.max(end.saturating_sub(AFTER_CANCEL));
+            }
+            let chunk = &mut buffer[..CHUNK.min((end - self.offset) as usize)];
+            self.spool.read_exact_at(chunk, self.offset)?;
+            self.watcher.output(0, chunk);
+            self.offset += chunk.len() as u64;
+        }
+        Ok(())
+    }
+}
+
 impl Line {
     /// A cancel is passed on to the worker, which then replies within the time that runners allow.
-    fn ask(&mut self, request: &Request, step: &Step) -> io::Result<Reply> {
+    /// `meanwhile` is called each tick, and returns whether the command is to be stopped.
+    fn ask(
+        &mut self,
+        request: &Request,
+        step: &Step,
+        meanwhile: &mut dyn FnMut() -> bool,
+    ) -> io::Result<Reply> {
+        let pid = Pid::from_child(&self.child);
         let requests = self.child.stdin.as_mut().ok_or(io::ErrorKind::BrokenPipe)?;
         requests.write_all(&protocol::line(request)?)?;
-        let mut is_told = false;
+        let (mut is_told, mut is_stopped) = (false, false);
         while !protocol::is_readable(self.replies.get_ref())? {
             let signal = step.signals.received().filter(|_| !is_told);
             if let Some(signal) = signal.and_then(|s| Kill::from_named_raw(s.number().into())) {
-                kill_process(Pid::from_child(&self.child), signal)?;
+                kill_process(pid, signal)?;
                 is_told = true;
+            }
+            if meanwhile() && !std::mem::replace(&mut is_stopped, true) {
+                requests.write_all(&protocol::line(&Request::Stop)?)?;
             }
         }
         let mut reply = String::new();
