@@ -85,6 +85,72 @@ judge "1,000 items, own time for each (ms)" '(ours - peer) / 1000' ms '<=' 3
 ours=$(peak_mib run-phase --json --each-from 'seq -f tests/test_%g.py 10000' --jobs 8 --record record.json -- bash -c ": {}; $summary") peer=-
 judge "10,000 items, memory (MiB)" ours MiB '<=' 50
 
+# 200 tests with a long tail in 10 files, 92 of them in one. All time is slept, so that four slots need no four cores.
+mkdir "$work/suite"
+work_ms=$("$python" - "$work/suite" <<'PYTHON'
+import random
+import sys
+from pathlib import Path
+
+times = [round(2.5 / rank**0.65, 3) for rank in range(1, 201)]
+random.Random(1).shuffle(times)
+Path(sys.argv[1], "conftest.py").write_text("import time\ntime.sleep(2)\n")
+for number, own in enumerate([times[:92], *(times[at : at + 12] for at in range(92, 200, 12))]):
+    Path(sys.argv[1], f"test_{number}.py").write_text(f"""
+import os, time, pytest
+@pytest.fixture(scope="module")
+def model(): time.sleep(0.6)
+@pytest.mark.parametrize("n", range({len(own)}))
+def test_it(model, n):
+    time.sleep({own}[n])
+    if os.environ.get("CRASH") == f"{number}-{{n}}": os.kill(os.getpid(), 9)
+""")
+print(round((sum(times) + 10 * 0.6) / 4 * 1000))
+PYTHON
+)
+plain="env PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 $pytest -q -p no:cacheprovider $work/suite"
+timed="run-phase --jobs 4 --timings $work/suite/timings.json -- $plain"
+# The warm-up run gives it its timings. A collection is one start.
+compare 3 1 "$timed" "$plain --collect-only" --warmup 1
+peer=$(calculate "$peer + $work_ms")
+judge "200 tests on 4 slots, against the best possible (ms)" 'ours / peer' x '<=' 1.07
+with_timings=$ours xdist=() untimed=()
+for mode in load loadfile worksteal; do
+  compare 1 1 "run-phase --jobs 4 -- $plain" "$plain -p xdist -n 4 --dist $mode"
+  xdist+=("$peer") untimed+=("$ours")
+done
+peer=$(printf '%s\n' "${xdist[@]}" | sort -g | head -n 1) ours=$(printf '%s\n' "${untimed[@]}" | median)
+judge "  without timings, against xdist's best mode (ms)" 'ours / peer' x '<=' 1.00
+ours=$with_timings
+judge "  with timings, against xdist's best mode (ms)" 'ours / peer' x '<=' 0.99
+compare 3 1 "env CRASH=0-30 $timed" "$timed" --ignore-failure
+judge "  with one crash, against none (ms)" 'ours / peer' x '<=' 1.10
+
+# /proc shows what the guard used, apart from its children.
+for n in {1..100}; do printf 'import pytest\n@pytest.mark.parametrize("n", range(1000))\ndef test_it(n): pass\n' >"$work/trivial/test_$n.py"; done
+rm "$work/trivial/test_it.py"
+own_use=$("$python" - run-phase --jobs 2 --min-passed 100000 --record "$work/tests.json" --timings "$work/tests-timings.json" -- "$pytest" -qq "$work/trivial" <<'PYTHON'
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+guard, peak_kib = subprocess.Popen(sys.argv[1:], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL), 0
+while not os.waitid(os.P_PID, guard.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT):
+    status = Path(f"/proc/{guard.pid}/status").read_text().partition("VmHWM:")[2].split()
+    peak_kib = int(status[0]) if status else peak_kib
+    time.sleep(0.01)
+ticks = sum(map(int, Path(f"/proc/{guard.pid}/stat").read_text().split()[13:15]))
+assert guard.wait() == 0
+print(ticks * 1000 // os.sysconf("SC_CLK_TCK"), peak_kib // 1024)
+PYTHON
+)
+ours=${own_use% *} peer=-
+judge "100,000 tests, the guard's CPU time for each (ms)" 'ours / 100000' ms '<=' 0.3
+ours=${own_use#* }
+judge "100,000 tests, the guard's memory (MiB)" ours MiB '<=' 150
+
 for n in {1..32}; do printf 'import torch\ndef test_sum(): assert torch.ones(3).sum() == 3\n' >"test_$n.py"; done
 suite() { echo "run-phase --each 'test_*.py' --jobs 2 --min-passed 32 $* -- $OLDPWD/.tools/torch/bin/python -m pytest {}"; }
 compare 1 1 "$(suite --preload torch)" "$(suite)" --setup "$OLDPWD/.tools/torch/bin/python -m pytest test_1.py"

@@ -74,7 +74,7 @@ pub(crate) fn run(
     log: Option<&File>,
 ) -> Result<Observed, QueryError> {
     let program = station.load_plugin(program);
-    let observed = watch(station, program, junit, log);
+    let observed = watch(station, program, junit, log, None);
     let recorded = station.plugin.as_ref().map(Plugin::take_runs).unwrap_or_default();
     let observed = observed?;
     let tests = recorded.runs.iter().flat_map(|run| &run.tests.named);
@@ -83,12 +83,20 @@ pub(crate) fn run(
     Ok(Observed { recorded, last_test, ..observed })
 }
 
+/// Sees a process's output as it comes, and can end the process as a time-out does.
+pub(crate) trait Overseer: Sync {
+    fn see(&self, output: &[u8]);
+
+    fn wants_stop(&self) -> bool;
+}
+
 /// As [`run`], for a program that has its plugin already.
 pub(crate) fn watch(
     station: &mut Station,
     program: Program,
     junit: &[Glob],
     log: Option<&File>,
+    overseer: Option<&dyn Overseer>,
 ) -> Result<Observed, QueryError> {
     let (step, meters, limits) = (station.step, &mut *station.meters, station.limits.process);
     let timeout = limits.timeout.into_iter().chain(station.deadline.left()).min();
@@ -99,6 +107,7 @@ pub(crate) fn watch(
     let now = Instant::now();
     let is_ending = AtomicBool::new(false);
     let watch = Watch {
+        overseer,
         is_ending: &is_ending,
         phase: station.phase,
         heartbeat: station.limits.heartbeat,
@@ -137,6 +146,7 @@ pub(crate) fn watch(
 }
 
 struct Watch<'a> {
+    overseer: Option<&'a dyn Overseer>,
     is_ending: &'a AtomicBool,
     phase: &'a str,
     heartbeat: Duration,
@@ -163,7 +173,12 @@ impl Watcher for Watch<'_> {
             logs::note_failure(&error, self.step);
         }
         drop(log);
+        self.overseer.iter().for_each(|overseer| overseer.see(bytes));
         lock(&self.consoles[pipe]).push(bytes, self.started.elapsed());
+    }
+
+    fn wants_stop(&self) -> bool {
+        self.overseer.is_some_and(Overseer::wants_stop)
     }
 
     fn ending(&self) {

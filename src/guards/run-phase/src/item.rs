@@ -71,8 +71,11 @@ pub(crate) struct ItemPattern {
 
 impl ItemPattern {
     pub(crate) fn matches(&self, item: &Item) -> bool {
-        let label = item.text.to_string_lossy();
-        let label = label.trim_start_matches("./");
+        self.matches_text(&item.text.to_string_lossy())
+    }
+
+    pub(crate) fn matches_text(&self, text: &str) -> bool {
+        let label = text.trim_start_matches("./");
         label == self.text || self.matchers.iter().flatten().any(|glob| glob.is_match(label))
     }
 }

@@ -27,6 +27,7 @@ mod plugin;
 mod pool;
 mod process;
 mod report;
+mod schedule;
 mod scope;
 mod service;
 mod settings;

@@ -41,6 +41,28 @@ pub(crate) struct Ran {
     pub(crate) stop: Option<Verdict>,
     /// How many could run at once. It is 0 where nothing was split, and for a merge.
     pub(crate) slots: usize,
+    pub(crate) by_test: Option<ByTest>,
+}
+
+/// What a suite that ran test by test has beside its one outcome.
+#[derive(Debug)]
+pub(crate) struct ByTest {
+    /// See [`rerun`].
+    pub(crate) rerun_start: String,
+    /// Each stretch of time in which a slot ran one file's tests.
+    pub(crate) stretches: Vec<ProcessOutcome>,
+}
+
+impl Ran {
+    /// What kept the slots busy.
+    pub(crate) fn stretches(&self) -> &[ProcessOutcome] {
+        self.by_test.as_ref().map_or(&self.processes, |by_test| &by_test.stretches)
+    }
+}
+
+/// The command that runs one test again.
+pub(crate) fn rerun(start: &str, test: &str) -> String {
+    format!("{start} {}", text::shell_word(test))
 }
 
 pub(crate) struct PhaseOutcome {
@@ -94,8 +116,9 @@ pub(crate) fn total<'a>(processes: impl IntoIterator<Item = &'a ProcessOutcome>)
 pub(crate) fn of_ran(ran: &Ran, quota: Quota) -> Verdict {
     let Some(stop) = &ran.stop else { return of_phase(&ran.processes, quota) };
     let own = (!ran.processes.is_empty()).then(|| of_phase(&ran.processes, Quota::default()));
+    let noun = if ran.by_test.is_some() { "test" } else { "item" };
     let unfinished =
-        format!("{} did not run: {}", text::count(ran.not_run.len(), "item"), stop.message);
+        format!("{} did not run: {}", text::count(ran.not_run.len(), noun), stop.message);
     match own.filter(|own| own.state.rank() >= stop.state.rank()) {
         Some(own) => Verdict { message: format!("{}; {unfinished}", own.message), ..own },
         None => Verdict { message: unfinished, ..stop.clone() },
@@ -128,6 +151,17 @@ pub(crate) fn of_phase(processes: &[ProcessOutcome], quota: Quota) -> Verdict {
             }
             counts => passed(counts),
         },
+        Some(only)
+            if only.verdict.state == State::ConfirmedEmpty
+                && quota.is_left_to_merge
+                && counts.is_some_and(|it| it.skipped > 0) =>
+        {
+            Verdict::new(
+                State::Ok,
+                "tests-skipped",
+                format!("{}; the merge decides", only.verdict.message),
+            )
+        }
         Some(only) => only.verdict.clone(),
         None => red(State::QueryFailed, Reason::NoEvidence, "no process was started"),
     };
@@ -257,7 +291,7 @@ mod tests {
             let processes = states.iter().map(|state| process(*state, Some("a"))).collect();
             let stop = Some(Verdict::new(State::Failed, "stop", "why"));
             let verdict = of_ran(
-                &Ran { processes, not_run: vec!["b".into()], stop, slots: 1 },
+                &Ran { processes, not_run: vec!["b".into()], stop, ..Ran::default() },
                 Quota::default(),
             );
             assert!(

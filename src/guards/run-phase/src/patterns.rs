@@ -16,7 +16,7 @@ pub(crate) struct Patterns {
     pub(crate) forbidden: Vec<LogRegex>,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub(crate) struct Matches {
     /// The first line of the strongest `--pattern`. It can explain a failure, but never makes one.
     pub(crate) sign: Option<(Reason, String)>,

@@ -3,7 +3,7 @@
 use std::env;
 use std::time::Instant;
 
-use ci_guards_core::{State, Verdict};
+use ci_guards_core::{State, Verdict, text};
 use ci_guards_diagnose::Reason;
 use ci_guards_gpu::{Device, Vendor};
 use ci_guards_machine::lease::Lease;
@@ -16,11 +16,12 @@ use crate::logs::Logs;
 use crate::memory::Meters;
 use crate::outcome::{self, PhaseOutcome, Ran};
 use crate::plan::{Each, Phase, Plan, Run};
+use crate::schedule::Done;
 use crate::shard::journal::Journal;
 use crate::shard::merge;
 use crate::shard::timings::{self, Timings};
 use crate::verdict::unusable;
-use crate::{gpus, lease, pool, process, scope, service};
+use crate::{gpus, lease, pool, process, schedule, scope, service};
 
 /// The state of the phase that is running.
 struct Running<'a> {
@@ -116,7 +117,8 @@ impl Running<'_> {
             Ok(verdict) => self.within_rules(verdict),
             Err(verdict) => outcome::within_quota(verdict, Default::default(), self.phase.quota),
         };
-        let has_times = !self.ran.processes.is_empty() && !verdict.is_interrupted();
+        let has_times = self.ran.processes.iter().any(|process| process.item.is_some())
+            && !verdict.is_interrupted();
         if let Some(path) = each.timings.as_ref().filter(|_| has_times && each.shard.is_none()) {
             Timings::update(
                 path,
@@ -131,9 +133,35 @@ impl Running<'_> {
     fn run_items(&mut self, run: &Run, each: &Each, journal: &Journal) -> Result<Verdict, Verdict> {
         let (launch, devices) = launch(self.phase, run, self.started, self.leases, self.step)?;
         self.vendor = devices.first().map(|device| device.vendor);
-        let all = scope::list(&each.listing, &launch)?;
+        let Some(listing) = &each.listing else {
+            self.logs.protect([]);
+            let log =
+                self.logs.open(run.invocation.log.as_deref().filter(|_| !each.schedule.lists))?;
+            return service::around(&launch, devices, |launch, devices| {
+                match schedule::run(
+                    launch,
+                    each,
+                    devices,
+                    log.as_deref(),
+                    journal,
+                    &mut self.meters,
+                )? {
+                    Done::Ran(ran) => self.ran = ran,
+                    Done::Listed(verdict) => return Ok(verdict),
+                    Done::NoneOf(all) => {
+                        return got_none(each, self.empty_ok, &text::count(all, "test"));
+                    }
+                }
+                Ok(outcome::of_ran(&self.ran, self.phase.quota))
+            });
+        };
+        let all = scope::list(listing, &launch)?;
         if run.invocation.log.is_some() {
             self.logs.protect(all.iter().map(|item| item.text.as_ref()));
+        }
+        if each.schedule.lists {
+            let items = scope::share(&all, each, journal, &launch);
+            return Ok(schedule::list_items(&launch, each, &items, devices));
         }
         // A log that cannot be used stops the phase before any item.
         self.logs.open(run.invocation.shared_log())?;
@@ -146,16 +174,20 @@ impl Running<'_> {
                 Ok(outcome::of_ran(&self.ran, self.phase.quota))
             });
         }
-        let message = format!("this shard got none of the {} items", all.len());
-        if each.record.is_some() {
-            let message = format!("{message}; the merge decides");
-            return Ok(Verdict::new(State::Ok, "empty-shard", message));
-        }
-        // `--empty-ok` is for an empty list, and this one is not.
-        let state = if self.empty_ok { State::Failed } else { State::ConfirmedEmpty };
-        Err(Verdict::new(state, Reason::NoTests.name(), message)
-            .advise("use fewer shards, or give each --record and let --merge decide"))
+        got_none(each, self.empty_ok, &text::count(all.len(), "item"))
     }
+}
+
+fn got_none(each: &Each, empty_ok: bool, all: &str) -> Result<Verdict, Verdict> {
+    let message = format!("this shard got none of the {all}");
+    if each.record.is_some() {
+        let message = format!("{message}; the merge decides");
+        return Ok(Verdict::new(State::Ok, "empty-shard", message));
+    }
+    // `--empty-ok` is for an empty list, and this one is not.
+    let state = if empty_ok { State::Failed } else { State::ConfirmedEmpty };
+    Err(Verdict::new(state, Reason::NoTests.name(), message)
+        .advise("use fewer shards, or give each --record and let --merge decide"))
 }
 
 /// Takes the phase's lease, and then finds the GPUs that it needs.

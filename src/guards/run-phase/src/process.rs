@@ -1,12 +1,13 @@
 //! Runs one process of a phase until it passes or may not be tried again.
 
 use std::fs::File;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use ci_guards_core::{Fault, QueryError, State, Verdict, text};
 use ci_guards_diagnose::Reason;
 use ci_guards_memory::Oom;
 use ci_guards_process::Program;
+use ci_guards_process::proc::Process;
 use ci_guards_process::supervise::Exit;
 use ci_guards_runners::{Account, Retried, Sources};
 use ci_guards_step::Step;
@@ -22,9 +23,6 @@ use crate::patterns::Matches;
 use crate::plan::{self, Retry};
 use crate::verdict::{halted, undelivered};
 
-/// The pause grows with each retry up to this, so that a transient fault has time to end.
-const LONGEST_PAUSE: Duration = Duration::from_secs(10);
-
 /// `label` is what messages call the process.
 pub(crate) fn run(
     station: &mut Station,
@@ -34,7 +32,7 @@ pub(crate) fn run(
     junit: &[Glob],
     log: Option<&File>,
 ) -> ProcessOutcome {
-    let (started, step, mut pause) = (Instant::now(), station.step, retry.first_pause);
+    let (started, step) = (Instant::now(), station.step);
     let (mut retried, mut earlier) = (Vec::new(), Retried::default());
     let mut logged_failures = 0;
     loop {
@@ -45,6 +43,7 @@ pub(crate) fn run(
             Err(error) => (ProcessOutcome::new(not_started(&error)), Observed::default()),
         };
         logged_failures = observed.logged_failures().saturating_add(logged_failures);
+        let pause = retry.pause_after(retried.len() + 1);
         let has_room =
             retried.len() < retry.most && station.deadline.left().is_none_or(|left| left > pause);
         if has_room && may_retry(&outcome, &observed.matches, &retry.reasons, label, step) {
@@ -53,7 +52,6 @@ pub(crate) fn run(
             if !ci_guards_process::containers::remove(&observed.ended.containers, step) {
                 step.say(&format!("run-phase: {label}: not retrying, because a container of the last attempt is left"));
             } else if step.sleep(pause).is_ok() {
-                pause = pause.saturating_mul(4).min(LONGEST_PAUSE).max(pause);
                 retried.push(outcome.verdict.reason);
                 continue;
             }
@@ -65,6 +63,12 @@ pub(crate) fn run(
         observed.report_files.iter().for_each(|report| step.publish_tests(label, report));
         return ProcessOutcome { retried, logged_failures, took: started.elapsed(), ..outcome };
     }
+}
+
+/// The outcome of a process whose tests are judged one by one.
+pub(crate) fn conclude_command(observed: &Observed, label: &str, step: &Step) -> ProcessOutcome {
+    let sought = plan::Evidence { no_tests: true, ..plan::Evidence::default() };
+    conclude(observed, &mut Retried::default(), &sought, label, step)
 }
 
 fn conclude(
@@ -107,7 +111,10 @@ fn conclude(
         let survivors = listed(&ended.survivors);
         step.warn(&format!("{label}: could not kill {survivors}, which may still hold a GPU"));
     } else if !ended.leftovers.is_empty() {
-        let stays = sought.no_tests && ended.exit == Some(Exit::Code(0));
+        let stays = ended
+            .leftovers
+            .iter()
+            .any(|left| Process::find(left.pid).is_some_and(|it| it.is_same(left)));
         let fate = if stays { "it keeps running" } else { "it was terminated" };
         let left = listed(&ended.leftovers);
         step.say(&format!("run-phase: {label}: the command left {left} running; {fate}"));
@@ -121,7 +128,7 @@ fn conclude(
     }
 }
 
-fn may_retry(
+pub(crate) fn may_retry(
     outcome: &ProcessOutcome,
     matches: &Matches,
     reasons: &[Reason],
@@ -168,13 +175,13 @@ fn tally_to_show(Account { tally, found, .. }: Account) -> Option<Tally> {
     (found || tally.counts.failed > 0).then_some(tally)
 }
 
-fn not_started(error: &QueryError) -> Verdict {
+pub(crate) fn not_started(error: &QueryError) -> Verdict {
     Verdict::new(State::Failed, Reason::CommandFailed.name(), error.to_string())
         .quote("error output", &error.said)
         .advise("install the test runner, or activate the environment that has it")
 }
 
-fn listed(processes: &[ci_guards_process::proc::Process]) -> String {
+fn listed(processes: &[Process]) -> String {
     let names: Vec<_> = processes.iter().map(ToString::to_string).collect();
     text::excerpt(&names.join(", "), 500)
 }

@@ -55,7 +55,7 @@ impl Tally {
         }
     }
 
-    pub(crate) fn add(&mut self, tests: &Tests) {
+    pub fn add(&mut self, tests: &Tests) {
         self.counts.add(tests.counts);
         self.deselected = self.deselected.saturating_add(tests.deselected);
         for test in &tests.named {

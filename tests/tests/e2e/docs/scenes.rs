@@ -134,14 +134,18 @@ fn four_gpus([page]: [&str; 1]) {
         let host = GpuHost::new(Interface::NvidiaSmi);
         host.describe("works\n0 -1\n0 -1\n0 -1\n0 -1");
         for name in ["attention", "conv", "data", "optim"] {
-            host.0.write(&format!("tests/test_{name}.py"), ONE_TEST);
+            let body = if name == "conv" { "os.kill(os.getpid(), 11)" } else { "pass" };
+            let head = "import os, pytest\npytestmark = pytest.mark.gpu";
+            let tests = format!("{head}\ndef test_forward(): {body}\ndef test_backward(): pass");
+            host.0.write(&format!("tests/test_{name}.py"), tests);
         }
+        host.0.write("pytest.ini", "[pytest]\nmarkers = gpu");
         let bash = || {
             let mut bash = host.guard("/bin/bash");
             bash.envs(NO_PLUGINS);
             bash
         };
-        Scene::new(bash).in_any_order().masking(r"s|\[[1-4]/4]|[N/4]|").play(page);
+        Scene::new(bash).in_any_order().masking("/slot . ran /d").play(page);
     });
 }
 

@@ -23,7 +23,7 @@ is_poisoned = False
 def act(kind):
     global is_poisoned
     if kind in ("flaky", "flaky_crash"): kind = (kind[6:] or "fail") if is_first() else "pass"
-    if kind == "kill_guard": 
+    if kind == "kill_guard":
         if is_first():
             note("lost")
             os.kill(int(open("guard").read()), 9)

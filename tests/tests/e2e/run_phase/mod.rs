@@ -19,6 +19,7 @@ mod reports;
 mod retries;
 mod runners;
 mod running;
+mod schedule;
 mod services;
 mod shards;
 mod stacks;

@@ -48,11 +48,19 @@ impl<'a> Values<'a> {
         Self { item: &item.text, named }
     }
 
-    pub(crate) fn variables(&self) -> impl Iterator<Item = (&'static str, &OsStr)> {
+    /// For a process that runs many tests.
+    pub(crate) fn of_slot(slot: usize, port: Option<u16>) -> Self {
+        let named = [Some(slot.to_string()), None, None, port.map(|port| port.to_string())];
+        Self { item: ITEM.as_ref(), named }
+    }
+
+    pub(crate) fn named(&self) -> impl Iterator<Item = (&'static str, &OsStr)> {
         let named = VARIABLES.into_iter().zip(&self.named);
-        named
-            .filter_map(|(name, value)| Some((name, value.as_ref()?.as_ref())))
-            .chain([(script::VARIABLE, self.item)])
+        named.filter_map(|(name, value)| Some((name, value.as_ref()?.as_ref())))
+    }
+
+    pub(crate) fn variables(&self) -> impl Iterator<Item = (&'static str, &OsStr)> {
+        self.named().chain([(script::VARIABLE, self.item)])
     }
 
     /// In a variable's value `{}` stays as it is, since JSON has it too.

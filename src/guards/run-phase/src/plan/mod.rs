@@ -33,7 +33,7 @@ pub(crate) enum Plan {
     Reports { junit: Vec<Glob>, ranks: Option<u32> },
     /// Run the command once.
     One(Run),
-    /// Run the command for each item.
+    /// Run the command for each item, or test by test.
     Each(Run, Box<Each>),
 }
 
@@ -90,7 +90,8 @@ pub(crate) struct Lease {
 }
 
 pub(crate) struct Each {
-    pub(crate) listing: Listing,
+    /// `None` where the items are the tests that the command's own pytest collects.
+    pub(crate) listing: Option<Listing>,
     pub(crate) shard: Option<Shard>,
     pub(crate) timings: Option<PathBuf>,
     pub(crate) record: Option<Record>,
@@ -131,7 +132,19 @@ pub(crate) struct Schedule {
     /// Each item is one test, which may skip as it would among others.
     pub(crate) items_are_tests: bool,
     pub(crate) fails_fast: bool,
+    pub(crate) test_timeout: Option<Duration>,
+    /// Show what would run, and run nothing.
+    pub(crate) lists: bool,
     pub(crate) preload: Vec<String>,
+}
+
+impl Retry {
+    /// The pause grows with each try, so that a transient fault has time to end.
+    pub(crate) fn pause_after(&self, tries: usize) -> Duration {
+        const LONGEST: Duration = Duration::from_secs(10);
+        let grow = |pause: Duration, _| pause.saturating_mul(4).min(LONGEST).max(pause);
+        if tries == 0 { Duration::ZERO } else { (1..tries).fold(self.first_pause, grow) }
+    }
 }
 
 impl Plan {

@@ -21,6 +21,15 @@ pub(crate) enum Event {
     Failing(Told),
     Result(Told),
     End(Closing),
+
+    // Only a session that takes its tests from the guard says these.
+    Suite(Box<Collected>),
+    /// The seconds that the first test of a file took to set up.
+    Fixtures(f64),
+    /// The `properties` element of the JUnit report.
+    Properties(String),
+    Peek,
+    Take,
 }
 
 #[derive(Debug, Deserialize)]
@@ -33,6 +42,31 @@ pub(crate) struct Opening {
     pub(crate) variant: String,
     pub(crate) is_rerun: bool,
     pub(crate) at: f64,
+}
+
+#[derive(Debug, Deserialize)]
+pub(crate) struct Collected {
+    pub(crate) names: Vec<String>,
+    /// Tests with the same number above 0 are never split.
+    pub(crate) groups: Vec<u32>,
+    /// By pytest's cache.
+    pub(crate) failed_before: Vec<String>,
+    /// `-x` or `--maxfail`
+    pub(crate) most_failures: Option<u64>,
+    /// A file did not load, and pytest would run no test.
+    pub(crate) is_broken: bool,
+    pub(crate) folder: String,
+    pub(crate) arguments: Vec<String>,
+    /// The arguments that are no paths.
+    pub(crate) options: Vec<String>,
+    pub(crate) junit: Option<Report>,
+    pub(crate) has_coverage: bool,
+}
+
+#[derive(Debug, Deserialize)]
+pub(crate) struct Report {
+    pub(crate) path: String,
+    pub(crate) name: String,
 }
 
 #[derive(Debug, Deserialize)]
@@ -54,6 +88,12 @@ pub(crate) struct Told {
     message: String,
     file: Option<String>,
     line: Option<u32>,
+    /// The traceback and the captured output.
+    #[serde(default)]
+    pub(crate) text: String,
+    /// Its elements in the JUnit report.
+    #[serde(default)]
+    pub(crate) cases: String,
 }
 
 #[derive(Debug, Clone, Copy, Deserialize)]
@@ -69,6 +109,10 @@ enum Word {
 }
 
 impl Told {
+    pub(crate) fn has_failed(&self) -> bool {
+        matches!(self.outcome, Word::Failed)
+    }
+
     /// `None` for a test that has no outcome.
     pub(crate) fn into_test(self) -> Option<Test> {
         let outcome = match self.outcome {

@@ -13,6 +13,7 @@ use std::path::Path;
 
 use ci_guards_core::{QueryError, files};
 use ci_guards_process::Program;
+use ci_guards_process::proc;
 use ci_guards_runners::{Evidence, Gap, Run};
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -21,10 +22,14 @@ const VARIABLE: &str = "CI_GUARDS_PYTEST";
 const PREFIX: &str = "ci-guards-pytest-";
 /// `python/entry.py` says why it has this name.
 const ENTRY: &str = "pydoc_data";
+const MODULE: &str = "ci_guards_plugin";
+const COVERAGE: &str = "coverage";
 const SESSIONS: &str = "sessions";
-const FILES: [(&str, &str); 4] = [
+const FILES: [(&str, &str); 6] = [
     ("pydoc_data/__init__.py", include_str!("python/entry.py")),
     ("ci_guards_plugin.py", include_str!("python/ci_guards_plugin.py")),
+    ("ci_guards_coverage.py", include_str!("python/ci_guards_coverage.py")),
+    ("ci_guards_slot.py", include_str!("python/ci_guards_slot.py")),
     ("ci_guards_record.py", include_str!("python/ci_guards_record.py")),
     ("ci_guards_traces.py", include_str!("python/ci_guards_traces.py")),
 ];
@@ -39,12 +44,16 @@ impl Plugin {
     fn unpack_in(parent: &Path) -> io::Result<Self> {
         // The path goes into PYTHONPATH, and a socket's path has room for 107 bytes.
         let text = parent.as_os_str().as_bytes();
-        if !parent.is_absolute() || text.contains(&b':') || text.len() > 64 {
+        if !parent.is_absolute()
+            || parent.to_str().is_none()
+            || text.contains(&b':')
+            || text.len() > 64
+        {
             return Err(io::ErrorKind::InvalidFilename.into());
         }
         let parent = parent.components().collect::<std::path::PathBuf>();
         let folder = tempfile::Builder::new().prefix(PREFIX).tempdir_in(parent)?;
-        for inner in [ENTRY, SESSIONS] {
+        for inner in [ENTRY, SESSIONS, COVERAGE] {
             fs::create_dir(folder.path().join(inner))?;
         }
         for (name, source) in FILES {
@@ -65,6 +74,13 @@ impl Plugin {
     /// Makes each pytest that `program` starts record its sessions.
     pub(crate) fn recording(&self, program: Program) -> Program {
         self.load(program, ENTRY, json!({}))
+    }
+
+    /// Makes pytest take its tests from `socket`. It fails if it cannot import the plugin.
+    pub(crate) fn taking_tests(&self, program: Program, slot: usize, socket: &Path) -> Program {
+        let [socket, coverage] =
+            [socket, &self.folder().join(COVERAGE)].map(|it| it.to_string_lossy().into_owned());
+        self.load(program, MODULE, json!({ "slot": slot, "socket": socket, "coverage": coverage }))
     }
 
     fn load(&self, program: Program, module: &str, mut orders: Value) -> Program {
@@ -129,6 +145,12 @@ pub(crate) fn without(mut program: Program) -> Program {
     }
     program.variables.insert(VARIABLE.to_owned(), None);
     program
+}
+
+/// Whether a pytest with this environment, as /proc shows it, takes its tests from the guard.
+pub(crate) fn takes_tests(environ: &[u8]) -> bool {
+    let plugins = proc::variable(environ, "PYTEST_PLUGINS").unwrap_or_default();
+    plugins.to_string_lossy().contains(MODULE) && proc::variable(environ, VARIABLE).is_some()
 }
 
 fn value(program: &Program, name: &str) -> Option<OsString> {

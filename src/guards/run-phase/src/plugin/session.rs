@@ -46,7 +46,8 @@ fn opened(opening: Opening) -> Run {
 
 fn apply(event: Event, run: &mut Run, running: &mut IndexMap<String, Test>) {
     match event {
-        Event::Session(_) => {}
+        Event::Session(_) | Event::Suite(_) | Event::Fixtures(_) | Event::Properties(_) => {}
+        Event::Peek | Event::Take => {}
         Event::File(file) => file.into_file().into_iter().for_each(|file| run.tests.push(file)),
         Event::Planned(count) => run.scope.planned = Some(count),
         Event::Deselected(count) => run.tests.deselected += count,

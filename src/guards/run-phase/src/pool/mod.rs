@@ -35,8 +35,6 @@ use slot::Slot;
 
 /// Each outcome with its item's index.
 type Done = Vec<(usize, ProcessOutcome)>;
-/// With the items that did not run.
-type Round<'a> = (Done, Vec<&'a Item>);
 
 /// `items` are in the order in which they should start. `devices` are the usable GPUs.
 pub(crate) fn run(
@@ -82,7 +80,15 @@ pub(crate) fn run(
         (done, left)
     };
     let (mut done, mut left) = if schedule.jobs.is_some() {
-        side_by_side(&common, meters, rounds)
+        let ((done, left), oom) = side_by_side(launch, &common.progress, meters, |measured| {
+            rounds(&|slot| {
+                let mut done = Vec::new();
+                measured(&mut |meters| done = common.work(&slot, meters));
+                done
+            })
+        });
+        warn_of_kills(oom, done.iter().map(|(_, outcome)| outcome), launch);
+        (done, left)
     } else {
         let meters = Mutex::new(meters);
         rounds(&|slot| {
@@ -98,38 +104,48 @@ pub(crate) fn run(
         not_run: left.iter().map(|item| item.label().into_owned()).collect(),
         stop: (!left.is_empty()).then(|| why_stopped(launch, lost_slot)),
         slots: slot_count,
+        by_test: None,
     }
 }
 
-/// Measures all workers together while `rounds` puts them to work.
-fn side_by_side<'a>(
-    common: &Common<'a>,
+/// Gives a slot's work meters of its own.
+pub(crate) type Measured<'a> = &'a (dyn Fn(&mut dyn FnMut(&mut Meters)) + Sync);
+
+/// Measures all workers together while `rounds` puts them to work. Also returns their OOM kills.
+pub(crate) fn side_by_side<T>(
+    launch: &Launch,
+    progress: &Progress,
     meters: &mut Meters,
-    rounds: impl FnOnce(&(dyn Fn(Slot) -> Done + Sync)) -> Round<'a>,
-) -> Round<'a> {
-    let (step, heartbeat) = (common.launch.step, common.launch.run.limits.heartbeat);
+    rounds: impl FnOnce(Measured) -> T,
+) -> (T, Oom) {
+    let (step, heartbeat) = (launch.step, launch.run.limits.heartbeat);
     let (is_over, kills, largest) =
         (AtomicBool::new(false), meters.kernel.kills(), AtomicU64::new(0));
-    let work = |slot: Slot| {
+    let measured = |work: &mut dyn FnMut(&mut Meters)| {
         let mut own = Meters::new(Some(Gpus::Hidden));
-        let done = common.work(&slot, &mut own);
+        work(&mut own);
         largest.fetch_max(own.usage.peak_bytes.unwrap_or(0), Ordering::Relaxed);
-        done
     };
-    let (done, left) = thread::scope(|scope| {
-        let watcher =
-            scope.spawn(|| common.progress.watch(heartbeat, &mut meters.usage, &is_over, step));
-        let round = meters.gpus.during(step, &is_over, || rounds(&work));
+    let result = thread::scope(|scope| {
+        let watcher = scope.spawn(|| progress.watch(heartbeat, &mut meters.usage, &is_over, step));
+        let result = meters.gpus.during(step, &is_over, || rounds(&measured));
         watcher.thread().unpark();
-        round
+        result
     });
     meters.usage.raise_peak(largest.into_inner());
-    let is_blamed =
-        done.iter().any(|(_, process)| process.verdict.reason == Reason::HostOom.name());
-    if let (oom @ Oom::Killed(_), false) = (meters.kernel.kills().since(kills), is_blamed) {
-        step.warn(&format!("{}: {}", common.launch.name, judge::killed(oom)));
+    (result, meters.kernel.kills().since(kills))
+}
+
+/// An OOM kill that is no outcome's reason may have hit another job.
+pub(crate) fn warn_of_kills<'a>(
+    oom: Oom,
+    mut outcomes: impl Iterator<Item = &'a ProcessOutcome>,
+    launch: &Launch,
+) {
+    let is_blamed = outcomes.any(|outcome| outcome.verdict.reason == Reason::HostOom.name());
+    if let (Oom::Killed(_), false) = (oom, is_blamed) {
+        launch.step.warn(&format!("{}: {}", launch.name, judge::killed(oom)));
     }
-    (done, left)
 }
 
 /// The verdict that the items which did not run would give the phase.
@@ -138,7 +154,14 @@ pub(crate) fn why_stopped(launch: &Launch, lost_slot: Option<Verdict>) -> Verdic
         (Err(signal), ..) => {
             red(State::Interrupted(signal), Reason::Cancelled, format!("stopped by {signal}"))
         }
-        (_, Some(Duration::ZERO), _) => failed(Reason::Timeout, "the --deadline has passed"),
+        (_, Some(Duration::ZERO), _) => failed(
+            Reason::Timeout,
+            if launch.run.limits.phase.is_some() {
+                "the --deadline has passed"
+            } else {
+                "the --timeout has passed"
+            },
+        ),
         (_, _, Some(why)) => why,
         _ => failed(Reason::TestsFailed, "--fail-fast stopped the phase"),
     }

@@ -6,6 +6,14 @@ use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixDatagram};
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use ci_guards_core::{Fault, QueryError, State, Verdict};
+use ci_guards_diagnose::Reason;
+use ci_guards_step::Step;
+
+use crate::invocation::Invocation;
+use crate::placeholder::{PORT, PORT_VARIABLE};
+use crate::verdict::red;
+
 const BLOCK: u16 = 20;
 /// The blocks end below torch.distributed's 29500, and below the ports that the kernel hands out.
 const FIRST: u16 = 12_000;
@@ -22,6 +30,23 @@ pub(crate) struct Block {
 }
 
 impl Ports {
+    /// Only a command that asks for a port needs one.
+    pub(crate) fn take_for(
+        &self,
+        invocation: &Invocation,
+        step: &Step,
+    ) -> Result<Option<Block>, Verdict> {
+        self.take().map(Some).or_else(|error| {
+            let error = QueryError::new("the ports", Fault::Unavailable(error.to_string()), "");
+            if invocation.holds_any(&[PORT, PORT_VARIABLE]) {
+                let message = format!("the command was not started: {error}");
+                return Err(red(State::QueryFailed, Reason::Infrastructure, message));
+            }
+            step.degrade("which ports are free", &error, "CI_GUARDS_PORT is not set");
+            Ok(None)
+        })
+    }
+
     pub(crate) fn take(&self) -> io::Result<Block> {
         for _ in 0..BLOCKS {
             let first = FIRST + BLOCK * (self.0.fetch_add(1, Ordering::Relaxed) % BLOCKS) as u16;

@@ -1,7 +1,7 @@
 //! Shows what a pool is doing: a bar on a terminal, and a heartbeat in a CI log.
 
 use std::collections::BTreeMap;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -16,7 +16,7 @@ const BAR_WIDTH: usize = 20;
 
 pub(crate) struct Progress<'a> {
     phase: &'a str,
-    total: usize,
+    total: AtomicUsize,
     deadline: Option<Instant>,
     state: Mutex<State>,
 }
@@ -32,7 +32,7 @@ struct State {
 impl<'a> Progress<'a> {
     pub(crate) fn new(phase: &'a str, total: usize) -> Self {
         let state = State { running: BTreeMap::new(), ended: 0, red: 0, last_line: Instant::now() };
-        Self { phase, total, deadline: None, state: Mutex::new(state) }
+        Self { phase, total: total.into(), deadline: None, state: Mutex::new(state) }
     }
 
     /// From then on, [`Self::watch`] keeps a stalled reader of the log from holding the slots up.
@@ -54,6 +54,27 @@ impl<'a> Progress<'a> {
         state.red += usize::from(!is_green);
         let item = state.running.remove(&slot).map(|(item, _)| item).unwrap_or_default();
         self.title(state.ended, &item)
+    }
+
+    /// For tests, whose number shows late, and which print no line each.
+    pub(crate) fn expect(&self, total: usize) {
+        self.total.store(total, Ordering::Relaxed);
+    }
+
+    pub(crate) fn begin(&self, slot: usize, test: &str) {
+        self.state().running.insert(slot, (test.to_owned(), Instant::now()));
+    }
+
+    /// `is_green` is `None` for a test that will be tried again.
+    pub(crate) fn count(&self, slot: usize, is_green: Option<bool>) {
+        let mut state = self.state();
+        state.running.remove(&slot);
+        state.ended += usize::from(is_green.is_some());
+        state.red += usize::from(is_green == Some(false));
+    }
+
+    fn total(&self) -> usize {
+        self.total.load(Ordering::Relaxed)
     }
 
     /// Runs until `done`, and samples the memory of all workers together.
@@ -104,11 +125,11 @@ impl<'a> Progress<'a> {
     }
 
     fn title(&self, number: usize, item: &str) -> String {
-        format!("run-phase: {}: [{number}/{}] {item}", self.phase, self.total)
+        format!("run-phase: {}: [{number}/{}] {item}", self.phase, self.total())
     }
 
     fn bar(&self, state: &State) -> String {
-        let filled = BAR_WIDTH * state.ended / self.total.max(1);
+        let filled = BAR_WIDTH * state.ended / self.total().max(1);
         "█".repeat(filled) + &"░".repeat(BAR_WIDTH.saturating_sub(filled))
     }
 
@@ -126,7 +147,7 @@ impl<'a> Progress<'a> {
         } else {
             format!("running {}", running.join(", "))
         };
-        format!("{} of {} done{red}; {running}", state.ended, self.total)
+        format!("{} of {} done{red}; {running}", state.ended, self.total())
     }
 
     fn state(&self) -> MutexGuard<'_, State> {

@@ -4,13 +4,13 @@ use std::fs::File;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use ci_guards_core::{Fault, QueryError, State, Verdict, duration};
+use ci_guards_core::{State, Verdict, duration};
 use ci_guards_diagnose::Reason;
 use ci_guards_process::pool::{Bench, Pool};
 
 use super::cards::Cards;
 use super::output;
-use super::ports::{Block, Ports};
+use super::ports::Ports;
 use super::preload::{self, Warm};
 use super::progress::Progress;
 use super::slot::Slot;
@@ -23,7 +23,7 @@ use crate::launch::Launch;
 use crate::logs::Logs;
 use crate::memory::Meters;
 use crate::outcome::ProcessOutcome;
-use crate::placeholder::{PORT, PORT_VARIABLE, Values};
+use crate::placeholder::Values;
 use crate::plan::Schedule;
 use crate::process;
 use crate::shard::journal::Journal;
@@ -174,7 +174,10 @@ impl Shift<'_, '_> {
 
     /// Also returns the log that is still to get the output. An error is the verdict of an item that could not be started.
     fn start(&mut self, item: &Item) -> Result<(ProcessOutcome, Option<Arc<File>>), Verdict> {
-        let (launch, ports) = (self.common.launch, self.take_ports()?);
+        let (launch, ports) = (
+            self.common.launch,
+            self.common.ports.take_for(self.invocation, self.common.launch.step)?,
+        );
         let values = Values::new(item, self.slot.number, ports.as_ref().map(|block| block.first));
         let own = self.invocation.filled_in(&values).map_err(|problem| {
             let message = format!("the item was not started: {problem}");
@@ -198,19 +201,6 @@ impl Shift<'_, '_> {
             process::run(&mut self.station, &launch.run.retry, &label, &program, &own.junit, live);
         let is_written = live.is_some();
         Ok((outcome, log.filter(|_| !is_written)))
-    }
-
-    fn take_ports(&self) -> Result<Option<Block>, Verdict> {
-        self.common.ports.take().map(Some).or_else(|error| {
-            let error = QueryError::new("the ports", Fault::Unavailable(error.to_string()), "");
-            if self.invocation.holds_any(&[PORT, PORT_VARIABLE]) {
-                let message = format!("the item was not started: {error}");
-                return Err(red(State::QueryFailed, Reason::Infrastructure, message));
-            }
-            let step = self.common.launch.step;
-            step.degrade("which ports are free", &error, "CI_GUARDS_PORT is not set");
-            Ok(None)
-        })
     }
 }
 

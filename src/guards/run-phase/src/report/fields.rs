@@ -28,7 +28,13 @@ pub(super) fn add(
     let tally = tally.unwrap_or(&none);
     let failures = tally.failures.iter().map(|failure| {
         let (file, line) = failure.place.as_ref().map(|place| (&place.file, place.line)).unzip();
-        json!({ "name": failure.name, "file": file, "line": line, "message": failure.message })
+        let has_it = |phase: &&PhaseOutcome| {
+            let mut tallies = phase.ran.processes.iter().filter_map(|process| process.tally.as_ref());
+            tallies.any(|tally| tally.failures.contains(failure))
+        };
+        let by_test = phases.iter().filter(|phase| phase.ran.by_test.is_some()).find(has_it);
+        let rerun = by_test.and_then(|phase| Some(outcome::rerun(&phase.ran.by_test.as_ref()?.rerun_start, &failure.name)));
+        json!({ "name": failure.name, "file": file, "line": line, "message": failure.message, "rerun": rerun })
     });
     report
         .field(

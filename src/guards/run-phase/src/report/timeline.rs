@@ -13,10 +13,10 @@ const MOST_SLOTS: usize = 64;
 const SLOWEST: usize = 10;
 
 pub(super) fn add(report: Report, phase: &str, ran: &Ran) -> Report {
-    if ran.processes.iter().all(|process| process.item.is_none()) {
+    if ran.stretches().iter().all(|process| process.item.is_none()) {
         return report;
     }
-    let mut slowest: Vec<_> = ran.processes.iter().collect();
+    let mut slowest: Vec<_> = ran.stretches().iter().collect();
     slowest.sort_by_key(|process| Reverse(process.took));
     let rows = slowest
         .into_iter()
@@ -45,7 +45,7 @@ fn span(ran: &Ran) -> Duration {
 
 /// Without those that an earlier run passed.
 fn in_slots(ran: &Ran) -> impl Iterator<Item = &ProcessOutcome> {
-    ran.processes.iter().filter(|process| process.slot.is_some())
+    ran.stretches().iter().filter(|process| process.slot.is_some())
 }
 
 fn chart(ran: &Ran) -> String {
@@ -56,7 +56,7 @@ fn chart(ran: &Ran) -> String {
     let mut chart = String::new();
     for slot in 0..ran.slots.min(MOST_SLOTS) {
         let mut own: Vec<&ProcessOutcome> =
-            ran.processes.iter().filter(|process| process.slot == Some(slot)).collect();
+            ran.stretches().iter().filter(|process| process.slot == Some(slot)).collect();
         own.sort_by_key(|process| process.started);
         let mut row = ['·'; COLUMNS];
         for (process, shade) in own.iter().zip(['█', '▒'].into_iter().cycle()) {

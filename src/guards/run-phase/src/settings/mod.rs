@@ -108,6 +108,12 @@ pub(crate) struct Settings {
     #[schemars(with = "TextOrNumber")]
     timeout: Option<Limit>,
 
+    /// Fail a test of pytest that runs for longer than this, and go on with the next one
+    #[arg(long, value_name = "DURATION", help_heading = "Running")]
+    #[serde(deserialize_with = "parsed")]
+    #[schemars(with = "TextOrNumber")]
+    test_timeout: Option<Limit>,
+
     /// Stop a process that prints nothing for this long
     #[arg(long, value_name = "DURATION", help_heading = "Running")]
     #[serde(deserialize_with = "parsed")]
@@ -130,7 +136,7 @@ pub(crate) struct Settings {
     #[arg(long, value_name = "SCRIPT", help_heading = "Running")]
     on_timeout: Option<String>,
 
-    /// Run a failed process again, up to this many times
+    /// Run a failed process or test again, up to this many times
     #[arg(long, value_name = "N", help_heading = "Running")]
     #[serde(deserialize_with = "parsed")]
     retries: Option<u8>,
@@ -193,7 +199,7 @@ pub(crate) struct Settings {
     #[arg(long, help_heading = "GPUs")]
     keep_lease: bool,
 
-    /// Run this many items at once. `auto` is as many as the GPUs allow, or else the number of cores
+    /// Run this many items or tests at once. `auto` is as many as the GPUs allow, or else the number of cores
     #[arg(long, value_name = "N|auto", help_heading = "Side by side")]
     #[serde(deserialize_with = "parsed")]
     #[schemars(with = "TextOrNumber")]
@@ -224,6 +230,11 @@ pub(crate) struct Settings {
     /// Start no more items after one has failed
     #[arg(long, help_heading = "Side by side")]
     fail_fast: bool,
+
+    /// Show which tests or items would run, and where. None is run
+    #[arg(long, help_heading = "Side by side")]
+    #[serde(skip)]
+    list: bool,
 
     /// Import these Python modules once for each slot, and fork each pytest from there
     #[arg(long, value_name = "MODULE", value_delimiter = ',', help_heading = "Side by side")]
@@ -300,6 +311,17 @@ pub(crate) struct Settings {
 }
 
 impl Settings {
+    fn has_items(&self) -> bool {
+        !self.each.is_empty() || self.each_from.is_some() || self.each_test.is_some()
+    }
+
+    /// Whether the guard hands the tests to the command's pytest one by one.
+    fn goes_test_by_test(&self) -> bool {
+        let shares = self.jobs.is_some() || self.gpus_each.is_some() || self.shard.is_some();
+        !self.has_items()
+            && (shares || self.test_timeout.is_some() || self.record.is_some() || self.list)
+    }
+
     /// These settings, with those of `phase` for whatever they leave out.
     pub(crate) fn over(self, mut phase: Self) -> Self {
         // `--phase NAME --merge GLOB` takes the phase's limits and timings, and runs nothing.
@@ -323,13 +345,13 @@ impl Settings {
             };
         }
         merged! {
-            values: min_passed max_skipped ranks each_from each_test timeout idle_timeout deadline
+            values: min_passed max_skipped ranks each_from each_test timeout test_timeout idle_timeout deadline
                 kill_after on_timeout retries retry_delay log heartbeat working_directory gpus lease
                 lease_timeout jobs gpus_each jobs_per_gpu timings shard record run_id serve
                 ready_timeout;
             lists: junit each retry_on retry_if retry_unless solo may_skip preload merge command
                 forbid_skip allow_skip_reason require_log forbid_log ready services;
-            switches: report_only no_tests no_plugin keep_lease fail_fast resume empty_ok
+            switches: report_only no_tests no_plugin keep_lease fail_fast list resume empty_ok
         }
     }
 }

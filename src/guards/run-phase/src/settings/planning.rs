@@ -35,7 +35,10 @@ pub(crate) fn phase(name: Name, base: &Path, given: Settings) -> Result<Phase, &
         log: given.log.clone(),
     };
     rules::check(&given, &invocation)?;
-    if given.each_test.is_some() || given.each_from.iter().any(|it| it.contains("pytest")) {
+    if given.goes_test_by_test()
+        || given.each_test.is_some()
+        || given.each_from.iter().any(|it| it.contains("pytest"))
+    {
         invocation.fix_hash_seed();
     }
     let texts = given.command.iter().map(|word| word.as_encoded_bytes());
@@ -94,7 +97,8 @@ fn plan(given: Settings, invocation: Invocation, services: Wanted, key: Option<S
     } else if given.report_only {
         return Plan::Reports { junit: given.junit, ranks: given.ranks };
     }
-    let record = record(&given, key);
+    let (record, goes_test_by_test) =
+        (record(&given, key).filter(|_| !given.list), given.goes_test_by_test());
     let gpus_each = given.gpus_each.map(usize::from).or(given.jobs_per_gpu.map(|_| 1));
     let process = supervise::Limits {
         timeout: given.timeout.map(Into::into),
@@ -131,9 +135,10 @@ fn plan(given: Settings, invocation: Invocation, services: Wanted, key: Option<S
         lease: given.lease.map(|path| Lease { path, timeout, is_kept: given.keep_lease }),
     };
     let listing = match (given.each_from, given.each_test) {
-        (Some(script), _) => Listing::Lines(script),
-        (_, Some(arguments)) => Listing::Tests(arguments),
-        _ if !given.each.is_empty() => Listing::Files(given.each),
+        (Some(script), _) => Some(Listing::Lines(script)),
+        (_, Some(arguments)) => Some(Listing::Tests(arguments)),
+        _ if !given.each.is_empty() => Some(Listing::Files(given.each)),
+        _ if goes_test_by_test => None,
         _ => return Plan::One(run),
     };
     let schedule = Schedule {
@@ -143,8 +148,10 @@ fn plan(given: Settings, invocation: Invocation, services: Wanted, key: Option<S
         jobs_per_gpu: given.jobs_per_gpu.map_or(1, usize::from),
         solo: given.solo,
         may_skip: given.may_skip,
-        items_are_tests: matches!(listing, Listing::Tests(_)),
+        items_are_tests: matches!(listing, Some(Listing::Tests(_))),
         fails_fast: given.fail_fast,
+        test_timeout: given.test_timeout.map(Into::into),
+        lists: given.list,
         preload: given.preload,
     };
     let each = Each { listing, shard: given.shard, timings: given.timings, record, schedule };

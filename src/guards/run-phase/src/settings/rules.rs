@@ -36,13 +36,9 @@ pub(super) fn check(given: &Settings, invocation: &Invocation) -> Result<(), &'s
     let shares_report = (given.junit.iter())
         .any(|glob| !holds_any(glob.text(), &[ITEM]) && !holds_any(glob.text(), &NAMED));
     let assigns_gpus = given.gpus_each.is_some() || given.jobs_per_gpu.is_some();
-    let needs_split = given.jobs.is_some()
-        || assigns_gpus
-        || given.solo.len() + given.may_skip.len() + given.preload.len() > 0
-        || given.fail_fast
-        || given.shard.is_some()
-        || given.record.is_some()
-        || given.timings.is_some() && !is_merge;
+    let by_test = given.goes_test_by_test();
+    let needs_split =
+        !given.solo.is_empty() || given.fail_fast || given.timings.is_some() && !is_merge;
     let is_word = |part: &str| {
         !part.trim().is_empty() && part.trim().chars().all(|c| c.is_alphanumeric() || c == '_')
     };
@@ -78,11 +74,21 @@ pub(super) fn check(given: &Settings, invocation: &Invocation) -> Result<(), &'s
         !given.env.keys().all(is_name) => "a variable's name in `env` is empty or contains `=`",
         listings > 1 => "give only one of --each, --each-from and --each-test",
         is_split && !has_item => "the command has no {} for --each to fill in",
-        !is_split && needs_split
-            => "--jobs, --gpus-each, --solo, --may-skip, --fail-fast, --preload, --timings, --shard and --record need --each, --each-from or --each-test",
-        !is_split && invocation.holds_any(&NAMED)
+        !is_split && !by_test && needs_split
+            => "--solo, --fail-fast and --timings need --jobs, --each, --each-from or --each-test",
+        !is_split && given.may_skip.len() + given.preload.len() > 0
+            => "--may-skip and --preload need --each, --each-from or --each-test",
+        !is_split && invocation.holds_any(if by_test { &[NAME, INDEX] } else { &NAMED })
             => "{each.…} needs --each, --each-from or --each-test",
-        shares_report && given.jobs.is_some_and(|jobs| jobs != Jobs::Exactly(1))
+        by_test && given.command.iter().any(|word| word == ITEM)
+            => "{} needs --each, --each-from or --each-test",
+        by_test && (given.no_tests || given.no_plugin || given.report_only || is_merge)
+            => "without --each, the flags --jobs, --gpus-each, --shard, --record, --test-timeout and --list need a pytest command and the plugin",
+        by_test && given.log.iter().any(|log| holds_any(log, &NAMED))
+            => "all slots write to one --log: leave the placeholder out",
+        is_split && given.test_timeout.is_some()
+            => "--test-timeout is for a plain pytest command; with --each, --timeout bounds each item",
+        is_split && shares_report && given.jobs.is_some_and(|jobs| jobs != Jobs::Exactly(1))
             => "items that run side by side need a report each: put {each.name} in every --junit",
         given.jobs_per_gpu.is_some() && given.jobs.is_none()
             => "--jobs-per-gpu needs --jobs, such as --jobs auto",

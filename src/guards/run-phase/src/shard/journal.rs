@@ -175,7 +175,6 @@ impl<'a> Journal<'a> {
     }
 
     /// Notes a time that belongs to no one item, for the timings of the merge.
-    #[expect(dead_code, reason = "only a run test by test has such times")]
     pub(crate) fn add_time(&self, label: &str, took: Duration) {
         self.append(&Line::Time(label.to_owned(), took.as_secs_f64()));
     }

@@ -1,4 +1,4 @@
-"""PYTEST_DONT_REWRITE: run-phase's plugin for pytest. It tells the guard what each session and each test did."""
+"""PYTEST_DONT_REWRITE: run-phase's plugin for pytest. It tells the guard what each session and test did."""
 
 from __future__ import annotations
 
@@ -14,6 +14,10 @@ import _pytest.config
 import ci_guards_traces as traces
 import pytest
 from ci_guards_record import Channel, Recorder, rank, refusal
+
+if '"socket"' in os.environ.get(traces.VARIABLE, ""):
+    # Its folder is about to leave the path.
+    from ci_guards_slot import Slot
 
 ORDERS = traces.erase()
 STACKS = "ci-guards-stacks"
@@ -49,11 +53,15 @@ def new_record() -> Channel:
 def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
     if ORDERS is None:
         return
-    try:
-        channel = new_record()
-    except OSError:
+    if "socket" not in ORDERS:
+        try:
+            recorder = Recorder(early_config, new_record(), running_rank() if sessions else ORDERS.get("parent"))
+        except OSError:
+            return
+    elif sessions:
         return
-    recorder = Recorder(early_config, channel, running_rank() if sessions else ORDERS.get("parent"))
+    else:
+        recorder = Slot(early_config, ORDERS)
     early_config.pluginmanager.register(recorder, "ci-guards")
     sessions.append(early_config)
 
@@ -63,7 +71,7 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
             recorder.send({"session": recorder.opening()})
             recorder.end(refusal(error))
         sessions.remove(early_config)
-        channel.close()
+        recorder.channel.close()
 
     early_config.add_cleanup(close)
 
@@ -71,6 +79,7 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
 if ORDERS is not None:
     with contextlib.suppress(OSError):
         offer_stacks()
-    traces.hand_on(running_rank)
+    if "socket" not in ORDERS:
+        traces.hand_on(running_rank)
     # For a further session in this process, now that the variables are gone.
     _pytest.config.default_plugins += (__name__,)  # type: ignore[assignment]

@@ -40,8 +40,8 @@ def readable(text: str) -> str:
 class Channel:
     """One JSON object a line, written at once. A forked process sends nothing."""
 
-    def __init__(self, descriptor: int, on_loss: Callable[[], None]) -> None:
-        self.descriptor: int | None = descriptor
+    def __init__(self, descriptor: int | None, on_loss: Callable[[], None]) -> None:
+        self.descriptor = descriptor
         self.on_loss = on_loss
         os.register_at_fork(after_in_child=self.close)
 
@@ -82,7 +82,7 @@ class Progress:
 
 class Recorder:
     def __init__(self, config: pytest.Config, channel: Channel, parent: str | None) -> None:
-        self.config, self.send, self.parent = config, channel.send, parent
+        self.config, self.channel, self.send, self.parent = config, channel, channel.send, parent
         self.start = str(config.invocation_params.dir)
         self.files: dict[Any, str] = {}
         self.current: tuple[str, str] | None = None

@@ -1,0 +1,100 @@
+//! Runs a plain pytest command test by test. Each slot runs the command, and its pytest takes tests
+//! from one queue through the plugin.
+
+mod board;
+mod junit;
+mod ledger;
+mod preview;
+mod queue;
+mod shift;
+mod slot;
+mod stray;
+mod suite;
+mod summary;
+mod trial;
+mod watch;
+
+use std::fs::File;
+use std::sync::{Mutex, PoisonError};
+use std::time::Instant;
+
+use ci_guards_core::{State, Verdict, parallel};
+use ci_guards_diagnose::Reason;
+use ci_guards_gpu::Device;
+
+use crate::evidence::reports::ReportWatch;
+use crate::launch::{Deadline, Launch};
+use crate::memory::Meters;
+use crate::outcome::Ran;
+use crate::plan::Each;
+use crate::plugin::Plugin;
+use crate::pool;
+use crate::pool::cards::Cards;
+use crate::pool::progress::Progress;
+use crate::pool::slot::Slot;
+use crate::shard::journal::Journal;
+use crate::verdict::red;
+use board::{Board, Setting};
+use ledger::Standing;
+pub(crate) use preview::list_items;
+use shift::lock;
+use slot::Crew;
+
+pub(crate) enum Done {
+    Ran(Ran),
+    /// Under `--list`.
+    Listed(Verdict),
+    /// This shard got none of so many tests.
+    NoneOf(usize),
+}
+
+/// An error is the verdict of a phase that could start no slot.
+pub(crate) fn run(
+    launch: &Launch,
+    each: &Each,
+    devices: Vec<Device>,
+    log: Option<&File>,
+    journal: &Journal,
+    meters: &mut Meters,
+) -> Result<Done, Verdict> {
+    let (started, step, schedule) = (Instant::now(), launch.step, &each.schedule);
+    // `--timeout` bounds the user's command, however many processes stand in for it.
+    let timeout = launch.run.limits.process.timeout.and_then(|limit| started.checked_add(limit));
+    let launch = &Launch {
+        deadline: Deadline(launch.deadline.0.into_iter().chain(timeout).min()),
+        ..*launch
+    };
+    let plugin = &Plugin::unpack().map_err(|error| {
+        let message = format!("could not write pytest's plugin to a temporary folder: {error}");
+        red(State::QueryFailed, Reason::Infrastructure, message)
+    })?;
+    let (cards, progress) =
+        (&Cards::new(devices), &Progress::new(launch.name, 0).until(launch.deadline.0));
+    let slots = Slot::all(schedule, cards, usize::MAX, step);
+    let setting = Setting { launch, each, journal, progress, started };
+    let board = Mutex::new(Board::new(setting, slots.len()));
+    let mut reports = ReportWatch::default();
+    reports.before_start(&launch.run.invocation.junit);
+
+    let crew = Crew { setting, board: &board, plugin, cards, ports: Default::default(), log };
+    let ((), oom) = pool::side_by_side(launch, progress, meters, |measured| {
+        let work = |slot: &Slot| measured(&mut |meters| crew.work(slot, meters));
+        let first = if schedule.lists { &slots[..slots.len().min(1)] } else { &slots };
+        parallel::map(first, first.len(), work);
+        let mut board = lock(&board);
+        if board.is_through() && !schedule.lists && board.start_solo_round() {
+            drop(board);
+            work(&Slot::alone(schedule, cards));
+        }
+    });
+    let board = board.into_inner().unwrap_or_else(PoisonError::into_inner);
+    pool::warn_of_kills(oom, board.ledger.failures.values().map(|(outcome, _)| outcome), launch);
+    let has_share = board.ledger.standings.iter().any(|standing| *standing != Standing::Foreign);
+    Ok(if board.is_open() && schedule.lists && board.ledger.due > 0 {
+        Done::Listed(preview::list_tests(&board, slots.len(), step))
+    } else if board.is_open() && !has_share && board.suite.len() > 0 {
+        Done::NoneOf(board.suite.len())
+    } else {
+        Done::Ran(summary::conclude(board, setting, slots.len(), reports, log))
+    })
+}

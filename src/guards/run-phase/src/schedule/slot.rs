@@ -1,0 +1,328 @@
+//! One slot. It runs the command, and runs it again for as long as tests need a fresh process.
+
+use std::fs::File;
+use std::os::unix::net::UnixListener;
+use std::sync::Mutex;
+use std::time::Duration;
+
+use ci_guards_core::{QueryError, State, Verdict, duration, text};
+use ci_guards_diagnose::Reason;
+use ci_guards_process::Program;
+use ci_guards_process::pool::Bench;
+use ci_guards_process::supervise::{Exit, Stopped};
+
+use super::board::{Board, Setting};
+use super::shift::{POLL, Shift, Talk, Turn, lock};
+use super::stray;
+use super::trial::Trial;
+use super::watch::{Cut, Watch};
+use crate::attempt::{self, Station};
+use crate::memory::Meters;
+use crate::observed::Observed;
+use crate::outcome::ProcessOutcome;
+use crate::placeholder::{NAMED, Values};
+use crate::plugin::Plugin;
+use crate::pool::cards::Cards;
+use crate::pool::output;
+use crate::pool::ports::Ports;
+use crate::pool::slot::Slot;
+use crate::process;
+use crate::verdict::{failed, halted, red, undelivered};
+
+/// What all slots use.
+pub(super) struct Crew<'c, 'a> {
+    pub(super) setting: Setting<'a>,
+    pub(super) board: &'c Mutex<Board<'a>>,
+    pub(super) plugin: &'c Plugin,
+    pub(super) cards: &'c Cards,
+    pub(super) ports: Ports,
+    pub(super) log: Option<&'c File>,
+}
+
+/// Why a process is started.
+#[derive(Clone, Copy)]
+enum Errand {
+    Tests,
+    /// A test, and the tries that it has had.
+    Retry(usize, usize),
+}
+
+fn broken_host(what: &str, error: impl ToString) -> Verdict {
+    red(State::QueryFailed, Reason::Infrastructure, format!("{what}: {}", error.to_string()))
+}
+
+impl<'a> Crew<'_, 'a> {
+    pub(super) fn work(&self, slot: &Slot, meters: &mut Meters) {
+        let Err(why) = self.work_until_lost(slot, meters) else { return };
+        let mut board = lock(self.board);
+        if board.is_open() {
+            let (number, step) = (slot.number, self.setting.launch.step);
+            step.warn(&format!("slot {number} takes no further test: {}", why.verdict.message));
+        }
+        board.processes.lost_slot = Some(why);
+    }
+
+    fn work_until_lost(&self, slot: &Slot, meters: &mut Meters) -> Result<(), ProcessOutcome> {
+        let (launch, retry) = (self.setting.launch, &self.setting.launch.run.retry);
+        let mut station =
+            Station { has_neighbours: slot.has_neighbours, ..Station::new(launch, meters) };
+        let (mut is_first, mut false_starts) = (true, 0);
+        while let Some(errand) = self.await_errand(std::mem::take(&mut is_first)) {
+            let (owed, tries) = match errand {
+                Errand::Retry(id, tries) => (Some(id), tries),
+                Errand::Tests => (None, false_starts),
+            };
+            let shift = || Shift::new(self.setting, self.board, slot.number, owed);
+            // A cancel shows again before the next test.
+            let _ = launch.step.sleep(launch.deadline.cap(retry.pause_after(tries)));
+            let result = self.run_process(slot, &mut station, &shift());
+            let mut board = lock(self.board);
+            board.processes.alive -= 1;
+            board.processes.closing.take_if(|closing| *closing == slot.number);
+            let Err((outcome, observed)) = result else {
+                false_starts = 0;
+                continue;
+            };
+            let label = format!("{}: slot {}", launch.name, slot.number);
+            if false_starts >= retry.most
+                || !process::may_retry(
+                    &outcome,
+                    &observed.matches,
+                    &retry.reasons,
+                    &label,
+                    launch.step,
+                )
+            {
+                return Err(outcome);
+            }
+            board.retried.push(outcome.verdict.reason);
+            (is_first, false_starts) = (true, false_starts + 1);
+        }
+        Ok(())
+    }
+
+    /// Waits while other slots may still give tests back.
+    fn await_errand(&self, is_first: bool) -> Option<Errand> {
+        loop {
+            let mut board = lock(self.board);
+            // The process that was to write the whole coverage data has crashed.
+            let must_gather = board.has_coverage()
+                && board.ledger.due == 0
+                && board.processes.alive == 0
+                && !std::mem::replace(&mut board.processes.has_gathered, true);
+            let start_up = board.processes.start_up.as_secs_f64();
+            let errand = if !board.is_open() {
+                return None;
+            } else if let Some((id, tries)) = board.claim_retry() {
+                Errand::Retry(id, tries)
+            } else if is_first || must_gather {
+                Errand::Tests
+            } else if board.is_through() || self.setting.each.schedule.lists {
+                return None;
+            } else if board.queue.is_worth_starting(start_up, board.now()) {
+                Errand::Tests
+            } else {
+                drop(board);
+                std::thread::sleep(POLL);
+                continue;
+            };
+            board.processes.alive += 1;
+            return Some(errand);
+        }
+    }
+
+    /// An error is of a process that did not get as far as its tests.
+    fn run_process(
+        &self,
+        slot: &Slot,
+        station: &mut Station,
+        shift: &Shift<'_, 'a>,
+    ) -> Result<(), (ProcessOutcome, Observed)> {
+        let (launch, step) = (self.setting.launch, self.setting.launch.step);
+        let label = format!("{}: slot {}", launch.name, slot.number);
+        let ran = self.supervise(slot, station, shift);
+        let (talk, turn) = shift.leave();
+        let (bench, observed, cut) =
+            ran.map_err(|why| (ProcessOutcome::new(why), Observed::default()))?;
+        let (mut outcome, observed) = match observed {
+            Ok(observed) => (process::conclude_command(&observed, &label, step), observed),
+            Err(error) => (ProcessOutcome::new(lost(&error, &bench)), Observed::default()),
+        };
+        let has_started = talk.collected >= shift.ranks;
+        let is_cancelled = outcome.verdict.is_interrupted();
+        let is_sound = turn.is_none() && is_explained(&talk, &outcome, cut);
+        if !has_started && !is_cancelled {
+            self.explain_false_start(&talk, shift.ranks, &mut outcome, &observed);
+        }
+        let title = || {
+            let (tests, took) =
+                (text::count(talk.ran, "test"), duration::display(shift.started.elapsed()));
+            format!("run-phase: {label} ran {tests} ({took})")
+        };
+        let is_listed = has_started && self.setting.each.schedule.lists && !talk.has_failure;
+        let printed =
+            if is_listed { Ok(()) } else { output::print(&bench, title, is_sound, self.log, step) };
+        if talk.is_spent || !is_sound || !outcome.survivors.is_empty() {
+            slot.review_cards(self.cards, &outcome, launch);
+        }
+
+        let mut board = lock(self.board);
+        let all = &mut board.processes;
+        all.logged_failures = all.logged_failures.saturating_add(observed.logged_failures());
+        all.survivors.extend(outcome.survivors.iter().cloned());
+        all.matches.merge(observed.matches.clone());
+        if let Err(error) = printed {
+            all.trouble.get_or_insert(ProcessOutcome::new(undelivered(&error.to_string())));
+        }
+        match turn {
+            _ if !has_started => return Err((outcome, observed)),
+            _ if is_sound || is_cancelled || board.is_aborted => {}
+            Some(turn) => {
+                let (id, since) = (turn.id, turn.since);
+                let trial = self.crashed(board.suite.name(id), turn, outcome, observed, cut);
+                board.note_survival(Some(id), true);
+                board.settle(slot.number, id, since, trial);
+            }
+            None => {
+                if outcome.verdict.state == State::Ok {
+                    let message = "pytest ended between two tests, and the command exited 0";
+                    outcome.verdict =
+                        Verdict::new(State::QueryFailed, Reason::NoEvidence.name(), message);
+                }
+                outcome.verdict.message =
+                    format!("slot {}, outside any test: {}", slot.number, outcome.verdict.message);
+                board.note_survival(None, true);
+                board.processes.trouble.get_or_insert(outcome);
+            }
+        }
+        Ok(())
+    }
+
+    /// An error says why no process was started.
+    #[expect(clippy::type_complexity, reason = "it has one caller")]
+    fn supervise(
+        &self,
+        slot: &Slot,
+        station: &mut Station,
+        shift: &Shift<'_, 'a>,
+    ) -> Result<(Bench, Result<Observed, QueryError>, Option<Cut>), Verdict> {
+        slot.check_cards(self.cards)?;
+        let bench = Bench::start(&output::spool_folder(), self.setting.launch.step)
+            .map_err(|error| broken_host("could not start a worker", error.in_full()))?;
+        let socket = self.plugin.folder().join(format!("slot-{}", slot.number));
+        let _ = std::fs::remove_file(&socket);
+        let listener =
+            UnixListener::bind(&socket).and_then(|it| it.set_nonblocking(true).map(|()| it));
+        let listener = listener.map_err(|error| broken_host("could not open the queue", error))?;
+        let ports =
+            self.ports.take_for(&self.setting.launch.run.invocation, self.setting.launch.step)?;
+        let program = self.program(slot, ports.as_ref().map(|block| block.first))?;
+        let program = bench.assign(self.plugin.taking_tests(program, slot.number, &socket));
+        let watch = Watch::new(shift, self.board, self.setting.each.schedule.test_timeout);
+        let run = || attempt::watch(station, program, &[], None, Some(&watch));
+        let (observed, cut) = watch.during(&listener, run);
+        Ok((bench, observed, cut))
+    }
+
+    fn program(&self, slot: &Slot, port: Option<u16>) -> Result<Program, Verdict> {
+        let (launch, values) = (self.setting.launch, Values::of_slot(slot.number, port));
+        let invocation = &launch.run.invocation;
+        let own = invocation.holds_any(&NAMED).then(|| invocation.filled_in(&values)).transpose();
+        let own = own.map_err(|problem| failed(Reason::CommandFailed, problem))?;
+        let program = slot.with_cards(launch.program(own.as_ref().unwrap_or(invocation)));
+        Ok(values.named().fold(program, |program, (name, value)| program.env(name, value)))
+    }
+
+    /// A command that exits 0, or whose pytest cannot import the plugin, would do so in every slot.
+    fn explain_false_start(
+        &self,
+        talk: &Talk,
+        ranks: usize,
+        outcome: &mut ProcessOutcome,
+        observed: &Observed,
+    ) {
+        let is_silent = outcome.verdict.state == State::Ok;
+        if talk.joined == 0
+            && (is_silent || observed.kept_output.contains("No module named 'ci_guards_plugin'"))
+        {
+            outcome.verdict = stray::verdict();
+            lock(self.board).halt(stray::verdict());
+        } else if is_silent {
+            let message = format!(
+                "{} of {} collected tests, and the command exited 0",
+                talk.collected,
+                text::count(ranks, "pytest session")
+            );
+            outcome.verdict = Verdict::new(State::QueryFailed, Reason::NoEvidence.name(), message)
+                .quote("the end of the output", &observed.last_lines);
+        }
+    }
+
+    /// The trial of the test during which the process ended.
+    fn crashed(
+        &self,
+        name: &str,
+        turn: Turn,
+        process: ProcessOutcome,
+        observed: Observed,
+        cut: Option<Cut>,
+    ) -> Trial {
+        let mut verdict = match (cut, process.verdict) {
+            (Some(Cut::TestTimeout(limit)), _) => timed_out(limit),
+            (Some(Cut::Other), _) => failed(Reason::Signal, "one of its ranks ended"),
+            (None, own) if own.state == State::Ok => failed(Reason::TestsFailed, "exit code 0"),
+            (None, own) if own.reason == Reason::CommandFailed.name() => {
+                Verdict { cause: own.cause, ..failed(Reason::TestsFailed, own.message) }
+            }
+            (None, own) => own,
+        };
+        if let Some(at) = verdict.message.find("; last seen: ") {
+            verdict.message.truncate(at);
+        }
+        if cut.is_none()
+            && !matches!(observed.ended.stopped, Some(Stopped::Timeout(_) | Stopped::Idle(_)))
+        {
+            verdict.message = format!("its process ended: {}", verdict.message);
+        }
+        let mut trial = Trial::lost(name, verdict, turn.since.elapsed());
+        // One rank's failure is often why another hangs.
+        if let Some(first) = turn.failing {
+            let first = Trial::told(first, false, &self.setting.launch.run.evidence.patterns);
+            trial.text = format!("{}\n\nAfter that: {}", first.text, trial.text);
+        }
+        if let Some(at) = observed.kept_output.rfind("Fatal Python error: ") {
+            let is_own =
+                |line: &&str| !line.contains("/_pytest/") && !line.starts_with("Extension modules");
+            let stack = observed.kept_output[at..].lines().take_while(is_own).take(100);
+            trial.text = format!("{}\n\n{}", trial.text, Vec::from_iter(stack).join("\n"));
+        }
+        Trial { matches: observed.matches, ..trial }
+    }
+}
+
+fn timed_out(limit: Duration) -> Verdict {
+    let message = format!("still running after {}", duration::display(limit));
+    Verdict::new(State::Failed, Reason::Timeout.name(), message)
+        .advise("read the stacks above, or raise --test-timeout if the test was making progress")
+}
+
+fn lost(error: &QueryError, bench: &Bench) -> Verdict {
+    let Some(loss) = bench.worker().loss() else { return process::not_started(error) };
+    let advice =
+        "look for what killed the worker, such as `pkill run-phase` in a test or the OOM killer";
+    halted(&loss.into(), Reason::NoEvidence, "the result is unknown", advice)
+}
+
+/// Whether the tests' results account for how a process ended after its last test.
+fn is_explained(talk: &Talk, outcome: &ProcessOutcome, cut: Option<Cut>) -> bool {
+    // A poisoned process often crashes on its way out. Exit code 5 is pytest's for "no tests".
+    talk.is_spent
+        || talk.is_dismissed
+            && cut.is_none()
+            && match outcome.exit {
+                _ if outcome.verdict.state == State::Ok => true,
+                Some(Exit::Code(1)) => talk.has_failure,
+                Some(Exit::Code(5)) => talk.ran == 0,
+                _ => false,
+            }
+}

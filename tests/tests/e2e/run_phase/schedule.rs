@@ -1,0 +1,202 @@
+//! A plain pytest command, run test by test.
+
+use ci_guards_tests::gpu_host::{GpuHost, Interface};
+use ci_guards_tests::{Run, Sandbox, Start, bin_dir, command, isolated, read, repo};
+use serde_json::json;
+
+use super::generated::{FAILING, Suite, claims, for_seeds};
+use super::{NO_EVIDENCE, expect, failed, in_folder, no_tests, passed};
+
+/// Runs a script in which `guard` is run-phase with `--json`.
+fn script(sandbox: &Sandbox, folder: &str, script: &str) -> Run {
+    let mut bash = command("bash");
+    bash.current_dir(sandbox.path(folder)).env("GUARD", bin_dir().join("run-phase"));
+    let script = format!(r#"guard() (echo $BASHPID >guard; exec "$GUARD" --json "$@"); {script}"#);
+    bash.env("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1").args(["-c", &script]).run()
+}
+
+fn project(files: &[(&str, &str)]) -> Sandbox {
+    let sandbox = Sandbox::default();
+    let head = "import os, pytest, time\ndef note(text): open('notes', 'a', buffering=1).write(f'{text}\\n')";
+    files
+        .iter()
+        .for_each(|(name, source)| drop(sandbox.write(name, format!("{head}\n{source}\n"))));
+    sandbox
+}
+
+#[test]
+fn sweep_each_tests_last_outcome_is_reported_once() {
+    const KILLED: &str = "guard --jobs 2 --record r.json --resume $LIMIT -- pytest -q";
+    let resumed = format!("git init -q; echo '*' >.gitignore; {KILLED} >first; {KILLED}");
+    let ways = [
+        "guard --jobs 2 $LIMIT -- pytest --junitxml=r.xml",
+        "guard --jobs 2 $LIMIT --retries 1 --retry-on tests-failed,signal -- python -m pytest -qs --junitxml=r.xml",
+        "guard --jobs 1 $LIMIT --ranks 2 -- sh -c 'RANK=1 pytest -q & RANK=0 pytest -qq; wait'",
+        "for n in 1 2; do guard --shard $n/2 --record r$n.json $LIMIT -- pytest >$n; done; guard --merge 'r?.json'",
+        &resumed,
+    ];
+    for_seeds(5, |seed, random| {
+        let way = ways[seed as usize % ways.len()];
+        let grave =
+            ["crash", "exit", "hang", "poison", "flaky_crash"][(seed + seed / 5) as usize % 5];
+        let special = [FAILING[random.usize(..3)], grave];
+        let mut special: Vec<_> =
+            special.into_iter().filter(|it| *it == grave && seed < 25 || random.bool()).collect();
+        special.extend(way.contains("resume").then_some("kill_guard"));
+        let suite = Suite::new(random, &special);
+        let limit = if special.contains(&"hang") { "--test-timeout=10s" } else { "" };
+        let run = script(&suite.sandbox, suite.folder, &way.replace("$LIMIT", limit));
+
+        let (failing, history) = (["fail", "crash", "exit", "hang"], suite.history());
+        let context = format!("seed {seed}, {history:?}: {run}");
+        assert_eq!(history.len(), suite.kinds.len(), "{context}");
+        assert_eq!(claims(&run.json()), suite.truth(&failing), "{context}");
+        let is_any = |deeds| !suite.ended_in(deeds).is_empty();
+        let code = if is_any(&failing) { 1 } else { 3 * i32::from(!is_any(&["pass", "xfail"])) };
+        assert_eq!(run.code, code, "{context}");
+        // A kill can come between the end of a test in the other slot and its line in the journal.
+        let passed_twice =
+            history.values().filter(|did| did.iter().all(|it| it == "pass") && did.len() > 1);
+        assert!(passed_twice.count() <= usize::from(way.contains("resume")), "{context}");
+        if way.contains("r.xml") {
+            let report = script(&suite.sandbox, suite.folder, "guard --report-only --junit r.xml");
+            let counts = |run: &Run| claims(&run.json()).as_array().unwrap()[..4].to_vec();
+            assert_eq!(counts(&report), counts(&run), "{context}");
+        }
+    });
+}
+
+#[test]
+fn each_slot_has_its_gpu_and_a_file_builds_its_fixtures_once() {
+    isolated(|| {
+        let host = GpuHost::new(Interface::NvidiaSmi);
+        host.describe("works\n0 -1\n0 -1");
+        let source = r#"
+import glob, os, pytest, time
+pytestmark = pytest.mark.gpu
+@pytest.fixture(scope="module", autouse=True)
+def model():
+    open(f"built-{os.environ['CUDA_VISIBLE_DEVICES']}", "x").close()
+    while len(glob.glob("built-*")) < 2: time.sleep(0.02)
+seen = []
+@pytest.mark.parametrize("name", {"a", "b", "c"})
+def test_each(name): seen.append(name)
+def test_in_order(): assert len(seen) == 3
+"#;
+        ["a", "b"].iter().for_each(|name| drop(host.0.write(&format!("test_{name}.py"), source)));
+        host.0.write("test_cpu.py", "def test_left_out(): assert 0");
+        let mut guard = host.guard("run-phase");
+        guard.args("--json --jobs auto --gpus-each 1 -- pytest -m gpu -n 2".split(' '));
+        assert_eq!(expect(&guard.run(), passed(8, 0))["phases"][0]["slots"], 2);
+    });
+}
+
+#[test]
+fn failures_come_in_one_list_with_their_stacks_and_commands() {
+    let source = "import ctypes\ndef test_crash(): ctypes.string_at(0)\ndef stuck(): time.sleep(600)\n\
+        def test_hang(): stuck()\ndef test_wrong(): print('said'); assert 1 == 2\ndef test_fine(): pass";
+    let sandbox = project(&[("t/test_x.py", source)]);
+    let run =
+        script(&sandbox, "", "ulimit -c 0; guard --test-timeout 3s --timings times -- pytest -q t");
+    let result = expect(&run, failed(1, 3));
+    assert_eq!(result["failures"][2]["rerun"], "pytest -q t/test_x.py::test_wrong");
+    assert_eq!(run.log().matches(" FAILURES ").count(), 1, "{run}");
+    for text in ["Segmentation fault", "stuck", "still running after 3s", "assert 1 == 2", "said\n"]
+    {
+        run.expect_text(text);
+    }
+    sandbox.write(
+        "t/test_large.py",
+        "import pytest\n@pytest.mark.parametrize('n', range(900))\ndef test(n): pass",
+    );
+    let listed =
+        script(&sandbox, "", "guard --list --timings times -- pytest -p no:cacheprovider t");
+    let first = listed.expect_result(0, "listed").stderr.lines().next().map(str::to_owned);
+    assert_eq!(first.unwrap(), "slot 0\tt/test_x.py::test_crash");
+}
+
+#[test]
+fn no_slot_runs_the_suite_by_itself_or_hides_a_fault() {
+    let slow = "def test_a(): time.sleep(60)";
+    let two = "def test_a(): pass\ndef test_b(): pass";
+    let differs =
+        "@pytest.mark.parametrize('n', [os.environ['CI_GUARDS_SLOT']])\ndef test_a(n): pass";
+    let crashes = "@pytest.mark.parametrize('n', range(30))\ndef test_a(n): os._exit(3)";
+    let late =
+        "@pytest.fixture(scope='session')\ndef f():\n yield\n raise OSError\ndef test_a(f): pass";
+    let table = [
+        (slow, "sh -c 'env -i PATH=$PATH pytest -qq'", NO_EVIDENCE, "could reach"),
+        (slow, "env PYTHONPATH=src pytest", NO_EVIDENCE, "could reach"),
+        (two, "sh -c 'pytest; pytest'", NO_EVIDENCE, "more than 1 pytest"),
+        (differs, "pytest", NO_EVIDENCE, "has test_x.py::test_a["),
+        (two, "sh -c 'test {each.slot} = 0 && pytest'", passed(2, 0), "slot 1 takes no further"),
+        (two, "sh -c 'pytest; exit 7'", (1, "command-failed", None), "outside any test"),
+        (two, "pytest -k nothing", no_tests(0), "nothing was collected"),
+        ("import no_such_module", "pytest", (1, "collection-error", None), "no_such_module"),
+        (late, "pytest", failed(0, 1), "OSError"),
+        (crashes, "pytest", (1, "tests-failed", None), "keeps crashing"),
+    ];
+    for (source, command, expected, text) in table {
+        let run =
+            script(&project(&[("test_x.py", source)]), "", &format!("guard --jobs 2 -- {command}"));
+        expect(run.expect_text(text), expected);
+    }
+}
+
+#[test]
+fn a_retry_gets_a_fresh_process_and_a_skip_clears_nothing() {
+    let source = "def first(name): return not os.path.exists(name) and open(name, 'w')\n\
+        def test_flaky(): note(os.getpid()); assert not first('a')\n\
+        def test_gone():\n assert not first('b')\n pytest.skip()";
+    let sandbox = project(&[("test_x.py", source)]);
+    let run = script(&sandbox, "", "guard --jobs 1 --retries 2 --retry-on tests-failed -- pytest");
+    let result = expect(&run, (1, "tests-failed", Some([1, 1, 0, 1])));
+    assert_eq!(result["flaky_tests"], json!(["test_x.py::test_flaky"]));
+    let notes = read(sandbox.path("notes"));
+    assert!(matches!(notes.lines().collect::<Vec<_>>()[..], [first, second] if first != second));
+}
+
+#[test]
+fn the_coverage_of_all_slots_is_one_in_spite_of_a_crash() {
+    let test = |name| format!("import kernels\ndef test_it(): kernels.{name}()");
+    let crash = test("b") + "\ndef test_crash(): os._exit(1)";
+    for run in [
+        "coverage run --include kernels.py -m pytest",
+        "pytest -p pytest_cov --cov kernels --cov-fail-under 100",
+    ] {
+        let sandbox = project(&[("test_a.py", &test("a")), ("test_b.py", &crash)]);
+        sandbox.write("kernels.py", "def a():\n return 1\ndef b():\n return 2\n");
+        let path = format!("PATH={}:$PATH", repo().join(".tools/coverage/bin").display());
+        let guarded = script(&sandbox, "", &format!("{path} guard --jobs 2 -- {run}"));
+        expect(guarded.expect_no_text("not reached"), failed(2, 1));
+        script(&sandbox, "", &format!("{path} coverage report --fail-under 100")).expect_exit(0);
+    }
+}
+
+#[test]
+fn the_plugin_works_in_the_oldest_python_and_pytest() {
+    let source = "def test_a(): pass\ndef test_b(): assert 0\ndef test_c(): os._exit(0)";
+    let (sandbox, pytest) =
+        (project(&[("test_x.py", source)]), repo().join(".tools/oldest/bin/pytest"));
+    for (flags, expected) in [("", failed(1, 1)), ("--jobs 1 --junit r.xml", failed(1, 2))] {
+        let command = format!("guard {flags} -- {} -qq --junitxml=r.xml", pytest.display());
+        expect(&script(&sandbox, "", &command), expected);
+    }
+}
+
+#[test]
+fn flags_that_cannot_work_test_by_test_are_refused() {
+    let table = [
+        ("--jobs 2 --no-plugin -- pytest", "need a pytest command"),
+        ("--jobs 2 -- pytest {}", "{} needs --each"),
+        ("--jobs 2 --preload torch -- pytest", "need --each"),
+        ("--each a --test-timeout 1s -- pytest {}", "--timeout bounds each item"),
+    ];
+    for (flags, text) in table {
+        in_folder(&Sandbox::default())
+            .args(flags.split(' '))
+            .run()
+            .expect_exit(2)
+            .expect_text(text);
+    }
+}
