@@ -9,6 +9,8 @@ use crate::shell::value::{Cause, Status, Value};
 use crate::wildcard::wildcard;
 
 const MOST_STEPS: usize = 4000;
+/// Most logs are never read again, and must not each cost a walk to the end of the script.
+const MOST_STEPS_TO_READER: usize = 200;
 
 impl<'a> Trial<'a> {
     pub(super) fn holds_site(&self, span: &Range<usize>) -> bool {
@@ -42,7 +44,7 @@ impl<'a> Trial<'a> {
     fn is_alive(&self, frame: Frame) -> bool {
         self.is_seeking
             || self.state.bypassed.is_some()
-            || !self.state.emptied.is_empty()
+            || !self.state.emptied.is_empty() && self.steps < MOST_STEPS_TO_READER
             || frame.cause.or(self.state.last.cause).is_some()
             || self.goal.outlasts_the_failure && self.state.compared.is_some()
             || self.state.variables.values().any(|value| value.cause.is_some())
