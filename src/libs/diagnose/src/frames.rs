@@ -1,5 +1,7 @@
 //! What the frames of a Python traceback, plain or pytest's, show about where its exception came from.
 
+use crate::{line, table};
+
 /// Libraries that stand in for a server or a disk. All that they raise is made up.
 const FAKES: [&str; 11] = [
     "/responses/",
@@ -36,7 +38,10 @@ pub(crate) struct Frames {
     /// The rest is about the innermost frame so far.
     is_in_test: bool,
     is_in_mock: bool,
+    is_in_conftest: bool,
     is_raising: bool,
+    /// The statement that raises spells out a fault of the host.
+    is_made_up: bool,
 }
 
 impl Frames {
@@ -59,7 +64,9 @@ impl Frames {
     fn judge_innermost(&mut self) {
         self.is_mocked |= self.has_fake
             || self.is_in_mock
-            || self.is_in_test && self.is_raising && self.has_stand_in;
+            || self.is_in_test && self.is_raising && self.has_stand_in
+            // A `conftest.py` checks the real host, and may complain in its own words.
+            || self.is_in_test && self.is_made_up && !self.is_in_conftest;
     }
 
     /// Takes in a frame's heading or a line of its source. Returns whether it was a heading.
@@ -78,14 +85,14 @@ impl Frames {
         self.has_test |= is_test;
         self.has_client |=
             !is_test && CLIENTS.iter().any(|name| path.contains(name) || function.contains(name));
-        self.has_fake |=
-            path.contains("-packages/") && FAKES.iter().any(|name| path.contains(name));
+        self.has_fake |= is_fake(path);
         (self.is_in_test, self.is_in_mock) = (is_test, file == "mock.py");
+        self.is_in_conftest = file == "conftest.py";
         self.is_headed = !function.is_empty();
         if !self.is_headed && !text.ends_with(':') {
             self.judge_innermost();
         }
-        self.is_raising = false;
+        (self.is_raising, self.is_made_up) = (false, false);
         true
     }
 
@@ -97,12 +104,32 @@ impl Frames {
         }
         // The long form names `ssl.py` only below the exception.
         self.has_client |= code.contains("self._sslobj.");
-        self.is_raising = code.starts_with("raise ") || code.contains(".throw(");
+        self.is_raising =
+            code.starts_with("raise ") || code.contains(": raise ") || code.contains(".throw(");
+        self.is_made_up =
+            (self.is_raising || code.starts_with("pytest.fail(")) && spells_fault(code);
         // Before the first heading, pytest shows the test itself.
         let is_tests = self.count == 0 || self.is_in_test;
         self.has_stand_in |= is_tests && PATCHES.iter().any(|word| code.contains(word))
             || self.is_in_test && code.strip_prefix("def ").is_some_and(is_stand_in);
     }
+}
+
+/// Whether the line is `PATH:LINE: ERROR`, as under pytest's `--tb=line`, and the path is a mock's.
+pub(crate) fn is_raised_in_mock(text: &str) -> bool {
+    let path = text.split(':').next().unwrap_or(text);
+    line::exception(text).is_some() && (path.ends_with("/mock.py") || is_fake(path))
+}
+
+/// A test may check for a GPU and say what it lacks, so those words do not count.
+fn spells_fault(code: &str) -> bool {
+    let known = code.split_once(['"', '\'']).and_then(|(_, literal)| table::look_up(literal));
+    code.contains("(errno.E")
+        || known.is_some_and(|(family, _)| family.blames_host() && !table::is_asserted(family))
+}
+
+fn is_fake(path: &str) -> bool {
+    path.contains("-packages/") && FAKES.iter().any(|name| path.contains(name))
 }
 
 fn is_stand_in(function: &str) -> bool {

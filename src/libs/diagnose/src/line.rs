@@ -35,10 +35,11 @@ const NO_FAILURE: [(&str, Option<LineKind>); 22] = [
         "^✓|^✔|^✕|^●|^ok |^not ok |^expected:|^received:|^actual:|^which is:|^left:|^right:|^got:|^want:",
         Some(LineKind::Inert),
     ),
-    ("^caused by:$", Some(LineKind::Inert)),
+    // bats quotes the command that failed.
+    ("^` & ' failed", Some(LineKind::Inert)),
     ("^usage:|^options:|^optional arguments:|^err:|^ign:", Some(LineKind::Aside)),
     (
-        "^skipped |^xfail |^rerun | skipped (| xfail (|... skipped |: skipped$",
+        "^skipped |^xfail |^[xpass(strict)]|^rerun | skipped (| xfail (|... skipped |: skipped$",
         Some(LineKind::Aside),
     ),
     // NCCL words its fatal errors as warnings, and pip its last retry.
@@ -74,7 +75,10 @@ const NO_FAILURE: [(&str, Option<LineKind>); 22] = [
         "^hint|^note|^tip|^help|: note:|if you |in case of|to avoid|if it fails|if this fails|when you see",
         Some(LineKind::Inert),
     ),
-    ("checking for|looking for|scanning for|searching for|known issue", Some(LineKind::Inert)),
+    (
+        "^checking that|^testing that|^verifying that|checking for|looking for|scanning for|searching for|known issue",
+        Some(LineKind::Inert),
+    ),
     (
         ": 0$|: none$|: no$|: ok$|: n/a$|: false$|: not found in|... ok$|... no$|... none$",
         Some(LineKind::Inert),
@@ -93,11 +97,11 @@ const NO_FAILURE: [(&str, Option<LineKind>); 22] = [
 /// For lines that belong to no family.
 const PLAIN: [(&str, LineKind); 3] = [
     (
-        "error:|^error |^fatal|fatal:|^e: |^##[error]|^failed|^fail:|^fail |failed$|: failure$|panicked at|^panic:|^abort",
+        "error:|^error |^fatal|fatal:|^e: |^##[error]|^failed|^fail:|^fail |failed$|: failure$|panicked at|^panic:|^abort|^exception in thread \"main\"",
         LineKind::Failure(None, Weight::FollowUp),
     ),
     (
-        "error|exception|fail|unable|cannot|can't|could not|couldn't|not |abort|kill|terminat|exit|signal|giving up|gave up|traceback|backtrace|stack|frame #|please|see |try |check |make sure|consider|compile with|http|version|srun:|salloc:|nccl|elapsed|reason|unexpected|closed|lost |refused|reset by|timed out",
+        "^caused by:$|error|exception|fail|unable|cannot|can't|could not|couldn't|not |abort|kill|terminat|exit|signal|giving up|gave up|traceback|backtrace|stack|frame #|please|see |try |check |make sure|consider|compile with|http|version|srun:|salloc:|nccl|elapsed|reason|unexpected|closed|lost |refused|reset by|timed out",
         LineKind::Inert,
     ),
     (
@@ -140,6 +144,17 @@ pub(crate) fn kind(text: &str, exception: Option<usize>, setting: Setting) -> Li
         None if text.starts_with([' ', '\t']) => LineKind::Inert,
         None => LineKind::Progress,
     }
+}
+
+/// Whether a language's runtime ends the program with this error.
+pub(crate) fn is_fatal(text: &str) -> bool {
+    const ENDS: [&str; 2] = [
+        "^fortran runtime error:|^forrtl: severe|^error stop|^error: loaderror:|^exception in thread \"main\"|^panic: ",
+        "^thread 'main' & panicked at",
+    ];
+    static PATTERNS: LazyLock<Patterns<()>> =
+        LazyLock::new(|| Patterns::new(ENDS.map(|pattern| (pattern, ()))));
+    PATTERNS.find(text).is_some()
 }
 
 /// Whether the line only quotes a fault that a check got or hoped for, or says that it is made up.

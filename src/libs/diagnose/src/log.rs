@@ -2,12 +2,12 @@
 
 use std::collections::HashMap;
 
-use crate::line;
 use crate::prefix::Prefixed;
 use crate::ranking::{Finding, Ranking};
 use crate::runners::{self, Mark};
 use crate::stream::{Read, Stream};
 use crate::table::Weight;
+use crate::{frames, line};
 
 /// Of a longer line, the start and the end are read.
 const LONGEST_LINE: usize = 4000;
@@ -106,6 +106,7 @@ impl Log {
             }
             _ => false,
         };
+        self.is_mocked |= self.part == Part::PytestTraceback && frames::is_raised_in_mock(text);
         if is_code && self.part == Part::PytestTraceback && !self.is_schedulers(text) {
             let stream = self.stream(rank);
             if !stream.follows_traceback(text) {
@@ -240,7 +241,11 @@ impl Log {
 }
 
 fn is_assertion(text: &str) -> bool {
+    // bats starts with the command that failed.
+    let command = text.strip_prefix('`').and_then(|rest| rest.lines().next()).unwrap_or("");
     ["assert ", "AssertionError", "Failed: DID NOT"].iter().any(|start| text.starts_with(start))
+        || command.contains(" ]")
+        || command.starts_with("assert")
 }
 
 /// The first failed test's error, unless a later one is a fault of the host or the GPU.

@@ -37,7 +37,7 @@ const SHAPES: [(&str, Option<Needs>); 7] = [
 const TRANSFERS: [(&str, &str); 2] = [
     ("download|urllib|urlopen|chunkedencoding", "http-download"),
     (
-        "fetch|upload|clone|cloning|pull|push|transfer|registry|mirror|repository|artifact|http|requests.|dial tcp|azure.|google.|boto|npm|yarn|pnpm|rpc|ssl|tls|gateway|service unavailable|api |socketexception|i/o exception",
+        "fetch|upload|clone|cloning|pull|push|transfer|registry|mirror|repository|artifact|http|requests.|dial tcp|azure.|google.|boto|npm|yarn|pnpm|rpc|ssl|tls|gateway|service unavailable|api |socketexception|transportexception|i/o exception",
         "network",
     ),
 ];

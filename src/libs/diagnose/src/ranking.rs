@@ -25,7 +25,7 @@ pub(crate) struct Finding {
     pub(crate) has_frames: bool,
     /// A handler or a background thread may have printed it.
     pub(crate) may_be_handled: bool,
-    /// It is in the table, or has a traceback.
+    /// It is in the table, has a traceback, or ended the program.
     pub(crate) is_conclusive: bool,
     pub(crate) rank: String,
     pub(crate) line: String,

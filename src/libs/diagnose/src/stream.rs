@@ -55,9 +55,9 @@ impl Stream {
     pub(crate) fn read(&mut self, text: &str, rank: &str) -> Read {
         let exception = line::exception(text)
             .or((self.is_in_traceback && line::starts_with_class(text)).then_some(0));
-        self.is_in_diff = text.starts_with("@@ ")
+        self.is_in_diff = is_hunk_heading(text)
             || self.is_quoting && text.starts_with("- ")
-            || self.is_in_diff && text.starts_with(['-', '+', '?'])
+            || self.is_in_diff && text.starts_with(['-', '+', '?', '<', '>'])
             || self.is_in_diff && text.starts_with(' ');
         if self.is_in_diff {
             return Read::Other(LineKind::Inert);
@@ -78,7 +78,9 @@ impl Stream {
         let is_exception = exception.is_some();
         self.is_in_traceback &= !is_exception;
         let is_ignored = is_exception && std::mem::take(&mut self.is_ignored);
-        let is_chained = is_exception && std::mem::take(&mut self.is_chained);
+        let is_chained = is_exception
+            && (std::mem::take(&mut self.is_chained)
+                || text.trim_start().starts_with("Caused by: "));
         let mut excerpt =
             if is_exception { std::mem::take(&mut self.traceback) } else { VecDeque::new() };
         let LineKind::Failure(family, mut weight) = kind else { return Read::Other(kind) };
@@ -88,8 +90,8 @@ impl Stream {
         if is_chained && family.is_none() {
             weight = Weight::FollowUp;
         }
-        let (is_conclusive, is_traced) =
-            (family.is_some() || !excerpt.is_empty(), !excerpt.is_empty());
+        let is_traced = !excerpt.is_empty();
+        let is_conclusive = family.is_some() || is_traced || line::is_fatal(text);
         excerpt.push_back(text.to_owned());
         let mut finding = Finding {
             family: family.filter(|family| !family.name.is_empty()),
@@ -227,4 +229,11 @@ impl Stream {
             self.traceback.pop_front();
         }
     }
+}
+
+/// `@@ -1 +1 @@`, or plain diff's `1,2c1`.
+fn is_hunk_heading(text: &str) -> bool {
+    let is_range = |range: &str| range.split(',').all(|number| number.parse::<u32>().is_ok());
+    text.starts_with("@@ ")
+        || text.split_once(['a', 'c', 'd']).is_some_and(|(old, new)| is_range(old) && is_range(new))
 }

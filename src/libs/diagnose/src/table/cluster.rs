@@ -118,6 +118,7 @@ pub(super) const FAMILIES: &[Family] = &[
         errors: &[
             "space left on device|disk quota exceeded|not enough space on the disk|database or disk is full",
             "you don't have enough free space in|nospaceleft",
+            "not enough|insufficient|ran out of & disk space|free space & error|fail|could not|cannot|unable & !memory|heap|buffer",
         ],
         ..HOST
     },

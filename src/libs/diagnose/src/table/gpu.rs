@@ -14,6 +14,7 @@ pub(super) const FAMILIES: &[Family] = &[
             "unknown or invalid runtime name|unknown runtime specified & nvidia",
             "error gathering device information & /dev/kfd|/dev/dri|/dev/nvidia",
             "oci runtime & nvidia-persistenced|libnvidia-|/dev/nvidia",
+            "/run/nvidia-persistenced|/run/nvidia-fabricmanager & no such file",
         ],
         ..HOST
     },

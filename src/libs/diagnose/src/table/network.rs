@@ -103,7 +103,7 @@ pub(super) const FAMILIES: &[Family] = &[
             "ssl connection could not be established|unable to establish ssl connection|tls handshake timeout|ssl_error_syscall",
             "unable to get local issuer certificate|certificate has expired|invalid peer certificate",
             "curl: (35)|curl: (60)|ssleoferror|unexpected_eof_while_reading|decryption_failed_or_bad_record_mac|gnutls_handshake() failed",
-            "cannot verify & certificate",
+            "cannot verify|does not match the & certificate",
         ],
         ..REMOTE
     },

@@ -10,7 +10,11 @@ pub(super) const LOOK_ALIKES: &[Family] = &[
             "keyerror|nameerror|attributeerror|typeerror|syntaxerror|indexerror|unboundlocalerror & !pool",
             "^assert |assertionerror: assert |regex pattern did not match|^regex: |^expected regex: |did not raise",
             "assertionerror & not found in|unexpectedly found in|does not match| != |expected",
-            "error & was not declared|undeclared|is undefined|has no member|expected ';'",
+            "error & was not declared|undeclared|is undefined|has no member|expected ';'|#error |static assertion failed",
+            // The number says what went wrong, whatever the path is called.
+            "[errno 2]|[errno 13]|[errno 17] & space left|quota exceeded",
+            // C's `assert` prints its source.
+            "assertion ` & ' failed",
             "undefined reference to|unrecognized arguments|arguments are required|error: argument ",
         ],
         ..OWN
@@ -132,6 +136,7 @@ pub(super) const FAMILIES: &[Family] = &[
         errors: &[
             "^assertionerror$|assertionerror:|command not found|conflicting dependencies",
             "assertion & failed",
+            "pbs: job killed|^term_memlimit:|^term_runlimit:",
             ".c:|.cc:|.cpp:|.cu:|.cu(|.h:|.hpp:|.f90: & : error:|: fatal error:",
         ],
         follow_ups: &["cmake error"],
@@ -144,6 +149,7 @@ pub(super) const FAMILIES: &[Family] = &[
             "fatal error in mpi|fatal error in pmpi|mpi_errors_are_fatal|an error occurred in mpi",
             "nccl error|nccl failure|ncclsystemerror|ncclunhandledcudaerror|ncclinternalerror|distbackenderror",
             "some index files failed to download",
+            "^execution halted$|^exited with exit code",
             "nccl communicator was aborted|error: failed to solve|rsync error",
             "*** [|ninja: build stopped|collect2: error|subprocess-exited-with-error",
             "process completed with exit code|exited with code '|did not complete successfully|returned a non-zero code|job failed: exit",

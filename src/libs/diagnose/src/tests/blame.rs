@@ -35,7 +35,11 @@ fn the_frames_show_whose_fault_it_is_in_a_log_and_in_a_report() {
     let test = |code| ("test_a.py", "test_a", code);
     let (save, open) = (("app.py", "save", "write()"), ("/lib/socket.py", "connect", "go()"));
     let patched = ("/lib/unittest/mock.py", "patched", "return func()");
-    let table: [(&[Frame], _, _); 10] = [
+    let table: [(&[Frame], _, _); 14] = [
+        (&[test("raise OSError(28, 'No space left on device')")], FULL, "own"),
+        (&[test("op()"), ("test_a.py", "op", "raise OSError(errno.ENOSPC, why)")], FULL, "own"),
+        (&[test("raise OSError(f'could not save: {error}')")], FULL, "disk-full"),
+        (&[("conftest.py", "room", "raise OSError('No space left on device')")], FULL, "disk-full"),
         (&[test("save()"), save], FULL, "disk-full"),
         (&[patched, test("save()"), save], FULL, "disk-full"),
         (&[test("save()"), save, ("/lib/unittest/mock.py", "call", "raise effect")], FULL, "own"),
@@ -66,9 +70,13 @@ fn an_assertion_only_quotes_a_fault() {
     let log = format!("=== FAILURES ===\n___ test_a ___\nE   assert a == b\nE\nE     {FULL}\n");
     assert_eq!(cause(&log), "own");
     let traceback = "Traceback (most recent call last):\n  File \"a.py\", line 1, in f\n";
-    for quote in
-        ["@@ -1 +1 @@\n a\n-", "Got:\n    ", &format!("{traceback}AssertionError: 1\n- a\n+ ")]
-    {
+    for quote in [
+        "@@ -1 +1 @@\n a\n-",
+        "1,2c1\n< ",
+        "[XPASS(strict)] ",
+        "Got:\n    ",
+        &format!("{traceback}AssertionError: 1\n- a\n+ "),
+    ] {
         let found = diagnose(&format!("{quote}{FULL}\n"));
         assert_eq!(found.and_then(|found| found.reason), None, "{quote}");
     }
@@ -102,4 +110,39 @@ fn the_report_of_a_kill_is_only_its_aftermath() {
     let is_aftermath = |before| diagnose(&format!("{before}\n{killed}")).unwrap().is_aftermath;
     let before = ["waiting", "Segmentation fault", "Watchdog caught collective operation timeout"];
     assert_eq!(before.map(is_aftermath), [true, false, false]);
+}
+
+#[test]
+fn the_cause_of_a_java_exception_counts() {
+    let outer = "java.lang.IllegalStateException: bad state\n\tat a.B.c(B.java:1)\n";
+    let full = "java.io.IOException: Disk quota exceeded\n\tat a.B.c(B.java:1)\n";
+    assert_eq!(cause(&format!("{outer}Caused by: {full}")), "disk-full");
+    assert_eq!(cause(&format!("{full}Caused by: {outer}")), "disk-full");
+    assert_eq!(cause(&format!("{outer}Caused by: {outer}")), "own");
+}
+
+#[test]
+fn words_that_the_project_wrote_itself_do_not_blame_the_host() {
+    let stand_in = "    def test_a(monkeypatch):\n>       save()\n\ntest_a.py:5: \n_ _ _ _\n\n>   def full(): raise OSError(28)";
+    for log in [
+        &format!(
+            "=== FAILURES ===\n___ test_a ___\n{stand_in}\nE   {FULL}\n\ntest_a.py:3: OSError\n"
+        ),
+        &format!("=== FAILURES ===\nE   {FULL}\n/lib/unittest/mock.py:9: {FULL}\n"),
+        "a.out: a.c:3: main: Assertion `strstr(log, \"No space left on device\")' failed.",
+        "checking that Network is unreachable is handled\nmake: *** [Makefile:2: all] Error 1",
+        "a.c:2:2: error: #error \"no CUDA-capable device is detected\"",
+        "FileNotFoundError: [Errno 2] No such file or directory: 'data/No space left on device.txt'",
+    ] {
+        assert_eq!(cause(log), "own", "{log}");
+    }
+    assert_eq!(
+        cause(&format!("=== FAILURES ===\nE   {FULL}\n/src/app.py:9: {FULL}\n")),
+        "disk-full"
+    );
+    let of_bats = |command| {
+        let message = format!("`{command}' failed\ncp: write error: No space left on device");
+        diagnose_with_tests("", [&*message]).and_then(|found| found.cause).map(Cause::name)
+    };
+    assert_eq!(["[ $status = 1 ]", "cp a b"].map(of_bats), [None, Some("disk-full")]);
 }
