@@ -52,15 +52,22 @@ fn of_object(result: &Map<String, Value>) -> Option<Claim> {
         || codes.contains(&false)
         || under("failed").any(|flag| said(flag) == Some(true));
     let is_affirmed = signs.contains(&true);
-    let has_error = has_failures || under("error exception traceback").any(is_error);
+    // A wrapper's own status may only say that the program inside it has ended.
+    let inner = under(STATUSES).filter_map(Value::as_object).filter_map(of_object).min();
+    let has_error = has_failures
+        || under("error errors exception traceback").any(is_error)
+        || matches!(inner, Some(Claim::Failure(_)));
     let is_overruled =
         is_affirmed && !(has_failures && under("passed").any(|it| number(it).is_some()));
     if is_denied || has_error && !is_overruled {
         let texts = under("message error exception traceback").filter_map(Value::as_str);
         return Some(Claim::Failure(texts.collect::<Vec<_>>().join("\n")));
     }
-    let has_ended_well =
-        is_affirmed || codes.contains(&true) || has_passed_all || has_word(FINISHED);
+    let has_ended_well = is_affirmed
+        || codes.contains(&true)
+        || has_passed_all
+        || has_word(FINISHED)
+        || inner == Some(Claim::Success);
     (has_ended_well && !is_unfinished(result)).then_some(Claim::Success)
 }
 
@@ -118,8 +125,8 @@ fn is_error(error: &Value) -> bool {
                 !is_blank && number(error).is_none()
             }
         },
-        Value::Array(errors) => !errors.is_empty(),
-        Value::Object(error) => !error.is_empty(),
+        Value::Array(errors) => errors.iter().any(is_error),
+        Value::Object(error) => error.values().any(is_error),
     }
 }
 
@@ -132,13 +139,15 @@ mod tests {
         let successes = r#"true|{"success": true}|{"Success": " TRUE "}|{"success": 1.0}|{"ok": "1"}
             {"passed": "yes"}|{"exitCode": "0"}|{"exit code": 0.0}|{"ExitCode": "0:0"}|{"STATE": "Completed\n"}
             {"status": "OK", "error": "a retry"}|{"error": "None", "rc": 0}|{"passed": 8, "failed": 0}
-            {"status": "done", "passed": 0, "failed": false, "state": "CA"}|[{"ok": true}, {"loss": 1}]"#;
+            {"status": "done", "passed": 0, "failed": false, "state": "CA"}|{"result": {"ok": true}}
+            {"status": "done", "errors": 0}|{"status": "done", "error": {"l2": [0.1]}}|[{"ok": true}, {"loss": 1}]"#;
         let failures = r#"false|{"success": "False"}|{"success": 0.0}|{"success": "0"}|{"passed": "false"}
             {"exit_code": "1"}|{"exit_code": 1.0}|{"returncode": " -9 "}|{"ExitCode": "0:9"}|{"status": false}
             {"status": "failed "}|{"State": "CANCELLED by 7"}|{"status": "Timed out"}|{"result": "FAIL: no GPU"}
             {"status": "ok", "exit_code": 1}|{"status": "completed", "error": "no GPU"}|{"failed": "True"}
             {"passed": 1, "failed": 2}|{"error": "no GPU"}|{"success": false, "status": "done"}
-            {"success": true, "status": "FAIL"}|[{"success": true}, {"success": false}]"#;
+            {"status": "completed", "errors": ["no GPU"]}|{"status": "done", "result": {"success": false}}
+            {"error": {"message": "no GPU"}}|{"success": true, "status": "FAIL"}|[{"success": true}, {"success": false}]"#;
         let neither = r#"{}|[]|null|[1]|0|{"loss": 0.4}|{"error": 0.03}|{"error": "0.03"}|{"error": []}
             {"success": 0.8}|{"success": null}|{"exit_code": ""}|{"exit_code": "NaN"}|{"passed": 0, "failed": 0}
             {"status": "running", "exit_code": 0}|[{"ok": true}, {"status": "Pending"}]|{"result": "no change"}"#;

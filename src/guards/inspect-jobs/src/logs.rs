@@ -9,8 +9,13 @@ use crate::job::{File, FileKind};
 
 const TRACEBACK: &str = "Traceback (most recent call last)";
 /// A process died. A batch script without `set -e` goes on after that, and may print much more.
-const DEATHS: [&str; 7] = [
+const DEATHS: [&str; 12] = [
     TRACEBACK,
+    "Fortran runtime error:",
+    "ERROR: LoadError:",
+    "Exception in thread \"main\"",
+    "thread 'main'",
+    "Execution halted",
     "srun: error",
     "Segmentation fault",
     "Fatal Python error",
@@ -111,6 +116,11 @@ mod tests {
             ("srun: error: n1: task 0: Exited with exit code 1\n", "srun: error"),
             ("run.sh: line 3: 71 Segmentation fault      ./solver\n", "Segmentation"),
             ("run.sh: line 3: 71 Aborted (core dumped) ./solver\n", "Aborted"),
+            ("Fortran runtime error: End of file\n", "End of file"),
+            ("ERROR: LoadError: no method\nStacktrace:\n [1] top-level scope\n", "no method"),
+            ("Exception in thread \"main\" java.lang.NullPointerException\n", "NullPointer"),
+            ("thread 'main' (7) panicked at src/main.rs:2:5:\nno input\n", "main.rs"),
+            ("Error in f(x) : no data\nExecution halted\n", "no data"),
             ("MPI_ABORT was invoked on rank 2 in communicator MPI_COMM_WORLD\n", "MPI_ABORT"),
             ("=   BAD TERMINATION OF ONE OF YOUR APPLICATION PROCESSES\n", "BAD TERMINATION"),
         ];
@@ -150,6 +160,9 @@ mod tests {
             ("forrtl: severe (174): SIGSEGV, segmentation fault occurred", true),
             ("slurmstepd: error: Detected 1 oom_kill event in StepId=7.batch.", true),
             ("slurmstepd: error: *** JOB 7 ON n1 CANCELLED AT 2026-01-05T10:00:00 ***", true),
+            ("=>> PBS: job killed: walltime 3620 exceeded limit 3600", true),
+            ("TERM_MEMLIMIT: job killed after reaching LSF memory usage limit.", true),
+            ("panic: no input\n\ngoroutine 1 [running]:\nmain.main()", true),
             ("max 0\noom 0\noom_kill 0", false),
             ("oom_kill_disable 0\nunder_oom 0", false),
             ("+ grep 'Segmentation fault' old.log\nepoch 1", false),
