@@ -21,7 +21,18 @@ const MOST_GUESTS: usize = 1000;
 pub(super) const FORMAT: Format = Format {
     runner: CTEST,
     words: &["ct /", "were found!!!", "Defects: ", "y checking results:"],
-    wider_words: &["  Start ", "Passed", "***S", "***F", "***N", "***T", "***E"],
+    wider_words: &[
+        "  Start ",
+        "Passed",
+        "***S",
+        "***F",
+        "***N",
+        "***T",
+        "***E",
+        "Total Tests: ",
+        "All Labels:",
+        "No Labels Exist",
+    ],
     closes_failed_run: |text| text == "The following tests FAILED:",
     reader: || Box::<Ctest>::default(),
 };
@@ -30,6 +41,8 @@ pub(super) const FORMAT: Format = Format {
 struct Ctest {
     depth: u32,
     root: String,
+    /// The latest run has started no test, so it may only be a listing.
+    is_unstarted: bool,
     /// The first run's rank tag. `-V` puts a test's number before its output in the same form.
     rank: String,
     /// The latest line was a test's.
@@ -68,7 +81,7 @@ impl Reader for Ctest {
             if self.depth == 0 {
                 (self.rank, self.root) = (line.rank.clone(), root.to_owned());
             }
-            self.depth += 1;
+            (self.depth, self.is_unstarted) = (self.depth + 1, true);
         } else if text == NONE_FOUND {
             found.told.insert(NONE_FOUND.to_owned());
             self.close(0, 0, line, found);
@@ -76,8 +89,12 @@ impl Reader for Ctest {
             self.read_defects(text, found);
         } else if let Some((total, failed)) = summary(text) {
             self.close(total, failed, line, found);
+        } else if self.is_unstarted && ends_listing(text) {
+            (self.depth, self.is_unstarted) = (self.depth - 1, false);
         } else if self.in_child(found) {
+            self.is_unstarted &= start(text).is_none();
         } else if let Some(name) = start(text) {
+            self.is_unstarted = false;
             self.end_failure(line);
             found.saw_test(name);
         } else if let Some((test_number, name, status)) = result(text) {
@@ -240,6 +257,11 @@ impl Ctest {
             tests.push(Test::new("(the memory checker)", Outcome::failed(text, None)));
         }
     }
+}
+
+/// `-N` and `--print-labels` open as a run does, and run nothing.
+fn ends_listing(text: &str) -> bool {
+    text.starts_with("Total Tests: ") || ["All Labels:", "No Labels Exist"].contains(&text)
 }
 
 /// Total and failures in `50% tests passed, 1 tests failed out of 2`. The middle may be left out.

@@ -97,6 +97,18 @@ fn forms_of_other_releases_are_read() {
 }
 
 #[test]
+fn a_listing_of_ctest_is_no_run() {
+    let (root, start) = ("Test project /b\n", "    Start 1: a\n");
+    let end = "1/1 Test #1: a ...   Passed    0.01 sec\n100% tests passed out of 1\n";
+    for listing in ["  Test #1: a\n\nTotal Tests: 1\n", "All Labels:\n  gpu\n", "No Labels Exist\n"]
+    {
+        assert_eq!(counts(&format!("{root}{listing}{root}{start}{end}")), Some([1, 0, 0]));
+        assert_eq!(counts(&format!("{root}{listing}")), None);
+        assert_eq!(counts(&format!("{root}{start}{end}{root}{start}{listing}")), None);
+    }
+}
+
+#[test]
 fn the_running_test_is_known_before_its_line_ends() {
     let table = [
         ("a.py::one PASSED [ 50%]\nt/b.py::two[x y] ", "t/b.py::two[x y]"),
