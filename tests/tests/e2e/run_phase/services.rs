@@ -4,7 +4,9 @@ use std::process::Command;
 
 use ci_guards_tests::gpu_host::{GpuHost, Interface};
 use ci_guards_tests::http::{Reply, Server};
-use ci_guards_tests::{Run, Sandbox, Start, command, eventually, is_alive, isolated, read};
+use ci_guards_tests::{
+    Run, Sandbox, Start, command, eventually, is_alive, isolated, read, with_docker,
+};
 use rustix::process::Signal;
 
 use super::{GUARD, PASS, in_folder, phase};
@@ -206,4 +208,14 @@ fn flags_that_cannot_work_are_refused() {
     for (words, message) in table {
         in_folder(&Sandbox::default()).args(words).run().expect_exit(2).expect_text(message);
     }
+}
+
+#[test]
+fn a_container_on_the_hosts_network_is_the_servers_own_listener() {
+    with_docker(|| {
+        let serve = "docker run --rm --network host bb busybox httpd -f -p {service.port}";
+        let sandbox = project();
+        let run = serving(&sandbox, serve, &["--ready", "tcp:{service.port}"], ":").run();
+        run.expect_result(0, "tests-passed").expect_text("which was free before");
+    });
 }

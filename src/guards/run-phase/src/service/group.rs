@@ -233,10 +233,11 @@ impl<'a> Group<'a> {
 
 /// Another server may have taken the port while this one was loading.
 fn require_own_listener(server: &Server, launch: &Launch) -> Result<(), Verdict> {
+    let unclear = |error: QueryError| unknown("who listens on the port")(error.into());
     for address in &server.addresses {
-        let others = server.processes().and_then(|own| port::holders(address, &own));
-        for other in others.map_err(|error| unknown("who listens on the port")(error.into()))? {
-            if !other.may_be_delegate() {
+        let own = server.processes().map_err(unclear)?;
+        for other in port::holders(address, &own).map_err(unclear)? {
+            if !other.may_be_delegate(&own).map_err(unclear)? {
                 return Err(port_taken(&server.label, address, &other.to_string()));
             }
             let (name, label) = (launch.name, &server.label);

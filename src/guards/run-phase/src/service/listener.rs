@@ -21,6 +21,10 @@ const FORWARDERS: [&str; 9] = [
     "gvproxy",
 ];
 
+/// These start a container that is no child of theirs.
+const ENGINE_CLIENTS: [&str; 6] =
+    ["docker", "docker-compose", "podman", "podman-remote", "nerdctl", "ctr"];
+
 /// A listening socket.
 pub(super) struct Socket {
     /// What a link in `/proc/PID/fd` says of it.
@@ -82,12 +86,19 @@ impl Socket {
 }
 
 impl Holder {
-    /// Whether it may be listening for a container or a `sudo` that the service started.
-    pub(super) fn may_be_delegate(&self) -> bool {
-        match self {
-            Self::Process(process) => FORWARDERS.contains(&&*process.name),
-            Self::Unseen(uid) => *uid == 0,
-        }
+    /// Whether it may be listening for a container or a `sudo` that the service's `own` processes
+    /// started. A container on the host's network listens by itself, as any user.
+    pub(super) fn may_be_delegate(&self, own: &[Process]) -> Result<bool, QueryError> {
+        let client = own.iter().find(|process| ENGINE_CLIENTS.contains(&&*process.name));
+        let mounts = |process| proc::link(process, "ns/mnt").map(|link| link.seen());
+        Ok(match (self, client) {
+            (Self::Process(process), _) if FORWARDERS.contains(&&*process.name) => true,
+            (Self::Process(process), Some(client)) => {
+                process.start_ticks() >= client.start_ticks() && mounts(process)? != mounts(client)?
+            }
+            (Self::Process(_), None) => false,
+            (Self::Unseen(uid), _) => *uid == 0 || client.is_some(),
+        })
     }
 }
 

@@ -24,6 +24,11 @@ const SERVER: &str = "server";
 static PLACEHOLDER: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"\{service(?:\.([A-Za-z0-9_-]+))?\.port\}").unwrap());
 
+/// What was meant as a placeholder, but not a shell's `${service.x}`.
+#[expect(clippy::unwrap_used, reason = "the pattern is a constant")]
+static ATTEMPT: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"(?:^|[^${])(\{services?\.[A-Za-z0-9_.-]+\})").unwrap());
+
 /// A server that runs beside the tests
 #[derive(Debug, Clone, Default, Deserialize, schemars::JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -168,9 +173,13 @@ impl Wanted {
             }
         };
         let is_unknown = |text: &[u8]| {
-            PLACEHOLDER.captures_iter(text).any(|found| {
-                name_in(&found).map_or(services.is_empty(), |name| !services.0.contains_key(&name))
-            })
+            let is_mistyped = !services.is_empty()
+                && ATTEMPT.captures_iter(text).any(|found| !PLACEHOLDER.is_match(&found[1]));
+            is_mistyped
+                || PLACEHOLDER.captures_iter(text).any(|found| {
+                    name_in(&found)
+                        .map_or(services.is_empty(), |name| !services.0.contains_key(&name))
+                })
         };
         let has_unknown = |own: &Service| {
             let ready = own.ready.iter().map(|ready| &ready.0);
@@ -181,7 +190,9 @@ impl Wanted {
                 .any(|text| is_unknown(text.as_bytes()))
         };
         if texts.into_iter().any(is_unknown) || services.0.values().any(has_unknown) {
-            return Err("a {service.…} placeholder names no service of --serve or `services`");
+            return Err(
+                "a {service.…} placeholder names no service of --serve or `services`; write {service.port} or {service.NAME.port}",
+            );
         }
         Ok(Self { services, timeout: timeout.unwrap_or(READY_TIMEOUT) })
     }
@@ -260,6 +271,18 @@ mod tests {
         };
         let services = Services::try_from(services.iter().map(service).collect::<IndexMap<_, _>>());
         services.map(|services| services.0.into_keys().collect())
+    }
+
+    #[test]
+    fn a_mistyped_placeholder_is_refused() {
+        let is_taken = |script: &str| {
+            let ready = vec!["log:up".parse().unwrap()];
+            Wanted::new(Some(script.into()), ready, Services::default(), None, [].into_iter())
+                .is_ok()
+        };
+        let scripts =
+            ["a {service.port}", "a '${service.x}'", "a {service.prot}", "{services.port}"];
+        assert_eq!(scripts.map(is_taken), [true, true, false, false]);
     }
 
     #[test]
