@@ -38,10 +38,13 @@ pub(crate) struct Frames {
     /// The rest is about the innermost frame so far.
     is_in_test: bool,
     is_in_mock: bool,
-    is_in_conftest: bool,
+    /// It is in the test's file, and the test has called it.
+    is_in_helper: bool,
     is_raising: bool,
     /// The statement that raises spells out a fault of the host.
     is_made_up: bool,
+    /// That statement is `pytest.fail`.
+    is_complaint: bool,
 }
 
 impl Frames {
@@ -65,8 +68,7 @@ impl Frames {
         self.is_mocked |= self.has_fake
             || self.is_in_mock
             || self.is_in_test && self.is_raising && self.has_stand_in
-            // A `conftest.py` checks the real host, and may complain in its own words.
-            || self.is_in_test && self.is_made_up && !self.is_in_conftest;
+            || self.is_made_up && (self.is_in_helper || self.is_in_test && self.is_complaint);
     }
 
     /// Takes in a frame's heading or a line of its source. Returns whether it was a heading.
@@ -82,12 +84,13 @@ impl Frames {
         self.count += 1;
         self.has_stand_in |=
             is_test && (self.has_test && !self.is_in_test || is_stand_in(function));
+        // A `conftest.py` checks the real host, and may report on it in its own words.
+        self.is_in_helper = is_test && self.has_test && file != "conftest.py";
         self.has_test |= is_test;
         self.has_client |=
             !is_test && CLIENTS.iter().any(|name| path.contains(name) || function.contains(name));
         self.has_fake |= is_fake(path);
         (self.is_in_test, self.is_in_mock) = (is_test, file == "mock.py");
-        self.is_in_conftest = file == "conftest.py";
         self.is_headed = !function.is_empty();
         if !self.is_headed && !text.ends_with(':') {
             self.judge_innermost();
@@ -106,8 +109,8 @@ impl Frames {
         self.has_client |= code.contains("self._sslobj.");
         self.is_raising =
             code.starts_with("raise ") || code.contains(": raise ") || code.contains(".throw(");
-        self.is_made_up =
-            (self.is_raising || code.starts_with("pytest.fail(")) && spells_fault(code);
+        self.is_complaint = code.starts_with("pytest.fail(");
+        self.is_made_up = (self.is_raising || self.is_complaint) && spells_fault(code);
         // Before the first heading, pytest shows the test itself.
         let is_tests = self.count == 0 || self.is_in_test;
         self.has_stand_in |= is_tests && PATCHES.iter().any(|word| code.contains(word))

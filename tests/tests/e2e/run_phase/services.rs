@@ -215,7 +215,8 @@ fn a_container_on_the_hosts_network_is_the_servers_own_listener() {
     with_docker(|| {
         let serve = "docker run --rm --network host bb busybox httpd -f -p {service.port}";
         let sandbox = project();
-        let run = serving(&sandbox, serve, &["--ready", "tcp:{service.port}"], ":").run();
+        let mut phase = serving(&sandbox, serve, &["--ready", "tcp:{service.port}"], ":");
+        let run = phase.env("DOCKER_HOST", std::env::var_os("DOCKER_HOST").unwrap()).run();
         run.expect_result(0, "tests-passed").expect_text("which was free before");
     });
 }

@@ -36,10 +36,18 @@ fn the_frames_show_whose_fault_it_is_in_a_log_and_in_a_report() {
     let (save, open) = (("app.py", "save", "write()"), ("/lib/socket.py", "connect", "go()"));
     let patched = ("/lib/unittest/mock.py", "patched", "return func()");
     let table: [(&[Frame], _, _); 14] = [
-        (&[test("raise OSError(28, 'No space left on device')")], FULL, "own"),
+        (&[test("pytest.fail('no word of No space left on device')")], FULL, "own"),
         (&[test("op()"), ("test_a.py", "op", "raise OSError(errno.ENOSPC, why)")], FULL, "own"),
-        (&[test("raise OSError(f'could not save: {error}')")], FULL, "disk-full"),
-        (&[("conftest.py", "room", "raise OSError('No space left on device')")], FULL, "disk-full"),
+        (
+            &[test("op()"), ("test_a.py", "op", "raise OSError(f'not saved: {why}')")],
+            FULL,
+            "disk-full",
+        ),
+        (
+            &[test("room()"), ("conftest.py", "room", "raise OSError('No space left on device')")],
+            FULL,
+            "disk-full",
+        ),
         (&[test("save()"), save], FULL, "disk-full"),
         (&[patched, test("save()"), save], FULL, "disk-full"),
         (&[test("save()"), save, ("/lib/unittest/mock.py", "call", "raise effect")], FULL, "own"),
