@@ -62,6 +62,9 @@ inputs:
   timeout:
     description: "Stop a process that runs for longer than this."
     default: ""
+  test-timeout:
+    description: "Fail a test of pytest that runs for longer than this, and go on with the next one."
+    default: ""
   idle-timeout:
     description: "Stop a process that prints nothing for this long."
     default: ""
@@ -75,7 +78,7 @@ inputs:
     description: "Run this script before a timeout stops a process. $CI_GUARDS_PIDS lists the processes."
     default: ""
   retries:
-    description: "Run a failed process again, up to this many times."
+    description: "Run a failed process or test again, up to this many times."
     default: ""
   retry-on:
     description: "Retry failures with these reasons, such as infrastructure,hang. One item per line."
@@ -111,7 +114,7 @@ inputs:
     description: "Keep the lease until the CI job ends."
     default: "false"
   jobs:
-    description: "Run this many items at once. `auto` is as many as the GPUs allow, or else the number of cores."
+    description: "Run this many items or tests at once. `auto` is as many as the GPUs allow, or else the number of cores."
     default: ""
   gpus-each:
     description: "Give each process this many GPUs of its own."
@@ -127,6 +130,9 @@ inputs:
     default: ""
   fail-fast:
     description: "Start no more items after one has failed."
+    default: "false"
+  list:
+    description: "Show which tests or items would run, and where. None is run."
     default: "false"
   preload:
     description: "Import these Python modules once for each slot, and fork each pytest from there. One item per line."
@@ -224,6 +230,7 @@ runs:
         CI_GUARDS_INPUT_EACHFROM: ${{ inputs.each-from }}
         CI_GUARDS_INPUT_EACHTEST: ${{ inputs.each-test }}
         CI_GUARDS_INPUT_TIMEOUT: ${{ inputs.timeout }}
+        CI_GUARDS_INPUT_TESTTIMEOUT: ${{ inputs.test-timeout }}
         CI_GUARDS_INPUT_IDLETIMEOUT: ${{ inputs.idle-timeout }}
         CI_GUARDS_INPUT_DEADLINE: ${{ inputs.deadline }}
         CI_GUARDS_INPUT_KILLAFTER: ${{ inputs.kill-after }}
@@ -246,6 +253,7 @@ runs:
         CI_GUARDS_INPUT_SOLO: ${{ inputs.solo }}
         CI_GUARDS_INPUT_MAYSKIP: ${{ inputs.may-skip }}
         CI_GUARDS_INPUT_FAILFAST: ${{ inputs.fail-fast }}
+        CI_GUARDS_INPUT_LIST: ${{ inputs.list }}
         CI_GUARDS_INPUT_PRELOAD: ${{ inputs.preload }}
         CI_GUARDS_INPUT_TIMINGS: ${{ inputs.timings }}
         CI_GUARDS_INPUT_SHARD: ${{ inputs.shard }}

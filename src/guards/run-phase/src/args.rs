@@ -12,6 +12,7 @@ use serde::Deserialize;
 
 use crate::paths::{LOG, Roles};
 use crate::plan::{Phase, Plan};
+use crate::quarantine;
 use crate::settings::Settings;
 use crate::settings::planning::{self, Name};
 
@@ -45,6 +46,16 @@ struct File {
     /// The test phases, in the order that `run-phase --all` runs them
     #[serde(default)]
     phases: IndexMap<String, Settings>,
+    /// Tests whose failures fail no run of run-phase until a date
+    #[serde(default)]
+    quarantine: Vec<quarantine::Entry>,
+}
+
+/// What a run without `--phase` takes from the settings file.
+#[derive(Deserialize)]
+struct ForEveryRun {
+    #[serde(default)]
+    quarantine: Vec<quarantine::Entry>,
 }
 
 /// The guard's interface, from which its action, task and reference are generated.
@@ -139,11 +150,17 @@ impl Args {
             if self.config.is_some() {
                 return Err("--config needs --phase or --all".to_owned());
             }
-            return Ok(vec![planning::phase(Name::Label(self.name), &here, self.settings)?]);
+            // Such a run needs no settings file, and without its quarantine it is only stricter.
+            let quarantine = match SettingsFile::nearest_to(&here) {
+                Ok(Some(file)) => file.read::<ForEveryRun>()?.quarantine,
+                Ok(None) | Err(_) => Vec::new(),
+            };
+            let settings = self.settings.with_quarantine(quarantine);
+            return Ok(vec![planning::phase(Name::Label(self.name), &here, settings)?]);
         }
         let file = SettingsFile::named_or_nearest(self.config.as_deref())?
             .ok_or_else(|| format!("there is no {FILE_NAME} in {} or above it", here.display()))?;
-        let (File { mut phases }, path) = (file.read()?, file.path().display());
+        let (File { mut phases, quarantine }, path) = (file.read()?, file.path().display());
         if phases.is_empty() {
             return Err(format!("{path} has no `phases`"));
         }
@@ -158,7 +175,7 @@ impl Args {
         }
         roles.give("the settings file", file.path());
         let phase = |(name, settings): (String, Settings)| {
-            let settings = self.settings.clone().over(settings);
+            let settings = self.settings.clone().with_quarantine(quarantine.clone()).over(settings);
             planning::phase(Name::Key(name.clone()), file.folder(), settings)
                 .map_err(|problem| format!("{path}, phase `{name}`: {problem}"))
         };

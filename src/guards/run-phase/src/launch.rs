@@ -40,6 +40,7 @@ impl Launch<'_> {
     /// The phase's command, or an item's.
     pub(crate) fn program(&self, invocation: &Invocation) -> Program {
         let program = Program::new(&invocation.words[0]).args(&invocation.words[1..]);
+        let program = self.run.evidence.quarantine.announce(program);
         self.set_up(program.examined(self.run.limits.on_timeout.clone()), invocation)
     }
 

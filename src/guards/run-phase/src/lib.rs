@@ -26,6 +26,7 @@ mod plan;
 mod plugin;
 mod pool;
 mod process;
+mod quarantine;
 mod report;
 mod schedule;
 mod scope;

@@ -9,6 +9,7 @@ use ci_guards_process::supervise::Exit;
 use crate::evidence::{Counts, Tally};
 use crate::memory::Meters;
 use crate::plan::Quota;
+use crate::quarantine::{Excused, Quarantine};
 use crate::verdict::{failed, in_words, no_tests, passed, red, worst};
 
 /// One process, after its last attempt.
@@ -19,6 +20,7 @@ pub(crate) struct ProcessOutcome {
     pub(crate) verdict: Verdict,
     /// `None` without evidence.
     pub(crate) tally: Option<Tally>,
+    pub(crate) quarantined: Vec<Excused>,
     pub(crate) exit: Option<Exit>,
     /// The reason of each attempt that was retried.
     pub(crate) retried: Vec<String>,
@@ -79,6 +81,7 @@ impl ProcessOutcome {
         let (item, tally, exit, retried, last_test, survivors, slot, started, took) =
             Default::default();
         Self {
+            quarantined: Vec::new(),
             item,
             verdict,
             logged_failures: 0,
@@ -91,6 +94,15 @@ impl ProcessOutcome {
             started,
             took,
         }
+    }
+
+    /// Passes a failed item, or a single test, that is in quarantine as a whole.
+    pub(crate) fn excuse(&mut self, name: &str, quarantine: &Quarantine) {
+        self.quarantined.extend(quarantine.excuse_whole(
+            name,
+            &mut self.verdict,
+            self.tally.as_mut(),
+        ));
     }
 
     /// `--may-skip` accepts a file whose tests all skipped, but not a file that has no tests.

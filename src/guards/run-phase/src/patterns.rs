@@ -36,6 +36,23 @@ impl Matches {
                 self.add(pattern.reason, &line);
             }
         }
+        self.search_demands(patterns, text, fresh);
+        // Sanitizers colour their reports.
+        let has_demands = patterns.required.len() + patterns.forbidden.len() > 0;
+        if has_demands && memchr::memchr(0x1b, &text[fresh..]).is_some() {
+            self.search_demands(
+                patterns,
+                &anstream::adapter::strip_bytes(&text[fresh..]).into_vec(),
+                0,
+            );
+        }
+        let any =
+            |regexes: &[LogRegex]| regexes.iter().any(|regex| regex.0.is_match_at(text, fresh));
+        self.retry_if = self.retry_if || any(&patterns.retry_if);
+        self.retry_unless = self.retry_unless || any(&patterns.retry_unless);
+    }
+
+    fn search_demands(&mut self, patterns: &Patterns, text: &[u8], fresh: usize) {
         for (number, regex) in patterns.required.iter().enumerate() {
             if !self.required.contains(&number) && regex.0.is_match_at(text, fresh) {
                 self.required.insert(number);
@@ -43,10 +60,6 @@ impl Matches {
         }
         let forbidden = || patterns.forbidden.iter().find_map(|it| it.first_line(text, fresh));
         self.forbidden = self.forbidden.take().or_else(forbidden);
-        let any =
-            |regexes: &[LogRegex]| regexes.iter().any(|regex| regex.0.is_match_at(text, fresh));
-        self.retry_if = self.retry_if || any(&patterns.retry_if);
-        self.retry_unless = self.retry_unless || any(&patterns.retry_unless);
     }
 
     pub(crate) fn merge(&mut self, other: Self) {

@@ -79,9 +79,10 @@ impl Running<'_> {
                 return Ok(self.within_rules(merged?));
             }
             Plan::Each(run, each) => return self.run_recorded(run, each),
-            Plan::Reports { junit, ranks } => {
+            Plan::Reports { junit, ranks, quarantine } => {
+                quarantine.warn_of_ended(step);
                 ReportWatch::warn_of_age(junit, step);
-                process::judge_reports(&phase.name, junit, *ranks, step)
+                process::judge_reports(&phase.name, junit, *ranks, quarantine, step)
             }
             Plan::One(run) => {
                 self.logs.protect([]);
@@ -198,6 +199,7 @@ fn launch<'a>(
     leases: &'a mut Vec<Lease>,
     step: &'a Step,
 ) -> Result<(Launch<'a>, Vec<Device>), Verdict> {
+    run.evidence.quarantine.warn_of_ended(step);
     let deadline = Deadline(run.limits.phase.map(|limit| started + limit));
     if let Some(wanted) = &run.lease {
         leases.push(lease::take(wanted, &phase.name, deadline, leases, step)?);

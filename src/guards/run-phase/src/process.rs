@@ -21,6 +21,7 @@ use crate::observed::Observed;
 use crate::outcome::ProcessOutcome;
 use crate::patterns::Matches;
 use crate::plan::{self, Retry};
+use crate::quarantine::Quarantine;
 use crate::verdict::{halted, undelivered};
 
 /// `label` is what messages call the process.
@@ -80,7 +81,15 @@ fn conclude(
 ) -> ProcessOutcome {
     let (ended, mut evidence) = (&observed.ended, judge::evidence(observed, sought));
     evidence.iter_mut().for_each(|account| earlier.settle(account));
-    let verdict = judge::judge(observed, evidence.as_ref());
+    let excuse = |account| sought.quarantine.excuse(observed, account, step);
+    let quarantined = evidence.as_mut().map(excuse).unwrap_or_default();
+    let verdict = match &evidence {
+        // The exit code may be that of the quarantined failures.
+        Some(rest) if !quarantined.is_empty() && rest.tally.counts.failed == 0 => {
+            judge::judge_reports(rest)
+        }
+        _ => judge::judge(observed, evidence.as_ref()),
+    };
     let mut verdict = observed.matches.enforce(&sought.patterns, verdict);
 
     if verdict.state.reassures() {
@@ -121,6 +130,7 @@ fn conclude(
     }
     ProcessOutcome {
         tally: evidence.and_then(tally_to_show),
+        quarantined,
         exit: ended.exit,
         last_test: observed.last_test.clone(),
         survivors: ended.survivors.iter().map(ToString::to_string).collect(),
@@ -158,17 +168,19 @@ pub(crate) fn judge_reports(
     phase: &str,
     junit: &[Glob],
     ranks: Option<u32>,
+    quarantine: &Quarantine,
     step: &Step,
 ) -> ProcessOutcome {
     let reports = ReportWatch::read_all(junit);
     reports.files.iter().for_each(|report| step.publish_tests(phase, report));
-    let evidence = ci_guards_runners::judge(Sources {
+    let mut evidence = ci_guards_runners::judge(Sources {
         reports: Some(&reports.evidence),
         ranks,
         ..Sources::default()
     });
+    let quarantined = quarantine.excuse(&Observed::default(), &mut evidence, step);
     let verdict = judge::judge_reports(&evidence);
-    ProcessOutcome { tally: tally_to_show(evidence), ..ProcessOutcome::new(verdict) }
+    ProcessOutcome { tally: tally_to_show(evidence), quarantined, ..ProcessOutcome::new(verdict) }
 }
 
 fn tally_to_show(Account { tally, found, .. }: Account) -> Option<Tally> {

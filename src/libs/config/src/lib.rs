@@ -23,6 +23,7 @@ const MOST_MIB: u64 = 1;
 struct TopLevel {
     version: IgnoredAny,
     phases: Option<IgnoredAny>,
+    quarantine: Option<IgnoredAny>,
     tiers: Option<IgnoredAny>,
     ignore: Option<IgnoredAny>,
     pipelines: Option<IgnoredAny>,

@@ -37,6 +37,8 @@ fn each_process_must_print_the_required_lines_and_no_forbidden_one() {
     run(PASS).expect_result(1, "required-log-missing").expect_text("^SUMMARY: 0");
     let bad = run(&format!("echo 'SUMMARY: 0'; echo '==7== Invalid' read >&2; {PASS}"));
     assert_eq!(bad.expect_result(1, "forbidden-log").stderr.matches("==7== Invalid").count(), 2);
+    run(&format!(r"printf '\e[1mSUMMARY: 0\nInvalid\e[0m read\n'; {PASS}"))
+        .expect_result(1, "forbidden-log");
     run("echo '== 1 failed in 0.01s =='").expect_result(1, "tests-failed");
 
     let sandbox = Sandbox::default();

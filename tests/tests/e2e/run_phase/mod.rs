@@ -14,6 +14,7 @@ mod plugin;
 mod pool;
 mod pytest;
 mod python;
+mod quarantine;
 mod ranks;
 mod reports;
 mod retries;

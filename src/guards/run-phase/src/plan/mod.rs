@@ -3,6 +3,7 @@
 mod values;
 
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use ci_guards_diagnose::Reason;
@@ -12,6 +13,7 @@ use crate::glob::Glob;
 use crate::invocation::Invocation;
 use crate::item::ItemPattern;
 use crate::patterns::Patterns;
+use crate::quarantine::Quarantine;
 use crate::service::spec::Wanted;
 use crate::skips::SkipRules;
 use crate::split::Shard;
@@ -30,7 +32,7 @@ pub(crate) enum Plan {
     /// Judge the records of shards.
     Merge { records: Vec<Glob>, run_id: Option<String>, timings: Option<PathBuf> },
     /// Judge the reports that another step wrote.
-    Reports { junit: Vec<Glob>, ranks: Option<u32> },
+    Reports { junit: Vec<Glob>, ranks: Option<u32>, quarantine: Arc<Quarantine> },
     /// Run the command once.
     One(Run),
     /// Run the command for each item, or test by test.
@@ -80,6 +82,7 @@ pub(crate) struct Evidence {
     pub(crate) no_plugin: bool,
     pub(crate) ranks: Option<u32>,
     pub(crate) patterns: Patterns,
+    pub(crate) quarantine: Arc<Quarantine>,
 }
 
 #[derive(Clone)]

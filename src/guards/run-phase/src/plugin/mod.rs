@@ -25,11 +25,12 @@ const ENTRY: &str = "pydoc_data";
 const MODULE: &str = "ci_guards_plugin";
 const COVERAGE: &str = "coverage";
 const SESSIONS: &str = "sessions";
-const FILES: [(&str, &str); 6] = [
+const FILES: [(&str, &str); 7] = [
     ("pydoc_data/__init__.py", include_str!("python/entry.py")),
     ("ci_guards_plugin.py", include_str!("python/ci_guards_plugin.py")),
     ("ci_guards_coverage.py", include_str!("python/ci_guards_coverage.py")),
     ("ci_guards_slot.py", include_str!("python/ci_guards_slot.py")),
+    ("ci_guards_quarantine.py", include_str!("python/ci_guards_quarantine.py")),
     ("ci_guards_record.py", include_str!("python/ci_guards_record.py")),
     ("ci_guards_traces.py", include_str!("python/ci_guards_traces.py")),
 ];

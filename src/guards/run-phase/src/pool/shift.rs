@@ -130,6 +130,7 @@ impl Shift<'_, '_> {
             outcome.allow_skipping();
         }
         allow_deselecting(&mut outcome);
+        outcome.excuse(&item.label(), &common.launch.run.evidence.quarantine);
         if let Some(loss) = self.bench.as_ref().and_then(|bench| bench.worker().loss()) {
             let advice = "look for what killed the worker, such as `pkill run-phase` in a test or the OOM killer";
             let unknown = "the item's result is unknown";

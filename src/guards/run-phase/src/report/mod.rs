@@ -3,13 +3,14 @@
 mod fields;
 mod timeline;
 
-use ci_guards_core::text::excerpt;
+use ci_guards_core::text::{count, excerpt};
 use ci_guards_core::{State, duration};
 use ci_guards_step::{Report, Table};
 
 use crate::evidence::Tally;
 use crate::memory::of_limit;
 use crate::outcome::{self, PhaseOutcome, ProcessOutcome};
+use crate::quarantine::Excused;
 
 pub(crate) fn of(phases: &[PhaseOutcome]) -> Report {
     let Some((deciding, mut verdict)) = outcome::of_run(phases) else {
@@ -17,12 +18,18 @@ pub(crate) fn of(phases: &[PhaseOutcome]) -> Report {
     };
     // The quotes follow the tables.
     let (quotes, cause) = (std::mem::take(&mut verdict.quotes), verdict.cause.clone());
+    let processes = phases.iter().flat_map(|phase| &phase.ran.processes);
+    let quarantined: Vec<_> = processes.flat_map(|process| &process.quarantined).collect();
+    if !quarantined.is_empty() {
+        verdict.message += &format!("; {} in quarantine", count(quarantined.len(), "failure"));
+    }
     let mut report = Report::from(verdict).empty_ok(deciding.empty_ok);
     report = report.output("cause", cause.as_deref().unwrap_or("")).field("cause", cause);
     let tally = outcome::total(phases.iter().flat_map(|phase| &phase.ran.processes));
     if let Some(tally) = &tally {
         report = with_tests(report, tally);
     }
+    report = with_quarantined(report, &quarantined);
     for phase in phases {
         report = report.table(process_table(&phase.ran.processes));
         report = report
@@ -75,6 +82,16 @@ fn with_tests(mut report: Report, tally: &Tally) -> Report {
     )
 }
 
+fn with_quarantined(report: Report, all: &[&Excused]) -> Report {
+    let shown = &all[..all.len().min(1000)];
+    let rows = shown.iter().map(|Excused { name, message, until, why }| {
+        let first_line = excerpt(message.lines().next().unwrap_or(""), 120);
+        [name.clone(), until.clone(), why.clone(), first_line]
+    });
+    let table = Table::new(["QUARANTINED", "UNTIL", "WHY", "MESSAGE"], rows);
+    report.table(table).field("quarantined", serde_json::json!(shown))
+}
+
 fn counts(tally: Option<&Tally>) -> [String; 3] {
     let counts =
         tally.map(|tally| [tally.counts.passed, tally.counts.failed, tally.counts.skipped]);
@@ -94,6 +111,7 @@ fn process_table(processes: &[ProcessOutcome]) -> Table {
         ) {
             (State::Ok, _) if process.verdict.reason == "tests-skipped" => "ok: all skipped",
             (State::Ok, _) if process.verdict.reason == "tests-deselected" => "ok: all deselected",
+            (State::Ok, _) if !process.quarantined.is_empty() => "ok: in quarantine",
             (State::Ok, _) => "ok",
             (State::ConfirmedEmpty, 0) => "no-tests: collected nothing",
             (State::ConfirmedEmpty, _) => "no-tests: all skipped",

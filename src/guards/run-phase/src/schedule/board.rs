@@ -318,12 +318,13 @@ impl<'a> Board<'a> {
 
     fn close(&mut self, id: usize, trial: Trial) {
         let name = self.suite.name(id);
-        let outcome = trial.outcome(mask(name).into_owned());
+        let mut outcome = trial.outcome(mask(name).into_owned());
         if self.wants_report() {
             let made = || junit::case_of(name, &outcome);
             let cases = if trial.cases.is_empty() { made() } else { trial.cases };
             self.ledger.cases.insert(id, cases);
         }
+        outcome.excuse(name, &self.setting.launch.run.evidence.quarantine);
         self.setting.journal.add(&outcome);
         let text = trial.test.fault().is_some().then_some(trial.text);
         self.ledger.enter(id, outcome, trial.test.took, text);

@@ -8,6 +8,7 @@ use ci_guards_diagnose::Reason;
 use ci_guards_runners::Tally;
 
 use crate::outcome::ProcessOutcome;
+use crate::quarantine::Excused;
 use crate::verdict::{failed, in_words, no_tests, passed};
 
 /// The most tracebacks that are kept, and their size together. The counts have no limit.
@@ -36,6 +37,7 @@ pub(super) struct Ledger {
     text_bytes: usize,
     /// Of all but `failures`.
     others: Tally,
+    pub(super) quarantined: Vec<Excused>,
     /// By id, if pytest writes a report.
     pub(super) cases: BTreeMap<usize, String>,
 }
@@ -51,12 +53,13 @@ impl Ledger {
     pub(super) fn enter(
         &mut self,
         id: usize,
-        outcome: ProcessOutcome,
+        mut outcome: ProcessOutcome,
         took: Option<Duration>,
         text: Option<String>,
     ) {
         self.standings[id] = Standing::Ended { took, has_failed: text.is_some() };
         self.due -= 1;
+        self.quarantined.append(&mut outcome.quarantined);
         self.failed += u64::from(outcome.verdict.state != State::Ok);
         match text.filter(|_| self.failures.len() < MOST_FAILURES) {
             Some(text) => {

@@ -165,6 +165,7 @@ pub(super) fn conclude(
     }
     let process = ProcessOutcome {
         tally: Some(tally),
+        quarantined: board.ledger.quarantined,
         exit,
         retried: board.retried,
         logged_failures: all.logged_failures,

@@ -18,6 +18,7 @@ use crate::glob::Glob;
 use crate::item::ItemPattern;
 use crate::patterns::{LogRegex, Pattern, SkipRegex};
 use crate::plan::{Gpus, Jobs, Limit};
+use crate::quarantine;
 use crate::service::spec::{Ready, Service, Services};
 use crate::split::Shard;
 
@@ -305,12 +306,21 @@ pub(crate) struct Settings {
     #[schemars(with = "BTreeMap<String, serde_json::Value>")]
     env: BTreeMap<String, String>,
 
+    /// Tests whose failures do not fail this phase until a date
+    #[arg(skip)]
+    quarantine: Vec<quarantine::Entry>,
+
     /// Pass even if no test ran
     #[arg(skip)]
     empty_ok: bool,
 }
 
 impl Settings {
+    /// With the entries that the settings file has for every run.
+    pub(crate) fn with_quarantine(self, quarantine: Vec<quarantine::Entry>) -> Self {
+        Self { quarantine, ..self }
+    }
+
     fn has_items(&self) -> bool {
         !self.each.is_empty() || self.each_from.is_some() || self.each_test.is_some()
     }
@@ -338,6 +348,7 @@ impl Settings {
                 Self {
                     pattern: [self.pattern, phase.pattern].concat(),
                     env: phase.env,
+                    quarantine: [self.quarantine, phase.quarantine].concat(),
                     $($value: self.$value.or(phase.$value),)*
                     $($list: if self.$list.is_empty() { phase.$list } else { self.$list },)*
                     $($switch: self.$switch || phase.$switch,)*

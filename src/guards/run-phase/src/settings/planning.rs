@@ -1,6 +1,7 @@
 //! Turns settings into a plan. Nothing after this reads a setting.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use ci_guards_process::supervise;
@@ -13,6 +14,7 @@ use crate::plan::{
     Each, Evidence, Gpus, Jobs, Lease, Limits, Listing, Phase, Plan, Quota, Record, Retry, Run,
     Schedule,
 };
+use crate::quarantine::Quarantine;
 use crate::service::spec::Wanted;
 use crate::skips::SkipRules;
 
@@ -92,10 +94,11 @@ fn record(given: &Settings, phase: Option<String>) -> Option<Record> {
 }
 
 fn plan(given: Settings, invocation: Invocation, services: Wanted, key: Option<String>) -> Plan {
+    let quarantine = Arc::new(Quarantine::new(&given.quarantine, &given.command));
     if !given.merge.is_empty() {
         return Plan::Merge { records: given.merge, run_id: given.run_id, timings: given.timings };
     } else if given.report_only {
-        return Plan::Reports { junit: given.junit, ranks: given.ranks };
+        return Plan::Reports { junit: given.junit, ranks: given.ranks, quarantine };
     }
     let (record, goes_test_by_test) =
         (record(&given, key).filter(|_| !given.list), given.goes_test_by_test());
@@ -130,6 +133,7 @@ fn plan(given: Settings, invocation: Invocation, services: Wanted, key: Option<S
             no_plugin: given.no_plugin,
             ranks: given.ranks,
             patterns,
+            quarantine,
         },
         gpus: given.gpus.max(gpus_each.map(Gpus::AtLeast)),
         lease: given.lease.map(|path| Lease { path, timeout, is_kept: given.keep_lease }),

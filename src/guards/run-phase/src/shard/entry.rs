@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::evidence::{Counts, Tally};
 use crate::outcome::ProcessOutcome;
+use crate::quarantine::Excused;
 use crate::verdict::caused_by;
 
 /// The most failures and flaky tests that are kept for one item.
@@ -32,6 +33,8 @@ pub(super) struct Entry {
     pub(super) seconds: f64,
     /// `None` without evidence.
     pub(super) tests: Option<Tests>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    quarantined: Vec<Excused>,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -100,6 +103,7 @@ impl Entry {
             result: Summary::of(&process.verdict),
             seconds,
             tests,
+            quarantined: process.quarantined.clone(),
         })
     }
 
@@ -126,6 +130,7 @@ impl Entry {
         ProcessOutcome {
             item: Some(self.item.clone()),
             tally,
+            quarantined: self.quarantined.clone(),
             took: took(self.seconds),
             ..ProcessOutcome::new(verdict)
         }

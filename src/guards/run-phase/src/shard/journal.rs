@@ -243,6 +243,7 @@ impl Earlier {
 /// Whether a test or item has passed, and need not run again. One that only skipped has not.
 fn stands(outcome: &ProcessOutcome, phase: &Phase) -> bool {
     outcome.verdict.state == State::Ok
+        && outcome.quarantined.is_empty()
         && ["tests-passed", "command-passed"].contains(&outcome.verdict.reason.as_str())
         && outcome.tally.iter().all(|tally| phase.skips.accept_on_any_gpu(tally))
 }

@@ -153,6 +153,7 @@ fn outcomes(record: &Record) -> Vec<ProcessOutcome> {
             ..ProcessOutcome::new(passed(None))
         });
         test.tally.iter().for_each(|tally| file.tally.get_or_insert_default().merge(tally));
+        file.quarantined.extend(test.quarantined);
         file.took = file.took.saturating_add(test.took);
         if test.verdict.state.rank() > file.verdict.state.rank() {
             file.verdict = test.verdict;

@@ -11,6 +11,7 @@ import tempfile
 from typing import Any
 
 import _pytest.config
+import ci_guards_quarantine as quarantine
 import ci_guards_traces as traces
 import pytest
 from ci_guards_record import Channel, Recorder, rank, refusal
@@ -63,6 +64,8 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
     else:
         recorder = Slot(early_config, ORDERS)
     early_config.pluginmanager.register(recorder, "ci-guards")
+    if quarantine.PATTERN and not sessions:
+        early_config.pluginmanager.register(quarantine.Quarantine(recorder.name), "ci-guards-quarantine")
     sessions.append(early_config)
 
     def close() -> None:

@@ -1,0 +1,157 @@
+//! Tests whose failures do not fail a phase until a date. Such a failure counts as an expected one.
+
+mod entry;
+
+use ci_guards_core::{State, Verdict};
+use ci_guards_process::Program;
+use ci_guards_process::supervise::Exit;
+use ci_guards_runners::{Account, Run, Runner, Tally};
+use ci_guards_step::Step;
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+
+use crate::observed::Observed;
+pub(crate) use entry::{Entry, Excused};
+
+/// With one of these, a failure keeps the runner from its other tests.
+const STOPS_EARLY: [&str; 8] = [
+    "--exitfirst",
+    "--maxfail",
+    "--stop-on-failure",
+    "--fail-fast",
+    "--failfast",
+    "-failfast",
+    "--gtest_fail_fast",
+    "--abort",
+];
+
+#[derive(Default)]
+pub(crate) struct Quarantine {
+    entries: Vec<Entry>,
+    ended: Vec<Entry>,
+    /// The words of the phase's command, and of any script in it.
+    words: Vec<String>,
+}
+
+impl Quarantine {
+    pub(crate) fn new(entries: &[Entry], command: &[std::ffi::OsString]) -> Self {
+        let today = Timestamp::now().to_zoned(TimeZone::UTC).date();
+        let (entries, ended) = entries.iter().cloned().partition(|entry| today <= entry.until.0);
+        let command = command.join(" ".as_ref());
+        let words = command.to_string_lossy().split([' ', '\n', ';']).map(str::to_owned).collect();
+        Self { entries, ended, words }
+    }
+
+    pub(crate) fn warn_of_ended(&self, step: &Step) {
+        for Entry { test, until, why } in &self.ended {
+            step.warn(&format!("the quarantine of {} ended on {}: {why}", test.text, until.0));
+        }
+    }
+
+    /// Has the plugin keep these failures out of pytest's exit code and `--maxfail`, so that
+    /// whatever comes after them runs.
+    pub(crate) fn announce(&self, program: Program) -> Program {
+        let patterns: Vec<_> = self.entries.iter().map(|entry| &*entry.test.pattern).collect();
+        if patterns.is_empty() {
+            program
+        } else {
+            program.env("CI_GUARDS_QUARANTINE", patterns.join("|"))
+        }
+    }
+
+    /// Takes the quarantined failures out of a process's account, if they hide nothing else.
+    pub(crate) fn excuse(
+        &self,
+        observed: &Observed,
+        account: &mut Account,
+        step: &Step,
+    ) -> Vec<Excused> {
+        let Tally { failures, counts, collection_failed, .. } = &account.tally;
+        let covered = failures.iter().filter(|it| self.entry_for(&it.name).is_some()).count();
+        if covered == 0 || *collection_failed || observed.ended.stopped.is_some() {
+            return Vec::new();
+        }
+        let would_pass = covered == failures.len();
+        let unnamed = (would_pass && counts.failed > covered as u64)
+            .then_some("not every failed test is named");
+        if let Some(doubt) = unnamed.or(self.doubt(observed, account).filter(|_| would_pass)) {
+            step.warn(&format!("the quarantine does not apply, because {doubt}"));
+            return Vec::new();
+        }
+        let before = counts.failed;
+        let mut excused = Vec::new();
+        account.tally.failures.retain(|failure| {
+            let entry = self.entry_for(&failure.name);
+            excused.extend(entry.map(|entry| excuse(entry, &failure.name, &failure.message)));
+            entry.is_none()
+        });
+        // A test may be named once for each of its failures.
+        let left = before.saturating_sub(covered as u64).max((!would_pass).into());
+        expect_failures(&mut account.tally, before - left.min(before));
+        excused
+    }
+
+    /// Excuses a failed item, or a single test, that an entry covers as a whole. It may have crashed.
+    pub(crate) fn excuse_whole(
+        &self,
+        name: &str,
+        verdict: &mut Verdict,
+        tally: Option<&mut Tally>,
+    ) -> Option<Excused> {
+        // In a file that does not load, the tests have not run.
+        let has_loaded = tally.as_ref().is_none_or(|tally| !tally.collection_failed);
+        let entry =
+            self.entry_for(name).filter(|_| verdict.state == State::Failed && has_loaded)?;
+        let mut message = verdict.message.clone();
+        if let Some(tally) = tally {
+            message = tally.failures.drain(..).next().map_or(message, |first| first.message);
+            expect_failures(tally, tally.counts.failed.max(1));
+        }
+        *verdict = Verdict::new(
+            State::Ok,
+            "tests-quarantined",
+            format!("in quarantine: {}", verdict.message),
+        );
+        Some(excuse(entry, name, &message))
+    }
+
+    fn entry_for(&self, name: &str) -> Option<&Entry> {
+        self.entries.iter().find(|entry| entry.test.matches(name))
+    }
+
+    /// Why something beside the failed tests may be wrong.
+    fn doubt(&self, observed: &Observed, account: &Account) -> Option<&'static str> {
+        let has = |flag: &str| self.words.iter().any(|word| word.split('=').next() == Some(flag));
+        let may_stop = |run: &Run| {
+            let is_cargo = ["cargo", "nextest"].iter().any(|name| run.runner.name.contains(name));
+            run.scope.planned.is_some_and(|planned| planned > run.tests.counts.total())
+                || is_cargo && !has("--no-fail-fast")
+                || run.runner == Runner::PYTEST
+                    && (has("-x") || observed.kept_output.contains("! stopping after"))
+                || STOPS_EARLY.into_iter().any(has)
+        };
+        let has_plugin = !observed.recorded.runs.is_empty();
+        let mut failed_runs = account.runs.iter().filter(|run| run.tests.counts.failed > 0);
+        let inner_failed = observed.ended.inner_results().iter().any(|inner| inner.exit_code != 0);
+        match observed.ended.exit {
+            _ if inner_failed => Some("a guard inside the command failed"),
+            _ if !has_plugin && failed_runs.any(may_stop) => Some(
+                "the runner may have stopped at the failure; let it run all tests, as cargo does with --no-fail-fast",
+            ),
+            None | Some(Exit::Code(0)) => None,
+            Some(Exit::Code(1..=125)) if !has_plugin => None,
+            _ => Some("the command also failed for another reason"),
+        }
+    }
+}
+
+fn excuse(entry: &Entry, name: &str, message: &str) -> Excused {
+    let (until, why) = (entry.until.0.to_string(), entry.why.clone());
+    Excused { name: name.to_owned(), message: message.to_owned(), until, why }
+}
+
+fn expect_failures(Tally { counts, .. }: &mut Tally, count: u64) {
+    counts.failed = counts.failed.saturating_sub(count);
+    counts.skipped = counts.skipped.saturating_add(count);
+    counts.xfailed = counts.xfailed.saturating_add(count);
+}
