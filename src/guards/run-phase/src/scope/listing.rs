@@ -127,7 +127,7 @@ pub(crate) fn lines(
             &text::excerpt(&reply.stderr, 2000),
         );
     }
-    let lines = listing.lines().map(str::trim).filter(|line| !line.is_empty());
+    let lines = listing.split(['\n', '\r']).map(str::trim).filter(|line| !line.is_empty());
     if lines.clone().nth(MOST_LINES).is_some() {
         let fault = Fault::Unreadable(format!("it has more than {MOST_LINES} lines"));
         return Err(unlisted(&QueryError::new(NAME, fault, "").into()));

@@ -74,7 +74,11 @@ impl Summary {
             "ok" => State::Ok,
             "confirmed-empty" => State::ConfirmedEmpty,
             "failed" | "usage" | "interrupted" => State::Failed,
-            _ => State::QueryFailed,
+            "query-failed" => State::QueryFailed,
+            unknown => {
+                let message = format!("its record has the unknown state `{unknown}`");
+                return Verdict::new(State::QueryFailed, "record-unreadable", message);
+            }
         };
         let verdict = Verdict::new(state, &self.reason, &self.message);
         self.cause.as_deref().and_then(Cause::named).into_iter().fold(verdict, caused_by)
