@@ -182,7 +182,7 @@ fn only_the_named_reasons_are_retried_and_attempts_never_overlap() {
     .run();
     assert_eq!(
         expect(&run, (0, "tests-passed", Some([1, 0, 0, 1])))["flaky_tests"],
-        json!(["test_x.test_a"])
+        json!(["test_x.py::test_a"])
     );
 }
 

@@ -258,8 +258,7 @@ fn the_records_and_timings_of_the_first_release_open_whole() {
     guard.envs([("GITHUB_ACTIONS", "true"), ("GITHUB_RUN_ID", "7"), ("GITHUB_SHA", "abc")]);
     let merged = guard.args(["--json", "--merge=records/*.json"]).run();
     let merged = expect(&merged, (1, "tests-failed", Some([4, 1, 1, 1])));
-    let failure =
-        json!({"name": "t.test_sum", "file": "t.py", "line": 7, "message": "assert 1 == 2"});
+    let failure = json!({"name": "t.test_sum", "file": "t.py", "line": 7, "message": "assert 1 == 2", "rerun": null});
     assert_eq!(merged["failures"], json!([failure]));
     assert_eq!(
         json!([merged["flaky_tests"], merged["skip_reasons"]]),
