@@ -59,6 +59,11 @@ pub struct Args {
     #[arg(help_heading = "Lookups")]
     pub(crate) azure_url: Option<String>,
 
+    /// The GitLab server that holds the included projects and components
+    #[arg(long, value_name = "URL")]
+    #[arg(help_heading = "Lookups")]
+    pub(crate) gitlab_url: Option<String>,
+
     /// The registry for images that name no host, instead of Docker Hub
     #[arg(long, value_name = "URL", help_heading = "Lookups")]
     pub(crate) docker_hub_url: Option<Url>,

@@ -96,6 +96,12 @@ impl<'a> Checker<'a> {
         let mut file = None;
         for root in documents.iter().filter(|root| !root.is_null()) {
             let Some(kind) = pipeline::kind_of(path, root, entry.is_named) else { continue };
+            // These are known by their shape alone, so only now can a copy be told.
+            if matches!(kind, PipelineKind::GitLab | PipelineKind::Buildkite)
+                && pipeline::is_in_copy(entry, 2)
+            {
+                continue;
+            }
             if kind == PipelineKind::Workflow && !root.get("jobs").is_map() {
                 // Without triggers too, it is some tool's settings, kept beside the workflows.
                 if root.is_map() && !root.has("on") && !root.has("jobs") {

@@ -35,13 +35,13 @@ impl Rule {
         (
             Self::UnpinnedAction,
             "unpinned-action",
-            "An action or reusable workflow without a full commit SHA",
+            "An action, reusable workflow or Buildkite plugin without a full commit SHA",
         ),
         (Self::UnpinnedImage, "unpinned-image", "A container image without a digest"),
         (
             Self::UnpinnedTemplate,
             "unpinned-template",
-            "An Azure repository resource on a branch or tag",
+            "An Azure repository resource or a GitLab include on a branch or tag",
         ),
         (
             Self::VersionMismatch,

@@ -55,7 +55,9 @@ pub(crate) fn apply(outcome: &mut Outcome, answers: &Answers, settings: &Setting
         for Plan { index, pin, version } in plans {
             let reference = &mut file.references[index];
             let to = match version {
-                Some(version) => format!("{}@{pin} # {version}", reference.name()),
+                Some(version) => {
+                    format!("{}{}{pin} # {version}", reference.name(), reference.separator())
+                }
                 None => format!("{}{pin}", reference.text),
             };
             outcome.changes.push(Change {

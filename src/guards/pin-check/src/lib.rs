@@ -2,12 +2,14 @@
 
 mod args;
 mod audit;
+mod buildkite;
 mod check;
 mod entry;
 mod finding;
 mod fix;
 #[cfg(fuzzing)]
 pub mod fuzz;
+mod gitlab;
 mod lookup;
 mod outcome;
 mod pins;

@@ -4,12 +4,15 @@ use std::path::Path;
 
 use crate::entry::{Entry, nearest_with};
 use crate::yaml::Node;
+use crate::{buildkite, gitlab};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum PipelineKind {
     Workflow,
     Action,
     Azure,
+    GitLab,
+    Buildkite,
 }
 
 const VENDORED: [&str; 12] = [
@@ -47,17 +50,29 @@ fn is_in_workflows(path: &Path) -> bool {
     path.parent().is_some_and(|folder| folder.ends_with(".github/workflows"))
 }
 
-/// Whether it is a workflow of another project, which the folder that was named keeps a copy of.
+/// Whether its path shows a pipeline of another project, which the folder that was named keeps a copy of.
 pub(crate) fn is_vendored(entry: &Entry) -> bool {
+    match &entry.absolute {
+        // The first folder above the project that the workflow belongs to is the fourth.
+        path if is_in_workflows(path) => is_in_copy(entry, 4),
+        path => {
+            (gitlab::has_name(path) || gitlab::has_place(path) || buildkite::has_place(path))
+                && is_in_copy(entry, 2)
+        }
+    }
+}
+
+/// Whether a folder that is at least this far above it holds copies of other projects.
+pub(crate) fn is_in_copy(entry: &Entry, height: usize) -> bool {
     let holds_copies = |folder: &Path| {
         let name = folder.file_name().unwrap_or_default().to_string_lossy().replace(['-', '_'], "");
         is_any(&name, &VENDORED)
+            && !gitlab::has_place(folder)
+            && !buildkite::has_place(folder)
             // A folder of checkouts may have such a name too.
             && folder.parent().is_some_and(|above| matches!(nearest_with(above, &[".git", ".github"]), Ok(Some(_))))
     };
-    // The first folder above the project that the workflow belongs to is the fourth.
-    is_in_workflows(&entry.absolute)
-        && entry.absolute.ancestors().take(entry.depth).skip(4).any(holds_copies)
+    entry.absolute.ancestors().take(entry.depth).skip(height).any(holds_copies)
 }
 
 fn is_named_action(path: &Path) -> bool {
@@ -71,7 +86,7 @@ fn is_named_azure(path: &Path) -> bool {
 
 /// Whether the path alone says that this is a pipeline.
 pub(crate) fn has_telling_name(path: &Path) -> bool {
-    is_in_workflows(path) || is_named_action(path) || is_named_azure(path)
+    is_in_workflows(path) || is_named_action(path) || is_named_azure(path) || gitlab::has_name(path)
 }
 
 /// The keys at the root, read line by line. This works on a file that is cut off or broken.
@@ -94,16 +109,25 @@ fn is_any(word: &str, words: &[&str]) -> bool {
 
 /// A quick look, which spares most other YAML the parser.
 pub(crate) fn is_worth_parsing(path: &Path, text: &str) -> bool {
-    let is_root =
-        |key: &str| is_any(key, &AZURE_ROOTS[..5]) || key.starts_with(['{', '$']) || key == "runs";
+    let is_root = |key: &str| {
+        is_any(key, &AZURE_ROOTS[..5])
+            || key.starts_with(['{', '$'])
+            || is_any(key, &["runs", "include"])
+    };
     let is_flow = || text.lines().any(|line| line.starts_with('{') || line.starts_with("--- {"));
-    is_in_workflows(path) || is_named_action(path) || root_keys(text).any(is_root) || is_flow()
+    has_telling_name(path)
+        || gitlab::has_place(path)
+        || buildkite::has_place(path)
+        || root_keys(text).any(is_root)
+        || is_flow()
+        || ["script:", " extends:"].iter().any(|key| text.contains(key))
 }
 
 /// Whether a file that cannot be parsed was meant as a pipeline.
 pub(crate) fn looks_like_one(path: &Path, text: &str, is_named: bool) -> bool {
     let has_root = |keys: &[&str]| root_keys(text).any(|key| is_any(key, keys));
     if is_in_workflows(path)
+        || gitlab::has_name(path)
         || is_named_action(path) && text.contains("runs") && text.contains("using")
         || is_named && has_root(&["on"]) && has_root(&["jobs"])
     {
@@ -122,18 +146,24 @@ pub(crate) fn looks_like_one(path: &Path, text: &str, is_named: bool) -> bool {
     let has_shape = has_root(&AZURE_ROOTS[..5])
         && (has_root(&["pool", "pr"]) || has_azure_item() && !is_packit());
     let is_other = is_template || has_root(&["apiVersion", "kind"]);
-    !is_other && (has_shape || is_named_azure(path))
+    let is_placed = gitlab::has_place(path) && (text.contains("script:") || has_root(&["include"]))
+        || buildkite::has_place(path) && has_root(&["steps"]);
+    !is_other && (has_shape || is_placed || is_named_azure(path))
 }
 
 /// A file that the user names may be a workflow or an action wherever it is.
 pub(crate) fn kind_of(path: &Path, root: &Node, is_named: bool) -> Option<PipelineKind> {
     let has_workflow_shape = root.has("on") && root.get("jobs").is_map();
-    if is_azure(root) && !has_workflow_shape {
+    if is_azure(root) && !has_workflow_shape && !gitlab::has_name(path) {
         Some(PipelineKind::Azure)
     } else if root.get("runs").is_map() && (is_named_action(path) || is_named) {
         Some(PipelineKind::Action)
     } else if is_in_workflows(path) || is_named && has_workflow_shape {
         Some(PipelineKind::Workflow)
+    } else if buildkite::is_pipeline(path, root) {
+        Some(PipelineKind::Buildkite)
+    } else if gitlab::is_pipeline(path, root) {
+        Some(PipelineKind::GitLab)
     } else {
         None
     }

@@ -120,7 +120,7 @@ fn verdict(args: &Args, outcome: &Outcome) -> Report {
             .advise("to accept a finding, end its line with `# pin-check: ignore[RULE] REASON`")
     } else if outcome.files.is_empty() {
         let paths: Vec<_> = args.paths.iter().take(5).map(|path| path.to_string_lossy()).collect();
-        let message = format!("no workflow, action or Azure pipeline in {}", paths.join(", "));
+        let message = format!("no pipeline file in {}", paths.join(", "));
         Report::new(State::ConfirmedEmpty, "no-pipeline", message).advise(
             "in CI, check the repository out before this step. A shell script needs --audit",
         )

@@ -5,6 +5,7 @@ mod audit;
 mod false_greens;
 mod files;
 mod fix;
+mod gitlab_and_buildkite;
 mod output;
 mod pins;
 mod remotes;

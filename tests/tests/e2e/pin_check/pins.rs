@@ -142,7 +142,11 @@ stages:
 fn other_yaml_is_left_alone() {
     let sandbox = repository(&[
         ("compose.yml", "services: {db: {image: redis}}"),
-        (".gitlab-ci.yml", "stages: [build]\nbuild: {image: a, script: !reference [.x, y]}"),
+        (".travis.yml", "script: make\ndeploy: {provider: script, script: a, tags: true}"),
+        ("recipe/meta.yaml", "build: {script: make}\ntest: {commands: [a]}"),
+        (".drone.yml", "steps:\n- {name: a, image: b, commands: [make]}"),
+        (".buildkite/models.yml", "tasks: [a"),
+        (".gitlab/agents/config.yaml", "ci_access: {groups: [{id: a}]}"),
         ("cloudbuild.yaml", "steps:\n- name: gcr.io/builder\n  script: make"),
         (".packit.yaml", "jobs:\n- job: copr_build\n  trigger: pull_request"),
         ("kustomization.yaml", "resources:\n- a.yaml"),

@@ -1,5 +1,6 @@
 //! `--audit`: one file for each rule. Where a condition cannot be decided, a rule stays quiet.
 
+mod allowed_failure;
 mod blind_cleanup;
 mod called_and_triggered;
 mod double_run;
@@ -26,7 +27,7 @@ use rule::Audit;
 pub(crate) use rule::Subject;
 
 use crate::entry::Entry;
-use crate::finding::Remarks;
+use crate::finding::{Failure, Remarks};
 use crate::pipeline::PipelineKind;
 use crate::settings::Settings;
 use crate::shell::{Follower, Inspector, Options, Visited};
@@ -45,6 +46,7 @@ const RULES: &[&dyn Audit] = &[
     &retry_falls_through::RetryFallsThrough,
     &skipped_tests::SkippedTests,
     &ignored_test_failure::IgnoredTestFailure,
+    &allowed_failure::AllowedFailure,
     &gate_accepts_skip::GateAcceptsSkip,
     &unpinned_script::UnpinnedScript,
     &unpinned_docker_run::UnpinnedDockerRun,
@@ -76,10 +78,19 @@ impl<'a> Auditor<'a> {
     pub(crate) fn pipeline(&self, subject: &Subject) -> Remarks {
         let mut follower =
             Follower::new(subject.entry, subject.source, INSPECTOR, self.settings, &self.visited);
-        steps::shell_steps(subject).iter().for_each(|step| follower.follow(step));
+        let Some(steps) = steps::shell_steps(subject) else {
+            let most = steps::MOST_SCRIPT_MIB;
+            let cause =
+                format!("with what its jobs inherit, it has more than {most} MiB of scripts");
+            let failures = vec![Failure::unreadable(&subject.source.path, cause)];
+            return Remarks { failures, ..Remarks::default() };
+        };
+        steps.iter().for_each(|step| follower.follow(step));
         let mut remarks = follower.finish();
         if subject.kind == PipelineKind::Workflow {
             remarks.findings.extend(RULES.iter().flat_map(|rule| rule.workflow(subject)));
+        } else {
+            remarks.findings.extend(RULES.iter().flat_map(|rule| rule.pipeline(subject)));
         }
         remarks
     }

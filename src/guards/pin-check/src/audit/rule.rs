@@ -14,6 +14,11 @@ pub(super) trait Audit {
         Vec::new()
     }
 
+    /// Judges any other pipeline as a whole.
+    fn pipeline(&self, _: &Subject) -> Vec<Finding> {
+        Vec::new()
+    }
+
     /// Whether [`Self::command`] could find something in this shell. This spares most steps the parser.
     fn may_apply(&self, _script: &str) -> bool {
         false

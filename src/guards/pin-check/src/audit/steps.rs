@@ -4,10 +4,19 @@ use super::rule::Subject;
 use crate::pipeline::{PipelineKind, azure_steps, github_steps};
 use crate::shell::{Options, ShellStep};
 use crate::yaml::Node;
+use crate::{buildkite, gitlab};
 
-pub(super) fn shell_steps<'a>(subject: &'a Subject) -> Vec<ShellStep<'a>> {
+/// Of all scripts in a GitLab pipeline, with what each job inherits.
+pub(super) const MOST_SCRIPT_MIB: usize = 16;
+
+/// `None` if they are too long.
+pub(super) fn shell_steps<'a>(subject: &'a Subject) -> Option<Vec<ShellStep<'a>>> {
     let root = subject.root;
-    match subject.kind {
+    Some(match subject.kind {
+        PipelineKind::GitLab => of_gitlab(root)?,
+        PipelineKind::Buildkite => {
+            buildkite::steps(root).into_iter().filter_map(|step| of_buildkite(step, root)).collect()
+        }
         PipelineKind::Action => github_steps(root.get("runs"))
             .into_iter()
             .filter_map(|step| github(step, &[]))
@@ -23,7 +32,48 @@ pub(super) fn shell_steps<'a>(subject: &'a Subject) -> Vec<ShellStep<'a>> {
             azure_steps(root, &mut steps);
             steps.into_iter().filter_map(azure).collect()
         }
+    })
+}
+
+fn names_windows(labels: &Node) -> bool {
+    let mut is_named = false;
+    labels.visit_scalars(&mut |label| is_named |= label.text.to_lowercase().contains("windows"));
+    is_named
+}
+
+/// `before_script` and `script` share a shell, and `after_script` has its own.
+fn of_gitlab<'a>(root: &'a Node<'a>) -> Option<Vec<ShellStep<'a>>> {
+    let pipeline = gitlab::Pipeline::new(root);
+    let (mut steps, mut budget) = (Vec::new(), MOST_SCRIPT_MIB << 20);
+    for job in pipeline.jobs() {
+        if pipeline.setting(&job, "tags").is_some_and(names_windows) {
+            continue;
+        }
+        let mut lines = |key| pipeline.lines(&job, key, &mut budget);
+        let shells = [[lines("before_script")?, lines("script")?].concat(), lines("after_script")?];
+        steps.extend(shells.map(|lines| ShellStep {
+            lines,
+            escapes_dollars: false,
+            options: Options { errexit: true, pipefail: true },
+            folder: None,
+            environment: pipeline.variables(&job).into_iter().rev().collect(),
+            is_path: false,
+        }));
     }
+    Some(steps)
+}
+
+/// The agent joins the commands, and runs them with `bash -e -c`. A pipeline cannot change that.
+fn of_buildkite<'a>(step: &'a Node<'a>, root: &'a Node<'a>) -> Option<ShellStep<'a>> {
+    let is_windows = step.own("agents").or(root.own("agents")).is_some_and(names_windows);
+    (!is_windows).then(|| ShellStep {
+        lines: buildkite::commands(step),
+        escapes_dollars: true,
+        options: Options { errexit: true, pipefail: false },
+        folder: None,
+        environment: [root, step].into_iter().filter_map(|holder| holder.own("env")).collect(),
+        is_path: false,
+    })
 }
 
 /// `around` holds the job and the workflow, whose defaults apply.
@@ -44,7 +94,8 @@ fn github<'a>(step: &'a Node<'a>, around: &[&'a Node<'a>]) -> Option<ShellStep<'
     };
     let environment = around.iter().rev().chain([&step]).map(|holder| holder.get("env")).collect();
     Some(ShellStep {
-        script,
+        lines: vec![script],
+        escapes_dollars: false,
         options,
         folder: setting("working-directory"),
         environment,
@@ -74,7 +125,8 @@ fn azure<'a>(step: &'a Node<'a>) -> Option<ShellStep<'a>> {
     let folder =
         [step, inputs].into_iter().find_map(|holder| holder.get("workingDirectory").text());
     Some(ShellStep {
-        script: script.scalar()?,
+        lines: vec![script.scalar()?],
+        escapes_dollars: false,
         options: Options::default(),
         folder,
         environment: vec![step.get("env")],

@@ -61,6 +61,7 @@ impl Answers {
 pub(crate) struct Hosts {
     github: String,
     azure: Option<String>,
+    gitlab: Option<String>,
     docker_hub: Option<Url>,
     client: Client,
     timeout: Duration,
@@ -71,6 +72,7 @@ impl Hosts {
         Ok(Self {
             github: args.github_url.clone(),
             azure: args.azure_url.clone(),
+            gitlab: args.gitlab_url.clone(),
             docker_hub: args.docker_hub_url.clone(),
             client: Client::new(args.ca_file.as_deref())?,
             timeout: args.timeout,
@@ -116,11 +118,18 @@ impl Hosts {
             let separator = if base.ends_with(['/', ':']) { "" } else { "/" };
             format!("{base}{separator}{path}")
         };
+        let unknown = |name: &str, advice: &str| {
+            let fault = Fault::Unavailable(advice.to_owned());
+            Err(QueryError::new(format!("the address of {name}"), fault, "").into())
+        };
         match (repository, &self.azure) {
+            (Repository::GitLab(name), _) => match &self.gitlab {
+                Some(base) => Ok(below(base, &format!("{name}.git"))),
+                None => unknown(name, "give the server as --gitlab-url"),
+            },
             (Repository::GitHub(name), _) => Ok(below(&self.github, name)),
             (Repository::Azure(name), None) => {
-                let fault = Fault::Unavailable("give the organisation as --azure-url".to_owned());
-                Err(QueryError::new(format!("the address of {name}"), fault, "").into())
+                unknown(name, "give the organisation as --azure-url")
             }
             (Repository::Azure(name), Some(base)) => {
                 let own_project = ci_guards_ci::azure::project();

@@ -47,6 +47,7 @@ impl Finder<'_> {
             slot: Slot::Text(written.end - tail..written.end),
             span: at.span.clone(),
             comment: None,
+            form: None,
         });
         self.found.references.last_mut()
     }
@@ -68,6 +69,8 @@ pub(super) fn git_target(repository: Repository, revision: &str) -> Target {
         Repository::GitHub(name) => {
             is_sound(name, 2) && name.contains('/') && name.bytes().all(is_plain)
         }
+        // GitLab nests up to 20 groups.
+        Repository::GitLab(name) => is_sound(name, 22) && name.bytes().all(is_plain),
         Repository::Azure(name) => is_sound(name, 2) && !name.contains('$'),
     };
     if is_valid && !revision.is_empty() {

@@ -17,14 +17,23 @@ pub(super) enum Piece<'t> {
     Expression(&'t str),
 }
 
-/// Splits `text` at each expression between one of these pairs of brackets.
+/// Splits `text` at each expression between one of these pairs of brackets. One with no closing
+/// bracket ends with its name. Of two that open at one place, the earlier in the list counts.
 pub(super) fn pieces<'t>(mut text: &'t str, brackets: &[(&str, &str)]) -> Vec<Piece<'t>> {
     let mut pieces = Vec::new();
-    while let Some((start, close)) =
-        brackets.iter().filter_map(|(open, close)| Some((text.find(open)?, *close))).min()
+    while let Some((start, close)) = brackets
+        .iter()
+        .filter_map(|(open, close)| Some((text.find(open)?, *close)))
+        .min_by_key(|it| it.0)
     {
         // A runtime expression is the whole value, and may hold brackets of its own.
-        let end = if close == "]" { None } else { text[start..].find(close) };
+        let end = match close {
+            "]" => None,
+            "" => {
+                text[start + 1..].find(|c: char| !c.is_alphanumeric() && c != '_').map(|at| at + 1)
+            }
+            _ => text[start..].find(close),
+        };
         let end = end.map_or(text.len(), |end| start + end + close.len());
         pieces.extend((start > 0).then(|| Piece::Text(&text[..start])));
         pieces.push(Piece::Expression(&text[start..end]));
@@ -32,6 +41,11 @@ pub(super) fn pieces<'t>(mut text: &'t str, brackets: &[(&str, &str)]) -> Vec<Pi
     }
     pieces.extend((!text.is_empty()).then_some(Piece::Text(text)));
     pieces
+}
+
+/// The name in `$x` or `${x}`.
+pub(super) fn dollar_name(expression: &str) -> &str {
+    expression.trim_matches(['$', '{', '}'])
 }
 
 /// The literals that an expression can stand for.

@@ -1,9 +1,11 @@
 //! Finds the references in a pipeline, and says whether each is pinned.
 
 mod azure;
+mod buildkite;
 mod comment;
 mod finder;
 mod github;
+mod gitlab;
 mod image;
 mod image_name;
 mod reference;
@@ -25,6 +27,8 @@ pub(crate) fn find(kind: PipelineKind, root: &Node, source: &Source) -> Found {
         PipelineKind::Workflow => github::workflow(root, &mut finder),
         PipelineKind::Action => github::action(root, &mut finder),
         PipelineKind::Azure => azure::pipeline(root, &mut finder),
+        PipelineKind::GitLab => gitlab::pipeline(root, &mut finder),
+        PipelineKind::Buildkite => buildkite::pipeline(root, &mut finder),
     }
     let mut found = finder.found;
     found.references.sort_by_key(|reference| reference.span.start);

@@ -21,6 +21,7 @@ pub(crate) enum Pin {
 pub(crate) enum Repository {
     GitHub(String),
     Azure(String),
+    GitLab(String),
 }
 
 /// Where to look up the pin.
@@ -56,6 +57,8 @@ pub(crate) struct Reference {
     pub(crate) span: Range<usize>,
     /// The comment that belongs to a pinned revision, without its `#`.
     pub(crate) comment: Option<String>,
+    /// How to pin it, if that is not the usual way of its rule.
+    pub(crate) form: Option<&'static str>,
 }
 
 impl Reference {
@@ -63,8 +66,13 @@ impl Reference {
     pub(crate) fn name(&self) -> &str {
         match self.rule {
             Rule::UnpinnedImage => split_tag(&self.text).0,
-            _ => self.text.split('@').next().unwrap_or(&self.text),
+            _ => self.text.split(self.separator()).next().unwrap_or(&self.text),
         }
+    }
+
+    /// What stands before its revision. A Buildkite plugin has a `#`.
+    pub(crate) fn separator(&self) -> char {
+        if self.text.contains('#') { '#' } else { '@' }
     }
 
     /// Whether the user wants it pinned.
@@ -88,6 +96,7 @@ impl Reference {
                     Rule::UnpinnedTemplate => ("a commit", "set `ref` to a full commit SHA"),
                     _ => ("a commit", "put a full commit SHA after the `@`"),
                 };
+                let form = self.form.unwrap_or(form);
                 let fix = match &self.target {
                     Target::Manual(why) => format!("{form}. `--fix` cannot do this: {why}"),
                     _ => format!("{form}, or run `pin-check --fix`"),

@@ -32,7 +32,10 @@ pub(crate) fn is_launcher(program: &str) -> bool {
 }
 
 pub(crate) struct ShellStep<'a> {
-    pub(crate) script: &'a Scalar<'a>,
+    /// One shell runs them all, in this order.
+    pub(crate) lines: Vec<&'a Scalar<'a>>,
+    /// The shell gets one dollar sign for `$$` or `\$`.
+    pub(crate) escapes_dollars: bool,
     pub(crate) options: Options,
     pub(crate) folder: Option<&'a str>,
     /// Each `env` that applies, outermost first.
@@ -89,7 +92,16 @@ impl<'a> Follower<'a> {
     }
 
     pub(crate) fn follow(&mut self, step: &ShellStep) {
-        if !step.is_path && !self.is_worth_parsing(&step.script.text, step.options) {
+        let (mut text, mut scalars) = (String::new(), Vec::new());
+        for line in &step.lines {
+            text.extend((!text.is_empty()).then_some('\n'));
+            scalars.push((text.len(), line.span.clone()));
+            match step.escapes_dollars {
+                true => text.push_str(&line.text.replace("$$", "$").replace("\\$", "$")),
+                false => text.push_str(&line.text),
+            }
+        }
+        if !step.is_path && !self.is_worth_parsing(&text, step.options) {
             return;
         }
         let Some(mut paths) = self.paths() else { return };
@@ -104,13 +116,12 @@ impl<'a> Follower<'a> {
         paths.working =
             step.folder.and_then(|folder| locate(&paths, folder)).unwrap_or(paths.working);
         if !step.is_path {
-            let script =
-                Script::new(step.script.text.to_string(), Origin::Step(step.script.span.clone()));
+            let script = Script::new(text, Origin::Step(scalars));
             self.run(&Rc::new(script), step.options, paths, 0);
-        } else if let Some(path) = locate(&paths, &step.script.text) {
+        } else if let Some(path) = locate(&paths, &text) {
             self.execute(&path, Some(step.options), &paths, 0);
-        } else {
-            self.unresolved(self.pipeline.spot(step.script.span.clone()), &step.script.text);
+        } else if let Some((_, span)) = scalars.pop() {
+            self.unresolved(self.pipeline.spot(span), &text);
         }
     }
 

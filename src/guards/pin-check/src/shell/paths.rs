@@ -10,7 +10,9 @@ use super::syntax::{Command, Form, Part, Word};
 use crate::entry::{Entry, nearest_with};
 
 /// The runners' names for the top of the checkout, in lower case.
-const TOP: [&str; 6] = [
+const TOP: [&str; 8] = [
+    "ci_project_dir",
+    "buildkite_build_checkout_path",
     "github_workspace",
     "build_sourcesdirectory",
     "system_defaultworkingdirectory",

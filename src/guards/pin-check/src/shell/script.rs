@@ -11,8 +11,8 @@ use crate::source::Source;
 
 #[derive(Debug)]
 pub(super) enum Origin {
-    /// The span of a step's scalar in the pipeline.
-    Step(Range<usize>),
+    /// Each scalar of a step: where it starts in the script, and its span in the pipeline.
+    Step(Vec<(usize, Range<usize>)>),
     File(Source, PathBuf),
     /// The span of a string that another script hands to `bash -c`.
     Quoted(Rc<Script>, Range<usize>),
@@ -44,34 +44,44 @@ impl Script {
     }
 
     pub(super) fn spot(&self, span: Range<usize>, pipeline: &Source) -> Spot {
-        let within = |text: &str, whole: &Range<usize>| {
+        let within = |text: &str, whole: &Range<usize>, from: usize| {
             let raw = &text[whole.clone()];
             let [first, last] = [span.start, span.end.saturating_sub(1).max(span.start)]
-                .map(|at| self.align(at, raw));
+                .map(|at| self.align(from..at + 1, raw));
             whole.start + first..whole.start + (last + 1).min(raw.len())
         };
         match &self.origin {
             Origin::File(source, _) => source.spot(span),
-            Origin::Step(scalar) => pipeline.spot(within(&pipeline.text, scalar)),
-            Origin::Quoted(outer, string) => outer.spot(within(&outer.text, string), pipeline),
+            Origin::Step(scalars) => {
+                let begun = scalars.partition_point(|(from, _)| *from <= span.start);
+                let (from, scalar) = scalars[..begun].last().cloned().unwrap_or_default();
+                pipeline.spot(within(&pipeline.text, &scalar, from))
+            }
+            Origin::Quoted(outer, string) => outer.spot(within(&outer.text, string, 0), pipeline),
         }
     }
 
     /// Quoting changes white space and drops quotes and backslashes, so all else is found in order.
-    fn align(&self, offset: usize, raw: &str) -> usize {
+    fn align(&self, part: Range<usize>, raw: &str) -> usize {
         let (mut written, mut found) = (raw.bytes().enumerate(), 0);
-        for wanted in self.text.bytes().take(offset + 1).filter(u8::is_ascii_graphic) {
+        for wanted in self.text.bytes().take(part.end).skip(part.start).filter(u8::is_ascii_graphic)
+        {
             found = written.find(|(_, byte)| *byte == wanted).map_or(found, |(at, _)| at);
         }
         found
     }
 }
 
-/// Turns `${{ github.workspace }}` into `${__github_workspace__}`, which is as long.
-pub(super) fn without_expressions(mut text: &str) -> String {
+/// Turns `${{ github.workspace }}` into `${__github_workspace__}`, which is as long. GitLab's
+/// `$[[ inputs.x ]]` goes the same way.
+pub(super) fn without_expressions(text: &str) -> String {
+    as_variables(&as_variables(text, "${{", "}}"), "$[[", "]]")
+}
+
+fn as_variables(mut text: &str, open: &str, close: &str) -> String {
     let mut plain = String::with_capacity(text.len());
-    while let Some((before, rest)) = text.split_once("${{")
-        && let Some((inner, after)) = rest.split_once("}}")
+    while let Some((before, rest)) = text.split_once(open)
+        && let Some((inner, after)) = rest.split_once(close)
     {
         plain.extend([before, "${_"]);
         plain.extend(

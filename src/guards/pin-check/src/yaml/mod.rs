@@ -3,5 +3,5 @@
 mod node;
 mod parser;
 
-pub(crate) use node::{Node, Scalar};
+pub(crate) use node::{Node, REFERENCE, Scalar};
 pub(crate) use parser::parse;

@@ -29,6 +29,9 @@ pub(crate) enum Node<'s> {
     Map(Rc<[(Scalar<'s>, Node<'s>)]>),
 }
 
+/// GitLab's `!reference [a, b]` becomes a mapping from this key to the list.
+pub(crate) const REFERENCE: &str = "!reference";
+
 const NULL: &Node<'static> = &Node::Null;
 
 /// `${{ if … }}`, `${{ each … }}` and `<<` put what is below them in their own place.
@@ -101,6 +104,19 @@ impl<'s> Node<'s> {
 
     pub(crate) fn get(&self, name: &str) -> &Self {
         self.entry(name).map_or(NULL, |(_, value)| value)
+    }
+
+    /// A key's value by YAML's own rules: case counts, and a merged key gives way to a written one.
+    pub(crate) fn own(&self, name: &str) -> Option<&Self> {
+        let Self::Map(entries) = self else { return None };
+        let written = entries.iter().rev().find(|(key, _)| key.text == name);
+        written.map(|(_, value)| value).or_else(|| {
+            let mut merges = entries.iter().rev().filter(|(key, _)| key.text == "<<");
+            merges.find_map(|(_, merged)| match merged {
+                Self::List(several) => several.iter().find_map(|one| one.own(name)),
+                one => one.own(name),
+            })
+        })
     }
 
     pub(crate) fn has(&self, name: &str) -> bool {

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use granit_parser::{Event, Parser, ScalarStyle};
 
-use super::node::{Node, Scalar};
+use super::node::{Node, REFERENCE, Scalar};
 
 const MOST_DEPTH: usize = 128;
 /// With aliases expanded. A scalar counts once more for each 64 bytes.
@@ -27,6 +27,7 @@ struct Sized<'s> {
 
 struct Open {
     anchor: usize,
+    is_reference: bool,
     first_child: usize,
     weight_before: usize,
     height: usize,
@@ -64,6 +65,7 @@ pub(crate) fn parse(text: &str) -> Result<Vec<Node<'_>>, Error> {
 
 impl<'s> Builder<'s> {
     fn take(&mut self, event: Event<'s>, span: Range<usize>) -> Result<(), String> {
+        let is_reference = matches!(&event, Event::SequenceStart { tag: Some(tag), .. } if tag.suffix() == "reference");
         match event {
             Event::Scalar { value, style, anchor_id, .. } => {
                 let weight = 1 + value.len() / 64;
@@ -85,7 +87,13 @@ impl<'s> Builder<'s> {
             }
             Event::SequenceStart { anchor_id, .. } | Event::MappingStart { anchor_id, .. } => {
                 let (first_child, weight_before) = (self.nodes.len(), self.weight);
-                self.open.push(Open { anchor: anchor_id, first_child, weight_before, height: 1 });
+                self.open.push(Open {
+                    anchor: anchor_id,
+                    is_reference,
+                    first_child,
+                    weight_before,
+                    height: 1,
+                });
                 self.weight += 1;
                 self.check_limits(0)
             }
@@ -104,7 +112,11 @@ impl<'s> Builder<'s> {
 
     fn close(&mut self, make: fn(std::vec::Drain<Node<'s>>) -> Node<'s>) -> Result<(), String> {
         let open = self.open.pop().ok_or("a collection ends that never began")?;
-        let node = make(self.nodes.drain(open.first_child..));
+        let mut node = make(self.nodes.drain(open.first_child..));
+        if open.is_reference {
+            let key = Scalar { text: REFERENCE.into(), span: 0..0, is_block: false };
+            node = Node::Map([(key, node)].into());
+        }
         let weight = self.weight - open.weight_before;
         self.add(Sized { node, weight, height: open.height }, open.anchor)
     }
