@@ -34,6 +34,7 @@ jobs:
           persist-credentials: false
       - run: scripts/release "$TARGET"
       - run: scripts/release test
+      - run: scripts/release wheel
       - uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
         with:
           name: binaries-${{ matrix.architecture }}
@@ -60,7 +61,7 @@ jobs:
           path: dist
           if-no-files-found: error
 
-  # The only job that may write. It runs no compiler and nothing from a package registry.
+  # The only job that may write to the repository. It runs no compiler and nothing from a package registry.
   publish:
     needs: pack
     runs-on: ubuntu-24.04
@@ -92,3 +93,22 @@ jobs:
           gh auth setup-git
           git push origin "refs/tags/$TAG"
           gh release create "$TAG" dist/* --verify-tag --notes "Pin the actions to $(git rev-parse "$TAG")."
+
+  # PyPI trusts this workflow and environment, so there is no stored token.
+  pypi:
+    needs: publish
+    if: vars.PUBLISH_TO_PYPI == 'true'
+    runs-on: ubuntu-24.04
+    timeout-minutes: 15
+    environment: pypi
+    permissions:
+      id-token: write # to sign in to PyPI
+    steps:
+      - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
+        with:
+          name: dist
+          path: dist
+      - run: mkdir wheels && mv dist/*.whl wheels
+      - uses: pypa/gh-action-pypi-publish@ed0c53931b1dc9bd32cbe73a98c7f6766f8a527e # v1.13.0
+        with:
+          packages-dir: wheels

@@ -35,6 +35,9 @@ inputs:
   azure-url:
     description: "The Azure DevOps organisation or collection that holds the templates. Default: `SYSTEM_COLLECTIONURI`."
     default: ""
+  gitlab-url:
+    description: "The GitLab server that holds the included projects and components."
+    default: ""
   docker-hub-url:
     description: "The registry for images that name no host, instead of Docker Hub."
     default: ""
@@ -83,6 +86,7 @@ runs:
         CI_GUARDS_INPUT_CONFIG: ${{ inputs.config }}
         CI_GUARDS_INPUT_GITHUBURL: ${{ inputs.github-url }}
         CI_GUARDS_INPUT_AZUREURL: ${{ inputs.azure-url }}
+        CI_GUARDS_INPUT_GITLABURL: ${{ inputs.gitlab-url }}
         CI_GUARDS_INPUT_DOCKERHUBURL: ${{ inputs.docker-hub-url }}
         CI_GUARDS_INPUT_CAFILE: ${{ inputs.ca-file }}
         CI_GUARDS_INPUT_TIMEOUT: ${{ inputs.timeout }}

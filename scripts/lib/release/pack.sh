@@ -32,6 +32,12 @@ pack_archive() {
     --mode a+rX,go-w ci-guards | gzip -9 --no-name >"dist/ci-guards-$(setting version)-$1-linux.tar.gz"
 }
 
+# From the folder that pack_archive has laid out.
+pack_wheel() {
+  python3 scripts/lib/release/wheel.py "$scratch/archive-$1/ci-guards" dist "$1" \
+    "$(setting version)" "$(setting repository)" "$(setting license)"
+}
+
 # One for each architecture: together they would be too large.
 pack_extension() {
   local stage=$scratch/extension-$1 packed size
@@ -72,11 +78,12 @@ pack() {
       [[ -f dist/$guard-$architecture-linux ]] || die "dist/ has no $guard-$architecture-linux"
     done
   done
-  rm -f dist/*.vsix dist/*.tar.gz dist/SHA256SUMS
+  rm -f dist/*.vsix dist/*.tar.gz dist/*.whl dist/SHA256SUMS
   node scripts/lib/release/notices.js >"$scratch/NOTICES"
   cargo xtask completions "$scratch/share"
   for architecture in $(architectures); do
     pack_archive "$architecture"
+    pack_wheel "$architecture"
     pack_extension "$architecture"
   done
   write_sums

@@ -33,6 +33,7 @@ rehearse() {
 
   export CARGO_TARGET_DIR=$first/target
   "$first/scripts/release" test
+  "$first/scripts/release" wheel
   "$first/scripts/release" check
 
   heading "the release commit, as an action gets it"

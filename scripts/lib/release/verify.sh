@@ -43,6 +43,28 @@ try_installed() (
   "$1/bin/pin-check" --audit --ci none examples
 )
 
+# pip picks this machine's wheel, and the suite runs far from the checkout.
+try_wheel() (
+  local home=$scratch/wheel guard status=0
+  heading "the wheel"
+  scripts/setup pytest
+  local pytest=$PWD/.tools/python/bin/pytest version names
+  version=$(setting version) names=$(guards)
+  python3 -m venv --without-pip "$home/venv"
+  .tools/python/bin/pip --python "$home/venv/bin/python" install --quiet --disable-pip-version-check \
+    --no-index --find-links dist ci-guards
+  for guard in $names; do cmp "$home/venv/bin/$guard" "dist/$guard-$HOSTTYPE-linux"; done
+  cd "$home" || exit
+  PATH=$home/venv/bin:$PATH
+  [[ $(ci-guards run-phase --version) == "run-phase $version" ]] || die "the wheel's ci-guards does not work"
+  echo 'def test_passes(): pass' >test_green.py
+  echo 'def test_fails(): assert False' >test_red.py
+  run-phase --ci none -- "$pytest" -q test_green.py
+  run-phase --ci none -- "$pytest" -q test_red.py &>red.log || status=$?
+  ((status == 1)) || die "a failing suite ended with $status: $(cat red.log)"
+  echo "The wheel installs, and its run-phase judges a suite."
+)
+
 # The debug profile, because this asks only whether the sources are complete.
 check() {
   local guard crate source=$PWD

@@ -2,9 +2,8 @@
 
 use ci_guards_ci::github::ACTION_FOLDER;
 use ci_guards_step::interface::Interface;
-use serde_json::Value;
 
-use crate::wording::{NOTICE, input_help};
+use crate::wording::{NOTICE, input_help, quoted};
 
 pub fn for_guard(guard: &Interface, folder: &str) -> String {
     let (mut inputs, mut env, mut outputs) = (String::new(), String::new(), String::new());
@@ -65,9 +64,4 @@ runs:
 "#,
         names = quoted(&names.join(" ")),
     )
-}
-
-/// A JSON string is a YAML string.
-fn quoted(text: &str) -> String {
-    Value::from(text).to_string()
 }

@@ -2,6 +2,7 @@
 
 mod action;
 mod completions;
+mod component;
 mod reference;
 mod schema;
 mod task;
@@ -28,7 +29,7 @@ struct Args {
 
 #[derive(Subcommand)]
 enum Task {
-    /// Write the actions, the tasks and the flag reference
+    /// Write the actions, the tasks, the components and the flag reference
     Generate {
         /// Change nothing, and fail if a file is not current
         #[arg(long)]
@@ -80,10 +81,14 @@ fn generate(workspace: &Workspace) -> Result<Files> {
             add(format!("{folder}/action.yml"), action::for_guard(guard, &folder))?;
         }
         add(format!("tasks/{}/task.json", task::name(guard)), task::definition(guard, workspace)?)?;
+        if component::suits(guard) {
+            add(format!("templates/{}.yml", guard.name), component::for_guard(guard, workspace)?)?;
+        }
         add(format!("docs/reference/{}.md", guard.name), reference::page(guard, workspace))?;
     }
     add("docs/reference/ci-guards.schema.json".to_owned(), schema::settings(&workspace.guards)?)?;
     add("action.yml".to_owned(), action::root(&workspace.guards))?;
+    add("templates/install.yml".to_owned(), component::on_path(workspace))?;
     add("tasks/vss-extension.json".to_owned(), task::manifest(workspace)?)?;
     add("tasks/overview.md".to_owned(), task::overview(workspace))?;
     Ok(files)

@@ -4,19 +4,23 @@ use ci_guards_ci::azure::camel_case;
 use ci_guards_step::EmptyIs;
 use ci_guards_step::interface::{Interface, Kind, Parameter};
 
-use crate::task;
 use crate::wording::{NOTICE, help};
 use crate::workspace::Workspace;
+use crate::{component, task};
 
 pub fn page(guard: &Interface, workspace: &Workspace) -> String {
     let name = &guard.name;
     let folder = guard.aliases.first().cloned().unwrap_or_else(|| format!("actions/{name}"));
+    let component = match component::suits(guard) {
+        true => format!("\n[GitLab component](../install.md#gitlab-components): `{name}`."),
+        false => String::new(),
+    };
     let mut lines = vec![
         format!("<!-- {NOTICE} -->\n# {name} reference\n"),
         format!("{}. The [guide](../{name}.md) explains how.\n", guard.about),
         format!("```text\n{}\n```\n", guard.usage),
         format!("GitHub action: `{}/{folder}@<sha>`.", workspace.slug()),
-        format!("Azure task: `{}@{}`.\n", task::name(guard), workspace.major()),
+        format!("Azure task: `{}@{}`.{component}\n", task::name(guard), workspace.major()),
         "## Flags and inputs\n".to_owned(),
         "| Command line | Action input | Task input | Meaning |\n| --- | --- | --- | --- |"
             .to_owned(),

@@ -48,6 +48,7 @@ fn generated_on_disk(root: &Path) -> Result<BTreeSet<PathBuf>> {
         ("", "action.yml"),
         ("actions", "action.yml"),
         ("tasks", "task.json"),
+        ("templates", ""),
         ("docs/reference", ""),
     ];
     for (folder, file) in places {

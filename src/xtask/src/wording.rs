@@ -32,3 +32,8 @@ pub fn help(parameter: &Parameter) -> String {
     }
     help
 }
+
+/// A JSON string is a YAML string.
+pub fn quoted(text: &str) -> String {
+    serde_json::Value::from(text).to_string()
+}

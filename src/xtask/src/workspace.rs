@@ -68,6 +68,13 @@ impl Workspace {
         self.version.split('.').next().unwrap_or(&self.version)
     }
 
+    /// The other guards that this one copies to a remote machine, separated by spaces.
+    pub fn carried_by(&self, guard: &str) -> Result<String> {
+        let list = self.root.join(format!("src/guards/{guard}/carried.txt"));
+        let names = if list.try_exists()? { std::fs::read_to_string(list)? } else { String::new() };
+        Ok(names.split_whitespace().collect::<Vec<_>>().join(" "))
+    }
+
     /// `owner/name`, as in `uses:`.
     pub fn slug(&self) -> String {
         let parts: Vec<_> = self.repository.trim_end_matches('/').split('/').collect();

@@ -24,7 +24,7 @@ fn source() -> String {
 }
 
 #[test]
-fn a_new_package_gets_its_action_task_and_reference() {
+fn a_new_package_gets_its_action_task_component_and_reference() {
     let sandbox = Sandbox::default();
     // With the same packages at the same paths, Cargo has only the new one to build.
     let root = sandbox.copy_from_repo("", &["Cargo.toml", "Cargo.lock"]);
@@ -50,6 +50,9 @@ fn a_new_package_gets_its_action_task_and_reference() {
     assert!(read(sandbox.path("tasks/CountThings/task.json")).contains(r#""name": "folder""#));
     assert!(read(sandbox.path("tasks/vss-extension.json")).contains(r#""path": "CountThings""#));
     assert!(read(sandbox.path("tasks/overview.md")).contains("`CountThings@"));
+    let component = read(sandbox.path("templates/count-things.yml"));
+    assert!(component.contains(r#"CI_GUARDS_INPUT_FOLDER: "$[[ inputs.folder ]]""#), "{component}");
+    assert!(read(sandbox.path("templates/install.yml")).contains(" count-things "));
     assert!(read(sandbox.path("docs/reference/count-things.md")).contains("`--folder DIR`"));
 
     for (folder, code) in
@@ -60,7 +63,8 @@ fn a_new_package_gets_its_action_task_and_reference() {
 
     sandbox.write("tasks/CountThings/task.json", "{}");
     sandbox.write("actions/removed/action.yml", action);
-    let drift = "not current: actions/removed/action.yml, tasks/CountThings/task.json.";
+    sandbox.write("templates/removed.yml", component);
+    let drift = "not current: actions/removed/action.yml, tasks/CountThings/task.json, templates/removed.yml.";
     generate(&["--check"]).expect_exit(1).expect_text(drift);
     generate(&[]).expect_exit(0);
     assert!(!sandbox.path("actions/removed/action.yml").exists());

@@ -1,11 +1,13 @@
-//! `scripts/release pack` and `tag` in a fork, with small scripts in place of the binaries.
+//! `scripts/release pack`, `wheel` and `tag` in a fork, with small scripts in place of the binaries.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use ci_guards_tests::azure::{Task, asset, held_by, task_name};
 use ci_guards_tests::git::in_repository;
-use ci_guards_tests::{Sandbox, Start, cargo_variables, command, github, guards, read, repo};
+use ci_guards_tests::{
+    Sandbox, Start, bin_dir, cargo_variables, command, github, guards, read, repo,
+};
 use serde_json::{Value, json};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
@@ -37,7 +39,7 @@ fn committed_task(name: &str) -> Value {
 /// A copy of this repository that belongs to `lab`, with binaries in `dist/`.
 fn fork(sandbox: &Sandbox, architectures: &[&str]) -> PathBuf {
     let sources = "Cargo.toml Cargo.lock README.md LICENSE-MIT LICENSE-APACHE package-lock.json .gitignore \
-                   scripts src tasks tests/Cargo.toml tests/src";
+                   scripts src tasks templates tests/Cargo.toml tests/src";
     let fork = sandbox.copy_from_repo("fork", &sources.split(' ').collect::<Vec<_>>());
     let (root, manifest) = (repo(), repo().join("Cargo.toml"));
     let xtask =
@@ -100,9 +102,71 @@ fn a_fork_releases_under_its_own_name_by_changing_one_setting() {
         &fork,
         &format!("git status --short; git diff --name-status main v{VERSION}"),
     );
-    assert_eq!(added, "A\tSHA256SUMS");
+    let components = in_repository(&fork, "printf 'M\\t%s\\n' templates/* | LC_ALL=C sort");
+    assert_eq!(added, format!("A\tSHA256SUMS\n{components}"));
     assert_eq!(in_repository(&fork, &format!("git show v{VERSION}:SHA256SUMS")), sums.trim());
     release(&fork, "tag").run().expect_exit(1).expect_text("already released");
+    expect_pinned_components(&fork);
+}
+
+/// Runs a component's script as a runner without bash does.
+fn run_component(fork: &Path, commit: &str, name: &str, job: &Sandbox) -> std::process::Command {
+    let text = in_repository(fork, &format!("git show {commit}:templates/{name}.yml"));
+    let jobs: Value = serde_saphyr::from_str(text.split_once("\n---\n").unwrap().1).unwrap();
+    let lines = ["before_script", "script"].map(|key| jobs["$[[ inputs.as ]]"][key].as_array());
+    let lines: Vec<_> = lines.into_iter().flatten().flatten().flat_map(Value::as_str).collect();
+    let script = lines.join("\n");
+    assert!(!script.contains("$[["), "an input of {name} would be read as shell");
+    let mut shell = command("sh");
+    shell.args(["-ec", &script]).current_dir(job.root()).env("CI_PROJECT_DIR", job.root());
+    shell.env("CI_GUARDS_MIRROR", "file:///proc/self/cwd");
+    shell
+}
+
+fn expect_pinned_components(fork: &Path) {
+    let (tag, job) = (format!("v{VERSION}"), Sandbox::default());
+    let run = |commit: &str, name: &str| run_component(fork, commit, name, &job);
+    run(&tag, "wait-ssh").run().expect_exit(4).expect_text("could not download");
+    std::os::unix::fs::symlink(fork.join("dist"), job.path(&tag)).unwrap();
+    run("main", "wait-ssh").run().expect_exit(4).expect_text("this commit is not a release");
+    let folder = job.script("bin/wait-ssh", "echo our own").parent().unwrap().to_owned();
+    let own = |name| run("main", name).env("CI_GUARDS_BIN_DIR", &folder).run();
+    own("wait-ssh").expect_exit(0).expect_text("our own");
+    own("pin-check").expect_exit(4).expect_text("pin-check is not an executable file");
+
+    let installed = |guard: &str| job.path(&format!(".ci-guards/bin/{guard}"));
+    run(&tag, "dispatch-slurm").run().expect_exit(0).expect_text("dispatch-slurm for ");
+    assert!(installed("run-phase").exists() && !installed("wait-ssh").exists());
+    run(&tag, "install").env("CI_GUARDS_WANTED", "a; b").run().expect_exit(4).expect_text("no a;-");
+    run(&tag, "install").run().expect_exit(0);
+    assert!(guards().iter().all(|guard| installed(guard).exists()));
+
+    std::fs::write(installed("wait-ssh"), "#!/bin/sh\necho changed").unwrap();
+    in_repository(fork, &format!("echo 'echo changed' >>dist/{}", asset("wait-ssh")));
+    let refused = run(&tag, "wait-ssh").run();
+    refused.expect_exit(4).expect_text("does not have the checksum").expect_no_text("changed");
+}
+
+fn expect_working_wheel(fork: &Path, sandbox: &Sandbox) {
+    release(fork, "wheel").run().expect_exit(0).expect_text("judges a suite");
+    let metadata = in_repository(fork, "unzip -p dist/*.whl '*/METADATA'");
+    assert!(metadata.contains("/lab/") && !metadata.contains("Requires-"), "{metadata}");
+
+    // This is how uvx lays it out and starts it.
+    let unpack = "mkdir ../tool; unzip -qj dist/*.whl '*/scripts/*' -d ../tool/bin
+        echo 'echo $PATH' >>../tool/bin/wait-ssh";
+    in_repository(fork, unpack);
+    sandbox.folder("tool/lib/python3.11/site-packages/ci_guards-1.dist-info");
+    let bin = sandbox.path("tool/bin").display().to_string();
+    let launch = |words: &[&str]| {
+        command(format!("{bin}/ci-guards")).args(words).env("PATH", format!("{bin}:/bin")).run()
+    };
+    let names = Vec::from_iter(BTreeSet::from_iter(guards()));
+    launch(&[]).expect_exit(2).expect_text(&names.join(" "));
+    launch(&["../bin/wait-ssh"]).expect_exit(2).expect_text("there is no guard named");
+    launch(&["wait-ssh"]).expect_exit(0).expect_text(&format!("\n/bin:{bin}\n"));
+    sandbox.folder("tool/lib/python3.11/site-packages/pytest-9.dist-info");
+    launch(&["wait-ssh"]).expect_exit(0).expect_text(&format!("\n{bin}:/bin\n"));
 }
 
 #[test]
@@ -113,7 +177,15 @@ fn every_way_to_install_gives_the_packed_binary_and_the_size_limit_counts_every_
         &fork,
         r#"printf '[workspace.metadata.ci-guards]\ntask-ids = "as-committed"\n' >>Cargo.toml"#,
     );
+    // The wheel must run a real suite.
+    let real = bin_dir().join("run-phase");
+    let stand_in = format!(
+        "#!/bin/sh\n[ \"$1\" = --from-inputs ] || exec '{}' \"$@\"\necho run-phase for a task\n",
+        real.display()
+    );
+    sandbox.write(&format!("fork/dist/{}", asset("run-phase")), stand_in);
     release(&fork, "pack").run().expect_exit(0);
+    expect_working_wheel(&fork, &sandbox);
     let extension = fork.join(in_repository(&fork, "ls dist/*.vsix"));
     expect_working_tasks(&fork, &extension);
     expect_working_archive(
