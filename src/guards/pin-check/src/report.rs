@@ -134,7 +134,7 @@ fn for_ci(mut report: Report, outcome: &Outcome) -> Report {
         outcome.remarks.failures.iter().map(|f| (f.reason, f.place.clone(), f.message.clone()));
     let findings =
         outcome.remarks.findings.iter().map(|f| (f.rule.name(), f.spot.place(), f.message()));
-    for (title, place, message) in failures.clone().chain(findings.clone()).take(10) {
+    for (title, place, message) in failures.clone().chain(findings.clone()) {
         report = report.annotate(title, Some(place), &message);
     }
     let unchecked =
