@@ -72,6 +72,9 @@ spec:
     timeout:
       description: "Stop a process that runs for longer than this."
       default: ""
+    test-timeout:
+      description: "Fail a test of pytest that runs for longer than this, and go on with the next one."
+      default: ""
     idle-timeout:
       description: "Stop a process that prints nothing for this long."
       default: ""
@@ -81,8 +84,11 @@ spec:
     kill-after:
       description: "After a timeout, wait this long before SIGKILL. The default is 4s."
       default: ""
+    on-timeout:
+      description: "Run this script before a timeout stops a process. $CI_GUARDS_PIDS lists the processes."
+      default: ""
     retries:
-      description: "Run a failed process again, up to this many times."
+      description: "Run a failed process or test again, up to this many times."
       default: ""
     retry-on:
       description: "Retry failures with these reasons, such as infrastructure,hang. One item per line."
@@ -119,7 +125,7 @@ spec:
       default: false
       type: boolean
     jobs:
-      description: "Run this many items at once. `auto` is as many as the GPUs allow, or else the number of cores."
+      description: "Run this many items or tests at once. `auto` is as many as the GPUs allow, or else the number of cores."
       default: ""
     gpus-each:
       description: "Give each process this many GPUs of its own."
@@ -135,6 +141,10 @@ spec:
       default: ""
     fail-fast:
       description: "Start no more items after one has failed."
+      default: false
+      type: boolean
+    list:
+      description: "Show which tests or items would run, and where. None is run."
       default: false
       type: boolean
     preload:
@@ -203,9 +213,11 @@ spec:
     CI_GUARDS_INPUT_EACHFROM: "$[[ inputs.each-from ]]"
     CI_GUARDS_INPUT_EACHTEST: "$[[ inputs.each-test ]]"
     CI_GUARDS_INPUT_TIMEOUT: "$[[ inputs.timeout ]]"
+    CI_GUARDS_INPUT_TESTTIMEOUT: "$[[ inputs.test-timeout ]]"
     CI_GUARDS_INPUT_IDLETIMEOUT: "$[[ inputs.idle-timeout ]]"
     CI_GUARDS_INPUT_DEADLINE: "$[[ inputs.deadline ]]"
     CI_GUARDS_INPUT_KILLAFTER: "$[[ inputs.kill-after ]]"
+    CI_GUARDS_INPUT_ONTIMEOUT: "$[[ inputs.on-timeout ]]"
     CI_GUARDS_INPUT_RETRIES: "$[[ inputs.retries ]]"
     CI_GUARDS_INPUT_RETRYON: "$[[ inputs.retry-on ]]"
     CI_GUARDS_INPUT_RETRYIF: "$[[ inputs.retry-if ]]"
@@ -224,6 +236,7 @@ spec:
     CI_GUARDS_INPUT_SOLO: "$[[ inputs.solo ]]"
     CI_GUARDS_INPUT_MAYSKIP: "$[[ inputs.may-skip ]]"
     CI_GUARDS_INPUT_FAILFAST: "$[[ inputs.fail-fast ]] "
+    CI_GUARDS_INPUT_LIST: "$[[ inputs.list ]] "
     CI_GUARDS_INPUT_PRELOAD: "$[[ inputs.preload ]]"
     CI_GUARDS_INPUT_TIMINGS: "$[[ inputs.timings ]]"
     CI_GUARDS_INPUT_SHARD: "$[[ inputs.shard ]]"
