@@ -11,8 +11,12 @@ tiers:
   compat:
     paths: [src, Cargo.*, scripts]
   release:
-    paths: [src, Cargo.*, deny.toml, package*.json, scripts, tasks]
+    paths: [src, Cargo.*, deny.toml, package*.json, scripts, tasks, templates]
     drafts: false
   slow:
     events: [schedule, manual]
     jobs: [sweep, newer-slurm, mutants, fuzz]
+
+pin-check:
+  # These have placeholders. The tests check what `gate-tier init` makes of them.
+  exclude: src/guards/gate-tier/src/init/
