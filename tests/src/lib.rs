@@ -3,10 +3,12 @@
 pub mod act;
 pub mod arm;
 pub mod azure;
+pub mod buildkite;
 pub mod cluster;
 pub mod devops;
 pub mod git;
 pub mod github;
+pub mod gitlab;
 pub mod gpu_host;
 pub mod http;
 mod isolation;

@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 
 use ci_guards_tests::cluster::with_cluster;
-use ci_guards_tests::{Start, bin_dir, github, guard, guards};
+use ci_guards_tests::{
+    Sandbox, Start, azure, bin_dir, buildkite, github, gitlab, guard, guards, read,
+};
 use serde_json::json;
 
 #[test]
@@ -28,6 +30,44 @@ fn a_usage_error_is_reported_like_any_result() {
         let commands: Vec<_> = github::commands(&run).into_iter().map(|(name, _)| name).collect();
         assert_eq!(commands, ["error"]);
     }
+}
+
+#[test]
+fn a_users_text_is_no_command_on_any_system() {
+    const TEXT: &str = "--no\n::notice::a ##vso[task.setvariable variable=b]c\n--- d\n+++ e\n\
+                        \x1b[0Ksection_start:1:f\r\x1b[0K</failure>\nG=h";
+    for name in guards() {
+        let sandbox = Sandbox::default();
+        let start = || {
+            let mut guard = guard(&name);
+            guard.arg(TEXT);
+            guard
+        };
+        let run = github::Step::default().apply(&mut start()).run();
+        assert_eq!(github::commands(run.expect_exit(2)).len(), 1);
+        let run = start().env("TF_BUILD", "True").run();
+        assert_eq!(azure::Log::of(run.expect_exit(2)).outputs.len(), 2);
+
+        gitlab::job(&mut start(), sandbox.root()).run().expect_exit(2).expect_no_text("\x1b");
+        let outputs = read(gitlab::results(sandbox.root()).join(format!("{name}.env")));
+        assert!(
+            outputs.lines().all(|line| line.ends_with("=usage")) && outputs.lines().count() == 2
+        );
+
+        let log = buildkite::job(&mut start(), &sandbox).run().expect_exit(2).log();
+        assert!(
+            !log.lines().any(|line| line.starts_with("--- ") || line.starts_with("+++ ")),
+            "{log}"
+        );
+        assert_eq!(buildkite::recorded(&sandbox, &format!("test.{name}.state")), "usage");
+    }
+    // An item's name is in titles and tables.
+    let sandbox = Sandbox::default();
+    let mut phase = guard("run-phase");
+    phase.args(["--no-tests", "--jobs=2", "--each-from=echo '--- a'", "--", "false", "{}"]);
+    let log =
+        buildkite::job(phase.current_dir(sandbox.root()), &sandbox).run().expect_exit(1).log();
+    assert!(log.contains("--- a") && !log.lines().any(|line| line.starts_with("--- a")), "{log}");
 }
 
 #[test]

@@ -12,6 +12,7 @@ mod inspect_jobs;
 mod installer;
 mod packing;
 mod pin_check;
+mod platforms;
 mod reclaim;
 mod reclaim_gpu_quota;
 mod reclaim_runner;

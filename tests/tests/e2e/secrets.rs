@@ -4,7 +4,9 @@ use std::path::Path;
 
 use ci_guards_tests::cluster::with_cluster;
 use ci_guards_tests::http::{Reply, Server};
-use ci_guards_tests::{Run, Sandbox, Start, azure, command, github, guard, guards};
+use ci_guards_tests::{
+    Run, Sandbox, Start, azure, buildkite, command, github, gitlab, guard, guards,
+};
 use serde_json::json;
 
 /// Markdown, XML, JSON and URLs each escape some of it.
@@ -82,7 +84,7 @@ fn a_secret_in_a_failure_reaches_nothing_that_a_guard_writes() {
         // Azure DevOps puts its message at the top, and Resource Manager below `error`.
         let refusal = json!({ "message": SECRET, "error": { "message": SECRET } });
         let server = Server::start(move |_| Reply::json(400, &refusal));
-        let run = |(name, words): (&str, &str), is_azure: bool| {
+        let run = |(name, words): (&str, &str), system: &str| {
             let (sandbox, step) = (scene(), github::Step::default());
             let mut bash = cluster.command("bash");
             bash.args(["-c", &format!(r#"exec "$0" --json --verbose {words}"#)]);
@@ -96,20 +98,27 @@ fn a_secret_in_a_failure_reaches_nothing_that_a_guard_writes() {
                 ("GITHUB_REPOSITORY", "lab/solver"),
                 ("GITHUB_RUN_ID", "7"),
             ]);
-            if is_azure {
-                bash.env_remove("GITHUB_ACTIONS").env("TF_BUILD", "True");
-                bash.env("AGENT_TEMPDIRECTORY", step.0.folder("temp"));
-            }
+            let is_azure = system == "azure";
+            match system {
+                "azure" => {
+                    bash.env("TF_BUILD", "True").env("AGENT_TEMPDIRECTORY", step.0.folder("temp"))
+                }
+                "gitlab" => gitlab::job(&mut bash, step.0.root()),
+                "buildkite" => buildkite::job(&mut bash, &sandbox),
+                _ => &mut bash,
+            };
+            bash.env("GITHUB_ACTIONS", (system == "github").to_string());
             let written = sandbox.folder("written");
             let run = bash.env("PATH", sandbox.path_variable()).run();
             assert!(!is_azure || !azure::Log::of(&run).outputs.is_empty(), "{run}");
-            let written = all_written(&run, &[&written, step.0.root()]);
+            let written = all_written(&run, &[&written, step.0.root(), &sandbox.folder("agent")]);
+            assert!(written.contains(&format!("### {name}: ")), "no summary of {name} on {system}");
             assert!(run.json().to_string().contains("***"), "nothing was quoted by {run}");
             assert!(!decoded(&written).contains(&SECRET[..10]), "{name} wrote:\n{written}");
         };
         std::thread::scope(|scope| {
-            for is_azure in [false, true] {
-                scope.spawn(move || QUOTING.into_iter().for_each(|line| run(line, is_azure)));
+            for system in ["github", "azure", "gitlab", "buildkite"] {
+                scope.spawn(move || QUOTING.into_iter().for_each(|line| run(line, system)));
             }
         });
         assert!(guards().iter().all(|name| QUOTING.iter().any(|(quoting, _)| quoting == name)));

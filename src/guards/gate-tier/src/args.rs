@@ -79,6 +79,14 @@ pub(crate) struct PlanArgs {
     /// In a manual or local run, run exactly these tiers, or `all`
     #[arg(long, value_name = "TIER,…")]
     pub(crate) tiers: Option<String>,
+
+    /// On GitLab and Buildkite, the file that defines the tiers' jobs
+    #[arg(long, value_name = "FILE", requires = "pipeline_file")]
+    pub(crate) jobs_file: Option<PathBuf>,
+
+    /// Write a pipeline with the planned jobs of --jobs-file to this file
+    #[arg(long, value_name = "FILE", requires = "jobs_file")]
+    pub(crate) pipeline_file: Option<PathBuf>,
 }
 
 #[derive(Debug, clap::Args)]

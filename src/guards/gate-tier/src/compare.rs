@@ -1,6 +1,6 @@
 //! Finds the files that an event changed, fetching as much history as that takes.
 
-use ci_guards_ci::{Base, Event};
+use ci_guards_ci::{Base, Event, on_origin};
 use ci_guards_core::text::is_commit_id;
 use ci_guards_core::{Answer, Fault, Halt, NonEmpty, QueryError, parallel};
 use ci_guards_git::{Ancestry, Git, Paths, needs_credentials};
@@ -96,6 +96,13 @@ fn test_merge_base(
 fn named_base(event: &Event, git: Git) -> Result<String, Halt> {
     match &event.base {
         Base::Target(base) | Base::Revision(base) | Base::Before(base) => Ok(base.clone()),
+        // Against an old tip, undoing what the branch has gained since would be no change.
+        Base::Branch(branch) if !branch.contains([':', '*']) => {
+            let wanted = format!("+refs/heads/{branch}:{}", on_origin(branch));
+            git.fetch(git.is_shallow()?.then_some("--depth=1"), &[wanted])?;
+            Ok(on_origin(branch))
+        }
+        Base::Branch(branch) => Err(no_diff(&format!("{branch} is no branch's name"))),
         _ => match git.default_branch()? {
             Answer::Found(branch) => Ok(branch),
             Answer::Empty => Err(no_diff("there is no origin/HEAD, main or master; give --base")),

@@ -14,8 +14,11 @@ pub(crate) fn read(step: &Step, flags: &Comparison) -> Result<Event, QueryError>
     let mut event = match flags.event {
         None => platform.event()?,
         // Naming the event does not tell whose code it is.
-        Some(kind @ EventKind::PullRequest) if platform == Platform::Unknown => {
-            Event { fork: None, ..Event::new(kind) }
+        Some(kind)
+            if matches!(platform, Platform::GitLab | Platform::Buildkite | Platform::Unknown) =>
+        {
+            let assumed = (kind != EventKind::PullRequest).then_some(false);
+            Event { fork: platform.event()?.fork.or(assumed), ..Event::new(kind) }
         }
         Some(kind) => Event { is_local: platform == Platform::Local, ..Event::new(kind) },
     };

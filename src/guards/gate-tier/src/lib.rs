@@ -7,6 +7,7 @@ mod decide;
 mod event;
 #[cfg(fuzzing)]
 pub mod fuzz;
+mod generate;
 mod inert;
 mod init;
 mod label_gate;

@@ -2,7 +2,7 @@
 
 use ci_guards_ci::{Event, EventKind, Platform};
 use ci_guards_core::text::{count, excerpt};
-use ci_guards_core::{Fault, Halt, QueryError, State, parallel};
+use ci_guards_core::{Fault, Halt, QueryError, State, files, parallel};
 use ci_guards_git::Git;
 use ci_guards_step::{Call, Report, Step, Table};
 use serde_json::{Map, Value, json};
@@ -14,7 +14,7 @@ use crate::event;
 use crate::patterns::selects;
 use crate::settings::{Settings, Tier};
 use crate::skip_request::Requests;
-use crate::{inert, label_gate};
+use crate::{generate, inert, label_gate};
 
 pub(crate) fn run(args: &PlanArgs, settings: &Settings, step: &Step) -> Result<Report, String> {
     settings.warnings.iter().for_each(|warning| step.warn(warning));
@@ -84,6 +84,12 @@ pub(crate) fn run(args: &PlanArgs, settings: &Settings, step: &Step) -> Result<R
         decision
     };
     let decisions: Vec<_> = settings.tiers.values().zip(by_event).map(decide).collect();
+    if let Some((jobs, file)) = args.jobs_file.as_ref().zip(args.pipeline_file.as_ref()) {
+        let pipeline = generate::pipeline(step.platform(), jobs, settings, &decisions)?;
+        if let Err(error) = files::write(file, format!("{pipeline:#}\n")) {
+            return Ok(Report::halted(&error.into(), "no pipeline was written"));
+        }
+    }
     Ok(report(settings, &decisions, &event, diff.as_ref().zip(changed.as_ref()), step.platform()))
 }
 

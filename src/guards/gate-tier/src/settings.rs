@@ -16,7 +16,7 @@ use crate::requirements::Requirements;
 
 pub(crate) const DOCS: [&str; 5] = ["**/*.md", "**/*.rst", "docs/**", "doc/**", "LICENSE*"];
 pub(crate) const DEFAULT_TIER: &str = "tests";
-const PIPELINES: [&str; 7] = [
+const PIPELINES: [&str; 13] = [
     ".github/workflows/*.y*ml",
     ".github/actions/**",
     "**/azure-pipelines*.yml",
@@ -24,6 +24,12 @@ const PIPELINES: [&str; 7] = [
     ".azure-pipelines/**",
     ".azuredevops/**/*.y*ml",
     ".pipelines/**",
+    "**/*.gitlab-ci.yml",
+    ".gitlab/**/*.y*ml",
+    ".gitlab-ci/**",
+    ".buildkite/**",
+    "buildkite.y*ml",
+    "buildkite/pipeline.*",
 ];
 /// Each tier is also an output.
 const OUTPUTS: [&str; 8] = ["state", "reason", "tiers", "matrix", "plan", "changed", "run", "all"];

@@ -22,6 +22,12 @@ pub(crate) fn is_outside_ci() -> bool {
     Platform::detect() == Platform::Local && Platform::of_environment(text::variable).is_none()
 }
 
+/// Whether this is a CI job whose runner ends none of its processes, so that only the guard does.
+pub(crate) fn is_untracked() -> bool {
+    let platform = Platform::detect();
+    platform != Platform::Local && platform.tracking_variable().is_empty()
+}
+
 /// This job. Without it, nothing can be proven to be a leftover.
 #[derive(Debug, Clone)]
 pub(crate) struct Job {
@@ -65,7 +71,7 @@ impl Job {
         let label = match platform {
             Platform::GitHub => runner_settings(worker, work.first())?,
             Platform::Azure => azure::agent_home(),
-            Platform::Unknown | Platform::Local => None,
+            Platform::GitLab | Platform::Buildkite | Platform::Unknown | Platform::Local => None,
         };
         Ok(Ok(Self { platform, stamp, start, label: label.as_deref().map(label_of), work }))
     }

@@ -27,6 +27,11 @@ impl FromStr for Shard {
     type Err = String;
 
     fn from_str(shard: &str) -> Result<Self, String> {
+        if shard == "auto" {
+            let part = ci_guards_ci::Platform::detect().shard();
+            let (number, count) = part.map_err(|why| format!("{why}, so write it as I/N"))?;
+            return format!("{number}/{count}").parse();
+        }
         match shard
             .split_once('/')
             .map(|(number, count)| (text::number(number), text::number(count)))

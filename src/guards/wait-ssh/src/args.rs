@@ -66,6 +66,7 @@ pub fn spec() -> Spec {
     ];
     Spec::new(Args::command(), "Wait for SSH", "8b47f0d2-9e15-4c6a-b7f3-0d62a5c9e381")
         .contract(Contract::new(EmptyIs::AlwaysRed, meanings))
+        .relays_data()
         .scripts(&["check", "reboot"])
         .narrowing(&["check", "reboot"])
         .output("ready", "The hosts that are ready, separated by spaces")

@@ -18,6 +18,20 @@ pub struct Annotation<'a> {
     pub message: &'a str,
 }
 
+/// A guard's result, as the system shows it apart from the log.
+pub struct Outcome<'a> {
+    /// The guard's name.
+    pub guard: &'a str,
+    /// Why the step is red, if it is.
+    pub error: Option<Annotation<'a>>,
+    /// Each thing that it found wrong.
+    pub findings: &'a [Annotation<'a>],
+    /// The guard has warned of something.
+    pub has_warnings: bool,
+    /// The whole report.
+    pub markdown: &'a dyn Fn() -> String,
+}
+
 /// How serious an annotation is.
 #[derive(Debug, Clone, Copy)]
 pub enum Level {

@@ -13,7 +13,7 @@ use crate::annotation::{Annotation, Output};
 use crate::event::{Base, Event, EventKind, on_origin, required, short_name};
 use crate::job::{Api, Proxy, Repository, Token};
 use crate::system::{System, Variables};
-use crate::variable::Variable;
+use crate::variable::{Variable, shard_in};
 
 const PROJECT: Variable = Variable("SYSTEM_TEAMPROJECT");
 const REPOSITORY: Variable = Variable("BUILD_REPOSITORY_NAME");
@@ -147,6 +147,10 @@ impl System for Azure {
         Ok(Event { head: event.head.or_else(|| Some("HEAD".to_owned())), ..event })
     }
 
+    fn shard(&self) -> Result<(usize, usize), String> {
+        shard_in(Variable("SYSTEM_JOBPOSITIONINPHASE"), 1, Variable("SYSTEM_TOTALJOBSINPHASE"))
+    }
+
     /// Each attempt of a job has a new id, and keeps these names.
     fn job_path(&self) -> Option<String> {
         let names = ["SYSTEM_STAGENAME", "SYSTEM_PHASENAME", "SYSTEM_JOBNAME"];
@@ -223,7 +227,7 @@ impl System for Azure {
         Some([format!("##[group]{title}\n"), "##[endgroup]\n".to_owned()])
     }
 
-    fn set_outputs(&self, outputs: &[Output]) -> io::Result<String> {
+    fn set_outputs(&self, _: &str, outputs: &[Output]) -> io::Result<String> {
         let command = |Output { name, is_users, value }: &Output| {
             let name = property(&if *is_users { name.clone() } else { camel_case(name) });
             format!("##vso[task.setvariable variable={name};isOutput=true]{}\n", data(value))
@@ -299,7 +303,7 @@ mod tests {
         );
         let output = Output { name: "a-b;c]".into(), is_users: true, value: "x\ny".into() };
         assert_eq!(
-            Azure.set_outputs(&[output]).unwrap(),
+            Azure.set_outputs("", &[output]).unwrap(),
             "##vso[task.setvariable variable=a-b%3Bc%5D;isOutput=true]x%0Ay\n"
         );
     }

@@ -20,7 +20,7 @@ pub enum EventKind {
     /// Such as another pipeline's completion.
     #[value(skip)]
     Other,
-    /// Any of these, on a CI system that cannot be read.
+    /// Any of these, where the CI system does not tell which.
     #[value(skip)]
     Unknown,
 }
@@ -56,12 +56,25 @@ pub enum Base {
     Revision(String),
     /// The same, but a test merge's first parent is newer than what the event names.
     Target(String),
+    /// From the merge base with this branch of `origin`, which a reused checkout may have out of date.
+    Branch(String),
     /// From this commit, which must be an ancestor.
     Before(String),
     DefaultBranch,
     /// Every run of this kind counts as a change.
     NotCompared,
     Unknown(&'static str),
+}
+
+impl Base {
+    pub(crate) fn of_branch(branch: Option<String>) -> Self {
+        branch.map_or(Self::Unknown("its base branch is not named"), Self::Branch)
+    }
+}
+
+/// The labels in a list with commas.
+pub(crate) fn labels_in(list: &str) -> Vec<String> {
+    list.split(',').map(str::trim).filter(|label| !label.is_empty()).map(str::to_owned).collect()
 }
 
 /// The short name of a branch that may be given as `refs/heads/…`.
@@ -100,6 +113,12 @@ impl Event {
             base,
             head: None,
         }
+    }
+
+    /// An event of which nothing is known, and why not.
+    pub(crate) fn unknown(why: &'static str) -> Self {
+        let base = Base::Unknown(why);
+        Self { draft: None, fork: None, labels: None, base, ..Self::new(EventKind::Unknown) }
     }
 
     /// A push of `refs/heads/…` or `refs/tags/…`. Other systems see GitHub's merge queue only as a

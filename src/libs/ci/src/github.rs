@@ -156,7 +156,7 @@ impl System for GitHub {
         Some([format!("::group::{}\n", data(title)), "::endgroup::\n".to_owned()])
     }
 
-    fn set_outputs(&self, outputs: &[Output]) -> io::Result<String> {
+    fn set_outputs(&self, _: &str, outputs: &[Output]) -> io::Result<String> {
         append(OUTPUT, &|| outputs.iter().map(|own| output(&own.name, &own.value)).collect())
     }
 

@@ -7,7 +7,7 @@ use crate::variable::Setting;
 pub struct Job {
     /// The run's id, which all of its attempts share.
     pub run: Option<String>,
-    /// The attempt's number, from 1.
+    /// A number that rises with each attempt.
     pub attempt: Option<String>,
     /// The job's key or id. The legs of a GitHub matrix share it.
     pub job: Option<String>,
@@ -44,11 +44,11 @@ pub struct Stamp {
 /// The repository that the variables name. They may have been set by hand, outside any job.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Repository {
-    /// GitHub's address, or the Azure organization's, without a closing slash.
+    /// The server's address, or the Azure organization's, without a closing slash.
     pub server: String,
-    /// Azure's project.
+    /// Azure's project, or Buildkite's organization.
     pub project: Option<String>,
-    /// Only on Azure can it be missing.
+    /// On Buildkite, the pipeline's. It can be missing only where there is a project.
     pub name: Option<String>,
 }
 

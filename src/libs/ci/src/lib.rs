@@ -5,8 +5,10 @@
 mod annotation;
 pub mod azure;
 mod birth;
+mod buildkite;
 mod event;
 pub mod github;
+mod gitlab;
 mod job;
 mod platform;
 pub mod secrets;
@@ -14,7 +16,7 @@ mod system;
 mod unknown;
 mod variable;
 
-pub use annotation::{Annotation, Level, Output, Place};
+pub use annotation::{Annotation, Level, Outcome, Output, Place};
 pub use event::{Base, Event, EventKind, on_origin};
 pub use job::{Api, Job, Proxy, Repository, Run, Stamp, Token};
 pub use platform::Platform;

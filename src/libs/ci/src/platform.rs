@@ -3,7 +3,9 @@
 use std::ops::Deref;
 
 use crate::azure::Azure;
+use crate::buildkite::Buildkite;
 use crate::github::GitHub;
+use crate::gitlab::GitLab;
 use crate::job::{Repository, Stamp};
 use crate::system::System;
 use crate::unknown::{self, Local, Unknown};
@@ -15,6 +17,10 @@ pub enum Platform {
     GitHub,
     /// Azure Pipelines.
     Azure,
+    /// GitLab CI.
+    GitLab,
+    /// Buildkite.
+    Buildkite,
     /// A CI system that the guards cannot read. It is no laptop: nothing is known of its job.
     Unknown,
     /// No CI system.
@@ -28,6 +34,8 @@ impl Deref for Platform {
         match self {
             Self::GitHub => &GitHub,
             Self::Azure => &Azure,
+            Self::GitLab => &GitLab,
+            Self::Buildkite => &Buildkite,
             Self::Unknown => &Unknown,
             Self::Local => &Local,
         }
@@ -36,7 +44,7 @@ impl Deref for Platform {
 
 impl Platform {
     /// The systems that the guards can read.
-    pub const KNOWN: [Self; 2] = [Self::GitHub, Self::Azure];
+    pub const KNOWN: [Self; 4] = [Self::GitHub, Self::Azure, Self::GitLab, Self::Buildkite];
 
     /// The platform that this process runs on.
     pub fn detect() -> Self {

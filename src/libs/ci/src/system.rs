@@ -8,7 +8,7 @@ use std::time::SystemTime;
 use ci_guards_core::QueryError;
 use serde_json::{Value, json};
 
-use crate::annotation::{Annotation, Output};
+use crate::annotation::{Annotation, Outcome, Output};
 use crate::event::Event;
 use crate::job::{Api, Job, Proxy, Repository, Run, Stamp};
 use crate::variable::{Setting, Variable};
@@ -96,6 +96,11 @@ pub trait System {
     fn run_id(&self) -> Result<String, String> {
         let run = self.variables().run;
         run.text().ok_or_else(|| format!("{run} is not set"))
+    }
+
+    /// This job's part, from 1, and the number of parallel jobs. A job on its own is the whole.
+    fn shard(&self) -> Result<(usize, usize), String> {
+        Err("this CI system does not number its parallel jobs".to_owned())
     }
 
     /// A name that the job keeps across its attempts, where its id changes.
@@ -220,14 +225,34 @@ pub trait System {
         None
     }
 
-    /// Sets step outputs. Returns the log lines that this takes, as the next two do.
-    fn set_outputs(&self, _: &[Output]) -> io::Result<String> {
+    /// Whether it would act on this line of a log, although `text::line` has made that safe.
+    fn reads_as_command(&self, _line: &str) -> bool {
+        false
+    }
+
+    /// The bytes after which it drops the rest of a job's log.
+    fn log_limit(&self) -> Option<u64> {
+        None
+    }
+
+    /// Makes the folder from which the pipeline collects this job's results.
+    fn results_folder(&self) -> io::Result<Option<PathBuf>> {
+        Ok(None)
+    }
+
+    /// Sets step outputs. Returns the log lines that this takes, as the next three do.
+    fn set_outputs(&self, _guard: &str, _: &[Output]) -> io::Result<String> {
         Ok(String::new())
     }
 
     /// Adds to the job summary.
     fn add_to_summary(&self, _name: &str, _markdown: &dyn Fn() -> String) -> io::Result<String> {
         Ok(String::new())
+    }
+
+    /// Shows a guard's result apart from the log.
+    fn publish_result(&self, outcome: &Outcome) -> io::Result<String> {
+        self.add_to_summary(outcome.guard, outcome.markdown)
     }
 
     /// Shows a JUnit report, which `fill` writes, among the run's test results.

@@ -1,29 +1,25 @@
 //! The two platforms that tell little: a CI system whose events the guards cannot read, and none.
 
-use std::time::SystemTime;
-
 use ci_guards_core::{QueryError, text};
 
-use crate::event::{Base, Event, EventKind};
+use crate::event::{Event, EventKind};
 use crate::job::Run;
 use crate::system::System;
 use crate::variable::Variable;
 
 /// Most systems set `CI`. These are for those that do not, or that a step's `env -u CI` hides.
-const MARKS: [&str; 22] = [
+const MARKS: [&str; 20] = [
     "CI",
     "CONTINUOUS_INTEGRATION",
     "APPVEYOR",
     "BITBUCKET_BUILD_NUMBER",
     "BUILDER_OUTPUT",
-    "BUILDKITE",
     "BUILD_NUMBER",
     "CIRCLECI",
     "CIRRUS_CI",
     "CI_JOB_ID",
     "CODEBUILD_BUILD_ID",
     "DRONE",
-    "GITLAB_CI",
     "GO_PIPELINE_NAME",
     "HUDSON_URL",
     "JENKINS_HOME",
@@ -36,9 +32,8 @@ const MARKS: [&str; 22] = [
 ];
 
 /// Each system's variables for the id that a run's jobs share, the attempt and the commit.
-const RUNS: [[&str; 3]; 10] = [
+const RUNS: [[&str; 3]; 9] = [
     ["CI_PIPELINE_ID", "", "CI_COMMIT_SHA"],
-    ["BUILDKITE_BUILD_ID", "BUILDKITE_RETRY_COUNT", "BUILDKITE_COMMIT"],
     ["CIRCLE_WORKFLOW_WORKSPACE_ID", "", "CIRCLE_SHA1"],
     ["BITBUCKET_BUILD_NUMBER", "BITBUCKET_STEP_RUN_NUMBER", "BITBUCKET_COMMIT"],
     ["TRAVIS_BUILD_ID", "", "TRAVIS_COMMIT"],
@@ -64,26 +59,14 @@ impl System for Unknown {
     fn run(&self) -> Run {
         let of_system = |names: [&'static str; 3]| {
             let [id, attempt, commit] = names.map(Variable);
-            // Buildkite says `HEAD` until it has resolved the commit.
             let commit = commit.text().filter(|commit| text::is_commit_id(commit));
             Run { id: id.text(), attempt: attempt.number(), commit }
         };
         RUNS.into_iter().map(of_system).find(|run| *run != Run::default()).unwrap_or_default()
     }
 
-    /// Only GitLab tells it.
-    fn job_start(&self) -> Result<Option<SystemTime>, QueryError> {
-        Variable("CI_JOB_STARTED_AT").time("this job's start")
-    }
-
     fn event(&self) -> Result<Event, QueryError> {
-        Ok(Event {
-            draft: None,
-            fork: None,
-            labels: None,
-            base: Base::Unknown("this CI system is not one whose events can be read"),
-            ..Event::new(EventKind::Unknown)
-        })
+        Ok(Event::unknown("this CI system is not one whose events can be read"))
     }
 }
 
@@ -92,6 +75,10 @@ pub(crate) struct Local;
 impl System for Local {
     fn name(&self) -> &'static str {
         "none"
+    }
+
+    fn shard(&self) -> Result<(usize, usize), String> {
+        Ok((1, 1))
     }
 
     /// The work tree stands for the pull request that it would become.

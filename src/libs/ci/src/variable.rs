@@ -74,6 +74,19 @@ impl fmt::Display for Variable {
     }
 }
 
+/// A job's part, from 1, and the number of parts. The system counts `index` from `first`.
+pub(crate) fn shard_in(
+    index: Variable,
+    first: u32,
+    count: Variable,
+) -> Result<(usize, usize), String> {
+    match (index.number().and_then(|index| index.checked_sub(first)), count.number()) {
+        (Some(before), Some(count)) if before < count => Ok((before as usize + 1, count as usize)),
+        _ if index.text().is_none() && count.text().is_none_or(|count| count == "1") => Ok((1, 1)),
+        _ => Err(format!("{index} and {count} do not name a part")),
+    }
+}
+
 /// The first `$(name)` in `value`. Azure leaves one as it is if no variable has that name.
 pub fn unexpanded(value: &str) -> Option<&str> {
     let rest = &value[value.find("$(")?..];

@@ -21,15 +21,15 @@ const KEYS: [&str; 6] = ["server", "repository", "run", "attempt", "job", "runne
 pub struct Owner {
     /// Its CI system.
     pub system: Platform,
-    /// The URL of the GitHub server or the Azure organization.
+    /// The URL of the server, or of the Azure organization.
     pub server: String,
-    /// On Azure, `PROJECT/REPOSITORY`.
+    /// On Azure, `PROJECT/REPOSITORY`, and on Buildkite, `ORGANIZATION/PIPELINE`.
     pub repository: String,
     /// The run's id.
     pub run: String,
     /// The attempt's number.
     pub attempt: String,
-    /// The job's key on GitHub, or its id on Azure.
+    /// The job's key on GitHub, or its id elsewhere.
     pub job: String,
     /// GitHub's matrix legs share a job's name, but no runner serves two at once.
     pub runner: String,
@@ -45,7 +45,11 @@ impl Owner {
 
     /// The CI job that this process runs in. The error is a message for the user.
     pub fn of_this_job() -> Result<Self, String> {
-        let (system, here) = Platform::of_repository()
+        // A mirror's job may also name the repository that it mirrors.
+        let with_run =
+            Platform::any(|known| known.job().run.and(Some(known).zip(known.repository())));
+        let (system, here) = with_run
+            .map_or_else(Platform::of_repository, Ok)
             .map_err(|how| format!("this is not a job of a known CI system, which would {how}"))?;
         let ((server, repository), own) = (Self::place(&here), system.job());
         // A comment holds 1,024 bytes.

@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use anstream::{AutoStream, ColorChoice};
+use ci_guards_ci::Platform;
 use ci_guards_core::{duration, text};
 
 use crate::outlet::{Outlet, Sent, Stream};
@@ -53,7 +54,10 @@ impl Console {
             out: Outlet::new(Stream::Out),
             err: Outlet::new(Stream::Err),
             signals,
-            is_attended: io::stderr().is_terminal() && io::stdin().is_terminal(),
+            // Buildkite runs each job in a pseudo-terminal.
+            is_attended: io::stderr().is_terminal()
+                && io::stdin().is_terminal()
+                && Platform::detect() == Platform::Local,
             test_limit,
             deadline: Mutex::new(None),
             is_late: AtomicBool::new(false),

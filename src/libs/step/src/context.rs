@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, BufReader, IsTerminal};
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
 use ci_guards_ci::secrets::{self, mask};
@@ -14,6 +14,7 @@ use serde::Serialize;
 
 use crate::console::{Console, Content};
 use crate::outlet::Stream;
+use crate::overflow::Overflow;
 use crate::render::{self, terminal};
 use crate::signal::{Signals, TICK};
 use crate::{Degraded, Diagnostic, Notes};
@@ -32,6 +33,9 @@ pub struct Step {
     /// A wrapped command's stdout or stderr has stopped inside a line, where no workflow command counts.
     mid_line: [AtomicBool; 2],
     is_silent: bool,
+    pub(crate) minds_log_limit: bool,
+    /// Made when a command first prints.
+    overflow: OnceLock<Mutex<Option<Overflow>>>,
     pub(crate) is_verbose: bool,
     pub signals: Signals,
     pub console: Console,
@@ -65,6 +69,8 @@ impl Step {
             empty_ok: false,
             mid_line: Default::default(),
             is_silent: false,
+            minds_log_limit: false,
+            overflow: OnceLock::new(),
             is_verbose: false,
             console: Console::new(signals.clone()),
             signals,
@@ -163,7 +169,8 @@ impl Step {
     pub fn record(&self, title: &str, lines: &str) -> io::Result<()> {
         let (title, lines) = (&mask(title), &mask(lines));
         self.print(Stream::Err, &format!("{}:\n{}", text::line(title), terminal::quote(lines)))?;
-        self.add_to_summary("record", || render::markdown::quote(title, lines) + "\n\n")
+        let summary = || render::markdown::quote(title, lines) + "\n\n";
+        self.print_commands(self.platform.add_to_summary("record", &summary)?)
     }
 
     /// Logs a warning, once, and keeps it for the report.
@@ -215,6 +222,45 @@ impl Step {
     /// Passes on output of the user's own command, unchanged. It waits for a slow reader, and fails
     /// once that has taken nothing for a minute, or for a second after a cancel.
     pub fn relay(&self, bytes: &[u8]) -> io::Result<()> {
+        if self.diverts(self.relay_stream(), bytes) { Ok(()) } else { self.relay_to_log(bytes) }
+    }
+
+    /// Whether these bytes of a command's output went to a file, because the log has no room.
+    pub fn diverts(&self, stream: Stream, bytes: &[u8]) -> bool {
+        if !self.minds_log_limit {
+            return false;
+        }
+        let overflow = self.overflow.get_or_init(|| Overflow::of(self.platform).into());
+        let mut lock = overflow.lock().unwrap_or_else(PoisonError::into_inner);
+        let Some(overflow) = lock.as_mut() else { return false };
+        let (had_begun, taken) = (overflow.has_begun(), overflow.take(stream, bytes));
+        drop(lock);
+        match &taken {
+            Ok(true) if !had_begun => {
+                self.say("the log is nearly full, so the rest of the output goes to a file");
+            }
+            Ok(_) => {}
+            Err(error) => self.warn(&format!("could not keep the output in a file: {error}")),
+        }
+        matches!(taken, Ok(true))
+    }
+
+    /// Logs the end of the output that was diverted, and where all of it is.
+    pub(crate) fn end_overflow(&self, guard: &str) {
+        let Some(overflow) = self.overflow.get() else { return };
+        let overflow = overflow.lock().unwrap_or_else(PoisonError::into_inner).take();
+        match overflow.map(|overflow| overflow.finish(guard)) {
+            Some(Ok(Some((path, end)))) => {
+                self.say(&format!("the rest of the output is in {}, and ends:", path.display()));
+                // The result, which comes next, reports a broken stream.
+                let _ = self.relay_to_log(&end);
+            }
+            Some(Err(error)) => self.warn(&format!("could not keep the output in a file: {error}")),
+            _ => {}
+        }
+    }
+
+    fn relay_to_log(&self, bytes: &[u8]) -> io::Result<()> {
         self.clear_status_line();
         self.note_output(self.relay_stream(), bytes);
         self.console.write(self.relay_stream(), bytes.to_vec(), Content::CommandOutput)
@@ -227,16 +273,20 @@ impl Step {
             return relay();
         };
         self.end_line()?;
-        self.relay(open.as_bytes())?;
+        if self.diverts(self.relay_stream(), format!("{}\n", safe_line(title)).as_bytes()) {
+            return relay();
+        }
+        // A fold that the log opens must close there, or it would hide the verdict.
+        self.relay_to_log(open.as_bytes())?;
         relay()?;
         self.end_line()?;
-        self.relay(close.as_bytes())
+        self.relay_to_log(close.as_bytes())
     }
 
     /// Ends relayed output that has stopped inside a line.
     pub fn end_line(&self) -> io::Result<()> {
         let is_due = self.mid_line[self.relay_stream() as usize].load(Ordering::Relaxed);
-        if is_due { self.relay(b"\n") } else { Ok(()) }
+        if is_due { self.relay_to_log(b"\n") } else { Ok(()) }
     }
 
     /// Shows `status` at the foot of a terminal until the next output. Returns false, and shows
@@ -286,17 +336,13 @@ impl Step {
         }
     }
 
-    pub(crate) fn add_to_summary(
-        &self,
-        name: &str,
-        summary: impl Fn() -> String,
-    ) -> io::Result<()> {
-        self.print_commands(self.platform.add_to_summary(name, &summary)?)
-    }
-
     /// Prints the lines, if any, with which the platform takes outputs or a summary.
     pub(crate) fn print_commands(&self, commands: String) -> io::Result<()> {
-        if commands.is_empty() { Ok(()) } else { self.print(Stream::Err, &commands) }
+        if commands.is_empty() {
+            Ok(())
+        } else {
+            self.send(Stream::Err, &commands, Content::Result)
+        }
     }
 
     /// Writes text that is already safe, and that must arrive.
@@ -309,8 +355,15 @@ impl Step {
         let _ = self.write(Stream::Err, safe, Content::Progress);
     }
 
-    /// A runner reads its two pipes in no fixed order, so there all goes to one.
     fn write(&self, wanted: Stream, safe: &str, content: Content) -> io::Result<()> {
+        let escape = |line| if self.platform.reads_as_command(line) { "\\" } else { "" };
+        let text: String =
+            safe.split_inclusive('\n').flat_map(|line| [escape(line), line]).collect();
+        self.send(wanted, &text, content)
+    }
+
+    /// A runner reads its two pipes in no fixed order, so there all goes to one.
+    fn send(&self, wanted: Stream, safe: &str, content: Content) -> io::Result<()> {
         if self.is_silent {
             return Ok(());
         }

@@ -11,6 +11,7 @@ pub mod lock;
 pub mod nested;
 mod notes;
 mod outlet;
+mod overflow;
 mod render;
 mod report;
 mod signal;

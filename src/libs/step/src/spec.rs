@@ -19,6 +19,7 @@ pub struct Spec {
     pub(crate) settings_schema: Option<fn() -> serde_json::Value>,
     pub(crate) cleans_up: bool,
     pub(crate) judges_tests: bool,
+    pub(crate) relays_data: bool,
     examples: Vec<(&'static str, &'static str)>,
 }
 
@@ -104,6 +105,7 @@ impl Spec {
             settings_schema: None,
             cleans_up: false,
             judges_tests: false,
+            relays_data: false,
             examples: Vec::new(),
         };
         let states = "ok, confirmed-empty, query-failed, failed, usage or interrupted";
@@ -125,6 +127,11 @@ impl Spec {
     /// Marks a guard whose failure an outer guard keeps, even if a script swallows its exit code.
     pub fn judges_tests(self) -> Self {
         Self { judges_tests: true, ..self }
+    }
+
+    /// Marks a guard whose command may print data for a pipe, which no log's limit may shorten.
+    pub fn relays_data(self) -> Self {
+        Self { relays_data: true, ..self }
     }
 
     /// The first contract also serves a command line that names no subcommand.

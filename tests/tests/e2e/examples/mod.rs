@@ -1,5 +1,6 @@
 //! The pipelines in `examples/`, run as they are written.
 
+mod gitlab;
 mod gpu_azure;
 mod serve_model_github;
 mod shared_gpu_github;

@@ -29,7 +29,8 @@ fn every_tier_runs_and_the_plan_says_why() {
 #[test]
 fn a_rule_about_forks_cannot_be_decided() {
     let remote = Remote::new(SETTINGS);
-    let run = |words: &[&str]| local(&remote.folder(), words).env("BUILDKITE", "true").run();
+    let run =
+        |words: &[&str]| local(&remote.folder(), words).env("JENKINS_URL", "http://ci.test").run();
     run(&[]).expect_result(4, "partial-reply");
     run(&["--event=pull_request"]).expect_result(4, "partial-reply");
     expect_tiers(&run(&["--fork"]), &["unit"]);

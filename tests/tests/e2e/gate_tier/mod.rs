@@ -3,6 +3,7 @@
 mod changes;
 mod elsewhere;
 mod gates;
+mod generated;
 mod plan;
 mod require;
 mod settings;

@@ -78,7 +78,9 @@ fn the_merge_refuses_records_of_another_run_or_commit() {
     };
     let github = |id| [("GITHUB_ACTIONS", "true"), ("GITHUB_RUN_ID", id)];
     let gitlab = |id| [("GITLAB_CI", "true"), ("CI_PIPELINE_ID", id)];
-    for system in [&github as &dyn Fn(_) -> _, &gitlab] {
+    let buildkite = |id| [("BUILDKITE", "true"), ("BUILDKITE_BUILD_ID", id)];
+    let jenkins = |id| [("JENKINS_URL", "http://ci.test"), ("BUILD_TAG", id)];
+    for system in [&github as &dyn Fn(_) -> _, &gitlab, &buildkite, &jenkins] {
         record(&system("7"), &[]);
         merge(&system("7"), &[]).expect_exit(0);
         merge(&system("8"), &[]).expect_result(4, "record-mismatch").expect_text("from run 7");

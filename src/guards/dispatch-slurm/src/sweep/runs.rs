@@ -1,4 +1,4 @@
-//! Asks GitHub or Azure whether a run has finished.
+//! Asks the CI system whether a run has finished.
 
 use std::path::Path;
 
@@ -33,6 +33,15 @@ struct Status {
     id: u64,
     status: String,
     run_attempt: Option<u64>,
+}
+
+/// Buildkite's.
+#[derive(Deserialize)]
+struct Build {
+    number: u64,
+    state: String,
+    blocked: Option<bool>,
+    finished_at: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -83,9 +92,14 @@ impl Runs {
             return Err(format!("{unknown}; {macro_name} was not expanded"));
         }
         let root: Url = api.root.parse()?;
-        let url = match here.project {
-            None => root.segment("repos").join(&name).join("actions/runs"),
-            Some(project) => root.segment(project).join("_apis/build/builds"),
+        let url = match (system, here.project) {
+            (Platform::GitLab, _) => root.segment("projects").segment(&name).segment("pipelines"),
+            (Platform::Buildkite, Some(organization)) => {
+                let pipelines = root.join("v2/organizations").segment(organization);
+                pipelines.segment("pipelines").segment(&name).segment("builds")
+            }
+            (_, None) => root.segment("repos").join(&name).join("actions/runs"),
+            (_, Some(project)) => root.segment(project).join("_apis/build/builds"),
         };
         let token = api.token.map(|token| {
             let sign = if token.is_personal { Token::password } else { Token::bearer };
@@ -101,17 +115,31 @@ impl Runs {
         let is_ours = (owner.system, &owner.server, &owner.repository)
             == (self.system, &self.server, &self.repository);
         let job = if self.system == Platform::Azure { owner.job.clone() } else { String::new() };
+        // The others are asked only about the whole run.
+        let counts_attempts = matches!(self.system, Platform::GitHub | Platform::Azure);
         Some(Run {
             id: text::number(&owner.run).filter(|_| is_ours)?,
-            attempt: text::number(&owner.attempt),
+            attempt: text::number(&owner.attempt).filter(|_| counts_attempts),
             job,
         })
     }
 
     pub(super) fn has_finished(&self, run: &Run, wait: &mut Wait) -> Result<bool, Halt> {
         let url = self.url.clone().segment(run.id);
+        if self.system == Platform::Buildkite {
+            let Build { number, state, blocked, finished_at } = self.get(url, wait)?;
+            let is_over = ["passed", "failed", "canceled", "skipped", "not_run"].contains(&&*state);
+            return Ok(number == run.id
+                && is_over
+                && finished_at.is_some()
+                && blocked != Some(true));
+        }
         let Status { id, status, run_attempt } = self.get(url.clone(), wait)?;
-        let is_completed = id == run.id && status == "completed";
+        let ends: &[&str] = match self.system {
+            Platform::GitLab => &["success", "failed", "canceled", "skipped"],
+            _ => &["completed"],
+        };
+        let is_completed = id == run.id && ends.contains(&&*status);
         Ok(match (self.system, run.attempt, run_attempt) {
             // A reply about an earlier attempt is out of date.
             (Platform::GitHub, Some(own), Some(latest)) => {
@@ -130,7 +158,8 @@ impl Runs {
             Platform::Azure => Request::get(url.query("api-version", "6.0"))
                 .header("Accept", "application/json")
                 .header("X-TFS-FedAuthRedirect", "Suppress"),
-            _ => Request::get(url).header("Accept", "application/vnd.github+json"),
+            Platform::GitHub => Request::get(url).header("Accept", "application/vnd.github+json"),
+            _ => Request::get(url).header("Accept", "application/json"),
         };
         self.client.ask(&request.token(self.token.as_ref()), wait, |reply| match reply.status() {
             200 => serde_json::from_slice(reply.body())

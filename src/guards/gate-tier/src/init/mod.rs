@@ -43,6 +43,24 @@ pub(crate) fn run(config: Option<&Path>, step: &Step) -> Result<Report, String> 
     let settings = Settings::load(Some(&path))?;
     let on_azure = step.platform() == Platform::Azure
         || has("{**/azure-pipelines*,.azure-pipelines/**,.azuredevops/**}")?;
+    let on_gitlab = step.platform() == Platform::GitLab || has(".gitlab-ci.yml")?;
+    let on_buildkite = step.platform() == Platform::Buildkite || has(".buildkite")?;
+    if on_gitlab {
+        report = report.snippet("for .gitlab-ci.yml", include_str!("gitlab.yml")).snippet(
+            "for .gitlab/jobs.yml",
+            &pipeline::jobs(include_str!("gitlab-jobs.yml"), &settings),
+        );
+    }
+    if on_buildkite {
+        report =
+            report.snippet("for .buildkite/pipeline.yml", include_str!("buildkite.yml")).snippet(
+                "for .buildkite/jobs.yml",
+                &pipeline::jobs(include_str!("buildkite-jobs.yml"), &settings),
+            );
+    }
+    if !on_azure && !has(".github/workflows")? && (on_gitlab || on_buildkite) {
+        return Ok(report.advise("put the guards on the runners' PATH, fill in your test commands, and require the pipeline to pass"));
+    }
     if !on_azure || has(".github/workflows")? {
         report = report.snippet("for .github/workflows/ci.yml", &pipeline::github(&settings));
     }

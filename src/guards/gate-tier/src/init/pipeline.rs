@@ -47,6 +47,11 @@ pub(super) fn azure(settings: &Settings) -> String {
     fill_in(include_str!("azure.yml"), settings, |job| job.replace('-', "_"), condition)
 }
 
+/// For a system whose pipeline is generated from the plan, so that no job has a condition.
+pub(super) fn jobs(template: &str, settings: &Settings) -> String {
+    fill_in(template, settings, str::to_owned, |_| String::new())
+}
+
 fn fill_in(
     template: &str,
     settings: &Settings,

@@ -44,6 +44,20 @@ pub(super) fn remove(
                 "containers are not matched by their mounts",
             );
         }
+        // These runners have no label or work folder, so nothing proves whose such a container is.
+        let untracked = rules.job.filter(|_| rules.this_job && crate::job::is_untracked());
+        let may_be_ours = |one: &&Container| {
+            untracked.is_some_and(|job| one.began() >= job.start)
+                && rules.is_unexplained(one, &view)
+        };
+        if let Some(container) = containers.iter().find(may_be_ours) {
+            let why = format!(
+                "{} began during this job; name it with --container, or spare it with --keep",
+                container.name
+            );
+            let error = QueryError::new("the container's owner", Fault::Unavailable(why), "");
+            findings.record::<()>("which containers this job left", Err(error.into()), false);
+        }
         let item = |container: &Container| {
             let why = rules.container(container, &view)?.to_owned();
             Some(Item {

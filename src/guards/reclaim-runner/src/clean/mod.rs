@@ -11,7 +11,6 @@ pub(crate) mod workspace;
 
 use std::time::SystemTime;
 
-use ci_guards_ci::Platform;
 use ci_guards_core::{Fault, Halt, QueryError};
 use ci_guards_process::Program;
 use ci_guards_process::proc::Process;
@@ -73,7 +72,7 @@ fn this_job(
     match findings.read("which job this is", move || Job::here(worker.as_ref(), start))? {
         Ok(job) => return Some(job),
         // `--this-job` asks for nothing but this job's processes, and none of them can be told.
-        Err(unknown) if args.this_job && Platform::detect() == Platform::Unknown => {
+        Err(unknown) if args.this_job && job::is_untracked() => {
             return findings.record("which job this is", Err(unknown.into()), false);
         }
         Err(unknown) => findings.step.degrade(

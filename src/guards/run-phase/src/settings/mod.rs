@@ -247,7 +247,7 @@ pub(crate) struct Settings {
     #[arg(long, value_name = "FILE", help_heading = "Shards")]
     timings: Option<PathBuf>,
 
-    /// Run only part I of N, counted from 1
+    /// Run only part I of N, counted from 1. `auto` takes it from the parallel jobs of GitLab, Buildkite or Azure
     #[arg(long, value_name = "I/N", help_heading = "Shards")]
     #[serde(deserialize_with = "parsed")]
     #[schemars(with = "String")]

@@ -74,7 +74,7 @@ impl Pipe {
                 }
             }
             let earlier = on_its_way.take();
-            if !is_lost {
+            if !is_lost && !step.diverts(self.sink, &buffer) {
                 on_its_way = Some(step.console.outlet(self.sink).send(buffer.clone()));
                 step.note_output(self.sink, &buffer);
             }

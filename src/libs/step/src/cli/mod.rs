@@ -39,6 +39,8 @@ pub fn main<A: FromArgMatches>(spec: Spec, guard: impl FnOnce(A, &Step) -> Repor
         Ok(_) if describes => return describe(),
         Ok((arguments, common)) => {
             step.empty_ok = common.empty_ok;
+            // An outer guard reads this one's output, and minds the log's limit itself.
+            step.minds_log_limit = !spec.relays_data && crate::nested::outer().is_none();
             step.is_verbose =
                 common.verbose || Platform::KNOWN.iter().any(|known| known.is_debugging());
             return ExitCode::from(run::to_the_end(&step, &spec, |step| guard(arguments, step)));

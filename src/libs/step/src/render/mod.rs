@@ -9,8 +9,15 @@ use ci_guards_core::text;
 
 /// The line that makes raw text an annotation, on a platform that has them.
 pub(crate) fn annotation(platform: Platform, raw: Annotation) -> Option<String> {
-    // GitHub keeps 4,096 characters.
-    let message = text::excerpt(&text::lines(raw.message).collect::<Vec<_>>().join("\n"), 4000);
-    let title = raw.title.map(|title| text::excerpt(&text::line(title), 200));
+    let (title, message) = (raw.title.map(safe_title), safe_message(raw.message));
     platform.annotation(Annotation { title: title.as_deref(), message: &message, ..raw })
+}
+
+pub(crate) fn safe_title(raw: &str) -> String {
+    text::excerpt(&text::line(raw), 200)
+}
+
+/// GitHub keeps 4,096 characters.
+pub(crate) fn safe_message(raw: &str) -> String {
+    text::excerpt(&text::lines(raw).collect::<Vec<_>>().join("\n"), 4000)
 }

@@ -300,6 +300,14 @@ impl Rules<'_> {
         }
     }
 
+    /// Whether it stays although nothing says that it is someone else's.
+    pub(super) fn is_unexplained(&self, container: &Container, view: &View) -> bool {
+        self.container(container, view).is_none()
+            && view.other_owner(container).is_none()
+            && !self.is_protected(container)
+            && !is_system(container)
+    }
+
     /// Whether pruning may delete it.
     pub(super) fn may_prune(&self, stored: &Stored) -> bool {
         self.prune_before.is_some_and(|start| stored.changed < start)

@@ -1,0 +1,191 @@
+//! The pipeline for a plan, on a system that cannot skip a job by another's output. Whatever would
+//! let a planned job be skipped or forgiven is overridden, so a green pipeline is the verdict.
+
+use std::collections::HashSet;
+use std::path::Path;
+
+use ci_guards_ci::Platform;
+use ci_guards_core::files;
+use indexmap::IndexMap;
+use serde_json::{Map, Value, json};
+
+use crate::decide::Decision;
+use crate::settings::{Settings, merge_job};
+
+/// GitLab reads these as settings, so a job of such a name would never run.
+const KEYWORDS: [&str; 12] = [
+    "after_script",
+    "before_script",
+    "cache",
+    "default",
+    "image",
+    "include",
+    "services",
+    "spec",
+    "stages",
+    "types",
+    "variables",
+    "workflow",
+];
+/// With one of these, a Buildkite step that did not pass can leave its build green.
+const LOOPHOLES: [&str; 6] = ["if", "if_changed", "skip", "branches", "soft_fail", "async"];
+const VERDICT: &str = "verdict";
+
+#[derive(Default)]
+struct Job {
+    is_planned: bool,
+    shards: Option<u8>,
+    is_merge: bool,
+}
+
+type Jobs = IndexMap<String, Job>;
+
+pub(crate) fn pipeline(
+    platform: Platform,
+    jobs_file: &Path,
+    settings: &Settings,
+    decisions: &[Decision],
+) -> Result<Value, String> {
+    let (mut jobs, mut waiting) = (Jobs::new(), Vec::new());
+    for ((tier_name, tier), decision) in settings.tiers.iter().zip(decisions) {
+        waiting.extend(decision.held.as_ref().map(|_| tier_name.as_str()));
+        for name in &tier.jobs {
+            let job = jobs.entry(name.clone()).or_default();
+            job.is_planned |= decision.run;
+            job.shards = job.shards.max(tier.shards.map(u8::from));
+            if tier.shards.is_some() {
+                let merge = jobs.entry(merge_job(name)).or_default();
+                (merge.is_planned, merge.is_merge) = (merge.is_planned || decision.run, true);
+            }
+        }
+    }
+    if jobs.contains_key(VERDICT) {
+        return Err(format!(
+            "the generated pipeline has its own job `{VERDICT}`: rename the tier's"
+        ));
+    }
+    // A tier's name is a plain word. A pipeline without a job is an error on both systems.
+    let verdict = if !waiting.is_empty() {
+        Some(format!(
+            "echo The plan says why these tiers have not run - {}; exit 1",
+            waiting.join(", ")
+        ))
+    } else {
+        jobs.values().all(|job| !job.is_planned).then(|| "echo No tier was planned".to_owned())
+    };
+    let text = files::read_text(jobs_file, 16).and_then(|text| text.or_missing(jobs_file));
+    let text = text.map_err(|error| error.in_full())?;
+    match platform {
+        Platform::GitLab => gitlab(jobs_file, &jobs, verdict),
+        Platform::Buildkite => buildkite(&text, &jobs, verdict)
+            .map_err(|problem| format!("{}: {problem}", jobs_file.display())),
+        _ => Err("--pipeline-file is for GitLab and Buildkite: name one with --ci".to_owned()),
+    }
+}
+
+/// Each job extends the hidden job of its name. GitLab refuses the pipeline if that is missing.
+fn gitlab(jobs_file: &Path, jobs: &Jobs, verdict: Option<String>) -> Result<Value, String> {
+    if let Some(name) =
+        jobs.keys().find(|name| KEYWORDS.contains(&name.as_str()) || name.starts_with('.'))
+    {
+        return Err(format!("GitLab runs no job named `{name}`: rename it in the tier's `jobs`"));
+    }
+    let job = |name: &str, when: &str| json!({ "extends": format!(".{name}"), "rules": [{ "when": when }], "allow_failure": false });
+    let local = jobs_file.to_string_lossy();
+    let mut pipeline = json!({
+        "include": [{ "local": local.trim_start_matches("./") }],
+        // Without a rule, a merge request's child pipeline has no job.
+        "workflow": { "rules": [{ "when": "always" }] },
+    });
+    for (name, Job { shards, is_merge, .. }) in jobs.iter().filter(|(_, job)| job.is_planned) {
+        pipeline[name] = job(name, if *is_merge { "always" } else { "on_success" });
+        if let Some(shards @ 2..) = shards {
+            pipeline[name]["parallel"] = json!(shards);
+        }
+    }
+    if let Some(script) = verdict {
+        pipeline[VERDICT] = job(VERDICT, "always");
+        pipeline[VERDICT]["script"] = json!([script]);
+    }
+    Ok(pipeline)
+}
+
+/// The file is a pipeline, in which each job is the step with its name as the key.
+fn buildkite(text: &str, jobs: &Jobs, verdict: Option<String>) -> Result<Value, String> {
+    let mut pipeline: Map<String, Value> =
+        serde_saphyr::from_str(text).map_err(|error| error.to_string())?;
+    let steps =
+        pipeline.get_mut("steps").and_then(Value::as_array_mut).ok_or("it has no `steps`")?;
+    let (mut found, mut dropped) = (HashSet::new(), HashSet::new());
+    select(steps, jobs, &mut found, &mut dropped);
+    if let Some(name) = jobs.keys().find(|name| !found.contains(*name)) {
+        return Err(format!("no step has the key `{name}`, which is a tier's job"));
+    }
+    forget(steps, &dropped);
+    steps.extend(
+        verdict.map(|command| json!({ "label": VERDICT, "command": command, "depends_on": null })),
+    );
+    Ok(pipeline.into())
+}
+
+/// Drops the jobs that are not planned, and returns whether a planned one is left.
+fn select(
+    steps: &mut Vec<Value>,
+    jobs: &Jobs,
+    found: &mut HashSet<String>,
+    dropped: &mut HashSet<String>,
+) -> bool {
+    let mut has_planned = false;
+    steps.retain_mut(|step| {
+        if step == "block" || step == "input" {
+            *step = json!({ "block": "Continue" });
+        }
+        let Some(step) = step.as_object_mut() else { return true };
+        // By default, a build that waits for someone counts as passed.
+        if step.contains_key("block") || step.contains_key("input") {
+            step.insert("blocked_state".into(), json!("running"));
+        }
+        let key = ["key", "id", "identifier"].iter().find_map(|name| step.get(*name)?.as_str());
+        let key = key.unwrap_or("").to_owned();
+        let job = jobs.get(&key);
+        found.insert(key.clone());
+        let (mut is_planned, mut stays) =
+            job.map_or((false, true), |job| (job.is_planned, job.is_planned));
+        if let Some(group) = step.get_mut("steps").and_then(Value::as_array_mut) {
+            is_planned |= select(group, jobs, found, dropped);
+            if job.is_some_and(|job| job.is_planned) {
+                group.iter_mut().filter_map(Value::as_object_mut).for_each(close_loopholes);
+            }
+            stays = is_planned || stays && !group.is_empty();
+        }
+        if is_planned {
+            close_loopholes(step);
+            step.extend(job.and_then(|job| job.shards).map(|n| ("parallelism".into(), json!(n))));
+        }
+        dropped.extend((!stays).then_some(key));
+        has_planned |= is_planned;
+        stays
+    });
+    has_planned
+}
+
+fn close_loopholes(step: &mut Map<String, Value>) {
+    step.retain(|name, _| !LOOPHOLES.contains(&name.as_str()));
+}
+
+/// A step that depends on a missing one fails the build.
+fn forget(steps: &mut [Value], dropped: &HashSet<String>) {
+    let is_dropped = |need: &Value| {
+        need.as_str().or(need["step"].as_str()).is_some_and(|key| dropped.contains(key))
+    };
+    for step in steps {
+        match step.get_mut("depends_on") {
+            Some(Value::Array(needs)) => needs.retain(|need| !is_dropped(need)),
+            Some(need) if is_dropped(need) => *need = json!([]),
+            _ => {}
+        }
+        if let Some(group) = step.get_mut("steps").and_then(Value::as_array_mut) {
+            forget(group, dropped);
+        }
+    }
+}
