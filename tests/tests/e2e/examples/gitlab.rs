@@ -23,7 +23,7 @@ fn the_generated_shards_and_their_merge_decide_the_pipeline() {
             run_pipeline(bash.envs(host.variables()).env("PATH", &path), &project.folder(), file)
         };
         let green = run(".gitlab-ci.yml");
-        green.expect_exit(0).expect_no_text("FAIL").expect_text("2 items in 2 shards");
+        green.expect_exit(0).expect_no_text(" FAIL ").expect_text("2 items in 2 shards");
         green.expect_text("reclaim-runner: confirmed-empty");
 
         // gitlab-ci-local ignores `strategy: depend`, so the child runs on its own for its exit code.

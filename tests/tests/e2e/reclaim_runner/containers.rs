@@ -56,6 +56,28 @@ fn of_two_github_runners_each_loses_only_its_own() {
 }
 
 #[test]
+fn on_gitlab_a_container_of_no_known_owner_is_neither_removed_nor_passed_over() {
+    with_docker(|| {
+        let host = Host::new(Interface::Neither);
+        host.sh("docker run --detach --network none --name server bb sleep 600");
+        let run = |start: &str, flag: &str| {
+            let mut clean = host.gpus.guard(GUARD);
+            clean.args(["clean", "--this-job", "--grace=0", flag]);
+            clean
+                .env("PATH", &host.path)
+                .envs(super::docker_host())
+                .env("CI_JOB_STARTED_AT", start);
+            ci_guards_tests::gitlab::job(&mut clean, host.gpus.0.root()).run()
+        };
+        let (before, after) = ("2020-01-01T00:00:00Z", "2120-01-01T00:00:00Z");
+        run(before, "--gpus=0").expect_exit(4).expect_text("server was started during this job");
+        run(before, "--keep=server").expect_exit(3);
+        run(after, "--gpus=0").expect_exit(3);
+        assert_eq!(host.containers(), "server");
+    });
+}
+
+#[test]
 fn of_two_azure_agents_each_loses_only_its_own() {
     with_docker(|| two_runners(System::Azure));
 }

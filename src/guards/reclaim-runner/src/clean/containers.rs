@@ -47,12 +47,12 @@ pub(super) fn remove(
         // These runners have no label or work folder, so nothing proves whose such a container is.
         let untracked = rules.job.filter(|_| rules.this_job && crate::job::is_untracked());
         let may_be_ours = |one: &&Container| {
-            untracked.is_some_and(|job| one.began() >= job.start)
+            untracked.is_some_and(|job| one.started.is_some_and(|at| at >= job.start))
                 && rules.is_unexplained(one, &view)
         };
         if let Some(container) = containers.iter().find(may_be_ours) {
             let why = format!(
-                "{} began during this job; name it with --container, or spare it with --keep",
+                "{} was started during this job; name it with --container, or spare it with --keep",
                 container.name
             );
             let error = QueryError::new("the container's owner", Fault::Unavailable(why), "");
