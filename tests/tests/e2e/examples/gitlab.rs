@@ -39,7 +39,7 @@ fn the_generated_shards_and_their_merge_decide_the_pipeline() {
         run("planned.yml")
             .expect_exit(1)
             .expect_text("run-phase: failed")
-            .expect_text("in 2 shards");
+            .expect_text("tests: shard 2/2");
     });
 }
 
