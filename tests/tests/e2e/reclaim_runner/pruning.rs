@@ -44,6 +44,7 @@ fn a_cache_is_held_to_its_age_number_and_size_whatever_the_disk_has_free() {
     isolated(|| {
         let host = Host::new(Interface::Neither);
         let runner = host.runner(System::GitHub, "a");
+        host.sh("mkdir hub; for name in old new .locks; do touch -d $((2001 + n++))-01-01 hub/$name; done");
         host.sh(r#"mkdir cache; cd cache; days=60; ln -s linked current
             for name in open linked a b c d; do
                 mkdir $name; head -c 1M /dev/zero >$name/f; [ $name != d ] || ln -f c/f d/f
@@ -65,6 +66,8 @@ fn a_cache_is_held_to_its_age_number_and_size_whatever_the_disk_has_free() {
             let run = prune(&format!("--dry-run --empty-ok {flags}"));
             assert_eq!(names(run.expect_exit(0), "would_remove"), expected, "{flags}");
         }
+        host.run(&runner, "clean --cache=hub --cache-keep=1").expect_exit(0);
+        assert_eq!(host.sh("LC_ALL=C ls -A hub | xargs"), ".locks new");
         host.guard(&runner, "clean --cache=cache --prune-older-than=7").run().expect_exit(2);
         host.guard(&runner, "clean --cache-keep=1").run().expect_exit(2);
 

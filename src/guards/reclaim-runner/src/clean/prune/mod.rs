@@ -280,7 +280,10 @@ impl Pruner<'_, '_> {
         entries.retain(|(entry, _)| !self.seen.planned.contains(&entry.path));
         let listed = |(entry, is_in_use): (Entry, bool)| Listed {
             may_go: self.may_delete(&entry, is_in_use),
-            counts: entry.is_content() && !self.rules.is_kept(&entry.name()),
+            // A hidden entry is a tool's own, and often the newest, as Hugging Face's `.locks` is.
+            counts: entry.is_content()
+                && !entry.name().starts_with('.')
+                && !self.rules.is_kept(&entry.name()),
             entry,
         };
         Some(entries.into_iter().map(listed).collect())
