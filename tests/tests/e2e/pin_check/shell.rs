@@ -189,6 +189,15 @@ fn a_finding_points_into_quoted_and_folded_yaml() {
 }
 
 #[test]
+fn a_long_script_is_judged_to_its_end() {
+    let script = "docker ps | grep a\n".repeat(3000)
+        + "a=$(squeue | cat) #! failed-query-as-empty\n"
+        + &"make\n".repeat(150)
+        + "[ -n \"$a\" ] || exit 0; exit 1";
+    expect_marked(&[(WORKFLOW, &with_steps(&step(&script, "name: a")))], &["--audit"]);
+}
+
+#[test]
 fn shell_that_is_no_shell_is_unchecked_and_harmless() {
     for noise in [
         "$(".repeat(20_000),

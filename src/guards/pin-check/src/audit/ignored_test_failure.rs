@@ -24,7 +24,7 @@ pub(super) struct IgnoredTestFailure;
 
 impl Audit for IgnoredTestFailure {
     fn may_apply(&self, script: &str) -> bool {
-        has_any(script, &["|", "&", "then", "set +"]) && mentions_tests(script)
+        has_any(script, &["|", "&", "then", "set +", "-exec"]) && mentions_tests(script)
             || script.contains("wait") && mentions(script, &["ssh", "srun"])
     }
 
@@ -45,7 +45,8 @@ impl Audit for IgnoredTestFailure {
 
     fn command(&self, site: &Site) -> Option<Finding> {
         let last = site.function_body().and_then(|body| body.statements().last()?.simple());
-        let is_test = runs_tests(last.unwrap_or(site.command)) || awaits_tests(site);
+        let is_found = is_run_by_find(site);
+        let is_test = is_found || runs_tests(last.unwrap_or(site.command)) || awaits_tests(site);
         // What runs on another node in the background is that node's half of a test.
         let is_remote = matches!(site.command.program(), Some("ssh" | "srun"));
         if !is_test && !is_remote || site.is_opted_into {
@@ -59,6 +60,8 @@ impl Audit for IgnoredTestFailure {
             )
         } else if !is_test {
             return None;
+        } else if is_found {
+            ("`find` drops the status of a command that ends in `;`", "end it in `+`, or use xargs")
         } else if is_forgiven(&enclosing) && !site.later().into_iter().any(runs_them_again) {
             ("if these tests fail, the script carries on as if they had passed", LET_IT_FAIL)
         } else if loses_status_in_pipe(&enclosing, site) {
@@ -77,6 +80,24 @@ impl Audit for IgnoredTestFailure {
         let finding = site.finding(Rule::IgnoredTestFailure, problem, fix);
         (!is_judged_later(&enclosing, site)).then_some(finding)
     }
+}
+
+/// `find … -exec TESTS {} \;`
+fn is_run_by_find(site: &Site) -> bool {
+    let words = site.command.words.iter().map(|word| word.literal().unwrap_or("$"));
+    site.command.program() == Some("find")
+        && matches!(words.clone().next_back(), Some(";" | "\\;"))
+        && is_test_line(words.skip_while(|word| !word.starts_with("-exec")).skip(1))
+}
+
+/// Whether it uses one of these variables, other than in a message for the log.
+fn reads(command: &Command, variables: &[&str], site: &Site) -> bool {
+    let text = site.text_of(&command.span);
+    let is_message = |it: &Simple| {
+        let is_sentence = it.name() == Some("echo") && text.split_whitespace().count() > 2;
+        is_sentence && it.output.is_none() && !has_any(text, &["##vso[task.", "::set-", "$("])
+    };
+    has_any(text, variables) && !command.simple().is_some_and(is_message)
 }
 
 /// `wait PID` has the status of the tests that were started in the background, unless they were killed.
@@ -106,8 +127,7 @@ fn is_overwritten(enclosing: &[&Command], site: &Site) -> bool {
     let reads_status = |next: &Command| {
         let leaves =
             |it: &Simple| matches!(it.name(), Some("exit" | "return")) && !it.has_word("0");
-        next.simple().is_some_and(leaves)
-            || has_any(site.text_of(&next.span), &["$?", "PIPESTATUS", "ERRORLEVEL"])
+        next.simple().is_some_and(leaves) || reads(next, &["$?", "PIPESTATUS", "ERRORLEVEL"], site)
     };
     let mut is_fatal = site.options.errexit;
     let is_replaced = enclosing.windows(2).find_map(|pair| {
@@ -132,7 +152,9 @@ fn is_overwritten(enclosing: &[&Command], site: &Site) -> bool {
             _ => Some(false),
         }
     });
-    is_replaced == Some(true) && !is_fatal && !mentions(site.script_text(), &["ERR"])
+    is_replaced == Some(true)
+        && !is_fatal
+        && !site.remembered("a trap", || mentions(site.script_text(), &["ERR"]))
 }
 
 fn runs_them_again(later: &Command) -> bool {
@@ -190,10 +212,10 @@ fn is_judged_later(enclosing: &[&Command], site: &Site) -> bool {
         || stages.any(|stage| stage.output.is_some() || stage.program() == Some("tee"))
         || site.text_of(&site.span).contains("junit");
     let judges = |command: &&Command| {
-        let reads = command.any_simple(&mut |simple| {
+        let searches = command.any_simple(&mut |simple| {
             simple.program().is_some_and(|name| ["grep", "xmllint", "jq"].contains(&name))
         }) || site.text_of(&command.span).contains("$(grep");
-        reads
+        searches
             && (command.simple().is_some()
                 || command
                     .any_simple(&mut |simple| simple.fails() || !simple.assignments.is_empty()))
@@ -203,11 +225,13 @@ fn is_judged_later(enclosing: &[&Command], site: &Site) -> bool {
     is_captured
         || site.command.has_word("pre-commit")
             && later.iter().any(|one| site.text_of(&one.span).contains("git diff"))
-        || after_pipe.iter().take(3).any(|one| site.text_of(&one.span).contains("PIPESTATUS"))
+        || after_pipe.first().is_some_and(|next| reads(next, &["PIPESTATUS"], site))
         || enclosing.iter().take(3).any(|one| {
             matches!(one.form, Form::Chain(..)) && site.text_of(&one.span).contains("PIPESTATUS")
         })
-        || keeps_output && (later.iter().any(judges) || judges_reports(site.pipeline_text()))
+        || keeps_output
+            && (later.iter().any(judges)
+                || site.remembered("a judge", || judges_reports(site.pipeline_text())))
 }
 
 /// Whether some step of the pipeline fails for the failures in a JUnit report.

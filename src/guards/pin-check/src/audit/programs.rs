@@ -242,12 +242,11 @@ pub(super) fn removes(command: &Simple) -> bool {
 /// The guard that replaces shell around this query, if there is one.
 pub(super) fn guard_for(query: &str, site: &Site) -> Option<&'static str> {
     let has = |text: &str| site.text_of(&site.span).contains(text);
+    let script_has = |text: &str| site.remembered(text, || site.script_text().contains(text));
     Some(match query {
-        "squeue" if site.script_text().contains("scancel") => "reclaim-slurm-jobs",
+        "squeue" if script_has("scancel") => "reclaim-slurm-jobs",
         _ if SLURM.contains(&query) => "dispatch-slurm",
-        _ if GPU_TOOLS.contains(&query) && site.script_text().contains("kill") => {
-            "`reclaim-runner clean`"
-        }
+        _ if GPU_TOOLS.contains(&query) && script_has("kill") => "`reclaim-runner clean`",
         _ if GPU_TOOLS.contains(&query) && has("mem") => "`reclaim-runner check`",
         _ if GPU_TOOLS.contains(&query) => "`gate-tier require --gpus`",
         "docker" | "podman" if site.command.has_word("ps") => "`reclaim-runner clean`",

@@ -108,5 +108,7 @@ fn is_built_here(image: &str, site: &Site) -> bool {
                 || before.ends_with(" -t") && !mentions(line, &["run"])
         })
     };
-    makes(site.script_text()) || makes(site.pipeline_text())
+    site.remembered(&format!("a build of {image}"), || {
+        makes(site.script_text()) || makes(site.pipeline_text())
+    })
 }

@@ -1,5 +1,7 @@
 //! A parsed script, and the way from its offsets back to its file.
 
+use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::path::PathBuf;
 use std::rc::Rc;
@@ -23,6 +25,10 @@ pub(super) struct Script {
     pub(super) text: String,
     pub(super) origin: Origin,
     pub(super) root: Command,
+    /// The answers to [`super::Site::remembered`].
+    pub(super) facts: RefCell<BTreeMap<String, bool>>,
+    /// By the start of each scalar, where its bytes are written.
+    places: RefCell<BTreeMap<usize, Vec<usize>>>,
 }
 
 impl Script {
@@ -31,7 +37,8 @@ impl Script {
         if !matches!(origin, Origin::File(..)) {
             readable = without_expressions(&readable);
         }
-        Self { root: lower::parse(&readable), text, origin }
+        let (facts, places) = Default::default();
+        Self { root: lower::parse(&readable), text, origin, facts, places }
     }
 
     /// The shell in the quotes at `span`.
@@ -47,7 +54,7 @@ impl Script {
         let within = |text: &str, whole: &Range<usize>, from: usize| {
             let raw = &text[whole.clone()];
             let [first, last] = [span.start, span.end.saturating_sub(1).max(span.start)]
-                .map(|at| self.align(from..at + 1, raw));
+                .map(|at| self.align(from, at, raw));
             whole.start + first..whole.start + (last + 1).min(raw.len())
         };
         match &self.origin {
@@ -62,13 +69,19 @@ impl Script {
     }
 
     /// Quoting changes white space and drops quotes and backslashes, so all else is found in order.
-    fn align(&self, part: Range<usize>, raw: &str) -> usize {
+    fn align(&self, from: usize, offset: usize, raw: &str) -> usize {
         let (mut written, mut found) = (raw.bytes().enumerate(), 0);
-        for wanted in self.text.bytes().take(part.end).skip(part.start).filter(u8::is_ascii_graphic)
-        {
-            found = written.find(|(_, byte)| *byte == wanted).map_or(found, |(at, _)| at);
-        }
-        found
+        let place = |wanted: u8| {
+            if wanted.is_ascii_graphic() {
+                found = written.find(|(_, byte)| *byte == wanted).map_or(found, |(at, _)| at);
+            }
+            found
+        };
+        // No scalar is more than twice as long as it is written.
+        let bytes = self.text.bytes().skip(from).take(2 * raw.len());
+        let mut all = self.places.borrow_mut();
+        let places = all.entry(from).or_insert_with(|| bytes.map(place).collect());
+        places.get(offset - from).or(places.last()).copied().unwrap_or(0)
     }
 }
 

@@ -56,6 +56,11 @@ impl<'a> Site<'a> {
         &self.pipeline.text
     }
 
+    /// Searches the whole script or pipeline once for each `question`, and not for each command.
+    pub(crate) fn remembered(&self, question: &str, search: impl FnOnce() -> bool) -> bool {
+        *self.script.facts.borrow_mut().entry(question.to_owned()).or_insert_with(search)
+    }
+
     /// The path of the script, unless it is a step's own text.
     pub(crate) fn file_name(&self) -> Option<&str> {
         if let Origin::File(source, _) = &self.script.origin { Some(&source.path) } else { None }

@@ -9,6 +9,8 @@ use crate::shell::value::{Cause, Status, Value};
 use crate::wildcard::wildcard;
 
 const MOST_STEPS: usize = 4000;
+/// Each command may start a trial, so steps times the scope's bytes must be bounded too.
+const MOST_STEP_BYTES: usize = 1 << 24;
 /// Most logs are never read again, and must not each cost a walk to the end of the script.
 const MOST_STEPS_TO_READER: usize = 200;
 
@@ -52,9 +54,11 @@ impl<'a> Trial<'a> {
 
     pub(super) fn run(&mut self, command: &'a Command, frame: Frame<'a>) -> Flow {
         self.steps += 1;
-        if self.steps > MOST_STEPS || !self.is_alive(frame) {
+        let most = MOST_STEP_BYTES / self.site.scope.span.len().max(1);
+        if self.steps > most.clamp(MOST_STEPS_TO_READER, MOST_STEPS) || !self.is_alive(frame) {
             return Err(Stop::Undecided);
         }
+        let is_next = !self.is_seeking && matches!(command.form, Form::Simple(_) | Form::Pipe(_));
         let tested = Frame { is_tested: true, ..frame };
         let status = match &command.form {
             Form::Simple(_) | Form::Pipe(_)
@@ -72,7 +76,8 @@ impl<'a> Trial<'a> {
             }
             Form::Pipe(stages) => self.pipe(stages, frame)?,
             Form::Block(all) => {
-                let first = all.iter().position(|next| self.holds_site(&next.span)).unwrap_or(0);
+                let is_past = |one: &Command| one.span.end <= self.site.span.start;
+                let first = if self.is_seeking { all.partition_point(is_past) } else { 0 };
                 all[first..].iter().try_fold(Status::SUCCESS, |_, next| self.run(next, frame))?
             }
             Form::Subshell(inner) if self.holds_site(&command.span) => self.run(inner, frame)?,
@@ -94,6 +99,9 @@ impl<'a> Trial<'a> {
             Form::Function { .. } => Status::SUCCESS,
             Form::Subshell(_) | Form::Unread => return Err(Stop::Undecided),
         };
+        if is_next {
+            self.state.variables.remove("PIPESTATUS[0]");
+        }
         self.state.last = status;
         Ok(status)
     }
