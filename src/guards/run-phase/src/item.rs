@@ -8,6 +8,8 @@ use std::str::FromStr;
 use ci_guards_ci::secrets::mask;
 use globset::GlobMatcher;
 
+use crate::queue::{Batch, Entry, Queue};
+
 /// Leaves room for a suffix and an extension in the 255 bytes of a file's name.
 const LONGEST_NAME: usize = 120;
 
@@ -20,6 +22,27 @@ pub(crate) struct Item {
     pub(crate) name: String,
     /// Why it skips all its tests, where the listing has shown that. It is then not run.
     pub(crate) skips_for: Option<String>,
+}
+
+/// An item that is to run, with what the timings say of it.
+#[derive(Clone, Copy)]
+pub(crate) struct Due<'a> {
+    pub(crate) item: &'a Item,
+    pub(crate) seconds: Option<f64>,
+    pub(crate) failed_before: bool,
+}
+
+impl Due<'_> {
+    /// An id in the queue is a place in `items`.
+    pub(crate) fn queue(items: &[Self], slots: usize) -> Queue {
+        let batch = |(id, due): (usize, &Self)| Batch {
+            tests: vec![Entry { id, weight: due.seconds.unwrap_or(1.0), is_tied: false }],
+            fixtures: 0.0,
+            failed_before: due.failed_before,
+        };
+        let is_timed = items.iter().any(|due| due.seconds.is_some());
+        Queue::new(&Vec::from_iter(items.iter().enumerate().map(batch)), is_timed, slots)
+    }
 }
 
 impl Item {

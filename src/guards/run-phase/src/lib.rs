@@ -27,6 +27,7 @@ mod plugin;
 mod pool;
 mod process;
 mod quarantine;
+mod queue;
 mod report;
 mod schedule;
 mod scope;

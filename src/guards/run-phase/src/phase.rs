@@ -162,7 +162,7 @@ impl Running<'_> {
         }
         if each.schedule.lists {
             let items = scope::share(&all, each, journal, &launch);
-            return Ok(schedule::list_items(&launch, each, &items, devices));
+            return Ok(schedule::list_items(&launch, &each.schedule, &items, devices));
         }
         // A log that cannot be used stops the phase before any item.
         self.logs.open(run.invocation.shared_log())?;

@@ -6,6 +6,7 @@ pub(crate) mod ports;
 mod preload;
 pub(crate) mod progress;
 mod shift;
+mod waiting;
 pub(crate) mod slot;
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
@@ -13,13 +14,12 @@ use std::sync::{Mutex, PoisonError};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use ci_guards_core::{State, Verdict};
+use ci_guards_core::{State, Verdict, parallel};
 use ci_guards_diagnose::Reason;
 use ci_guards_gpu::Device;
 use ci_guards_memory::Oom;
-use ci_guards_process::pool::Pool;
 
-use crate::item::Item;
+use crate::item::Due;
 use crate::judge;
 use crate::launch::Launch;
 use crate::logs::Logs;
@@ -32,25 +32,26 @@ use cards::Cards;
 use progress::Progress;
 use shift::Common;
 use slot::Slot;
+use waiting::Waiting;
 
 /// Each outcome with its item's index.
 type Done = Vec<(usize, ProcessOutcome)>;
 
-/// `items` are in the order in which they should start. `devices` are the usable GPUs.
+/// `devices` are the usable GPUs.
 pub(crate) fn run(
     launch: &Launch,
     schedule: &Schedule,
-    items: &[&Item],
+    items: &[Due],
     devices: Vec<Device>,
     logs: &Logs,
     journal: &Journal,
     meters: &mut Meters,
 ) -> Ran {
     let (mut resumed, mut due) = (Vec::new(), Vec::new());
-    for item in items {
-        match journal.passed(&item.label()) {
-            Some(outcome) => resumed.push((item.index, outcome)),
-            None => due.push(*item),
+    for one in items {
+        match journal.passed(&one.item.label()) {
+            Some(outcome) => resumed.push((one.item.index, outcome)),
+            None => due.push(*one),
         }
     }
     let common = Common {
@@ -59,7 +60,7 @@ pub(crate) fn run(
         logs,
         journal,
         started: Instant::now(),
-        pool: Pool::new(launch.deadline.0, launch.step),
+        pool: Waiting::new(launch),
         progress: Progress::new(launch.name, due.len()).until(launch.deadline.0),
         cards: Cards::new(devices),
         warm: preload::plan(&schedule.preload, &launch.run.invocation, launch.step),
@@ -67,14 +68,15 @@ pub(crate) fn run(
         ports: Default::default(),
         lost_slot: Default::default(),
     };
-    let (solo, shared): (Vec<_>, Vec<_>) =
-        due.iter().partition(|item| item.is_among(&schedule.solo));
+    let (solo, shared): (Vec<Due>, Vec<_>) =
+        due.iter().partition(|due| due.item.is_among(&schedule.solo));
     let slots = Slot::all(schedule, &common.cards, shared.len(), launch.step);
     let slot_count = slots.len().max(1);
-    let rounds = |work: &(dyn Fn(Slot) -> Done + Sync)| {
-        let (mut done, mut left) = common.pool.run(shared, slots, work);
-        let alone = vec![Slot::alone(schedule, &common.cards)];
-        let (done_alone, left_alone) = common.pool.run(solo, alone, work);
+    let rounds = |work: &(dyn Fn(&Slot) -> Done + Sync)| {
+        let all = || parallel::map(&slots, slots.len(), work).into_iter().flatten().collect();
+        let (mut done, mut left): (Done, _) = common.pool.offer(&shared, slots.len(), all);
+        let alone = || work(&Slot::alone(schedule, &common.cards));
+        let (done_alone, left_alone) = common.pool.offer(&solo, 1, alone);
         done.extend(done_alone);
         left.extend(left_alone);
         (done, left)
@@ -83,7 +85,7 @@ pub(crate) fn run(
         let ((done, left), oom) = side_by_side(launch, &common.progress, meters, |measured| {
             rounds(&|slot| {
                 let mut done = Vec::new();
-                measured(&mut |meters| done = common.work(&slot, meters));
+                measured(&mut |meters| done = common.work(slot, meters));
                 done
             })
         });
@@ -92,7 +94,7 @@ pub(crate) fn run(
     } else {
         let meters = Mutex::new(meters);
         rounds(&|slot| {
-            common.work(&slot, &mut meters.lock().unwrap_or_else(PoisonError::into_inner))
+            common.work(slot, &mut meters.lock().unwrap_or_else(PoisonError::into_inner))
         })
     };
     done.append(&mut resumed);

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use ci_guards_core::{State, Verdict, duration};
 use ci_guards_diagnose::Reason;
-use ci_guards_process::pool::{Bench, Pool};
+use ci_guards_process::pool::Bench;
 
 use super::cards::Cards;
 use super::output;
@@ -14,6 +14,7 @@ use super::ports::Ports;
 use super::preload::{self, Warm};
 use super::progress::Progress;
 use super::slot::Slot;
+use super::waiting::Waiting;
 use crate::attempt::Station;
 use crate::evidence::Tally;
 use crate::evidence::reports::{Claims, ReportWatch};
@@ -38,7 +39,7 @@ pub(super) struct Common<'a> {
     pub(super) logs: &'a Logs,
     pub(super) journal: &'a Journal<'a>,
     pub(super) started: Instant,
-    pub(super) pool: Pool<'a, &'a Item>,
+    pub(super) pool: Waiting<'a>,
     pub(super) progress: Progress<'a>,
     pub(super) cards: Cards,
     pub(super) warm: Option<Warm>,
@@ -77,7 +78,7 @@ impl Common<'_> {
                 *common.lost_slot.lock().unwrap_or_else(PoisonError::into_inner) = Some(why);
                 break;
             }
-            let Some(item) = common.pool.next() else { break };
+            let Some(item) = common.pool.next(slot.number) else { break };
             let outcome = shift.run(item);
             common.journal.add(&outcome);
             slot.review_cards(&common.cards, &outcome, launch);

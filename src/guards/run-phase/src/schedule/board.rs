@@ -10,7 +10,7 @@ use ci_guards_runners::Outcome;
 
 use super::junit;
 use super::ledger::{Ledger, Standing};
-use super::queue::{Next, Queue};
+use crate::queue::{Next, Queue};
 use super::suite::{Suite, file_of, fixtures_label};
 use super::trial::Trial;
 use crate::launch::Launch;

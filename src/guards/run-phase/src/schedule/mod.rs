@@ -5,7 +5,6 @@ mod board;
 mod junit;
 mod ledger;
 mod preview;
-mod queue;
 mod shift;
 mod slot;
 mod stray;

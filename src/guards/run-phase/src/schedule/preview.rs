@@ -7,13 +7,12 @@ use ci_guards_step::Step;
 
 use super::board::Board;
 use super::ledger::Standing;
-use super::queue::{self, Batch, Entry, Queue};
-use crate::item::Item;
+use crate::queue::{self, Queue};
+use crate::item::Due;
 use crate::launch::Launch;
-use crate::plan::Each;
+use crate::plan::Schedule;
 use crate::pool::cards::Cards;
 use crate::pool::slot::Slot;
-use crate::shard::timings::Timings;
 use crate::verdict::undelivered;
 
 const UNTIMED_SECONDS: f64 = 0.01;
@@ -27,30 +26,13 @@ pub(super) fn list_tests(board: &Board, slots: usize, step: &Step) -> Verdict {
     print(starts, &board.solo, |id| mask(suite.name(id)).into_owned(), "test", step)
 }
 
-pub(crate) fn list_items(
-    launch: &Launch,
-    each: &Each,
-    items: &[&Item],
-    devices: Vec<Device>,
-) -> Verdict {
-    let (schedule, step) = (&each.schedule, launch.step);
-    let (timings, labels) = (
-        Timings::read(each.timings.as_deref(), step),
-        Vec::from_iter(items.iter().map(|item| item.label())),
-    );
-    let millis = timings.millis(&labels);
-    let weight = |id: usize| millis.as_ref().map_or(1.0, |millis| millis[id] as f64 / 1000.0);
-    let (solo, shared): (Vec<_>, Vec<_>) =
-        (0..items.len()).partition(|id| items[*id].is_among(&schedule.solo));
-    let batch = |&id: &usize| Batch {
-        tests: vec![Entry { id, weight: weight(id), is_tied: false }],
-        fixtures: 0.0,
-        failed_before: timings.failed_last_time(&labels[id]),
-    };
-    let slots = Slot::all(schedule, &Cards::new(devices), shared.len(), step).len();
-    let queue = Queue::new(&Vec::from_iter(shared.iter().map(batch)), millis.is_some(), slots);
-    let (starts, _) = queue::play(queue, |id| (weight(id), 0.0));
-    print(starts, &solo, |id| labels[id].to_string(), "item", step)
+pub(crate) fn list_items(launch: &Launch, schedule: &Schedule, items: &[Due], devices: Vec<Device>) -> Verdict {
+    let (solo, shared): (Vec<Due>, Vec<_>) = items.iter().partition(|due| due.item.is_among(&schedule.solo));
+    let slots = Slot::all(schedule, &Cards::new(devices), shared.len(), launch.step).len();
+    let time = |id: usize| (shared[id].seconds.unwrap_or(UNTIMED_SECONDS), 0.0);
+    let (starts, _) = queue::play(Due::queue(&shared, slots), time);
+    let (alone, all) = (Vec::from_iter(shared.len()..items.len()), [&shared[..], &solo].concat());
+    print(starts, &alone, |id| all[id].item.label().into_owned(), "item", launch.step)
 }
 
 /// `starts` has each one's slot.

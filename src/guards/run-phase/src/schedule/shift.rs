@@ -13,7 +13,7 @@ use serde::Serialize;
 
 use super::board::{Board, Setting};
 use super::ledger::Standing;
-use super::queue::Next;
+use crate::queue::Next;
 use super::trial::Trial;
 use crate::plugin::event::{Event, Told};
 

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use ci_guards_ci::secrets::mask;
 use indexmap::{IndexMap, IndexSet};
 
-use super::queue::{Batch, Entry};
+use crate::queue::{Batch, Entry};
 use crate::shard::timings::Timings;
 use crate::split;
 

@@ -1,15 +1,14 @@
-//! Which items this run of a phase takes, and in what order.
+//! Which items this run of a phase takes.
 
 mod listing;
 pub(crate) mod pytest;
 
-use std::cmp::Reverse;
 use std::time::Duration;
 
 use ci_guards_core::{Verdict, text};
 use ci_guards_process::Program;
 
-use crate::item::Item;
+use crate::item::{Due, Item};
 use crate::launch::Launch;
 use crate::plan::{Each, Listing};
 use crate::shard::journal::Journal;
@@ -36,13 +35,13 @@ pub(crate) fn list(listing: &Listing, launch: &Launch) -> Result<Vec<Item>, Verd
     Ok(items)
 }
 
-/// This shard's items. Those that failed last time come first, and then the longest.
+/// This shard's items.
 pub(crate) fn share<'a>(
     items: &'a [Item],
     each: &Each,
     journal: &Journal,
     launch: &Launch,
-) -> Vec<&'a Item> {
+) -> Vec<Due<'a>> {
     let (phase, step) = (launch.name, launch.step);
     for solo in each.schedule.solo.iter().filter(|solo| !items.iter().any(|it| solo.matches(it))) {
         step.warn(&format!("--solo {} matches no item", solo.text));
@@ -53,14 +52,15 @@ pub(crate) fn share<'a>(
     let shards = split::assign(&labels, millis.as_deref(), each.shard.map_or(1, |it| it.count));
     let is_own = journal.deal(Unit::Process, &labels, &shards);
 
-    let mut own: Vec<_> = items.iter().filter(|item| is_own[item.index]).collect();
+    let own: Vec<_> = items.iter().filter(|item| is_own[item.index]).collect();
     if let Some(shard) = each.shard {
         let all = text::count(items.len(), "item");
         step.say(&format!("run-phase: {phase}: shard {shard} has {} of {all}", own.len()));
     }
-    own.sort_by_cached_key(|item| {
-        let millis = millis.as_ref().map(|millis| millis[item.index]);
-        Reverse((timings.failed_last_time(&labels[item.index]), millis))
-    });
-    own
+    let due = |item: &'a Item| Due {
+        item,
+        seconds: millis.as_ref().map(|millis| millis[item.index] as f64 / 1000.0),
+        failed_before: timings.failed_last_time(&labels[item.index]),
+    };
+    own.into_iter().map(due).collect()
 }

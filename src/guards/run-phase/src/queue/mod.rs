@@ -1,4 +1,4 @@
-//! Decides which test a slot runs next. It reads no clock and does no I/O.
+//! Decides which test or item a slot runs next. It reads no clock and does no I/O.
 //!
 //! A slot works through a stretch of one file's tests. A free slot takes the next stretch that
 //! waits. When none waits, it takes the end of another slot's, if that ends the run sooner in spite
@@ -114,10 +114,15 @@ impl Queue {
         }
     }
 
+    /// Whether a free slot would get a stretch that no other has.
+    pub(crate) fn has_waiting(&self) -> bool {
+        !self.waiting.is_empty()
+    }
+
     /// Whether tests would still wait when a process that starts now is ready, after `start` seconds.
     pub(crate) fn is_worth_starting(&self, start: f64, now: f64) -> bool {
         let busy = self.lanes.iter().filter(|lane| lane.running.is_some()).count();
-        let has_work = !self.waiting.is_empty() || self.lanes.iter().any(|it| !it.ahead.is_empty());
+        let has_work = self.has_waiting() || self.lanes.iter().any(|it| !it.ahead.is_empty());
         has_work && (busy == 0 || self.work_left(now) / busy as f64 > start)
     }
 
