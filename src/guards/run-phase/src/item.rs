@@ -39,6 +39,7 @@ impl Due<'_> {
             tests: vec![Entry { id, weight: due.seconds.unwrap_or(1.0), is_tied: false }],
             fixtures: 0.0,
             failed_before: due.failed_before,
+            stage: 0,
         };
         let is_timed = items.iter().any(|due| due.seconds.is_some());
         Queue::new(&Vec::from_iter(items.iter().enumerate().map(batch)), is_timed, slots)

@@ -39,12 +39,22 @@ pub enum Outcome {
 
 impl Outcome {
     pub fn failed(message: impl Into<String>, place: Option<Place>) -> Self {
-        Self::Failed(Box::new(TestFault { message: message.into(), place, did_not_load: false }))
+        Self::Failed(Box::new(TestFault {
+            message: message.into(),
+            place,
+            did_not_load: false,
+            frames: String::new(),
+        }))
     }
 
     /// The failure of a file or a package, whose tests are then unknown.
     pub fn not_loaded(message: impl Into<String>, place: Option<Place>) -> Self {
-        Self::Failed(Box::new(TestFault { message: message.into(), place, did_not_load: true }))
+        Self::Failed(Box::new(TestFault {
+            message: message.into(),
+            place,
+            did_not_load: true,
+            frames: String::new(),
+        }))
     }
 
     pub fn is_pass(&self) -> bool {
@@ -70,6 +80,8 @@ pub struct TestFault {
     pub place: Option<Place>,
     /// It is a collection error.
     pub did_not_load: bool,
+    /// Its traceback, if the plugin recorded one. It shows whose error the message is.
+    pub frames: String,
 }
 
 /// Shard records store these fields.

@@ -134,8 +134,8 @@ fn four_gpus([page]: [&str; 1]) {
         let host = GpuHost::new(Interface::NvidiaSmi);
         host.describe("works\n0 -1\n0 -1\n0 -1\n0 -1");
         for name in ["attention", "conv", "data", "optim"] {
-            let body = if name == "conv" { "os.kill(os.getpid(), 11)" } else { "pass" };
-            let head = "import os, pytest\npytestmark = pytest.mark.gpu";
+            let body = if name == "conv" { "os.kill(os.getpid(), 11)" } else { "time.sleep(2)" };
+            let head = "import os, time, pytest\npytestmark = pytest.mark.gpu";
             let tests = format!("{head}\ndef test_forward(): {body}\ndef test_backward(): pass");
             host.0.write(&format!("tests/test_{name}.py"), tests);
         }

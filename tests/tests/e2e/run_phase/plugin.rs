@@ -146,3 +146,15 @@ fn a_run_that_a_test_starts_is_a_child_unless_it_has_another_rank() {
         expect(&phase(&sandbox, flags, "pytest -qs").run(), expected);
     }
 }
+
+#[test]
+fn a_mocks_error_is_not_the_hosts_where_the_log_has_no_traceback() {
+    let sandbox = Sandbox::default();
+    let call = "mock.Mock(side_effect=OSError('No space left on device'))()";
+    sandbox.write("test_x.py", format!("from unittest import mock\ndef test_a():\n {call}"));
+    let table: [(&[&str], _); 3] =
+        [(&[], "pytest --tb=no"), (&[], "pytest >log"), (&["--jobs=1"], "pytest --tb=line")];
+    for (flags, script) in table {
+        expect(&phase(&sandbox, flags, script).run(), failed(0, 1));
+    }
+}

@@ -93,17 +93,25 @@ def test_in_order(): assert len(seen) == 3
 
 #[test]
 fn failures_come_in_one_list_with_their_stacks_and_commands() {
-    let source = "import ctypes\ndef test_crash(): ctypes.string_at(0)\ndef stuck(): time.sleep(600)\n\
+    let source = "import ctypes\ndef test_crash(): ctypes.string_at(0)\ndef stuck(): print(6 * 7 * 101); time.sleep(600)\n\
         def test_hang(): stuck()\ndef test_wrong(): print('said'); assert 1 == 2\ndef test_fine(): pass";
     let sandbox = project(&[("t/test_x.py", source)]);
     let run =
         script(&sandbox, "", "ulimit -c 0; guard --test-timeout 3s --timings times -- pytest -q t");
     let result = expect(&run, failed(1, 3));
     assert_eq!(result["failures"][2]["rerun"], "pytest -q t/test_x.py::test_wrong");
+    assert_eq!(result["failures"][1]["line"], 6);
+    let (_, list) = run.stderr.split_once(" FAILURES ").unwrap();
     assert_eq!(run.log().matches(" FAILURES ").count(), 1, "{run}");
-    for text in ["Segmentation fault", "stuck", "still running after 3s", "assert 1 == 2", "said\n"]
-    {
-        run.expect_text(text);
+    for text in [
+        "Segmentation fault",
+        "in stuck",
+        "4242",
+        "still running after 3s",
+        "assert 1 == 2",
+        "said\n",
+    ] {
+        assert!(list.contains(text), "{text}: {run}");
     }
     sandbox.write(
         "t/test_large.py",
@@ -124,10 +132,24 @@ fn no_slot_runs_the_suite_by_itself_or_hides_a_fault() {
     let crashes = "@pytest.mark.parametrize('n', range(30))\ndef test_a(n): os._exit(3)";
     let late =
         "@pytest.fixture(scope='session')\ndef f():\n yield\n raise OSError\ndef test_a(f): pass";
+    let own_path = "import helper\ndef test_a(): assert 'PYTEST_ADDOPTS' not in os.environ";
+    let exits = "class TestA:\n def test_a(self): pytest.exit('bye')\n def test_b(self): pass";
+    let own_loop = format!(
+        "{two}\nclass Loop:\n @pytest.hookimpl(tryfirst=True)\n def pytest_runtestloop(self, session):\n  \
+        return all(it.ihook.pytest_runtest_protocol(item=it, nextitem=None) for it in session.items)\n\
+        def pytest_configure(config): config.pluginmanager.register(Loop())"
+    );
     let table = [
         (slow, "sh -c 'env -i PATH=$PATH pytest -qq'", NO_EVIDENCE, "could reach"),
-        (slow, "env PYTHONPATH=src pytest", NO_EVIDENCE, "could reach"),
+        (own_path, "env PYTHONPATH=src pytest -c own.ini", passed(1, 0), "1 passed"),
+        (
+            exits,
+            "pytest",
+            (1, "tests-failed", Some([0, 1, 0, 0])),
+            "1 test did not run: pytest was stopped early by Exit: bye",
+        ),
         (two, "sh -c 'pytest; pytest'", NO_EVIDENCE, "more than 1 pytest"),
+        (&own_loop, "python -m pytest -p test_x", NO_EVIDENCE, "a loop of its own"),
         (differs, "pytest", NO_EVIDENCE, "has test_x.py::test_a["),
         (two, "sh -c 'test {each.slot} = 0 && pytest'", passed(2, 0), "slot 1 takes no further"),
         (two, "sh -c 'pytest; exit 7'", (1, "command-failed", None), "outside any test"),
@@ -137,8 +159,9 @@ fn no_slot_runs_the_suite_by_itself_or_hides_a_fault() {
         (crashes, "pytest", (1, "tests-failed", None), "keeps crashing"),
     ];
     for (source, command, expected, text) in table {
-        let run =
-            script(&project(&[("test_x.py", source)]), "", &format!("guard --jobs 2 -- {command}"));
+        let sandbox = project(&[("test_x.py", source), ("lib/helper.py", "")]);
+        sandbox.write("own.ini", "[pytest]\npythonpath = lib");
+        let run = script(&sandbox, "", &format!("guard --jobs 2 -- {command}"));
         expect(run.expect_text(text), expected);
     }
 }
@@ -149,11 +172,36 @@ fn a_retry_gets_a_fresh_process_and_a_skip_clears_nothing() {
         def test_flaky(): note(os.getpid()); assert not first('a')\n\
         def test_gone():\n assert not first('b')\n pytest.skip()";
     let sandbox = project(&[("test_x.py", source)]);
-    let run = script(&sandbox, "", "guard --jobs 1 --retries 2 --retry-on tests-failed -- pytest");
+    let run = script(
+        &sandbox,
+        "",
+        "guard --jobs 1 --retries 2 --retry-on tests-failed -- pytest --junitxml=r.xml",
+    );
+    let report = script(&sandbox, "", "guard --report-only --junit r.xml");
+    expect(&report, (1, "tests-failed", Some([1, 1, 0, 1])));
     let result = expect(&run, (1, "tests-failed", Some([1, 1, 0, 1])));
     assert_eq!(result["flaky_tests"], json!(["test_x.py::test_flaky"]));
     let notes = read(sandbox.path("notes"));
     assert!(matches!(notes.lines().collect::<Vec<_>>()[..], [first, second] if first != second));
+}
+
+#[test]
+fn one_slot_keeps_pytests_order_and_outlasts_a_process_that_hangs_on_its_way_out() {
+    let model =
+        "@pytest.fixture(scope='session', params='xy')\ndef model(request): note(request.param)";
+    let poison = "import atexit\ndef test_1():\n atexit.register(time.sleep, 600)\n raise OSError('NCCL error')";
+    let sandbox = project(&[
+        ("conftest.py", model),
+        ("test_a.py", "def test_1(model): note('a')"),
+        ("test_b.py", "def test_1(model): note('b')\ndef test_2(model): note('c')"),
+        ("test_c.py", &format!("{poison}\ndef test_2(): note('d')")),
+    ]);
+    let run = script(&sandbox, "", "guard --test-timeout 2s -- sh -c 'python -m pytest -q'");
+    assert_eq!(
+        expect(&run, failed(7, 1))["failures"][0]["rerun"],
+        "python -m pytest -q test_c.py::test_1"
+    );
+    assert_eq!(read(sandbox.path("notes")).replace('\n', ""), "xabcyabcd");
 }
 
 #[test]

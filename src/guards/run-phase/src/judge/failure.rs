@@ -1,10 +1,12 @@
 //! Why a process failed, from how it ended and from its log.
 
+use std::collections::HashMap;
+
 use ci_guards_core::{State, Verdict, duration};
 use ci_guards_diagnose::{Facts, Reason, diagnose_with_tests};
 use ci_guards_memory::Oom;
 use ci_guards_process::supervise::Stopped;
-use ci_guards_runners::Account;
+use ci_guards_runners::{Account, Failure};
 
 use crate::observed::{Observed, code_and_signal};
 use crate::verdict::{caused_by, in_words, red};
@@ -25,10 +27,19 @@ pub(super) fn explain(observed: &Observed, evidence: Option<&Account>) -> Verdic
         ..Facts::default()
     };
 
+    let tests = evidence.into_iter().flat_map(|it| &it.runs).flat_map(|run| run.tests.failed());
+    let frames: HashMap<_, _> = tests
+        .filter_map(|test| Some((test.name.as_str(), test.fault()?.frames.as_str())))
+        .collect();
+    let error = |failure: &Failure| match frames.get(failure.name.as_str()) {
+        Some(frames) if !frames.is_empty() => format!("{}\n{frames}", failure.message),
+        _ => failure.message.clone(),
+    };
+    let errors =
+        tally.into_iter().flat_map(|tally| tally.failures.iter().map(error).chain([String::new()]));
+    let errors: Vec<_> = errors.collect();
+    let failures = errors.iter().map(String::as_str);
     // After a cancel or a kill for memory, the log's errors are only their effects.
-    let failures = tally.into_iter().flat_map(|tally| {
-        tally.failures.iter().map(|failure| failure.message.as_str()).chain([""])
-    });
     let diagnose = || diagnose_with_tests(&observed.kept_output, failures);
     let found = (!facts.cancelled && !facts.oom_killed).then(diagnose).flatten();
     // The guard's own signals end processes too, and launchers report that.

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use ci_guards_ci::Place;
-use ci_guards_runners::{Outcome, Test};
+use ci_guards_runners::{Outcome, Test, TestFault};
 use serde::Deserialize;
 
 #[derive(Debug, Deserialize)]
@@ -47,6 +47,7 @@ pub(crate) struct Opening {
 #[derive(Debug, Deserialize)]
 pub(crate) struct Collected {
     pub(crate) names: Vec<String>,
+    pub(crate) lines: Vec<u32>,
     /// Tests with the same number above 0 are never split.
     pub(crate) groups: Vec<u32>,
     /// By pytest's cache.
@@ -56,6 +57,8 @@ pub(crate) struct Collected {
     /// A file did not load, and pytest would run no test.
     pub(crate) is_broken: bool,
     pub(crate) folder: String,
+    /// pytest's script, or Python with `-m pytest`.
+    pub(crate) program: Vec<String>,
     pub(crate) arguments: Vec<String>,
     /// The arguments that are no paths.
     pub(crate) options: Vec<String>,
@@ -88,6 +91,8 @@ pub(crate) struct Told {
     message: String,
     file: Option<String>,
     line: Option<u32>,
+    #[serde(default)]
+    frames: String,
     /// The traceback and the captured output.
     #[serde(default)]
     pub(crate) text: String,
@@ -121,7 +126,9 @@ impl Told {
             Word::Xfailed => Outcome::XFailed,
             Word::Skipped => Outcome::Skipped(self.message),
             Word::Failed => {
-                Outcome::failed(self.message, self.file.map(|file| Place::new(&file, self.line)))
+                let place = self.file.map(|file| Place::new(&file, self.line));
+                let (message, frames) = (self.message, self.frames);
+                Outcome::Failed(Box::new(TestFault { message, place, frames, did_not_load: false }))
             }
             Word::None => return None,
         };

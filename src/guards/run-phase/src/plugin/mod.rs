@@ -11,7 +11,7 @@ use std::io::{self, BufReader, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use ci_guards_core::{QueryError, files};
+use ci_guards_core::{QueryError, files, text};
 use ci_guards_process::Program;
 use ci_guards_process::proc;
 use ci_guards_runners::{Evidence, Gap, Run};
@@ -78,10 +78,29 @@ impl Plugin {
     }
 
     /// Makes pytest take its tests from `socket`. It fails if it cannot import the plugin.
-    pub(crate) fn taking_tests(&self, program: Program, slot: usize, socket: &Path) -> Program {
-        let [socket, coverage] =
-            [socket, &self.folder().join(COVERAGE)].map(|it| it.to_string_lossy().into_owned());
-        self.load(program, MODULE, json!({ "slot": slot, "socket": socket, "coverage": coverage }))
+    ///
+    /// `by_option` is for a command that replaces PYTHONPATH. It works from pytest 8.4.
+    pub(crate) fn taking_tests(
+        &self,
+        mut program: Program,
+        slot: usize,
+        socket: &Path,
+        by_option: bool,
+    ) -> Program {
+        let [socket, coverage, folder] = [socket, &self.folder().join(COVERAGE), self.folder()]
+            .map(|it| it.to_string_lossy().into_owned());
+        let setting = format!("pythonpath={}", text::shell_word(&folder));
+        let option = by_option.then(|| format!(" -o {}", text::shell_word(&setting)));
+        if let Some(option) = &option {
+            let mut options = value(&program, "PYTEST_ADDOPTS").unwrap_or_default();
+            options.push(option);
+            program = program.env("PYTEST_ADDOPTS", options);
+        }
+        self.load(
+            program,
+            MODULE,
+            json!({ "slot": slot, "socket": socket, "coverage": coverage, "option": option }),
+        )
     }
 
     fn load(&self, program: Program, module: &str, mut orders: Value) -> Program {
@@ -146,6 +165,11 @@ pub(crate) fn without(mut program: Program) -> Program {
     }
     program.variables.insert(VARIABLE.to_owned(), None);
     program
+}
+
+/// Whether pytest has said that it could not import the plugin.
+pub(crate) fn was_not_found(output: &str) -> bool {
+    output.contains(&format!("No module named '{MODULE}'"))
 }
 
 /// Whether a pytest with this environment, as /proc shows it, takes its tests from the guard.

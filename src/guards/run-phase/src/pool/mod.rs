@@ -6,8 +6,8 @@ pub(crate) mod ports;
 mod preload;
 pub(crate) mod progress;
 mod shift;
-mod waiting;
 pub(crate) mod slot;
+mod waiting;
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Mutex, PoisonError};

@@ -21,8 +21,14 @@ impl<'a> Waiting<'a> {
     }
 
     /// Offers `items` while `work` runs. Also returns those that no slot took.
-    pub(super) fn offer<T>(&self, items: &[Due<'a>], slots: usize, work: impl FnOnce() -> T) -> (T, Vec<&'a Item>) {
-        *self.round() = (Due::queue(items, slots), items.iter().map(|due| Some(due.item)).collect());
+    pub(super) fn offer<T>(
+        &self,
+        items: &[Due<'a>],
+        slots: usize,
+        work: impl FnOnce() -> T,
+    ) -> (T, Vec<&'a Item>) {
+        *self.round() =
+            (Due::queue(items, slots), items.iter().map(|due| Some(due.item)).collect());
         (work(), self.round().1.drain(..).flatten().collect())
     }
 
@@ -47,7 +53,9 @@ impl<'a> Waiting<'a> {
 
     fn may_start(&self) -> bool {
         let Launch { deadline, step, .. } = self.launch;
-        deadline.left() != Some(Duration::ZERO) && !self.is_closed.load(Relaxed) && step.checkpoint().is_ok()
+        deadline.left() != Some(Duration::ZERO)
+            && !self.is_closed.load(Relaxed)
+            && step.checkpoint().is_ok()
     }
 
     fn round(&self) -> MutexGuard<'_, (Queue, Vec<Option<&'a Item>>)> {

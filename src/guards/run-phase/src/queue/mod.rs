@@ -56,7 +56,10 @@ impl Queue {
         let row = Row::new(batches);
         // Without timings, the file with the most tests starts first, and nothing is split in advance.
         let mut waiting = packing::stretches(&row, batches, if is_timed { slots } else { 1 });
-        waiting.sort_by_key(|stretch| !batches[row.batch(stretch.start)].failed_before);
+        waiting.sort_by_key(|stretch| {
+            let batch = &batches[row.batch(stretch.start)];
+            (!batch.failed_before, batch.stage)
+        });
         let pace = |batch: &Batch| Pace { fixtures: batch.fixtures, ..Pace::default() };
         let (paces, lanes) = (batches.iter().map(pace).collect(), vec![Lane::default(); slots]);
         Self { row, paces, overall: Pace::default(), is_timed, waiting: waiting.into(), lanes }
@@ -120,8 +123,8 @@ impl Queue {
     }
 
     /// Whether tests would still wait when a process that starts now is ready, after `start` seconds.
-    pub(crate) fn is_worth_starting(&self, start: f64, now: f64) -> bool {
-        let busy = self.lanes.iter().filter(|lane| lane.running.is_some()).count();
+    /// `busy` counts the other processes.
+    pub(crate) fn is_worth_starting(&self, start: f64, busy: usize, now: f64) -> bool {
         let has_work = self.has_waiting() || self.lanes.iter().any(|it| !it.ahead.is_empty());
         has_work && (busy == 0 || self.work_left(now) / busy as f64 > start)
     }

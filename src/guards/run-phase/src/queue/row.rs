@@ -5,13 +5,15 @@ use std::ops::Range;
 /// No file is split to gain fewer seconds than this.
 pub(super) const LEAST_GAIN: f64 = 0.2;
 
-/// The tests of one file, or of one group that spans files.
+/// Tests of one file that follow each other, or a group that spans such runs.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Batch {
     pub(crate) tests: Vec<Entry>,
     /// The seconds that its fixtures take.
     pub(crate) fixtures: f64,
     pub(crate) failed_before: bool,
+    /// The batches of an earlier stage start first.
+    pub(crate) stage: usize,
 }
 
 #[derive(Debug, Clone, Copy)]

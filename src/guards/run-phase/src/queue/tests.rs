@@ -13,7 +13,7 @@ fn run(suite: &Suite, is_timed: bool, slots: usize) -> (Vec<Vec<usize>>, Vec<usi
             Entry { id: times.len() - 1, weight, is_tied: *seconds < 0.0 }
         };
         let (tests, fixtures) = (tests.iter().map(entry).collect(), *fixtures);
-        Batch { tests, fixtures: if is_timed { fixtures } else { 0.0 }, failed_before: false }
+        Batch { tests, fixtures: if is_timed { fixtures } else { 0.0 }, ..Batch::default() }
     };
     let batches: Vec<_> = suite.iter().map(batch).collect();
     let (mut starts, end) = play(Queue::new(&batches, is_timed, slots), |test| times[test]);
@@ -96,13 +96,14 @@ fn a_file_that_failed_goes_first_and_a_lost_slot_gives_its_tests_back() {
         tests: ids.map(|id| Entry { id, weight: 1.0, is_tied: false }).collect(),
         fixtures: 0.0,
         failed_before,
+        stage: 0,
     };
     let mut queue = Queue::new(&[batch(0..3, false), batch(3..5, true)], false, 2);
     assert_eq!([0, 0].map(|slot| queue.next(slot, 0.0)), [3, 4].map(Next::Run));
     queue.put_back(0);
     queue.give_back(0);
-    assert!(queue.is_worth_starting(100.0, 0.0));
+    assert!(queue.is_worth_starting(100.0, 0, 0.0) && !queue.is_worth_starting(100.0, 1, 0.0));
     assert_eq!([1; 4].map(|slot| queue.next(slot, 0.0)), [4, 0, 1, 2].map(Next::Run));
     assert_eq!(queue.next(1, 0.0), Next::Done);
-    assert!(!queue.is_worth_starting(0.0, 0.0));
+    assert!(!queue.is_worth_starting(0.0, 0, 0.0));
 }

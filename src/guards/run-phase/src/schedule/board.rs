@@ -10,7 +10,6 @@ use ci_guards_runners::Outcome;
 
 use super::junit;
 use super::ledger::{Ledger, Standing};
-use crate::queue::{Next, Queue};
 use super::suite::{Suite, file_of, fixtures_label};
 use super::trial::Trial;
 use crate::launch::Launch;
@@ -20,6 +19,7 @@ use crate::plan::Each;
 use crate::plugin::event::{Collected, Told};
 use crate::pool::progress::Progress;
 use crate::process;
+use crate::queue::{Next, Queue};
 use crate::shard::journal::Journal;
 use crate::shard::record::Unit;
 use crate::shard::timings::Timings;
@@ -42,7 +42,7 @@ pub(super) struct Setting<'a> {
 pub(super) struct Board<'a> {
     setting: Setting<'a>,
     slots: usize,
-    /// What the first slot to collect said, less its lists, and which slot that was.
+    /// What the first slot to collect said, less its lists of names, and which slot that was.
     pub(super) collected: Option<(Collected, usize)>,
     pub(super) suite: Suite,
     pub(super) ledger: Ledger,
@@ -62,7 +62,6 @@ pub(super) struct Board<'a> {
     latest: HashMap<usize, usize>,
     /// Why no further test starts.
     pub(super) stop: Option<Verdict>,
-    /// The slots' processes are to be ended at once.
     pub(super) is_aborted: bool,
     pub(super) processes: Processes,
 }
@@ -123,6 +122,12 @@ impl<'a> Board<'a> {
         self.stop.get_or_insert(why);
     }
 
+    /// Also ends the slots' processes at once.
+    pub(super) fn abort(&mut self, why: Verdict) {
+        self.halt(why);
+        self.is_aborted = true;
+    }
+
     pub(super) fn is_open(&self) -> bool {
         let Launch { step, deadline, .. } = self.setting.launch;
         self.stop.is_none() && step.checkpoint().is_ok() && deadline.left() != Some(Duration::ZERO)
@@ -161,7 +166,9 @@ impl<'a> Board<'a> {
         let (groups, in_cache) =
             (std::mem::take(&mut collected.groups), std::mem::take(&mut collected.failed_before));
         let first_file = names.len() - files.len();
-        self.suite = Suite::new(names, groups, &in_cache, &timings);
+        // A cache that nobody asked for must not change the order of one slot.
+        let in_cache = if self.slots > 1 { &in_cache[..] } else { &[] };
+        self.suite = Suite::new(names, groups, in_cache, &timings);
         let suite = &self.suite;
         let is_own = if collected.is_broken {
             vec![true; suite.len()]
@@ -183,7 +190,7 @@ impl<'a> Board<'a> {
         for id in self.ledger.ids(|standing| standing == Standing::Due) {
             let Some(outcome) = journal.passed(&mask(self.suite.name(id))) else { continue };
             if self.wants_report() {
-                self.ledger.cases.insert(id, junit::case_of(self.suite.name(id), &outcome));
+                self.ledger.cases.insert(id, junit::case_of(self.suite.name(id), &outcome, ""));
             }
             self.ledger.enter(id, outcome, None, None);
         }
@@ -197,14 +204,15 @@ impl<'a> Board<'a> {
         };
         let due = self.ledger.ids(|standing| standing == Standing::Due);
         let (solo, shared): (Vec<_>, Vec<_>) = due.into_iter().partition(is_solo);
-        self.queue = Queue::new(&self.suite.batches(&shared), self.suite.is_timed(), self.slots);
+        self.queue =
+            Queue::new(&self.suite.batches(&shared, self.slots), self.suite.is_timed(), self.slots);
         self.solo = solo;
     }
 
     /// Queues the tests that run alone. Returns whether there are any.
     pub(super) fn start_solo_round(&mut self) -> bool {
         let solo = std::mem::take(&mut self.solo);
-        self.queue = Queue::new(&self.suite.batches(&solo), self.suite.is_timed(), 1);
+        self.queue = Queue::new(&self.suite.batches(&solo, 1), self.suite.is_timed(), 1);
         !solo.is_empty()
     }
 
@@ -253,6 +261,7 @@ impl<'a> Board<'a> {
         if let Some((mut earlier, earlier_tries)) = self.owed.remove(&id) {
             tries += earlier_tries;
             if trial.test.outcome.is_pass() {
+                junit::mark_flaky(&mut trial.cases, &earlier.verdict.message);
                 trial.test.outcome = Outcome::Flaky;
                 trial.verdict = passed(Some(trial.test.outcome.counts()));
             } else if trial.test.fault().is_none() {
@@ -320,7 +329,7 @@ impl<'a> Board<'a> {
         let name = self.suite.name(id);
         let mut outcome = trial.outcome(mask(name).into_owned());
         if self.wants_report() {
-            let made = || junit::case_of(name, &outcome);
+            let made = || junit::case_of(name, &outcome, &trial.text);
             let cases = if trial.cases.is_empty() { made() } else { trial.cases };
             self.ledger.cases.insert(id, cases);
         }

@@ -17,7 +17,7 @@ fn escaped(text: &str) -> String {
 }
 
 /// Names the case as pytest does.
-pub(super) fn case_of(name: &str, outcome: &ProcessOutcome) -> String {
+pub(super) fn case_of(name: &str, outcome: &ProcessOutcome, text: &str) -> String {
     let (path, parameters) = name.split_at(name.find('[').unwrap_or(name.len()));
     let dotted = path.replacen(".py::", "::", 1).replace('/', ".");
     let (class, test) = dotted.rsplit_once("::").unwrap_or(("", dotted.trim_end_matches(".py")));
@@ -26,7 +26,11 @@ pub(super) fn case_of(name: &str, outcome: &ProcessOutcome) -> String {
     let tally = outcome.tally.clone().unwrap_or_default();
     let inside = match (tally.failures.first(), tally.skip_reasons.keys().next()) {
         (Some(failure), _) => {
-            format!(r#"<failure message="{0}">{0}</failure>"#, escaped(&failure.message))
+            format!(
+                r#"<failure message="{}">{}</failure>"#,
+                escaped(&failure.message),
+                escaped(text)
+            )
         }
         _ if tally.counts.xfailed > 0 => r#"<skipped type="pytest.xfail" />"#.to_owned(),
         (_, reason) if tally.counts.skipped > 0 => {
@@ -41,6 +45,14 @@ pub(super) fn case_of(name: &str, outcome: &ProcessOutcome) -> String {
     format!(
         r#"<testcase classname="{class}" name="{test}" time="{seconds:.3}">{inside}</testcase>"#
     )
+}
+
+/// Notes in the case of a pass that an earlier try failed, in Surefire's form.
+pub(super) fn mark_flaky(case: &mut String, message: &str) {
+    let open = case.strip_suffix("</testcase>").map(str::to_owned);
+    if let Some(open) = open.or_else(|| Some(format!("{}>", case.strip_suffix("/>")?))) {
+        *case = format!(r#"{open}<flakyFailure message="{}" /></testcase>"#, escaped(message));
+    }
 }
 
 pub(super) fn write(

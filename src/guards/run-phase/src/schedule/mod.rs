@@ -2,6 +2,7 @@
 //! from one queue through the plugin.
 
 mod board;
+mod ending;
 mod junit;
 mod ledger;
 mod preview;
@@ -75,7 +76,15 @@ pub(crate) fn run(
     let mut reports = ReportWatch::default();
     reports.before_start(&launch.run.invocation.junit);
 
-    let crew = Crew { setting, board: &board, plugin, cards, ports: Default::default(), log };
+    let crew = Crew {
+        setting,
+        board: &board,
+        plugin,
+        cards,
+        ports: Default::default(),
+        needs_option: false.into(),
+        log,
+    };
     let ((), oom) = pool::side_by_side(launch, progress, meters, |measured| {
         let work = |slot: &Slot| measured(&mut |meters| crew.work(slot, meters));
         let first = if schedule.lists { &slots[..slots.len().min(1)] } else { &slots };

@@ -7,12 +7,12 @@ use ci_guards_step::Step;
 
 use super::board::Board;
 use super::ledger::Standing;
-use crate::queue::{self, Queue};
 use crate::item::Due;
 use crate::launch::Launch;
 use crate::plan::Schedule;
 use crate::pool::cards::Cards;
 use crate::pool::slot::Slot;
+use crate::queue::{self, Queue};
 use crate::verdict::undelivered;
 
 const UNTIMED_SECONDS: f64 = 0.01;
@@ -20,14 +20,20 @@ const UNTIMED_SECONDS: f64 = 0.01;
 pub(super) fn list_tests(board: &Board, slots: usize, step: &Step) -> Verdict {
     let (suite, mut shared) = (&board.suite, board.ledger.ids(|it| it == Standing::Due));
     shared.retain(|id| board.solo.binary_search(id).is_err());
-    let queue = Queue::new(&suite.batches(&shared), suite.is_timed(), slots);
+    let queue = Queue::new(&suite.batches(&shared, slots), suite.is_timed(), slots);
     let time = |id| if suite.is_timed() { suite.expected(id) } else { (UNTIMED_SECONDS, 0.0) };
     let (starts, _) = queue::play(queue, time);
     print(starts, &board.solo, |id| mask(suite.name(id)).into_owned(), "test", step)
 }
 
-pub(crate) fn list_items(launch: &Launch, schedule: &Schedule, items: &[Due], devices: Vec<Device>) -> Verdict {
-    let (solo, shared): (Vec<Due>, Vec<_>) = items.iter().partition(|due| due.item.is_among(&schedule.solo));
+pub(crate) fn list_items(
+    launch: &Launch,
+    schedule: &Schedule,
+    items: &[Due],
+    devices: Vec<Device>,
+) -> Verdict {
+    let (solo, shared): (Vec<Due>, Vec<_>) =
+        items.iter().partition(|due| due.item.is_among(&schedule.solo));
     let slots = Slot::all(schedule, &Cards::new(devices), shared.len(), launch.step).len();
     let time = |id: usize| (shared[id].seconds.unwrap_or(UNTIMED_SECONDS), 0.0);
     let (starts, _) = queue::play(Due::queue(&shared, slots), time);

@@ -13,9 +13,9 @@ use serde::Serialize;
 
 use super::board::{Board, Setting};
 use super::ledger::Standing;
-use crate::queue::Next;
 use super::trial::Trial;
 use crate::plugin::event::{Event, Told};
+use crate::queue::Next;
 
 pub(super) const POLL: Duration = Duration::from_millis(10);
 
@@ -61,7 +61,9 @@ pub(super) struct Talk {
     pub(super) has_failure: bool,
     /// A test has asked for a fresh process.
     pub(super) is_spent: bool,
-    pub(super) is_dismissed: bool,
+    pub(super) dismissed: Option<Instant>,
+    /// Why pytest says that it has left tests out.
+    pub(super) last_words: Option<String>,
     /// Since when it gets no further test, because a rank has left or it is being ended.
     pub(super) broken: Option<Instant>,
 }
@@ -122,20 +124,32 @@ impl<'s, 'a> Shift<'s, 'a> {
             self.setting.launch.step.trace(|| format!("slot {}: {error}", self.slot));
         }
         let mut talk = self.talk();
-        if !talk.is_dismissed {
+        if talk.dismissed.is_none() {
             talk.broken.get_or_insert_with(Instant::now);
         }
     }
 
     fn listen(&self, mut events: impl BufRead, mut answers: impl Write) -> io::Result<()> {
-        let mut files = Vec::new();
+        let (mut files, mut rank) = (Vec::new(), String::new());
         loop {
             let mut line = Vec::new();
             if events.read_until(b'\n', &mut line)? == 0 {
                 return Ok(());
             }
-            let event = serde_json::from_slice(&line)?;
+            let mut event = serde_json::from_slice(&line)?;
             drop(line);
+            match &mut event {
+                Event::Session(opening) if self.ranks > 1 => rank = opening.rank.clone(),
+                Event::Failing(told) | Event::Result(told)
+                    if told.has_failed() && !rank.is_empty() =>
+                {
+                    told.text.insert_str(
+                        0,
+                        &format!("On rank {}:\n", rank.rsplit_once('/').map_or(&*rank, |it| it.1)),
+                    );
+                }
+                _ => {}
+            }
             let answer = match event {
                 Event::Peek => self.peek(),
                 Event::Take => self.take(),
@@ -175,6 +189,13 @@ impl<'s, 'a> Shift<'s, 'a> {
             }
             (Event::Failing(told), Some(turn)) => drop(turn.failing.get_or_insert(told)),
             (Event::Result(told), Some(turn)) => turn.results.push(told),
+            (Event::End(closing), _) => talk.last_words = talk.last_words.take().or(closing.cut),
+            (Event::Result(_), None) => {
+                let message = "a plugin or conftest.py runs the tests in a loop of its own";
+                let verdict = Verdict::new(State::QueryFailed, Reason::NoEvidence.name(), message);
+                lock(self.board)
+                    .abort(verdict.advise("turn that plugin off, or split the suite with --each"));
+            }
             _ => {}
         }
     }
@@ -274,7 +295,7 @@ impl<'s, 'a> Shift<'s, 'a> {
         if board.has_coverage() && *board.processes.closing.get_or_insert(self.slot) != self.slot {
             return None;
         }
-        talk.is_dismissed = true;
+        talk.dismissed = Some(Instant::now());
         let has_ended = board.ledger.due == 0 || !board.is_open();
         let is_last = has_ended && board.processes.alive == 1;
         board.processes.has_gathered |= is_last;

@@ -3,17 +3,19 @@
 use std::fs::File;
 use std::os::unix::net::UnixListener;
 use std::sync::Mutex;
-use std::time::Duration;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+use ci_guards_ci::Place;
 use ci_guards_core::{QueryError, State, Verdict, duration, text};
 use ci_guards_diagnose::Reason;
 use ci_guards_process::Program;
 use ci_guards_process::pool::Bench;
-use ci_guards_process::supervise::{Exit, Stopped};
 
 use super::board::{Board, Setting};
+use super::ending::{is_explained, stacks_in, why_lost};
 use super::shift::{POLL, Shift, Talk, Turn, lock};
 use super::stray;
+use super::suite::file_of;
 use super::trial::Trial;
 use super::watch::{Cut, Watch};
 use crate::attempt::{self, Station};
@@ -21,7 +23,7 @@ use crate::memory::Meters;
 use crate::observed::Observed;
 use crate::outcome::ProcessOutcome;
 use crate::placeholder::{NAMED, Values};
-use crate::plugin::Plugin;
+use crate::plugin::{self, Plugin};
 use crate::pool::cards::Cards;
 use crate::pool::output;
 use crate::pool::ports::Ports;
@@ -36,6 +38,8 @@ pub(super) struct Crew<'c, 'a> {
     pub(super) plugin: &'c Plugin,
     pub(super) cards: &'c Cards,
     pub(super) ports: Ports,
+    /// The command has turned out to replace PYTHONPATH.
+    pub(super) needs_option: AtomicBool,
     pub(super) log: Option<&'c File>,
 }
 
@@ -110,7 +114,7 @@ impl<'a> Crew<'_, 'a> {
                 && board.ledger.due == 0
                 && board.processes.alive == 0
                 && !std::mem::replace(&mut board.processes.has_gathered, true);
-            let start_up = board.processes.start_up.as_secs_f64();
+            let (start_up, alive) = (board.processes.start_up.as_secs_f64(), board.processes.alive);
             let errand = if !board.is_open() {
                 return None;
             } else if let Some((id, tries)) = board.claim_retry() {
@@ -119,7 +123,7 @@ impl<'a> Crew<'_, 'a> {
                 Errand::Tests
             } else if board.is_through() || self.setting.each.schedule.lists {
                 return None;
-            } else if board.queue.is_worth_starting(start_up, board.now()) {
+            } else if board.queue.is_worth_starting(start_up, alive, board.now()) {
                 Errand::Tests
             } else {
                 drop(board);
@@ -140,7 +144,14 @@ impl<'a> Crew<'_, 'a> {
     ) -> Result<(), (ProcessOutcome, Observed)> {
         let (launch, step) = (self.setting.launch, self.setting.launch.step);
         let label = format!("{}: slot {}", launch.name, slot.number);
-        let ran = self.supervise(slot, station, shift);
+        let by_option = self.needs_option.load(Relaxed);
+        let ran = self.supervise(slot, station, shift, by_option);
+        if matches!(&ran, Ok((_, Ok(it), _)) if !by_option && shift.talk().joined == 0 && plugin::was_not_found(&it.kept_output))
+        {
+            self.needs_option.store(true, Relaxed);
+            shift.talk().broken = None;
+            return self.run_process(slot, station, shift);
+        }
         let (talk, turn) = shift.leave();
         let (bench, observed, cut) =
             ran.map_err(|why| (ProcessOutcome::new(why), Observed::default()))?;
@@ -179,7 +190,17 @@ impl<'a> Crew<'_, 'a> {
             _ if is_sound || is_cancelled || board.is_aborted => {}
             Some(turn) => {
                 let (id, since) = (turn.id, turn.since);
-                let trial = self.crashed(board.suite.name(id), turn, outcome, observed, cut);
+                let words = talk.last_words.filter(|_| observed.ended.stopped.is_none());
+                // `pytest.exit` ends the whole suite, as it does in one pytest.
+                if let Some(words) = words.as_ref().filter(|words| words.contains("stopped early"))
+                {
+                    board.halt(failed(Reason::TestsFailed, words));
+                }
+                let verdict = words.map_or_else(
+                    || why_lost(outcome, &observed, cut),
+                    |it| failed(Reason::TestsFailed, it),
+                );
+                let trial = self.crashed(&board, turn, verdict, observed);
                 board.note_survival(Some(id), true);
                 board.settle(slot.number, id, since, trial);
             }
@@ -205,6 +226,7 @@ impl<'a> Crew<'_, 'a> {
         slot: &Slot,
         station: &mut Station,
         shift: &Shift<'_, 'a>,
+        by_option: bool,
     ) -> Result<(Bench, Result<Observed, QueryError>, Option<Cut>), Verdict> {
         slot.check_cards(self.cards)?;
         let bench = Bench::start(&output::spool_folder(), self.setting.launch.step)
@@ -217,7 +239,8 @@ impl<'a> Crew<'_, 'a> {
         let ports =
             self.ports.take_for(&self.setting.launch.run.invocation, self.setting.launch.step)?;
         let program = self.program(slot, ports.as_ref().map(|block| block.first))?;
-        let program = bench.assign(self.plugin.taking_tests(program, slot.number, &socket));
+        let program =
+            bench.assign(self.plugin.taking_tests(program, slot.number, &socket, by_option));
         let watch = Watch::new(shift, self.board, self.setting.each.schedule.test_timeout);
         let run = || attempt::watch(station, program, &[], None, Some(&watch));
         let (observed, cut) = watch.during(&listener, run);
@@ -242,9 +265,7 @@ impl<'a> Crew<'_, 'a> {
         observed: &Observed,
     ) {
         let is_silent = outcome.verdict.state == State::Ok;
-        if talk.joined == 0
-            && (is_silent || observed.kept_output.contains("No module named 'ci_guards_plugin'"))
-        {
+        if talk.joined == 0 && (is_silent || plugin::was_not_found(&observed.kept_output)) {
             outcome.verdict = stray::verdict();
             lock(self.board).halt(stray::verdict());
         } else if is_silent {
@@ -259,51 +280,17 @@ impl<'a> Crew<'_, 'a> {
     }
 
     /// The trial of the test during which the process ended.
-    fn crashed(
-        &self,
-        name: &str,
-        turn: Turn,
-        process: ProcessOutcome,
-        observed: Observed,
-        cut: Option<Cut>,
-    ) -> Trial {
-        let mut verdict = match (cut, process.verdict) {
-            (Some(Cut::TestTimeout(limit)), _) => timed_out(limit),
-            (Some(Cut::Other), _) => failed(Reason::Signal, "one of its ranks ended"),
-            (None, own) if own.state == State::Ok => failed(Reason::TestsFailed, "exit code 0"),
-            (None, own) if own.reason == Reason::CommandFailed.name() => {
-                Verdict { cause: own.cause, ..failed(Reason::TestsFailed, own.message) }
-            }
-            (None, own) => own,
-        };
-        if let Some(at) = verdict.message.find("; last seen: ") {
-            verdict.message.truncate(at);
-        }
-        if cut.is_none()
-            && !matches!(observed.ended.stopped, Some(Stopped::Timeout(_) | Stopped::Idle(_)))
-        {
-            verdict.message = format!("its process ended: {}", verdict.message);
-        }
-        let mut trial = Trial::lost(name, verdict, turn.since.elapsed());
+    fn crashed(&self, board: &Board, turn: Turn, verdict: Verdict, observed: Observed) -> Trial {
+        let name = board.suite.name(turn.id);
+        let line = board.collected.as_ref().and_then(|(it, _)| it.lines.get(turn.id).copied());
+        let place = Place::new(file_of(name), line);
+        let mut trial = Trial::lost(name, Some(place), verdict, turn.since.elapsed());
         // One rank's failure is often why another hangs.
-        if let Some(first) = turn.failing {
-            let first = Trial::told(first, false, &self.setting.launch.run.evidence.patterns);
-            trial.text = format!("{}\n\nAfter that: {}", first.text, trial.text);
-        }
-        if let Some(at) = observed.kept_output.rfind("Fatal Python error: ") {
-            let is_own =
-                |line: &&str| !line.contains("/_pytest/") && !line.starts_with("Extension modules");
-            let stack = observed.kept_output[at..].lines().take_while(is_own).take(100);
-            trial.text = format!("{}\n\n{}", trial.text, Vec::from_iter(stack).join("\n"));
-        }
+        let before = turn.failing.map(|first| first.text.trim_end().to_owned());
+        let parts = before.into_iter().chain([trial.text]).chain(stacks_in(&observed.kept_output));
+        trial.text = Vec::from_iter(parts).join("\n\n");
         Trial { matches: observed.matches, ..trial }
     }
-}
-
-fn timed_out(limit: Duration) -> Verdict {
-    let message = format!("still running after {}", duration::display(limit));
-    Verdict::new(State::Failed, Reason::Timeout.name(), message)
-        .advise("read the stacks above, or raise --test-timeout if the test was making progress")
 }
 
 fn lost(error: &QueryError, bench: &Bench) -> Verdict {
@@ -311,18 +298,4 @@ fn lost(error: &QueryError, bench: &Bench) -> Verdict {
     let advice =
         "look for what killed the worker, such as `pkill run-phase` in a test or the OOM killer";
     halted(&loss.into(), Reason::NoEvidence, "the result is unknown", advice)
-}
-
-/// Whether the tests' results account for how a process ended after its last test.
-fn is_explained(talk: &Talk, outcome: &ProcessOutcome, cut: Option<Cut>) -> bool {
-    // A poisoned process often crashes on its way out. Exit code 5 is pytest's for "no tests".
-    talk.is_spent
-        || talk.is_dismissed
-            && cut.is_none()
-            && match outcome.exit {
-                _ if outcome.verdict.state == State::Ok => true,
-                Some(Exit::Code(1)) => talk.has_failure,
-                Some(Exit::Code(5)) => talk.ran == 0,
-                _ => false,
-            }
 }

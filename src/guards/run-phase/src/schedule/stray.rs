@@ -16,10 +16,11 @@ static SIGN: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 pub(super) fn verdict() -> Verdict {
-    let message = "the command started no pytest that the guard's plugin could reach";
+    let message = "the command started no pytest that runs tests and that the plugin could reach";
     Verdict::new(State::QueryFailed, Reason::NoEvidence.name(), message)
         .advise("let the command keep PYTHONPATH, PYTEST_PLUGINS and CI_GUARDS_PYTEST, as in PYTHONPATH=src:$PYTHONPATH")
         .advise("run run-phase inside a container or tox, and not around it; for other runners, use --each")
+        .advise("in place of pytest's --collect-only, use --list")
 }
 
 pub(super) fn shows_in(output: &[u8]) -> bool {

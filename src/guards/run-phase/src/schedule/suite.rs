@@ -1,6 +1,7 @@
 //! The tests that pytest collected: how they compare, divide among shards, and form batches.
 
 use std::collections::HashMap;
+use std::hash::Hash;
 
 use ci_guards_ci::secrets::mask;
 use indexmap::{IndexMap, IndexSet};
@@ -88,23 +89,41 @@ impl Suite {
         self.millis.as_ref().map_or(1.0, |millis| (millis[id] as f64 / 1000.0).max(LEAST_WEIGHT))
     }
 
-    /// The tests of each file, in order. A group that spans files is taken out of them.
-    fn families(&self, ids: impl Iterator<Item = usize> + Clone) -> Vec<Vec<usize>> {
-        let mut homes = HashMap::new();
-        for id in ids.clone().filter(|id| self.groups[*id] > 0) {
-            let file = Ok(file_of(self.name(id)));
-            let home = homes.entry(self.groups[id]).or_insert(file);
-            *home = if *home == file { file } else { Err(self.groups[id]) };
+    /// The tests of each home, in order. A group that spans homes is taken out of them.
+    fn families<H: Copy + Eq + Hash>(&self, homes: &[(usize, H)]) -> Vec<Vec<usize>> {
+        let mut of_group = HashMap::new();
+        for &(id, own) in homes.iter().filter(|(id, _)| self.groups[*id] > 0) {
+            let home = of_group.entry(self.groups[id]).or_insert(Ok(own));
+            *home = if *home == Ok(own) { Ok(own) } else { Err(self.groups[id]) };
         }
         let mut families = IndexMap::<_, Vec<_>>::new();
-        for id in ids {
-            let home = homes.get(&self.groups[id]).copied().unwrap_or(Ok(file_of(self.name(id))));
-            families.entry(home).or_default().push(id);
+        for &(id, own) in homes {
+            families
+                .entry(of_group.get(&self.groups[id]).copied().unwrap_or(Ok(own)))
+                .or_default()
+                .push(id);
         }
         families.into_values().collect()
     }
 
-    pub(super) fn batches(&self, ids: &[usize]) -> Vec<Batch> {
+    /// pytest comes back to a file for each value of a session's fixture, which is costly to change.
+    /// So each visit is a batch, and all first visits come first. One slot keeps pytest's order.
+    pub(super) fn batches(&self, ids: &[usize], slots: usize) -> Vec<Batch> {
+        let file = |id: &usize| file_of(self.name(*id));
+        let (mut visited, mut homes) = (HashMap::new(), Vec::new());
+        for (number, visit) in ids.chunk_by(|a, b| file(a) == file(b)).enumerate() {
+            let earlier = *visited.entry(file(&visit[0])).and_modify(|n| *n += 1).or_insert(0);
+            let stage = if slots > 1 { earlier } else { number };
+            homes.extend(visit.iter().map(|id| (*id, (number, stage))));
+        }
+        let stages: HashMap<_, _> = homes.iter().map(|(id, (_, stage))| (*id, *stage)).collect();
+        let whole = || {
+            homes
+                .chunk_by(|a, b| a.1 == b.1)
+                .map(|visit| visit.iter().map(|it| it.0).collect())
+                .collect()
+        };
+        let families = if slots > 1 { self.families(&homes) } else { whole() };
         let batch = |family: Vec<usize>| {
             let grouped = family.iter().enumerate().filter(|(_, id)| self.groups[**id] > 0);
             let ends: HashMap<_, _> = grouped.map(|(at, id)| (self.groups[*id], at)).collect();
@@ -117,10 +136,11 @@ impl Suite {
             Batch {
                 tests: family.iter().enumerate().map(entry).collect(),
                 fixtures: self.expected(family[0]).1,
+                stage: stages[&family[0]],
                 failed_before: family.iter().any(|id| self.failed_before[*id]),
             }
         };
-        self.families(ids.iter().copied()).into_iter().map(batch).collect()
+        families.into_iter().map(batch).collect()
     }
 
     /// Each test's shard. A file is divided only if it is more than one shard's share. The result
@@ -132,7 +152,9 @@ impl Suite {
         let share = sum(&ids).div_ceil(count as u64);
         ids.sort_by_key(|id| self.name(*id));
         let mut parts: Vec<Vec<usize>> = Vec::new();
-        for family in self.families(ids.iter().copied()) {
+        for family in
+            self.families(&Vec::from_iter(ids.iter().map(|id| (*id, file_of(self.name(*id))))))
+        {
             let most = if sum(&family) > share { share / 2 } else { u64::MAX };
             let (mut part_of_group, mut load) = (HashMap::new(), u64::MAX);
             for id in family {
@@ -181,14 +203,26 @@ mod tests {
     ];
 
     #[test]
-    fn a_group_is_tied_within_its_file_and_stands_alone_across_files() {
+    fn a_group_is_never_split_and_one_slot_keeps_the_order() {
+        let tests = [
+            ("a::1", 1),
+            ("a::2", 0),
+            ("a::3", 1),
+            ("a::4", 2),
+            ("b::1", 0),
+            ("b::2", 2),
+            ("a::5", 0),
+        ];
         let shown = |batch: &Batch| {
             let test =
                 |test: &Entry| format!("{}{}", if test.is_tied { "+" } else { " " }, test.id);
-            batch.tests.iter().map(test).collect::<String>()
+            format!("{}:{}", batch.stage, batch.tests.iter().map(test).collect::<String>())
         };
-        let batches = suite(&TESTS).batches(&Vec::from_iter(0..8));
-        assert_eq!(Vec::from_iter(batches.iter().map(shown)), [" 0 1+3+4 5", " 2+6", " 7"]);
+        let batches = |slots| {
+            Vec::from_iter(suite(&tests).batches(&Vec::from_iter(0..7), slots).iter().map(shown))
+        };
+        assert_eq!(batches(2), ["0: 0+1+2", "0: 3+5", "0: 4", "1: 6"]);
+        assert_eq!(batches(1), ["0: 0+1+2 3", "1: 4 5", "2: 6"]);
     }
 
     #[test]

@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use ci_guards_ci::secrets::mask;
-use ci_guards_core::{State, Verdict, text};
+use ci_guards_core::{Answer, State, Verdict, files, text};
 use ci_guards_diagnose::Reason;
 use ci_guards_process::supervise::Exit;
 use ci_guards_step::Step;
@@ -22,14 +22,20 @@ use crate::shard::timings::Timings;
 use crate::verdict::undelivered;
 use crate::{logs, pool};
 
-/// The user's command without its paths. A script is replaced by its pytest's arguments.
+/// The user's command without its paths. A script is replaced by the pytest that it starts.
 fn rerun_start(command: &[OsString], collected: &Collected, folder: &Path) -> String {
     let command: Vec<_> = command.iter().map(|word| word.to_string_lossy().into_owned()).collect();
     let launcher = command.strip_suffix(&collected.arguments[..]).filter(|launcher| {
         launcher.last().is_some_and(|last| last.ends_with("pytest"))
             && !launcher.concat().contains("{each.")
     });
-    let plain = ["pytest".to_owned()];
+    let mut plain = collected.program.clone();
+    if let Some(program) = plain.first_mut()
+        && let Some((_, name)) = program.rsplit_once('/')
+        && files::find_program(name) == Ok(Answer::Found(program.as_str().into()))
+    {
+        *program = name.to_owned();
+    }
     let words = launcher.unwrap_or(&plain).iter().chain(&collected.options);
     let start = words.map(|word| text::shell_word(word)).collect::<Vec<_>>().join(" ");
     let own = Path::new(&collected.folder);

@@ -3,10 +3,11 @@
 use std::sync::LazyLock;
 use std::time::Duration;
 
+use ci_guards_ci::Place;
 use ci_guards_core::{State, Verdict};
 use ci_guards_diagnose::Reason;
 use ci_guards_process::supervise::{Ended, Exit};
-use ci_guards_runners::{Account, Outcome, Tally, Test};
+use ci_guards_runners::{Account, Outcome, Run, Tally, Test};
 use regex::Regex;
 
 use crate::judge;
@@ -50,7 +51,12 @@ impl Trial {
         };
         let trials = ranks.into_iter().rev().map(|told| Self::told(told, false, patterns));
         trials.max_by_key(weight).unwrap_or_else(|| {
-            Self::lost("", failed(Reason::TestsFailed, "pytest gave no result"), Duration::ZERO)
+            Self::lost(
+                "",
+                None,
+                failed(Reason::TestsFailed, "pytest gave no result"),
+                Duration::ZERO,
+            )
         })
     }
 
@@ -66,17 +72,21 @@ impl Trial {
         }
         matches.search(patterns, text.as_bytes(), 0);
         let ended = Ended { exit: Some(Exit::Code(1)), ..Ended::default() };
-        let observed = Observed { ended, matches, kept_output: text, ..Observed::default() };
-        let account = Account { tally: tally_of(&test), found: true, ..Account::default() };
+        // The frames tell more than a traceback that `--tb` has cut short.
+        let has_frames = test.fault().is_some_and(|fault| !fault.frames.is_empty());
+        let kept_output = if has_frames { String::new() } else { text.clone() };
+        let observed = Observed { ended, matches, kept_output, ..Observed::default() };
+        let runs = vec![Run { tests: [test.clone()].into_iter().collect(), ..Run::default() }];
+        let account = Account { tally: tally_of(&test), runs, found: true, ..Account::default() };
         let mut verdict = judge::judge(&observed, Some(&account));
         let message = test.fault().and_then(|fault| fault.message.lines().next());
         verdict.message = message.unwrap_or("it failed").to_owned();
-        Self { test, verdict, text: observed.kept_output, cases, matches: observed.matches }
+        Self { test, verdict, text, cases, matches: observed.matches }
     }
 
     /// A test whose process ended, for the reason in `verdict`.
-    pub(super) fn lost(name: &str, verdict: Verdict, took: Duration) -> Self {
-        let outcome = Outcome::failed(&verdict.message, None);
+    pub(super) fn lost(name: &str, place: Option<Place>, verdict: Verdict, took: Duration) -> Self {
+        let outcome = Outcome::failed(&verdict.message, place);
         let test = Test { took: Some(took), ..Test::new(name, outcome) };
         let (text, cases, matches) = (verdict.message.clone(), String::new(), Matches::default());
         Self { test, verdict, text, cases, matches }

@@ -21,6 +21,8 @@ use crate::attempt::Overseer;
 const GRACE: Duration = Duration::from_secs(5);
 /// The last rank gets this long, and twice what the first one took, to start its session.
 const JOINING: Duration = Duration::from_secs(20);
+/// A poisoned process often hangs on its way out. It gets this long, or one test's time.
+const LEAVING: Duration = Duration::from_secs(30);
 const BETWEEN_LOOKS: Duration = Duration::from_millis(50);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -99,9 +101,7 @@ impl<'w, 'a> Watch<'w, 'a> {
                 }
                 self.has_joined.store(!connections.is_empty(), Relaxed);
                 if connections.is_empty() && had_sign {
-                    let mut board = lock(self.board);
-                    board.halt(stray::verdict());
-                    board.is_aborted = true;
+                    lock(self.board).abort(stray::verdict());
                 } else if connections.is_empty() && looked.elapsed() >= BETWEEN_LOOKS {
                     self.look_for_stray();
                     looked = Instant::now();
@@ -132,6 +132,7 @@ impl<'w, 'a> Watch<'w, 'a> {
             |limit: &Duration| talk.turn.as_ref().is_some_and(|it| it.since.elapsed() >= *limit);
         let has_waited =
             |first: Instant| first.elapsed() > JOINING + 2 * (first - self.shift.started);
+        let leaving = self.test_timeout.map_or(LEAVING, |limit| limit.min(LEAVING));
         let cut = if let Some(limit) = self.test_timeout.filter(is_overdue) {
             if talk.broken.is_some() { Cut::Other } else { Cut::TestTimeout(limit) }
         } else if talk.joined < self.shift.ranks && talk.first_collected.is_some_and(has_waited) {
@@ -141,6 +142,7 @@ impl<'w, 'a> Watch<'w, 'a> {
             lock(self.board).halt(verdict.advise("check that each rank runs pytest, on this host"));
             Cut::Other
         } else if self.shift.ranks > 1 && talk.broken.is_some_and(|since| since.elapsed() > GRACE)
+            || talk.is_spent && talk.dismissed.is_some_and(|since| since.elapsed() > leaving)
             || lock(self.board).is_aborted
         {
             Cut::Other

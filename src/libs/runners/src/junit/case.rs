@@ -244,7 +244,12 @@ impl<'a> Case<'a> {
             Place::new(&own.file, own.line.map(|n| n.saturating_add(is_pytests.into())))
         });
         let place = remark.place.clone().or_else(|| remark.place_in_text(is_pytests)).or(own);
-        TestFault { message: remark.failure_message(did_not_load).to_owned(), place, did_not_load }
+        TestFault {
+            message: remark.failure_message(did_not_load).to_owned(),
+            place,
+            did_not_load,
+            frames: String::new(),
+        }
     }
 
     /// As the runner accepts it on the command line, where the report shows which runner that is.

@@ -63,6 +63,8 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
         return
     else:
         recorder = Slot(early_config, ORDERS)
+        if ORDERS.get("option"):
+            traces.restore_python_path(early_config)
     early_config.pluginmanager.register(recorder, "ci-guards")
     if quarantine.PATTERN and not sessions:
         early_config.pluginmanager.register(quarantine.Quarantine(recorder.name), "ci-guards-quarantine")

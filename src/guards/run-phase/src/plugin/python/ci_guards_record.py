@@ -6,6 +6,7 @@ import json
 import os
 import sys
 import time
+import traceback
 import zlib
 from typing import Any, Callable, Generator
 
@@ -16,6 +17,7 @@ RANKS = ("SLURM_PROCID", "PMI_RANK", "PMIX_RANK", "OMPI_COMM_WORLD_RANK", "PALS_
 NEUTRAL_GROUPS = ("general", "terminal reporting", "collect", "debugconfig", "logging", "xdist", "cov", "rerunfailures")
 LIBRARIES = ("site-packages/", "dist-packages/", "/lib/python", "<")
 LONGEST_TEXT = 256 * 1024
+LONGEST_FRAMES = 8 * 1024
 
 
 class Real:
@@ -129,10 +131,11 @@ class Recorder:
         line = report.location[1]
         file, line = places[-1] if places else (None, None if line is None else line + 1)
         file = Real.relative(file, self.start) if file else self.name(report.nodeid).partition("::")[0]
-        return {"message": readable(message), "file": readable(file), "line": line}
+        shown = readable(str(report.longrepr)[-LONGEST_FRAMES:]) if entries else ""
+        return {"message": readable(message), "file": readable(file), "line": line, "frames": shown}
 
-    def conclude(self, event: dict[str, Any]) -> None:
-        self.send({"result": event})
+    def conclude(self, kind: str, event: dict[str, Any]) -> None:
+        self.send({kind: event})
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionstart(self) -> None:
@@ -144,7 +147,7 @@ class Recorder:
             self.not_loaded.add(report.nodeid)
             self.failed += report.failed
             details = self.fault(report) if report.failed else {"message": skip_reason(report)}
-            self.send({"file": {"name": self.name(report.nodeid), "outcome": report.outcome, **details}})
+            self.conclude("file", {"name": self.name(report.nodeid), "outcome": report.outcome, **details})
 
     def pytest_deselected(self, items: list[pytest.Item]) -> None:
         self.send({"deselected": len(items)})
@@ -201,15 +204,31 @@ class Recorder:
         # xdist reports the test of a crashed worker with another word.
         if report.when not in ("setup", "call"):
             del self.running[key]
+            if test.outcome == "none" and report.nodeid in self.reran:
+                return
             self.finished += 1
             name = self.name(report.nodeid)
-            self.conclude({"name": name, "outcome": test.outcome, "seconds": test.seconds, **test.details})
+            self.conclude("result", {"name": name, "outcome": test.outcome, "seconds": test.seconds, **test.details})
 
     def note_failure(self, test: Progress, report: pytest.TestReport) -> None:
         if test.outcome != "failed":
             self.failed += 1
             test.outcome, test.details = "failed", self.fault(report)
             self.send({"failing": {"name": self.name(report.nodeid), "outcome": "failed", **test.details}})
+
+    def pytest_exception_interact(self, call: pytest.CallInfo[object], report: Any) -> None:
+        """Under `--tb=no` and `--tb=line`, the report has no frames."""
+        test = self.running.get((report.nodeid, id(None)))
+        if (
+            test
+            and test.outcome == "failed"
+            and call.excinfo
+            and self.config.getoption("tbstyle", "") in ("no", "line")
+        ):
+            frames = traceback.format_tb(call.excinfo.tb)
+            own = "".join(frame for frame in frames if "/_pytest/" not in frame and "/pluggy/" not in frame)
+            text = f"Traceback (most recent call last):\n{own}{call.excinfo.exconly()}"
+            test.details["frames"] = readable(text[-LONGEST_FRAMES:])
 
     def pytest_keyboard_interrupt(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
         # pytest also interrupts itself after a collection error, and under `-x` with xdist.

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import _socket
 import os
+import sys
 import xml.etree.ElementTree as ElementTree
 from typing import Any, Generator
 
@@ -47,6 +48,7 @@ class Slot(Recorder):
         self.last_file: object = None
         self.junit: Any = None
         self.error = ""
+        self.session_seconds = 0.0
 
     def lose_guard(self) -> None:
         pytest.exit("run-phase has closed its connection", returncode=pytest.ExitCode.INTERRUPTED)
@@ -102,11 +104,13 @@ class Slot(Recorder):
         failed = getattr(config.pluginmanager.get_plugin("lfplugin"), "lastfailed", {})
         return {
             "names": list(self.items),
+            "lines": [(item.location[1] or 0) + 1 for item in session.items],
             "groups": never_split(session.items),
             "failed_before": [name for name, item in self.items.items() if item.nodeid in failed],
-            "most_failures": config.option.maxfail or None,
+            "most_failures": 1 if getattr(config.option, "stepwise", False) else config.option.maxfail or None,
             "is_broken": bool(session.testsfailed) and not config.option.continue_on_collection_errors,
             "folder": readable(self.start),
+            "program": [sys.argv[0]] if sys.argv[0].endswith("/pytest") else [sys.executable, "-m", "pytest"],
             "arguments": arguments,
             "options": options[::-1],
             "junit": self.junit and {"path": self.junit.logfile, "name": self.junit.suite_name},
@@ -119,33 +123,45 @@ class Slot(Recorder):
         reporters.clear()
         return text
 
+    def captured(self, sections: list[tuple[str, str]]) -> str:
+        shown = self.config.getoption("showcapture", "all")
+        return "\n".join(f"{f' {title} ':-^80}\n{text}" for title, text in sections if shown == "all" or shown in title)
+
     def fault(self, report: Any) -> dict[str, Any]:
-        shown = self.config.option.showcapture
-        sections = [
-            f"{f' {title} ':-^80}\n{text}" for title, text in report.sections if shown == "all" or shown in title
-        ]
-        return {**super().fault(report), "text": readable("\n".join([report.longreprtext, *sections]))}
+        return {**super().fault(report), "text": readable(f"{report.longreprtext}\n{self.captured(report.sections)}")}
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_logstart(self, nodeid: str) -> None:
         """The guard knows which test it gave."""
 
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_fixture_setup(self, fixturedef: pytest.FixtureDef[object]) -> Generator[None, None, None]:
+        """Every process builds the session's fixtures, so their time is no test's and no file's."""
+        __tracebackhide__ = True
+        started = Real.now()
+        yield
+        if fixturedef.scope == "session":
+            self.session_seconds += max(Real.now() - started, 0)
+
     @pytest.hookimpl(specname="pytest_runtest_logreport")
     def pytest_note_report(self, report: pytest.TestReport) -> None:
         if report.when == "setup" and report.fspath != self.last_file:
             self.last_file = report.fspath
-            self.send({"fixtures": report.duration})
+            self.send({"fixtures": report.duration - self.session_seconds})
         # An expected failure can poison the process too.
         if hasattr(report, "wasxfail"):
             self.error = getattr(getattr(report.longrepr, "reprcrash", None), "message", "")
 
-    def conclude(self, event: dict[str, Any]) -> None:
+    def conclude(self, kind: str, event: dict[str, Any]) -> None:
+        if "seconds" in event:
+            event["seconds"] -= self.session_seconds
+            self.session_seconds = 0.0
         if self.error:
             event.setdefault("text", readable(self.error))
             self.error = ""
         if self.junit:
             event["cases"] = self.cases(event["outcome"] == "failed")
-        super().conclude(event)
+        super().conclude(kind, event)
 
     def run(self, item: pytest.Item, neighbour: pytest.Item | None) -> None:
         """Only at the teardown does pytest need to know what comes next, so no test waits in a busy slot."""
@@ -162,6 +178,12 @@ class Slot(Recorder):
         fixtures.teardown_exact = tear_down_for_next
         try:
             item.config.hook.pytest_runtest_protocol(item=item, nextitem=neighbour)
+        except KeyboardInterrupt:
+            # This is how a time-out arrives, and pytest would drop what the test has printed.
+            text = self.captured([(f"Captured {key} {when}", text) for when, key, text in item._report_sections])
+            if text:
+                self.send({"failing": {"name": "", "outcome": "failed", "text": readable(text)}})
+            raise
         finally:
             del fixtures.teardown_exact
 
@@ -170,8 +192,6 @@ class Slot(Recorder):
         coverage = Share.of_this_process(self.config, self.orders["coverage"])
         self.send({"suite": {**self.suite(session), "has_coverage": coverage is not None}})
         self.config.option.maxfail = 0
-        if self.junit:
-            self.junit.node_reporters_ordered.clear()
         terminal: Any = self.config.pluginmanager.get_plugin("terminalreporter")
         if terminal:
             # The guard lists the failures of all slots, and a slot's share of the suite means nothing.

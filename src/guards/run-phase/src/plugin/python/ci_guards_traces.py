@@ -6,9 +6,12 @@ import functools
 import json
 import os
 import re
+import shlex
 import subprocess
 import sys
 from typing import Any, Callable, Mapping
+
+from _pytest.config.findpaths import load_config_dict_from_file
 
 FOLDER = os.path.dirname(os.path.abspath(__file__))
 VARIABLE = "CI_GUARDS_PYTEST"
@@ -30,8 +33,12 @@ def erase() -> dict[str, Any] | None:
     orders: dict[str, Any] | None = json.loads(text) if text else None
     path_was = orders["path_was"] if orders else "set"
     _without("PYTEST_PLUGINS", ",", (ENTRY, PLUGIN))
-    has_grown = bool(_without("PYTHONPATH", os.pathsep, (FOLDER,))) and path_was != "set"
-    if path_was == "empty":
+    is_kept = FOLDER in os.environ.get("PYTHONPATH", "")
+    has_grown = is_kept and bool(_without("PYTHONPATH", os.pathsep, (FOLDER,))) and path_was != "set"
+    if orders and orders.get("option"):
+        rest = os.environ.pop("PYTEST_ADDOPTS", "").replace(orders["option"], "")
+        os.environ.update({"PYTEST_ADDOPTS": rest} if rest else {})
+    if is_kept and path_was == "empty":
         os.environ.setdefault("PYTHONPATH", "")
     # xdist gives its workers the path that it saw when it was imported.
     for path in (sys.path, getattr(sys.modules.get("xdist.plugin"), "_sys_path", [])):
@@ -42,6 +49,15 @@ def erase() -> dict[str, Any] | None:
     sys.path_importer_cache.pop(FOLDER, None)
     sys.modules.pop(ENTRY, None)
     return orders
+
+
+def restore_python_path(config: Any) -> None:
+    """Where the command replaces PYTHONPATH, the guard has taken the place of pytest's setting `pythonpath`."""
+    settings = config.inipath and load_config_dict_from_file(config.inipath) or {}
+    value: Any = getattr(settings.get("pythonpath"), "value", settings.get("pythonpath")) or []
+    paths = [config.inipath.parent / entry for entry in (shlex.split(value) if isinstance(value, str) else value)]
+    sys.path[:0] = map(str, paths)
+    config._inicache["pythonpath"] = paths
 
 
 def _variables(environment: Mapping[Any, Any], parent: str | None) -> dict[str, str]:
