@@ -16,7 +16,11 @@ pub(super) fn python(dump: &str) -> String {
 
 /// The lines about the process are left out, since they show its arguments.
 pub(super) fn py_spy(dump: &str) -> String {
-    threads("py-spy", dump, |line| line.starts_with(char::is_whitespace).then(|| line.trim()))
+    threads("py-spy", dump, |line| {
+        let frame = line.starts_with(char::is_whitespace).then(|| line.trim())?;
+        let after_address = frame.split_once(' ').filter(|_| frame.starts_with("0x"));
+        Some(after_address.map_or(frame, |(_, library)| library))
+    })
 }
 
 pub(super) fn gdb(dump: &str) -> String {
@@ -98,10 +102,10 @@ mod tests {
             };
             gdb(&format!("[New LWP {id}]\n{}{}[Inferior 1 detached]\n", thread(2), thread(1)))
         };
-        let spied = "Process 7: python --token=x\nPython v3.11\n\nThread 7 (idle): \"Main\"\n    wait (a.py:3)\n    call (_pytest/runner.py:9)\n";
+        let spied = "Process 7: python --token=x\nPython v3.11\n\nThread 7 (idle): \"Main\"\n    wait (a.py:3)\n    call (_pytest/runner.py:9)\n    0x7fe8 (libc.so.6)\n";
         let stacks =
             [("a", of_gdb(1)), ("sh", "  none\n".into()), ("b", of_gdb(2)), ("c", py_spy(spied))];
-        let expected = "c:\n  py-spy, 1 thread, innermost call first:\n    wait (a.py:3)\n\
+        let expected = "c:\n  py-spy, 1 thread, innermost call first:\n    wait (a.py:3)\n    (libc.so.6)\n\
                         a, b:\n  gdb, 2 threads, innermost call first:\n    poll () from libc.so\n    main ()\n\
                         sh:\n  none\n";
         assert_eq!(grouped(stacks.into_iter().map(|(name, stack)| (name.into(), stack))), expected);
