@@ -51,6 +51,12 @@ spec:
     tiers:
       description: "In a manual or local run, run exactly these tiers, or `all`. For `plan`."
       default: ""
+    jobs-file:
+      description: "On GitLab and Buildkite, the file that defines the tiers' jobs. For `plan`."
+      default: ""
+    pipeline-file:
+      description: "Write a pipeline with the planned jobs of --jobs-file to this file. For `plan`."
+      default: ""
     tier:
       description: "Use this tier's `paths`, or its `requires`. For `changes`, `require`."
       default: "(not set)"
@@ -105,6 +111,8 @@ spec:
     CI_GUARDS_INPUT_LABEL: "$[[ inputs.label ]]"
     CI_GUARDS_INPUT_BRANCH: "$[[ inputs.branch ]]"
     CI_GUARDS_INPUT_TIERS: "$[[ inputs.tiers ]]"
+    CI_GUARDS_INPUT_JOBSFILE: "$[[ inputs.jobs-file ]]"
+    CI_GUARDS_INPUT_PIPELINEFILE: "$[[ inputs.pipeline-file ]]"
     CI_GUARDS_INPUT_TIER: "$[[ inputs.tier ]]"
     CI_GUARDS_INPUT_COMMANDS: "$[[ inputs.commands ]]"
     CI_GUARDS_INPUT_PYTHONIMPORT: "$[[ inputs.python-import ]]"

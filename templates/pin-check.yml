@@ -47,7 +47,7 @@ spec:
       description: "The Azure DevOps organisation or collection that holds the templates. Default: `SYSTEM_COLLECTIONURI`."
       default: ""
     gitlab-url:
-      description: "The GitLab server that holds the included projects and components."
+      description: "The GitLab server that holds the included projects and components. Default: `CI_SERVER_URL`."
       default: ""
     docker-hub-url:
       description: "The registry for images that name no host, instead of Docker Hub."

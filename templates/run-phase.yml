@@ -154,7 +154,7 @@ spec:
       description: "Use the durations in this file to start the longest items first and balance the shards. A full run or a merge updates it."
       default: ""
     shard:
-      description: "Run only part I of N, counted from 1."
+      description: "Run only part I of N, counted from 1. `auto` takes it from the parallel jobs of GitLab, Buildkite or Azure."
       default: "(not set)"
     record:
       description: "Write each result to this file as it comes, for --merge and --resume."

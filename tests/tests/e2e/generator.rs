@@ -1,6 +1,8 @@
 //! Adding a guard takes one package and one run of the generator, and drift is caught.
 
-use ci_guards_tests::{Sandbox, Start, bin_dir, guard, guards, read, repo};
+use ci_guards_tests::git::in_repository;
+use ci_guards_tests::gitlab::run_pipeline;
+use ci_guards_tests::{Sandbox, Start, bin_dir, command, guard, guards, isolated, read, repo};
 use serde_json::Value;
 
 const MANIFEST: &str = r#"
@@ -85,4 +87,31 @@ fn only_a_clean_up_action_outlasts_a_cancel() {
             "{folder}"
         );
     }
+}
+
+#[test]
+fn a_component_hands_its_inputs_over_as_text() {
+    isolated(|| {
+        let sandbox = Sandbox::default();
+        let project = sandbox.copy_from_repo("project", &["templates"]);
+        let pipeline = r#"
+include:
+  - component: $CI_SERVER_FQDN/lab/solver/run-phase@$CI_COMMIT_SHA
+    inputs:
+      as: first
+      no-tests: true
+      log: "a'; exit 9; `exit 9` \"-$CI_DEFAULT_BRANCH"
+      run: for word in 'x "y"'; do echo "got $word" a\'*; done
+later:
+  stage: deploy
+  script: echo "it was $RUN_PHASE_STATE"
+"#;
+        sandbox.write("project/.gitlab-ci.yml", pipeline);
+        in_repository(&project, "git init -qb main; git add -A; git commit -qm first");
+        let mut bash = command("bash");
+        run_pipeline(bash.env("CI_GUARDS_BIN_DIR", bin_dir()), &project, ".gitlab-ci.yml")
+            .expect_exit(0)
+            .expect_text(r#"got x "y" a'; exit 9; `exit 9` "-main"#)
+            .expect_text("it was ok");
+    });
 }

@@ -60,7 +60,7 @@ pub struct Args {
     pub(crate) azure_url: Option<String>,
 
     /// The GitLab server that holds the included projects and components
-    #[arg(long, value_name = "URL")]
+    #[arg(long, value_name = "URL", env = Platform::GitLab.server_variable(), hide_env_values = true)]
     #[arg(help_heading = "Lookups")]
     pub(crate) gitlab_url: Option<String>,
 
