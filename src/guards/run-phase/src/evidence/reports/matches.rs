@@ -9,7 +9,7 @@ use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use ci_guards_core::{QueryError, files};
 use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
@@ -31,17 +31,7 @@ pub(super) struct Stamp {
     pub(super) size: u64,
     pub(super) modified: SystemTime,
     changed: (i64, i64),
-    born: Option<SystemTime>,
-}
-
-impl Stamp {
-    /// When this content came onto the disk. A download or `tar` may keep an old mtime, but makes a
-    /// new file. `chmod`, `chown` and `mv` renew only the ctime, which no program can set.
-    pub(super) fn arrived(&self) -> SystemTime {
-        let (seconds, nanos) = self.changed;
-        let changed = SystemTime::UNIX_EPOCH + Duration::new(seconds.max(0) as u64, nanos as u32);
-        self.born.map_or(changed, |born| born.max(self.modified).min(changed))
-    }
+    pub(super) arrived: SystemTime,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -190,11 +180,10 @@ impl Visitor for Search {
         }
         let modified = file.modified().map_err(|error| files::unreadable(&path, error))?;
         let changed = (file.ctime(), file.ctime_nsec());
-        #[expect(clippy::disallowed_methods, reason = "not every disk keeps birth times")]
-        let born = file.created().ok();
+        let arrived = ci_guards_machine::arrived(file);
         self.found.insert(
             path,
-            Stamp { file: (file.dev(), file.ino()), size: file.size(), modified, changed, born },
+            Stamp { file: (file.dev(), file.ino()), size: file.size(), modified, changed, arrived },
         );
         Ok(())
     }

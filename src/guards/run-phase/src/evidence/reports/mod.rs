@@ -207,7 +207,7 @@ impl ReportWatch {
 
     fn is_too_old(&self, stamp: &Stamp) -> bool {
         self.started.is_some_and(|started| stamp.modified < started - CLOCK_SKEW)
-            || self.job_start.is_some_and(|start| stamp.arrived() < start)
+            || self.job_start.is_some_and(|start| stamp.arrived < start)
     }
 
     fn no_new_report(&self, glob: &Glob) -> String {
