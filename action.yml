@@ -7,7 +7,7 @@ branding:
 inputs:
   guards:
     description: The guards to install, separated by spaces or line breaks
-    default: "approve-gate dispatch-slurm gate-tier inspect-jobs pin-check reclaim-gpu-quota reclaim-runner reclaim-slurm-jobs run-phase wait-ssh"
+    default: "approve-gate check-metrics dispatch-slurm gate-tier inspect-jobs pin-check reclaim-gpu-quota reclaim-runner reclaim-slurm-jobs run-phase wait-ssh"
 runs:
   using: composite
   steps:

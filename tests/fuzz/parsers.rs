@@ -21,6 +21,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         "jobs" => inspect_jobs::fuzz::records(bytes),
         "quota" => reclaim_gpu_quota::fuzz::output(bytes),
         "tiers" => gate_tier::fuzz::inputs(text),
+        "metrics" => check_metrics::fuzz::inputs(text),
         "sbatch" => dispatch_slurm::fuzz::inputs(bytes),
         "runner" => runner(bytes, text),
         "ssh" => ssh(bytes, text),

@@ -1,6 +1,7 @@
 //! The guards and their packaging, used as users use them.
 
 mod approve_gate;
+mod check_metrics;
 mod contract;
 mod dispatch_slurm;
 mod docs;

@@ -18,8 +18,12 @@ def test_hub(token):
 ";
 
 /// For each guard, a command line whose result quotes the secret. `written/` takes its files.
-const QUOTING: [(&str, &str); 11] = [
+const QUOTING: [(&str, &str); 12] = [
     ("approve-gate", r#"list --org "$SERVER/org" --project p --timeout 2s"#),
+    (
+        "check-metrics",
+        "$(cp speed.json fresh.json; echo fresh.json) --baseline written/main.json --update --accept --plot written/a.svg",
+    ),
     ("dispatch-slurm", r#"run --name t --time 5m --interval 0.2s -- python3 -c "$RAISE""#),
     ("gate-tier", "require --import leaky"),
     ("inspect-jobs", "jobs --save written/saved"),
@@ -42,6 +46,7 @@ fn scene() -> Sandbox {
     let sandbox = Sandbox::default();
     sandbox.write("test_hub.py", FAILING_TEST);
     sandbox.write("leaky.py", format!("raise RuntimeError('401 for {SECRET}')"));
+    sandbox.write("speed.json", json!({ SECRET: 1 }).to_string());
     let traceback = "Traceback (most recent call last):\n  File \"a.py\", line 1, in <module>\n";
     sandbox.write("jobs/1/run.err", format!("{traceback}ValueError: 401 for {SECRET}\n"));
     let workflow = format!("on: push\njobs: {{a: {{steps: [{{uses: 'org/{SECRET}@v1'}}]}}}}");

@@ -30,6 +30,7 @@ struct TopLevel {
     pull_request_branches: Option<IgnoredAny>,
     filter_pushes: Option<IgnoredAny>,
     pin_check: Option<IgnoredAny>,
+    metrics: Option<IgnoredAny>,
 }
 
 /// Read first: a newer file may have keys that would only mislead as errors.

@@ -35,6 +35,7 @@ play! {
         "reclaim-slurm-jobs.md", "results.md";
     remote_hosts: "wait-ssh.md", "inspect-jobs.md";
     a_runner_with_leftovers: "reclaim-runner.md";
+    a_slower_benchmark: "check-metrics.md";
     a_gated_build: "approve-gate.md";
     a_full_quota: "reclaim-gpu-quota.md";
 }
@@ -243,6 +244,17 @@ fn a_runner_with_leftovers([page]: [&str; 1]) {
             .masking("s/ and [0-9]+ inodes//; s/pid [0-9]+/pid N/")
             .play(page);
     });
+}
+
+fn a_slower_benchmark([page]: [&str; 1]) {
+    let project = Sandbox::default();
+    for (name, run) in [("bench.json", "slow"), ("ci/bench-main.json", "main")] {
+        project.write(name, read(repo().join(format!("tests/fixtures/metrics/pytest-{run}.json"))));
+    }
+    let steps = (1..=500)
+        .map(|step| format!("step {step} loss: {:.3}\n", 1.9 + 100.0 / f64::from(step + 50)));
+    project.write("train.log", steps.collect::<String>());
+    Scene::new(|| bash_in(&project)).play(page);
 }
 
 fn a_gated_build([page]: [&str; 1]) {

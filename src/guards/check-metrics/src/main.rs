@@ -1,0 +1,3 @@
+fn main() -> std::process::ExitCode {
+    ci_guards_step::main(check_metrics::spec(), check_metrics::run)
+}

@@ -1,0 +1,185 @@
+//! CSV, and plain columns of numbers. A metric is `ROW.COLUMN`, where text columns name the row.
+
+use std::collections::HashMap;
+
+use ci_guards_core::text;
+
+use crate::metric::Results;
+use crate::unit;
+
+const NO_TABLE: &str =
+    "it is not JSON, a table with numbers or nccl-tests' output; a log needs --from-log";
+
+struct Row {
+    line: usize,
+    cells: Vec<String>,
+}
+
+impl Row {
+    fn filled(&self) -> usize {
+        self.cells.iter().filter(|cell| !cell.is_empty()).count()
+    }
+}
+
+/// The rows that are not blank.
+fn rows(table: &str, separator: u8) -> impl Iterator<Item = Result<Row, String>> {
+    let mut reader = csv::ReaderBuilder::new();
+    reader.delimiter(separator).has_headers(false).flexible(true);
+    let rows = reader.from_reader(table.as_bytes()).into_records().map(move |record| {
+        let record = record.map_err(|error| error.to_string())?;
+        let line = record.position().map_or(0, |position| position.line() as usize);
+        let cells =
+            record.iter().map(str::trim).filter(|cell| separator != b' ' || !cell.is_empty());
+        Ok(Row { line, cells: cells.map(str::to_owned).collect() })
+    });
+    rows.filter(|row: &Result<Row, String>| !matches!(row, Ok(row) if row.filled() == 0))
+}
+
+/// The separator that splits the most of the first rows, and their usual number of cells.
+fn layout(table: &str) -> (u8, usize) {
+    let fits = [b',', b';', b'\t', b' '].into_iter().filter_map(|separator| {
+        let first = Vec::from_iter(rows(table, separator).take(50).flatten());
+        let is_numbers =
+            |row: &Row| row.cells.iter().all(|cell| text::number::<f64>(cell).is_some());
+        if separator == b' ' && !first.iter().skip(1).chain(first.last()).all(is_numbers) {
+            return None;
+        }
+        let widths = || first.iter().map(|row| row.cells.len()).filter(|width| *width > 1);
+        let often = |width: usize| widths().filter(|other| *other == width).count();
+        let (times, width) = widths().map(|width| (often(width), width)).max()?;
+        Some((times, separator, width))
+    });
+    fits.max_by_key(|(times, ..)| *times)
+        .map_or((b',', 1), |(_, separator, width)| (separator, width))
+}
+
+/// A cell's number and unit, or `None` for a word.
+fn value(cell: &str, line: usize) -> Result<Option<(f64, String)>, String> {
+    let owned = |cell: &str| unit::quantity(cell).map(|(number, unit)| (number, unit.to_owned()));
+    if let Some(found) = owned(cell) {
+        return Ok(Some(found));
+    }
+    // A comma is a decimal comma unless it could as well separate thousands.
+    let cell = cell.replace('−', "-");
+    let may_group = cell.split_once(',').is_some_and(|(whole, rest)| {
+        let whole = whole.trim_start_matches('-');
+        whole != "0" && whole.len() <= 3 && rest.bytes().take_while(u8::is_ascii_digit).count() == 3
+    });
+    let found = owned(&cell.replace(',', ".")).filter(|_| !may_group);
+    if found.is_none()
+        && !cell.contains("..")
+        && cell.contains([',', '\'', '\u{a0}', '\u{202f}', ' '])
+        && owned(&cell.replace([',', '.', '\'', '\u{a0}', '\u{202f}', ' '], "")).is_some()
+    {
+        return Err(format!(
+            "`{cell}` in line {line} is ambiguous: write numbers with a decimal point, and do not group digits"
+        ));
+    }
+    Ok(found)
+}
+
+/// Splits `time (ms)` or `time [ms]`.
+fn name_and_unit(title: &str) -> (&str, &str) {
+    let split = title.strip_suffix([')', ']']).and_then(|rest| rest.rsplit_once(['(', '[']));
+    let split = split.filter(|(_, unit)| unit::quantity(&format!("1 {unit}")).is_some());
+    split.map_or((title, unit::of_name(title)), |(name, unit)| (name.trim(), unit))
+}
+
+pub(super) fn read(table: &str, row_key: &[String], results: &mut Results) -> Result<(), String> {
+    let (separator, width) = layout(table);
+    let is_number = |cell: &String| !matches!(value(cell, 0), Ok(None));
+    // Titles and comments may stand above the header.
+    let is_title = |row: &Row| row.cells.len() != width || row.filled() < width.min(2);
+    let all = rows(table, separator).collect::<Result<Vec<_>, _>>()?;
+    let top = all
+        .iter()
+        .position(|row| !is_title(row) || row.cells.iter().all(is_number))
+        .ok_or(NO_TABLE)?;
+    let has_header = !all[top].cells.iter().any(is_number)
+        || !all[top].cells.last().is_some_and(is_number)
+        || all[top].cells.iter().filter(|cell| !is_number(cell)).count() > 1;
+    let titles = match (has_header, width) {
+        (true, _) => all[top].cells.clone(),
+        (false, 1) => vec!["value".to_owned()],
+        (false, _) => (1..=width).map(|column| format!("column{column}")).collect(),
+    };
+    let mut body = Vec::from_iter(
+        all[top + usize::from(has_header)..]
+            .iter()
+            .filter(|row| !has_header || row.cells != titles),
+    );
+    if let Some(row) = body.iter().find(|row| row.cells.len() != width) {
+        let cells = text::count(row.cells.len(), "cell");
+        return Err(format!(
+            "line {} has {cells} where others have {width}: it is cut off, or no table",
+            row.line
+        ));
+    }
+    if let Some(twice) = titles
+        .iter()
+        .enumerate()
+        .find(|(at, title)| !title.is_empty() && titles[..*at].contains(title))
+    {
+        return Err(format!("two columns are called `{}`", twice.1));
+    }
+
+    // The units may have a row of their own.
+    let is_unit =
+        |cell: &String| !is_number(cell) && unit::quantity(&format!("1 {cell}")).is_some();
+    let has_units = body.first().is_some_and(|row| row.cells.iter().all(is_unit));
+    let units = has_units.then(|| body.remove(0));
+
+    // A word among numbers is a failed measurement, except in the first column, where it is a name.
+    let is_text = |column: &usize| {
+        let mut cells =
+            body.iter().map(|row| &row.cells[*column]).filter(|cell| !cell.is_empty()).peekable();
+        let is_first = *column == 0 && width > 1;
+        cells.peek().is_some()
+            && if is_first { !cells.all(is_number) } else { !cells.any(is_number) }
+    };
+    let texts = Vec::from_iter((0..width).filter(is_text));
+    let named = row_key.iter().map(|key| {
+        let hint = || text::suggestion(key, titles.iter().map(String::as_str));
+        titles
+            .iter()
+            .position(|title| title == key)
+            .ok_or_else(|| format!("it has no column `{key}`; {}", hint()))
+    });
+    let keys = if row_key.is_empty() { texts.clone() } else { named.collect::<Result<_, _>>()? };
+    let measured = Vec::from_iter((0..width).filter(|column| {
+        !keys.contains(column) && !texts.contains(column) && !titles[*column].is_empty()
+    }));
+    // One line of prose with a comma is no empty table.
+    let is_bare_header = width > 1 && top == 0 && !table.contains([':', '{', '<']);
+    if measured.is_empty() || (body.is_empty() && !is_bare_header) {
+        return Err(NO_TABLE.to_owned());
+    }
+
+    let mut seen = HashMap::new();
+    for row in body {
+        let key = Vec::from_iter(keys.iter().map(|column| &*row.cells[*column])).join("/");
+        if row_key.is_empty()
+            && !keys.is_empty()
+            && let Some(first) = seen.insert(key.clone(), row.line)
+        {
+            return Err(format!(
+                "lines {first} and {} are both `{key}`: give --row-key for each column that names a row",
+                row.line
+            ));
+        }
+        for column in &measured {
+            let (cell, (title, unit)) = (&row.cells[*column], name_and_unit(&titles[*column]));
+            let given = units.map(|row| &*row.cells[*column]).filter(|unit| !unit.is_empty());
+            let unit = given.unwrap_or(unit);
+            let name = if keys.is_empty() { title.to_owned() } else { format!("{key}.{title}") };
+            match value(cell, row.line)? {
+                Some((number, own)) => {
+                    results.push(&name, number, if own.is_empty() { unit } else { &own })
+                }
+                None if cell.is_empty() => results.push_blank(&name),
+                None => results.push_word(&name, cell, row.line),
+            }
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,122 @@
+//! Fixed limits, baselines, settings and the step.
+
+use ci_guards_tests::{Sandbox, Start, eventually, github, read};
+
+use super::{check, check_metrics};
+
+#[test]
+fn a_series_that_diverged_or_stopped_early_is_red() {
+    for (log, rule, code, reason) in [
+        ("loss: 3\rloss: \x1b[1m2.0\x1b[0m, lr 1\r\n", "last(loss)<2.1", 0, "all-hold"),
+        ("loss: 3\nloss: 2\n", "loss<2.1", 1, "limit-broken"),
+        ("loss: 1\nloss: nan\nloss: 1\n", "max(loss)<2", 1, "invalid-value"),
+        ("loss: 1\nloss: None\n", "min(loss)<2", 1, "invalid-value"),
+        ("loss: 1\n", "count(loss)>=500", 1, "limit-broken"),
+        ("starting\n", "max(loss)<2", 3, "no-metrics"),
+        ("loss: 3\nloss: 1", "last(loss)<2", 4, "unreadable-file"),
+        ("loss: 1\n", "accuracy>0", 4, "missing-metric"),
+        ("loss: 1\n", "loss<2ms", 4, "not-comparable"),
+    ] {
+        let flags = format!(r"--from-log loss=loss:~(\S+) --expect {rule}");
+        check(log, "", &flags).expect_result(code, reason);
+    }
+    check(r#"{"loss": [1, null]}"#, "", "--expect loss<2").expect_result(4, "missing-metric");
+    check(r#"{"a": 1, "b": -Infinity}"#, "", "--expect a<2").expect_result(1, "invalid-value");
+    check(r#"{"a": 1, "b": NaN}"#, "", "--expect a<2 --only a").expect_exit(0);
+    for blank in ["name,t\na,1\nb,\n", r#"{"a": {"t": 1}, "b": {"t": null}}"#] {
+        check(blank, "", "--expect *.t<2").expect_result(4, "missing-metric");
+    }
+    check("1", "", "--verbose").expect_result(2, "usage");
+}
+
+#[test]
+fn a_baseline_needs_each_metric_in_a_known_direction_and_unit() {
+    let old = r#"{"t": "100 ms", "n": 10}"#;
+    for (new, flags, code, reason) in [
+        (r#"{"t": "0.105 s", "n": 20, "more": 1}"#, "--lower * --higher n", 0, "all-hold"),
+        (r#"{"t": "0.106 s", "n": 10}"#, "--lower *", 1, "regression"),
+        (
+            r#"{"t": "0.106 s", "n": 10}"#,
+            "--lower * --tolerance t=+-6ms --tolerance 0%",
+            0,
+            "all-hold",
+        ),
+        (r#"{"t": "100 ms", "n": 9}"#, "--lower * --higher *", 1, "regression"),
+        (r#"{"t": "0 ms", "n": 10}"#, "--lower *", 1, "invalid-value"),
+        (r#"{"t": "100 ms", "n": 0}"#, "--lower *", 1, "regression"),
+        (r#"{"t": "1 GB", "n": 10}"#, "--lower *", 4, "not-comparable"),
+        (r#"{"n": 99}"#, "--lower *", 4, "missing-metric"),
+        (r#"{"n": [9, 10, 99]}"#, "--lower * --only median(n)", 0, "all-hold"),
+        (r#"{"n": 10}"#, "--lower * --only n --only typo", 4, "missing-metric"),
+        (old, "--lower t", 2, "usage"),
+        (old, "--lower * --tolerance 5", 2, "usage"),
+        (old, "--lower * --plot ./old", 2, "usage"),
+    ] {
+        check(new, old, &format!("--baseline old {flags}")).expect_result(code, reason);
+    }
+    check(old, "", "--baseline absent --update").expect_result(4, "missing-baseline");
+    check(old, "{}", "--baseline old").expect_result(4, "missing-baseline");
+    check(old, "Not Found", "--baseline old").expect_result(4, "unreadable-file");
+    check(old, "", "--baseline new").expect_result(2, "usage");
+}
+
+#[test]
+fn an_update_lets_no_loss_add_up() {
+    let sandbox = Sandbox::default();
+    for (value, flag, code, stored) in [
+        ("100", " --accept", 0, 100.0),
+        ("104", "", 0, 100.0),
+        ("108", "", 1, 100.0),
+        ("98", "", 0, 100.0),
+        ("80", "", 0, 80.0),
+        ("NaN", " --accept", 1, 80.0),
+        ("120", " --accept --expect t<110", 1, 80.0),
+        ("120", " --accept", 0, 120.0),
+    ] {
+        sandbox.write("new", format!(r#"{{"t": {value}}}"#));
+        let words = format!("new --lower t --baseline old --update{flag}");
+        check_metrics(&sandbox, &words).run().expect_exit(code);
+        let file: serde_json::Value = serde_json::from_str(&read(sandbox.path("old"))).unwrap();
+        assert_eq!(file["data"]["metrics"]["t"]["values"][0], stored);
+    }
+    let later = read(sandbox.path("old")).replace(r#""version": 1"#, r#""version": 2"#);
+    check("1", &later, "--baseline old --update --accept").expect_exit(4).expect_text("version 1");
+}
+
+#[test]
+fn a_regression_counts_only_if_it_repeats() {
+    for (script, code, reason) in [
+        ("echo~10~>new", 0, "all-hold"),
+        ("test~-e~ran~&&~echo~10~>new~||~echo~20~|~tee~ran~>new", 0, "all-hold"),
+        ("echo~20~>new", 1, "regression"),
+        ("echo~nan~>new", 1, "invalid-value"),
+        ("echo~10~>new;~false", 4, "query-error"),
+        ("true", 4, "stale-file"),
+    ] {
+        let flags = format!("--baseline old --lower * --confirm {script}");
+        check("20", "10", &flags).expect_result(code, reason);
+    }
+}
+
+#[test]
+fn a_step_takes_named_rules_and_only_this_jobs_results() {
+    let (sandbox, step) = (Sandbox::default(), github::Step::default());
+    let settings =
+        "version: 1\nmetrics:\n  speed: {files: new, expect: 'a<b> < 3', plot: plot.svg}\n";
+    let result = r#"{"a<b>": [1, 2]}"#;
+    sandbox.write(".ci-guards.yml", settings);
+    let modified = |path: std::path::PathBuf| path.metadata().unwrap().modified().unwrap();
+    let written = modified(sandbox.write("new", result));
+    eventually("the clock has moved", || modified(sandbox.write("tick", "x")) > written);
+    let event = sandbox.write("temp/_github_workflow/event.json", "{}");
+    let run = |words| {
+        step.apply(&mut check_metrics(&sandbox, words)).env("GITHUB_EVENT_PATH", &event).run()
+    };
+    run("--rules speed").expect_result(4, "stale-file");
+    sandbox.write("new", result);
+    run("--rules speed").expect_exit(0);
+    assert_eq!(step.outputs()["checked"], "1");
+    assert!(step.summary().contains("▁█"));
+    assert!(read(sandbox.path("plot.svg")).contains("a&lt;b&gt;: ok"));
+    run("--rules sped").expect_exit(2).expect_text("did you mean `speed`");
+}
