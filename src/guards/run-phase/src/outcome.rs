@@ -53,6 +53,17 @@ pub(crate) struct ByTest {
     pub(crate) rerun_start: String,
     /// Each stretch of time in which a slot ran one file's tests.
     pub(crate) stretches: Vec<ProcessOutcome>,
+    /// See [`slowest`].
+    pub(crate) slowest: Vec<(String, Duration)>,
+}
+
+/// The ten that took longest, in that order.
+pub(crate) fn slowest<'a>(
+    all: impl Iterator<Item = (&'a str, Duration)>,
+) -> Vec<(String, Duration)> {
+    let mut all = Vec::from_iter(all);
+    all.sort_by_key(|(_, took)| std::cmp::Reverse(*took));
+    all.into_iter().take(10).map(|(name, took)| (name.to_owned(), took)).collect()
 }
 
 impl Ran {

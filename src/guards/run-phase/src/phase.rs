@@ -161,7 +161,8 @@ impl Running<'_> {
             self.logs.protect(all.iter().map(|item| item.text.as_ref()));
         }
         if each.schedule.lists {
-            let items = scope::share(&all, each, journal, &launch);
+            let mut items = scope::share(&all, each, journal, &launch);
+            items.retain(|due| journal.passed(&due.item.label()).is_none());
             return Ok(schedule::list_items(&launch, &each.schedule, &items, devices));
         }
         // A log that cannot be used stops the phase before any item.

@@ -124,6 +124,28 @@ fn failures_come_in_one_list_with_their_stacks_and_commands() {
 }
 
 #[test]
+fn a_crash_keeps_its_output_and_a_list_leaves_out_what_has_passed() {
+    let source = "def test_fine(): print('of another')\n\
+        def test_crash():\n if os.path.exists('bad'): print(6 * 7); os.write(2, b'last words'); os._exit(1)";
+    let sandbox = project(&[("test_x.py", source), ("bad", "")]);
+    let guard = |before: &str, flags: &str| {
+        script(
+            &sandbox,
+            "",
+            &format!("{before} guard --record r.json --resume {flags} -- pytest -q"),
+        )
+    };
+    let run = guard("touch summary; GITHUB_STEP_SUMMARY=$PWD/summary", "--ci github");
+    run.expect_text("-\n42\n").expect_text("-\nlast words\n").expect_no_text("of another");
+    assert!(read(sandbox.path("summary")).contains("::test_fine | "), "{run}");
+    guard("", "--list")
+        .expect_text("slot 0\ttest_x.py::test_crash")
+        .expect_text("1 test would run");
+    expect(&guard("rm bad;", ""), passed(2, 0));
+    guard("", "--list").expect_text("0 tests would run");
+}
+
+#[test]
 fn no_slot_runs_the_suite_by_itself_or_hides_a_fault() {
     let slow = "def test_a(): time.sleep(60)";
     let two = "def test_a(): pass\ndef test_b(): pass";

@@ -179,9 +179,13 @@ fn a_killed_run_resumes_unless_the_code_or_the_command_differs() {
     marks.iter().for_each(|mark| std::fs::remove_file(mark).unwrap());
     merge(&sandbox, &[]).expect_result(4, "record-missing");
 
+    let record = read(sandbox.path("records/1.json"));
+    guard(&["--list"]).run().expect_text("3 items would run");
+    assert_eq!(read(sandbox.path("records/1.json")), record);
     let resumed = expect(guard(&["--jobs=1"]).run().expect_text("2 of 5 items"), passed(10, 0));
     assert_eq!(column(&resumed, "item"), json!(["a", "b", "c", "d", "e"]));
     assert_eq!(read(sandbox.path("ran")), "bde");
+    guard(&["--list", "--jobs=2"]).run().expect_text("0 items would run");
     expect(&merge(&sandbox, &[]), passed(10, 0));
     let table: [(_, &[&str], _, _); 7] = [
         ("echo log >untracked.txt", &[], "5 of 5 items", ""),

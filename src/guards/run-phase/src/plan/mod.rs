@@ -115,6 +115,8 @@ pub(crate) struct Record {
     pub(crate) phase: Option<String>,
     pub(crate) run_id: Option<String>,
     pub(crate) resumes: bool,
+    /// Under `--list`.
+    pub(crate) is_read_only: bool,
     /// The command, with each setting that decides what an item does or whether it passes.
     pub(crate) command: String,
     /// The words of the command that may name a script.

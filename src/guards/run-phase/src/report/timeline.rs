@@ -1,27 +1,22 @@
 //! How well a pool used its slots, for the job summary.
 
-use std::cmp::Reverse;
 use std::time::Duration;
 
 use ci_guards_core::{State, duration};
 use ci_guards_step::{Report, Table};
 
-use crate::outcome::{ProcessOutcome, Ran};
+use crate::outcome::{ProcessOutcome, Ran, slowest};
 
 const COLUMNS: usize = 72;
 const MOST_SLOTS: usize = 64;
-const SLOWEST: usize = 10;
 
 pub(super) fn add(report: Report, phase: &str, ran: &Ran) -> Report {
     if ran.stretches().iter().all(|process| process.item.is_none()) {
         return report;
     }
-    let mut slowest: Vec<_> = ran.stretches().iter().collect();
-    slowest.sort_by_key(|process| Reverse(process.took));
-    let rows = slowest
-        .into_iter()
-        .take(SLOWEST)
-        .filter_map(|process| Some([process.item.clone()?, duration::display(process.took)]));
+    let items = ran.processes.iter().filter_map(|it| Some((it.item.as_deref()?, it.took)));
+    let slowest = ran.by_test.as_ref().map_or_else(|| slowest(items), |it| it.slowest.clone());
+    let rows = slowest.into_iter().map(|(name, took)| [name, duration::display(took)]);
     let report = report.summary_table(Table::new(["SLOWEST", "TIME"], rows));
     let Some(idle) = idle_share(ran) else { return report };
     let title = format!(

@@ -2,6 +2,7 @@
 //! from one queue through the plugin.
 
 mod board;
+mod captured;
 mod ending;
 mod junit;
 mod ledger;
@@ -98,7 +99,8 @@ pub(crate) fn run(
     let board = board.into_inner().unwrap_or_else(PoisonError::into_inner);
     pool::warn_of_kills(oom, board.ledger.failures.values().map(|(outcome, _)| outcome), launch);
     let has_share = board.ledger.standings.iter().any(|standing| *standing != Standing::Foreign);
-    Ok(if board.is_open() && schedule.lists && board.ledger.due > 0 {
+    let has_tests = || board.ledger.due > 0 || board.ledger.tally().counts.ran() > 0;
+    Ok(if board.is_open() && schedule.lists && has_tests() {
         Done::Listed(preview::list_tests(&board, slots.len(), step))
     } else if board.is_open() && !has_share && board.suite.len() > 0 {
         Done::NoneOf(board.suite.len())

@@ -12,6 +12,7 @@ use ci_guards_process::Program;
 use ci_guards_process::pool::Bench;
 
 use super::board::{Board, Setting};
+use super::captured;
 use super::ending::{is_explained, stacks_in, why_lost};
 use super::shift::{POLL, Shift, Talk, Turn, lock};
 use super::stray;
@@ -153,6 +154,8 @@ impl<'a> Crew<'_, 'a> {
             return self.run_process(slot, station, shift);
         }
         let (talk, turn) = shift.leave();
+        let captured = captured::take(self.plugin.folder(), slot.number)
+            .unwrap_or_else(|error| vec![format!("Its output could not be read: {error}")]);
         let (bench, observed, cut) =
             ran.map_err(|why| (ProcessOutcome::new(why), Observed::default()))?;
         let (mut outcome, observed) = match observed {
@@ -200,7 +203,8 @@ impl<'a> Crew<'_, 'a> {
                     || why_lost(outcome, &observed, cut),
                     |it| failed(Reason::TestsFailed, it),
                 );
-                let trial = self.crashed(&board, turn, verdict, observed);
+                let mut trial = self.crashed(&board, turn, verdict, observed);
+                trial.text.extend(captured.iter().flat_map(|section| ["\n", section]));
                 board.note_survival(Some(id), true);
                 board.settle(slot.number, id, since, trial);
             }
@@ -231,7 +235,7 @@ impl<'a> Crew<'_, 'a> {
         slot.check_cards(self.cards)?;
         let bench = Bench::start(&output::spool_folder(), self.setting.launch.step)
             .map_err(|error| broken_host("could not start a worker", error.in_full()))?;
-        let socket = self.plugin.folder().join(format!("slot-{}", slot.number));
+        let socket = captured::socket(self.plugin.folder(), slot.number);
         let _ = std::fs::remove_file(&socket);
         let listener =
             UnixListener::bind(&socket).and_then(|it| it.set_nonblocking(true).map(|()| it));

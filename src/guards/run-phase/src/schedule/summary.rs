@@ -16,7 +16,7 @@ use super::junit;
 use super::ledger::Standing;
 use crate::evidence::Hints;
 use crate::evidence::reports::ReportWatch;
-use crate::outcome::{ByTest, ProcessOutcome, Ran, rerun};
+use crate::outcome::{ByTest, ProcessOutcome, Ran, rerun, slowest};
 use crate::plugin::event::Collected;
 use crate::shard::timings::Timings;
 use crate::verdict::undelivered;
@@ -144,6 +144,13 @@ pub(super) fn conclude(
         save_timings(&board, path, launch.step);
     }
 
+    let times =
+        board.ledger.standings.iter().enumerate().filter_map(|(id, standing)| match standing {
+            Standing::Ended { took, .. } => Some((board.suite.name(id), (*took)?)),
+            Standing::Foreign | Standing::Due => None,
+        });
+    let slowest =
+        slowest(times).into_iter().map(|(name, took)| (mask(&name).into_owned(), took)).collect();
     let tally = board.ledger.tally();
     let mut verdict = board.ledger.verdict(&tally);
     let not_run = board.ledger.ids(|standing| standing == Standing::Due);
@@ -179,7 +186,10 @@ pub(super) fn conclude(
         took: setting.started.elapsed(),
         ..ProcessOutcome::new(all.matches.enforce(&launch.run.evidence.patterns, verdict))
     };
-    let by_test =
-        Some(ByTest { rerun_start: mask(&start).into_owned(), stretches: board.stretches });
+    let by_test = Some(ByTest {
+        rerun_start: mask(&start).into_owned(),
+        stretches: board.stretches,
+        slowest,
+    });
     Ran { processes: vec![process], not_run, stop, slots, by_test }
 }

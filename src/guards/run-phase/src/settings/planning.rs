@@ -87,6 +87,7 @@ fn record(given: &Settings, phase: Option<String>) -> Option<Record> {
         phase,
         run_id: given.run_id.clone(),
         resumes: given.resume,
+        is_read_only: given.list,
         command: format!("{command:?} {listing:?} {evidence:?} {demands:?}"),
         scripts: given.command.iter().take(2).map(PathBuf::from).collect(),
         outputs: given.timings.iter().chain(&given.log).cloned().collect(),
@@ -100,8 +101,7 @@ fn plan(given: Settings, invocation: Invocation, services: Wanted, key: Option<S
     } else if given.report_only {
         return Plan::Reports { junit: given.junit, ranks: given.ranks, quarantine };
     }
-    let (record, goes_test_by_test) =
-        (record(&given, key).filter(|_| !given.list), given.goes_test_by_test());
+    let (record, goes_test_by_test) = (record(&given, key), given.goes_test_by_test());
     let gpus_each = given.gpus_each.map(usize::from).or(given.jobs_per_gpu.map(|_| 1));
     let process = supervise::Limits {
         timeout: given.timeout.map(Into::into),

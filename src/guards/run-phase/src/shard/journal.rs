@@ -32,7 +32,8 @@ struct Open {
     path: PathBuf,
     head: Head,
     /// After an error, nothing more is appended, since the last line may be cut off.
-    file: Result<File, QueryError>,
+    /// There is none for a record that is only read.
+    file: Option<Result<File, QueryError>>,
     earlier: Earlier,
 }
 
@@ -100,7 +101,8 @@ impl<'a> Journal<'a> {
             Ok(Some(old)) => Earlier::of(old, &head, wanted.resumes && obstacle.is_none(), phase),
             _ => Earlier::default(),
         };
-        let file = Ok(rewrite(path, &head, &earlier).map_err(unrecorded)?);
+        let file = (!wanted.is_read_only).then(|| rewrite(path, &head, &earlier));
+        let file = file.transpose().map_err(unrecorded)?.map(Ok);
         Ok(Self {
             shard,
             open: Some(Mutex::new(Open { path: path.clone(), head, file, earlier })),
@@ -145,7 +147,7 @@ impl<'a> Journal<'a> {
             let passed = earlier.passed.len();
             self.step.say(&format!("run-phase: resuming: {passed} of {all} passed before"));
         }
-        if was_written {
+        if was_written && let Some(file) = file {
             earlier.share = Some(share);
             *file = rewrite(path, head, earlier);
             earlier.share = None;
@@ -202,14 +204,15 @@ impl<'a> Journal<'a> {
 impl Open {
     /// One write, which the kernel keeps whatever becomes of the guard.
     fn append(&mut self, line: io::Result<Vec<u8>>) {
-        let Ok(file) = &mut self.file else { return };
+        let Some(Ok(file)) = &mut self.file else { return };
         if let Err(error) = line.and_then(|line| file.write_all(&line)) {
-            self.file = Err(document::unwritable(&self.path, &error));
+            self.file = Some(Err(document::unwritable(&self.path, &error)));
         }
     }
 
     fn make_lasting(&self) -> Result<(), QueryError> {
-        let mut file = self.file.as_ref().map_err(Clone::clone)?;
+        let Some(file) = &self.file else { return Ok(()) };
+        let mut file = file.as_ref().map_err(Clone::clone)?;
         let failed = |error| document::unwritable(&self.path, &error);
         let own = file.metadata().map_err(failed)?;
         if !own.is_file() {

@@ -127,6 +127,15 @@ class Slot(Recorder):
         shown = self.config.getoption("showcapture", "all")
         return "\n".join(f"{f' {title} ':-^80}\n{text}" for title, text in sections if shown == "all" or shown in title)
 
+    def keep_capture(self) -> None:
+        """Moves pytest's capture to files that outlive a crash. See `captured.rs`."""
+        capture = getattr(self.config.pluginmanager.get_plugin("capturemanager"), "_global_capturing", None)
+        for stream in ("stdout", "stderr"):
+            own: Any = getattr(capture, stream[3:], None)
+            if hasattr(own, "targetfd") and self.config.getoption("showcapture", "all") in ("all", stream):
+                with open(f"{self.orders['socket']}.{os.getpid()}.{stream}", "w+b") as named:
+                    os.dup2(named.fileno(), own.tmpfile.fileno(), inheritable=False)
+
     def fault(self, report: Any) -> dict[str, Any]:
         return {**super().fault(report), "text": readable(f"{report.longreprtext}\n{self.captured(report.sections)}")}
 
@@ -192,6 +201,7 @@ class Slot(Recorder):
         coverage = Share.of_this_process(self.config, self.orders["coverage"])
         self.send({"suite": {**self.suite(session), "has_coverage": coverage is not None}})
         self.config.option.maxfail = 0
+        self.keep_capture()
         terminal: Any = self.config.pluginmanager.get_plugin("terminalreporter")
         if terminal:
             # The guard lists the failures of all slots, and a slot's share of the suite means nothing.
