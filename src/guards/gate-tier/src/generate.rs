@@ -75,16 +75,68 @@ pub(crate) fn pipeline(
     };
     let text = files::read_text(jobs_file, 16).and_then(|text| text.or_missing(jobs_file));
     let text = text.map_err(|error| error.in_full())?;
+    let in_file = |problem| format!("{}: {problem}", jobs_file.display());
+    let written = || parse(&text).map_err(in_file);
     match platform {
-        Platform::GitLab => gitlab(jobs_file, &jobs, verdict),
-        Platform::Buildkite => buildkite(&text, &jobs, verdict)
-            .map_err(|problem| format!("{}: {problem}", jobs_file.display())),
+        Platform::GitLab => gitlab(jobs_file, &written()?, &jobs, verdict),
+        Platform::Buildkite => buildkite(written()?, &jobs, verdict).map_err(in_file),
         _ => Err("--pipeline-file is for GitLab and Buildkite: name one with --ci".to_owned()),
     }
 }
 
+/// The last document, since GitLab allows a header. Words such as `ON` and `no` stay text.
+fn parse(text: &str) -> Result<Map<String, Value>, String> {
+    let budget =
+        serde_saphyr::budget! { enforce_alias_anchor_ratio: false, max_merge_keys: usize::MAX };
+    let options = serde_saphyr::options! {
+        strict_booleans: true,
+        duplicate_keys: serde_saphyr::DuplicateKeyPolicy::LastWins,
+        budget: budget,
+    };
+    let documents = serde_saphyr::from_multiple_with_options(text, options);
+    Ok(documents.map_err(|error| error.to_string())?.pop().unwrap_or_default())
+}
+
+/// A job's value for `key`: its own, or else that of the last job it extends that has one.
+fn inherited<'a>(written: &'a Map<String, Value>, job: &'a str, key: &str) -> Option<&'a Value> {
+    let (mut pending, mut seen) = (vec![job], HashSet::new());
+    while let Some(name) = pending.pop() {
+        let Some(job) = written.get(name).filter(|_| seen.insert(name)) else { continue };
+        if let Some(value) = job.get(key) {
+            return Some(value);
+        }
+        pending.extend(items(&job["extends"]).iter().filter_map(Value::as_str));
+    }
+    None
+}
+
+fn items(one_or_list: &Value) -> &[Value] {
+    one_or_list.as_array().map_or(std::slice::from_ref(one_or_list), Vec::as_slice)
+}
+
+/// The manual jobs of no tier that `job` waits for, directly or through others.
+fn manual_needs<'a>(written: &'a Map<String, Value>, job: &'a str, jobs: &Jobs) -> Vec<&'a str> {
+    let (mut pending, mut seen, mut manual) = (vec![job], HashSet::new(), Vec::new());
+    while let Some(name) = pending.pop() {
+        let needs = inherited(written, name, "needs").map_or(&[][..], items);
+        let names = needs.iter().filter_map(|need| need.as_str().or(need["job"].as_str()));
+        for need in names.filter(|need| !jobs.contains_key(*need) && seen.insert(*need)) {
+            pending.push(need);
+            if inherited(written, need, "when").is_some_and(|when| when == "manual") {
+                manual.push(need);
+            }
+        }
+    }
+    manual
+}
+
 /// Each job extends the hidden job of its name. GitLab refuses the pipeline if that is missing.
-fn gitlab(jobs_file: &Path, jobs: &Jobs, verdict: Option<String>) -> Result<Value, String> {
+fn gitlab(
+    jobs_file: &Path,
+    written: &Map<String, Value>,
+    jobs: &Jobs,
+    verdict: Option<String>,
+) -> Result<Value, String> {
     if let Some(name) =
         jobs.keys().find(|name| KEYWORDS.contains(&name.as_str()) || name.starts_with('.'))
     {
@@ -102,6 +154,21 @@ fn gitlab(jobs_file: &Path, jobs: &Jobs, verdict: Option<String>) -> Result<Valu
         if let Some(shards @ 2..) = shards {
             pipeline[name]["parallel"] = json!(shards);
         }
+        let hidden = format!(".{name}");
+        // Without a strategy, a trigger job passes as soon as its pipeline starts.
+        match inherited(written, &hidden, "trigger") {
+            Some(Value::String(project)) => {
+                pipeline[name]["trigger"] = json!({ "project": project, "strategy": "depend" });
+            }
+            Some(Value::Object(trigger)) if !trigger.contains_key("strategy") => {
+                pipeline[name]["trigger"] = json!({ "strategy": "depend" });
+            }
+            _ => {}
+        }
+        // A pipeline passes without an optional manual job, and without the jobs that need it.
+        for need in manual_needs(written, &hidden, jobs) {
+            pipeline[need] = json!({ "allow_failure": false });
+        }
     }
     if let Some(script) = verdict {
         pipeline[VERDICT] = job(VERDICT, "always");
@@ -111,9 +178,11 @@ fn gitlab(jobs_file: &Path, jobs: &Jobs, verdict: Option<String>) -> Result<Valu
 }
 
 /// The file is a pipeline, in which each job is the step with its name as the key.
-fn buildkite(text: &str, jobs: &Jobs, verdict: Option<String>) -> Result<Value, String> {
-    let mut pipeline: Map<String, Value> =
-        serde_saphyr::from_str(text).map_err(|error| error.to_string())?;
+fn buildkite(
+    mut pipeline: Map<String, Value>,
+    jobs: &Jobs,
+    verdict: Option<String>,
+) -> Result<Value, String> {
     let steps =
         pipeline.get_mut("steps").and_then(Value::as_array_mut).ok_or("it has no `steps`")?;
     let (mut found, mut dropped) = (HashSet::new(), HashSet::new());
@@ -171,6 +240,12 @@ fn select(
 
 fn close_loopholes(step: &mut Map<String, Value>) {
     step.retain(|name, _| !LOOPHOLES.contains(&name.as_str()));
+    // An adjustment's `skip` stays, since it only says which combinations exist.
+    let adjustments = step.get_mut("matrix").and_then(|matrix| matrix.get_mut("adjustments"));
+    let adjustments = adjustments.and_then(Value::as_array_mut).into_iter().flatten();
+    for adjustment in adjustments.filter_map(Value::as_object_mut) {
+        adjustment.retain(|name, _| name != "soft_fail");
+    }
 }
 
 /// A step that depends on a missing one fails the build.

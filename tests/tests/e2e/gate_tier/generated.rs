@@ -143,3 +143,50 @@ fn a_generated_pipeline_has_the_planned_jobs_and_no_way_around_them() {
         .expect_text("strategy: depend")
         .expect_text(".gpu_merge:");
 }
+
+#[test]
+fn a_planned_job_keeps_its_text_and_cannot_pass_by_proxy() {
+    let remote = Remote::new("version: 1\ntiers: {a: {}, b: {}, c: {}}");
+    let generate = |system: &str, jobs: &str| -> Value {
+        remote.sandbox.write("remote/jobs.yml", jobs);
+        let words = ["--event=manual", "--jobs-file=jobs.yml", "--pipeline-file=out.json"];
+        plan(&remote.folder(), system, &words).expect_exit(0);
+        serde_json::from_str(&read(remote.folder().join("out.json"))).unwrap()
+    };
+    let build = generate(
+        "BUILDKITE=true",
+        "steps:
+          - {key: a, env: {CUDA: ON, MPI: no, DEBUG: true}}
+          - {key: b, matrix: {adjustments: [{with: x, soft_fail: true}, {with: y, skip: true}]}}
+          - {key: c}",
+    );
+    assert_eq!(build["steps"][0]["env"], json!({ "CUDA": "ON", "MPI": "no", "DEBUG": true }));
+    assert_eq!(
+        build["steps"][1]["matrix"]["adjustments"],
+        json!([{ "with": "x" }, { "with": "y", "skip": true }])
+    );
+
+    let child = generate(
+        "GITLAB_CI=true",
+        "spec: {inputs: {}}
+---
+.site: {trigger: {include: site.yml}}
+.a: {trigger: lab/app}
+.b: {extends: [.site, .b]}
+.c:
+  needs: [{job: build}]
+  retry: 1
+  retry: 2
+  variables: {1: x}
+  rules: !reference [.site, rules]
+  script:
+    - !reference [build, script]
+build: {needs: [approve], script: x}
+approve: {when: manual, script: x}
+deploy: {when: manual, script: x}",
+    );
+    assert_eq!(child["a"]["trigger"], json!({ "project": "lab/app", "strategy": "depend" }));
+    assert_eq!(child["b"]["trigger"], json!({ "strategy": "depend" }));
+    assert_eq!(child["approve"], json!({ "allow_failure": false }));
+    assert!(child["c"]["trigger"].is_null() && child["deploy"].is_null(), "{child}");
+}
