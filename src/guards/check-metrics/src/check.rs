@@ -2,6 +2,8 @@
 
 use ci_guards_core::State;
 
+use crate::unit::Unit;
+
 /// From the worst to the best.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Status {
@@ -58,17 +60,17 @@ pub(crate) struct Check {
     pub(crate) source: Source,
     pub(crate) status: Status,
     pub(crate) note: String,
-    pub(crate) unit: String,
+    pub(crate) unit: Unit,
     pub(crate) value: Option<f64>,
     pub(crate) reference: Option<f64>,
     /// Each with its operator.
-    pub(crate) limits: Vec<(&'static str, f64)>,
+    pub(crate) limits: Box<[(&'static str, f64)]>,
     /// How near the value is to its limit, or how far past it. Greater is worse.
     pub(crate) badness: f64,
     /// The history before the value, or the series that the value is taken from.
     pub(crate) trail: Vec<f64>,
     /// The values of the runs before this one, under `--confirm`.
-    pub(crate) earlier: Vec<f64>,
+    pub(crate) earlier: Box<[f64]>,
 }
 
 impl Check {
@@ -83,13 +85,13 @@ impl Check {
             source,
             status,
             note: note.into(),
-            unit: String::new(),
+            unit: Unit::default(),
             value: None,
             reference: None,
-            limits: Vec::new(),
+            limits: Box::default(),
             badness: 0.0,
             trail: Vec::new(),
-            earlier: Vec::new(),
+            earlier: Box::default(),
         }
     }
 

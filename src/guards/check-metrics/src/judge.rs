@@ -11,7 +11,7 @@ use crate::stored::Tracks;
 use crate::track::{Anchor, Track, loss};
 use crate::unit;
 
-const NO_TIME: &str = "it fell to 0, as after a crash";
+const NO_TIME: &str = "it fell to 0 or less, as after a crash";
 
 /// What the results are compared with.
 pub(crate) enum Past {
@@ -74,7 +74,7 @@ pub(crate) fn all(
     past: &Past,
     rules: &MetricRules,
 ) -> Result<Vec<Check>, String> {
-    let mut checks = Vec::new();
+    let mut checks = Vec::with_capacity(results.metrics.len());
     for (number, expectation) in rules.expect.iter().enumerate() {
         let (source, selector, before) =
             (Source::Expectation(number), &expectation.selector, checks.len());
@@ -88,7 +88,12 @@ pub(crate) fn all(
         }
         let blanks = results.blanks.iter().filter(|name| !results.metrics.contains_key(*name));
         for name in blanks.filter(|name| selector.glob.matches(name)) {
-            checks.push(Check::new(selector.label(name), source, Status::Missing, "it is blank"));
+            checks.push(Check::new(
+                selector.label(name),
+                source,
+                Status::Missing,
+                "it has no number",
+            ));
         }
         if checks.len() == before {
             checks.push(unmatched(selector, source));
@@ -126,6 +131,13 @@ pub(crate) fn all(
         checks.extend(is_unmatched.then(|| unmatched(selector, source)));
     }
 
+    // Without a match, a looser tolerance would stand in for the one that was meant.
+    let is_tight = |it: &&Tolerance| !it.is_loosest_of(&rules.tolerance);
+    for tolerance in idle_tolerances(results, rules).filter(is_tight) {
+        let (glob, note) = (tolerance.glob.text.clone(), "this tolerance matches no metric");
+        checks.push(Check::new(glob, Source::Soundness, Status::Missing, note));
+    }
+
     // A crash counts although no rule names its metric, unless `--only` leaves that out.
     let reported: HashSet<_> = checks
         .iter()
@@ -148,6 +160,18 @@ pub(crate) fn all(
     Ok(checks)
 }
 
+/// The tolerances whose glob matches no metric.
+pub(crate) fn idle_tolerances<'a>(
+    results: &'a Results,
+    rules: &'a MetricRules,
+) -> impl Iterator<Item = &'a Tolerance> {
+    rules.tolerance.iter().filter(|Tolerance { glob, .. }| {
+        !results.metrics.keys().any(|name| {
+            glob.matches(name) || rules.only.iter().any(|it| glob.matches(&it.label(name)))
+        })
+    })
+}
+
 fn unmatched(selector: &Selector, source: Source) -> Check {
     Check::new(
         selector.label(&selector.glob.text),
@@ -168,7 +192,7 @@ fn measured(check: Check, metric: &Metric, selector: &Selector) -> Check {
     } else {
         Vec::new()
     };
-    let check = Check { unit: selector.unit(&metric.unit).to_owned(), trail, ..check };
+    let check = Check { unit: unit::kept(selector.unit(&metric.unit)), trail, ..check };
     let value = selector.reduce(&metric.values);
     match metric.flaw() {
         Some(flaw) => ended(check, Status::Invalid, flaw),
@@ -180,7 +204,7 @@ fn measured(check: Check, metric: &Metric, selector: &Selector) -> Check {
 
 fn other_unit(check: Check, whose: &str, unit: &str) -> Check {
     let [theirs, ours] =
-        [unit, &check.unit].map(|unit| if unit.is_empty() { "no unit" } else { unit });
+        [unit, &*check.unit].map(|unit| if unit.is_empty() { "no unit" } else { unit });
     let note = format!("{whose} has {theirs}, and the value {ours}");
     ended(check, Status::Incomparable, note)
 }
@@ -207,10 +231,13 @@ fn expected(check: Check, metric: &Metric, rule: &Expectation) -> Check {
         .fold(reduced, |worst, value| if rank(value) > rank(worst) { value } else { worst });
     let badness = loss(worst, limit, better) / limit.abs().max(f64::MIN_POSITIVE);
     let check =
-        Check { value: Some(worst), limits: vec![(rule.operator, limit)], badness, ..check };
+        Check { value: Some(worst), limits: Box::new([(rule.operator, limit)]), badness, ..check };
     if !rule.holds(worst, limit) {
         ended(check, Status::Broken, "")
-    } else if better == Better::Lower && unit::is_time(&check.unit) && limit > 0.0 && reduced <= 0.0
+    } else if better == Better::Lower
+        && unit::is_time(&check.unit)
+        && limit > 0.0
+        && (reduced <= 0.0 || metric.values.iter().any(|time| *time < 0.0))
     {
         ended(check, Status::Invalid, NO_TIME)
     } else {
@@ -254,7 +281,11 @@ fn compared(
     let Some(metric) = metric else {
         let check = ended(check, Status::Missing, "");
         let Some(Ok(track)) = track else { return Ok(Some(check)) };
-        return Ok(Some(Check { reference: Some(track.now().level), unit: track.unit, ..check }));
+        return Ok(Some(Check {
+            reference: Some(track.now().level),
+            unit: track.unit.into(),
+            ..check
+        }));
     };
     let check = measured(check, metric, selector);
     let Some(value) = check.value else {
@@ -320,7 +351,10 @@ fn within(
     let lost = loss(value, level, better);
     let (status, note) = if is_past(lower, Ordering::Less) || is_past(upper, Ordering::Greater) {
         (if_worse, "")
-    } else if better == Better::Lower && value == 0.0 && level > 0.0 {
+    } else if better == Better::Lower
+        && level > 0.0
+        && (value == 0.0 || (value < 0.0 && unit::is_time(&check.unit)))
+    {
         // A count may truly reach 0, so `--accept` can take that.
         (if unit::is_time(&check.unit) { Status::Invalid } else { Status::Regressed }, NO_TIME)
     } else if -lost > room {
@@ -329,7 +363,7 @@ fn within(
         (Status::Holds, "")
     };
     let badness = (lost - room) / level.abs().max(f64::MIN_POSITIVE);
-    let limits = lower.into_iter().chain(upper).collect();
+    let limits = [lower.as_slice(), upper.as_slice()].concat().into_boxed_slice();
     Check { reference: Some(level), limits, badness, ..ended(check, status, note) }
 }
 

@@ -4,7 +4,7 @@ use ci_guards_ci::secrets;
 use indexmap::{IndexMap, IndexSet};
 use serde::{Deserialize, Serialize};
 
-use crate::unit;
+use crate::unit::{self, Unit};
 
 /// Which way a metric should move.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -24,7 +24,7 @@ pub(crate) enum Better {
 pub(crate) struct Metric {
     /// One measurement, or a series in its order.
     pub(crate) values: Vec<f64>,
-    pub(crate) unit: String,
+    pub(crate) unit: Unit,
     pub(crate) better: Better,
     /// Why the measurement failed.
     #[serde(skip)]
@@ -38,8 +38,8 @@ impl Metric {
     /// A tool's figure. One that the tool left out is an error.
     pub(crate) fn new(value: Option<f64>, unit: &str, better: Better) -> Self {
         let metric = Self {
-            values: Vec::from_iter(value),
-            unit: unit.to_owned(),
+            values: value.as_slice().to_vec(),
+            unit: unit::kept(unit),
             better,
             ..Self::default()
         };
@@ -75,7 +75,7 @@ impl Metric {
 pub(crate) struct Results {
     pub(crate) hardware: Option<String>,
     pub(crate) metrics: IndexMap<String, Metric>,
-    /// The names of empty cells and nulls. A limit's glob must not pass over them.
+    /// The names of empty cells, nulls and skipped benchmarks. A limit's glob must not pass over them.
     #[serde(skip)]
     pub(crate) blanks: IndexSet<String>,
 }
@@ -96,7 +96,7 @@ impl Results {
         let series = self.series(name);
         if series.values.is_empty() {
             series.values.reserve_exact(1);
-            unit.clone_into(&mut series.unit);
+            series.unit = unit::kept(unit);
         }
         series.ends_in_gap = false;
         match unit::factor(unit, &series.unit) {
@@ -122,11 +122,20 @@ impl Results {
     /// Notes an empty cell or a null.
     pub(crate) fn push_blank(&mut self, name: &str) {
         self.push_gap(name);
+        self.push_absent(name);
+    }
+
+    /// Notes a name that is missing unless it gets a value, such as a skipped benchmark's.
+    pub(crate) fn push_absent(&mut self, name: &str) {
         self.blanks.insert(secrets::mask(name).into_owned());
     }
 
     pub(crate) fn series(&mut self, name: &str) -> &mut Metric {
-        self.metrics.entry(secrets::mask(name).into_owned()).or_default()
+        let name = secrets::mask(name);
+        match self.metrics.get_index_of(&*name) {
+            Some(at) => &mut self.metrics[at],
+            None => self.metrics.entry(name.into_owned()).or_default(),
+        }
     }
 
     /// For a failure of the whole run.
@@ -144,7 +153,7 @@ impl Results {
 }
 
 pub(crate) fn median(values: &[f64]) -> f64 {
-    quantile(values, 0.5)
+    if let [only] = values { *only } else { quantile(values, 0.5) }
 }
 
 /// Interpolates between the two nearest values. It is NaN for no values.

@@ -182,6 +182,12 @@ impl Default for Tolerance {
 }
 
 impl Tolerance {
+    /// Whether it is sure to allow as much as the default and each of `others`.
+    pub(crate) fn is_loosest_of(&self, others: &[Self]) -> bool {
+        let allows = |other: &Self| other.unit == self.unit && other.amount <= self.amount;
+        allows(&Self::default()) && others.iter().all(allows)
+    }
+
     /// How far a value may be from `reference`. `None` if the units do not fit.
     pub(crate) fn around(&self, reference: f64, unit: &str) -> Option<f64> {
         match self.unit.as_deref() {

@@ -75,6 +75,18 @@ fn refuse_shared_paths(rules: &MetricRules) -> Result<(), Stop> {
         }
         taken.push(real(path));
     }
+    // A folder stands for the files below it.
+    for past in [&rules.baseline, &rules.history].into_iter().flatten() {
+        let nests = |file: &&PathBuf| {
+            real(past).starts_with(real(file)) || real(file).starts_with(real(past))
+        };
+        if let Some(file) = rules.files.iter().find(nests) {
+            let (past, file) = (past.display(), file.display());
+            return Err(usage(format!(
+                "one of {file} and {past} lies within the other, so a result would be compared with itself"
+            )));
+        }
+    }
     Ok(())
 }
 
@@ -158,13 +170,8 @@ fn measure_again(
 }
 
 fn warn_of_weak_limits(results: &Results, past: &Past, rules: &MetricRules, step: &Step) {
-    for glob in rules.tolerance.iter().map(|tolerance| &tolerance.glob) {
-        let fits = |name: &String| {
-            glob.matches(name) || rules.only.iter().any(|it| glob.matches(&it.label(name)))
-        };
-        if !results.metrics.keys().any(fits) {
-            step.warn(&format!("the tolerance for `{}` matches no metric", glob.text));
-        }
+    for tolerance in judge::idle_tolerances(results, rules) {
+        step.warn(&format!("the tolerance for `{}` matches no metric", tolerance.glob.text));
     }
     let Past::History(tracks) = past else { return };
     let short = tracks.values().filter(|track| track.values.len() < ENOUGH).count();

@@ -1,6 +1,16 @@
 //! Units, and numbers that are written with one.
 
+use std::borrow::Cow;
+
 use ci_guards_core::text;
+
+pub(crate) type Unit = Cow<'static, str>;
+
+/// Keeps a unit. The usual ones are not copied for each metric.
+pub(crate) fn kept(unit: &str) -> Unit {
+    let usual = ["ns", "us", "ms", "s", "B/s", "GB/s"].into_iter().find(|usual| *usual == unit);
+    usual.map_or_else(|| Cow::Owned(unit.to_owned()), Cow::Borrowed)
+}
 
 /// The base unit of this kind of quantity, and how many of it make one `unit`.
 fn known(unit: &str) -> Option<(&'static str, f64)> {

@@ -80,6 +80,27 @@ fn a_change_in_a_gpu_tools_file_is_judged_by_that_tools_rules() {
         check(&file.replace(from, to), file, "--baseline old").expect_result(code, reason);
     }
     check(LM_EVAL, "", "--expect gsm8k*exact_match*>=0.74").expect_exit(0);
+    let none_served = VLLM.replace(": 100,", ": 0,");
+    check(&none_served, "", "--expect p99*<99").expect_result(1, "invalid-value");
+    for rank in ["[1,0]<stdout>:", " 0: "] {
+        let labelled: String = NCCL.lines().flat_map(|line| [rank, line, "\n"]).collect();
+        check(&labelled, NCCL, "--baseline old").expect_exit(0);
+    }
+}
+
+#[test]
+fn a_skipped_benchmark_is_missing_from_a_glob() {
+    let skipped = |why: &str| {
+        let state = json!({ "name": "N=9", "is_skipped": true, "skip_reason": why });
+        NVBENCH.replace(r#""states": ["#, &format!(r#""states": [{state},"#))
+    };
+    check(&skipped("too large"), "", "--expect scan*<1s").expect_result(4, "missing-metric");
+    check(&skipped("too large"), NVBENCH, "--baseline old").expect_exit(0);
+    check(&skipped("Unexpected error: bad_alloc"), NVBENCH, "--baseline old")
+        .expect_result(1, "invalid-value");
+    let rows = json!([{ "name": "a", "real_time": 1 }, { "name": "b", "skipped": true }]);
+    let google = json!({ "context": {}, "benchmarks": rows }).to_string();
+    check(&google, "", "--expect *<1s").expect_result(4, "missing-metric");
 }
 
 #[test]
@@ -105,6 +126,9 @@ fn other_files_give_their_numbers_by_name() {
         ("{\"loss\": 3, \"at\": \"noon\"}\n{\"loss\": 1}\n", "mean(loss)==2"),
         ("model,mode,time (ms)\n\"a,b\",fast,12\n", "a,b/fast.time==0.012s"),
         ("\u{feff}Times;\r\n\r\nmodel;time\r\na;1,5\r\nb;2\r\n", "a.time==1.5"),
+        ("batch_size,loss\n8,3\n8,1\n", "last(loss)==1"),
+        (r#"[{"batch_size": 8, "loss": 3}, {"batch_size": 8, "loss": 1}]"#, "last(loss)==1"),
+        (r#"[{"name": "a", "size": 1, "t": 2}, {"name": "b", "size": 3, "t": 4}]"#, "b.size==3"),
         ("model,time\n,ms\na,12\n", "a.time==0.012s"),
         ("step\tloss\n1\t3\n2\t1\n3\t2\n", "median(loss)==2"),
     ] {

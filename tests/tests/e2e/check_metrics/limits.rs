@@ -30,6 +30,70 @@ fn a_series_that_diverged_or_stopped_early_is_red() {
 }
 
 #[test]
+fn a_regex_for_plain_numbers_misses_no_other_value() {
+    for (line, regex, code, reason) in [
+        ("loss: nan", r"loss:~([\d.]+)", 1, "invalid-value"),
+        ("loss: -Inf, lr 1", r"loss:~(\d+\.\d+),", 1, "invalid-value"),
+        ("loss: -3.5, lr 1", r"loss:~([\d.]+)", 1, "limit-broken"),
+        ("loss: 1.5e+04, lr 1", r"loss:~([\d.]+)", 1, "limit-broken"),
+        ("loss: 1,234.5", r"loss:~([\d.]+)", 1, "invalid-value"),
+        ("loss: 1.0e+01, lr 1", r"([\d.]+),~lr", 1, "limit-broken"),
+        ("loss: 15e-1, lr nan", r"loss:~([\d.]+)", 0, "all-hold"),
+        ("2026-01-02 norm: inf", r"loss:~([\d.]+)", 0, "all-hold"),
+    ] {
+        let flags = format!("--from-log loss={regex} --expect loss<2 --expect loss>0");
+        check(&format!("loss: 1.0, lr 1\n{line}\n"), "", &flags).expect_result(code, reason);
+    }
+}
+
+#[test]
+fn a_glob_passes_over_nothing_that_lacks_its_number() {
+    for (file, flags) in [
+        (r#"{"a": {"t": 1}, "b": {"t": "failed"}}"#, "--expect *.t<2"),
+        (r#"[{"t": 1}, {"t": "crashed"}]"#, "--expect t<2"),
+        (r#"{"a": {"value": 1, "unit": "s"}, "b": {"value": null, "unit": "s"}}"#, "--expect ?<2"),
+        ("a=1\n", r"--from-log a=a=(\S+) --from-log b=b=(\S+) --expect *<2"),
+        (r#"{"x/gemm": 1}"#, "--baseline old --lower * --tolerance gemm*=2%"),
+    ] {
+        check(file, file, flags).expect_result(4, "missing-metric");
+    }
+    check(r#"{"t": 1, "gpu": "H100"}"#, "", "--expect *<2").expect_exit(0);
+}
+
+#[test]
+fn an_absent_result_is_red_and_no_baseline_stands_in_for_it() {
+    let sandbox = Sandbox::default();
+    sandbox.write("out/main.json", r#"{"t": 1}"#);
+    sandbox.write("logs/note", "no result");
+    for (words, code, reason) in [
+        ("absent --expect t<2 --empty-ok", 4, "missing-file"),
+        ("out absent --expect t<2", 4, "missing-file"),
+        ("logs --expect t<2", 4, "missing-file"),
+        ("absent --baseline out/main.json --update --accept", 4, "missing-file"),
+        ("out --history absent --update", 4, "missing-baseline"),
+        ("out --baseline out/main.json --lower t", 2, "usage"),
+        ("out/main.json --baseline out --lower t", 2, "usage"),
+    ] {
+        check_metrics(&sandbox, words).run().expect_result(code, reason);
+    }
+    assert_eq!(read(sandbox.path("out/main.json")), r#"{"t": 1}"#);
+}
+
+#[test]
+fn each_row_of_a_sweep_is_compared() {
+    for old in [
+        "Size (B),t\n1,55\n2,20\n",
+        r#"[{"name": "a", "n": 1, "t": 55}, {"name": "a", "n": 2, "t": 20}]"#,
+        "m,n,t\n1,1,55\n1,2,20\n",
+        r#"[{"batch_size": 1, "t": 55}, {"batch_size": 2, "t": 20}]"#,
+        "{\"gpus\": 1, \"t\": 55}\n{\"gpus\": 2, \"t\": 20}\n",
+    ] {
+        check(&old.replace("55", "99"), old, "--baseline old --lower *t")
+            .expect_result(1, "regression");
+    }
+}
+
+#[test]
 fn a_baseline_needs_each_metric_in_a_known_direction_and_unit() {
     let old = r#"{"t": "100 ms", "n": 10}"#;
     for (new, flags, code, reason) in [
@@ -43,6 +107,7 @@ fn a_baseline_needs_each_metric_in_a_known_direction_and_unit() {
         ),
         (r#"{"t": "100 ms", "n": 9}"#, "--lower * --higher *", 1, "regression"),
         (r#"{"t": "0 ms", "n": 10}"#, "--lower *", 1, "invalid-value"),
+        (r#"{"t": "-1 ms", "n": 10}"#, "--lower *", 1, "invalid-value"),
         (r#"{"t": "100 ms", "n": 0}"#, "--lower *", 1, "regression"),
         (r#"{"t": "1 GB", "n": 10}"#, "--lower *", 4, "not-comparable"),
         (r#"{"n": 99}"#, "--lower *", 4, "missing-metric"),

@@ -1,60 +1,144 @@
 //! Any other JSON, and JSON Lines: each number goes by its dotted path.
 
+use std::collections::{HashMap, HashSet};
+
 use ci_guards_core::text;
 
-use super::json::Json;
+use super::json::{Documents, Json};
+use super::parameter::is_parameter;
 use crate::metric::{Better, Results};
 use crate::unit;
 
 /// Paths grow with depth, so a small file could otherwise fill the memory.
 const LONGEST_NAME: usize = 1000;
+const NAME_KEYS: [&str; 3] = ["name", "benchmark", "metric"];
 
-pub(super) fn read(
-    document: Json,
-    is_one_of_many: bool,
-    results: &mut Results,
-) -> Result<(), String> {
-    walk(document, name_of(document).filter(|_| is_one_of_many).unwrap_or(""), results)
+pub(super) struct Reader<'a> {
+    /// The keys that have a number somewhere. A word under one stands for a failed measurement.
+    measured: HashSet<&'a str>,
+    /// The keys of parameters that take more than one value.
+    swept: HashSet<&'a str>,
+    /// The records' names alone do not tell them apart.
+    repeats_names: bool,
+}
+
+impl<'a> Reader<'a> {
+    pub(super) fn new(documents: &'a Documents) -> Self {
+        let (mut measured, mut swept, mut first) = (HashSet::new(), HashSet::new(), HashMap::new());
+        for value in documents.values() {
+            let (key, Some((number, _))) = (value.key(), quantity(value)) else { continue };
+            if !key.is_empty() && !NAME_KEYS.contains(&key) {
+                measured.insert(key);
+            }
+            if is_parameter(key) && *first.entry(key).or_insert(number) != number {
+                swept.insert(key);
+            }
+        }
+        let mut names = HashSet::new();
+        let repeats_names = !swept.is_empty()
+            && documents.values().filter_map(name_of).any(|name| !names.insert(name));
+        Self { measured, swept, repeats_names }
+    }
+
+    pub(super) fn read(
+        &self,
+        document: Json,
+        is_one_of_many: bool,
+        results: &mut Results,
+    ) -> Result<(), String> {
+        if is_one_of_many {
+            self.record(document, "", "", results)
+        } else {
+            self.walk(document, "", results)
+        }
+    }
+
+    /// One of several records goes by its name and the parameters that it starts with, or else by `otherwise`.
+    fn record(
+        &self,
+        record: Json,
+        path: &str,
+        otherwise: &str,
+        results: &mut Results,
+    ) -> Result<(), String> {
+        let name = name_of(record);
+        let numbers = || record.members().filter(|member| quantity(*member).is_some());
+        let leading = Vec::from_iter(numbers().take_while(|member| is_parameter(member.key())));
+        let is_case = name.map_or(otherwise == path, |_| self.repeats_names)
+            && leading.iter().any(|member| self.swept.contains(member.key()))
+            && leading.len() < numbers().count();
+        if !is_case {
+            return self.walk(
+                record,
+                &name.map_or(otherwise.to_owned(), |it| below(path, it)),
+                results,
+            );
+        }
+        let values = leading
+            .iter()
+            .filter_map(|it| quantity(*it))
+            .map(|(number, unit)| format!("{number}{unit}"));
+        let path = below(
+            path,
+            &Vec::from_iter(name.map(str::to_owned).into_iter().chain(values)).join("/"),
+        );
+        if record.has("unit") {
+            return self.walk(record, &path, results);
+        }
+        let mut rest =
+            record.members().filter(|member| !leading.iter().any(|it| it.key() == member.key()));
+        rest.try_for_each(|member| self.walk(member, &below(&path, member.key()), results))
+    }
+
+    fn walk(&self, value: Json, path: &str, results: &mut Results) -> Result<(), String> {
+        if path.len() > LONGEST_NAME {
+            return Err(format!("a metric's name is longer than {LONGEST_NAME} bytes"));
+        }
+        let name = if path.is_empty() { "value" } else { path };
+        if let (Some(number), Some(unit)) = (value.get("value").number(), value.get("unit").text())
+        {
+            results.push(name, number, unit);
+        } else if value.get("unit").text().is_some()
+            && value.members().any(|it| {
+                it.key() == "value" && it.members().next().is_none() && quantity(it).is_none()
+            })
+        {
+            results.push_blank(name);
+        } else if value.is_object() {
+            for member in value.members() {
+                self.walk(member, &below(path, member.key()), results)?;
+            }
+            add_steps(value, name, results);
+        } else if value.is_list() {
+            for (index, item) in value.members().enumerate() {
+                // Numbers, and records of nothing else, are the steps of a series.
+                let is_step = !item.is_list()
+                    && item
+                        .members()
+                        .all(|it| it.text().is_none() || self.measured.contains(it.key()));
+                let otherwise = if is_step { path } else { &below(path, &index.to_string()) };
+                self.record(item, path, otherwise, results)?;
+            }
+        } else {
+            match quantity(value) {
+                Some((number, "")) => results.push(name, number, unit::of_name(name)),
+                Some((number, unit)) => results.push(name, number, unit),
+                None if value.is_null() || self.measured.contains(value.key()) => {
+                    results.push_blank(name);
+                }
+                None => results.push_gap(name),
+            }
+        }
+        Ok(())
+    }
 }
 
 fn name_of(record: Json<'_>) -> Option<&str> {
-    ["name", "benchmark", "metric"].into_iter().find_map(|key| record.get(key).text())
+    NAME_KEYS.into_iter().find_map(|key| record.get(key).text())
 }
 
 fn below(path: &str, key: &str) -> String {
     if path.is_empty() { key.to_owned() } else { format!("{path}.{key}") }
-}
-
-fn walk(value: Json, path: &str, results: &mut Results) -> Result<(), String> {
-    if path.len() > LONGEST_NAME {
-        return Err(format!("a metric's name is longer than {LONGEST_NAME} bytes"));
-    }
-    let name = if path.is_empty() { "value" } else { path };
-    if let (Some(number), Some(unit)) = (value.get("value").number(), value.get("unit").text()) {
-        results.push(name, number, unit);
-    } else if value.is_object() {
-        value.members().try_for_each(|member| walk(member, &below(path, member.key()), results))?;
-        add_steps(value, name, results);
-    } else if value.is_list() {
-        for (index, item) in value.members().enumerate() {
-            // Numbers, and records of nothing else, are the steps of a series.
-            let is_step = !item.is_list()
-                && item.members().all(|it| it.text().is_none() || quantity(it).is_some());
-            match name_of(item) {
-                Some(name) => walk(item, &below(path, name), results)?,
-                None if is_step => walk(item, path, results)?,
-                None => walk(item, &below(path, &index.to_string()), results)?,
-            }
-        }
-    } else {
-        match quantity(value) {
-            Some((number, "")) => results.push(name, number, unit::of_name(name)),
-            Some((number, unit)) => results.push(name, number, unit),
-            None if value.is_null() => results.push_blank(name),
-            None => results.push_gap(name),
-        }
-    }
-    Ok(())
 }
 
 fn quantity(value: Json<'_>) -> Option<(f64, &str)> {

@@ -32,11 +32,14 @@ pub(super) fn read(file: Json, results: &mut Results) {
     let mut runs = IndexMap::<_, Vec<_>>::new();
     for row in file.get("benchmarks").members() {
         let is_measured = row.get("aggregate_name").text().is_none_or(|name| name == "median");
-        if is_measured && row.get("skipped").flag() != Some(true) {
-            let name = row.get("run_name").text().or(row.get("name").text()).unwrap_or("?");
-            runs.entry(name).or_default().push(row);
+        let name = row.get("run_name").text().or(row.get("name").text()).unwrap_or("?");
+        if row.get("skipped").flag() == Some(true) {
+            results.push_absent(name);
+        } else if is_measured {
+            runs.entry(name).or_insert_with(|| Vec::with_capacity(1)).push(row);
         }
     }
+    results.metrics.reserve(runs.len());
     for (name, rows) in runs {
         // The tool's own median may be among them, and leaves theirs as it is.
         let middle = |key: &str| {
@@ -49,8 +52,8 @@ pub(super) fn read(file: Json, results: &mut Results) {
         let unit = rows[0].get("time_unit").text().unwrap_or("ns");
         results.add(name, Metric::time(middle("real_time"), unit).failing(error));
         let counters = rows[0].members().filter(|counter| {
-            let is_word = counter.text().is_some() && counter.number().is_some_and(f64::is_finite);
-            !BOOKKEEPING.contains(&counter.key()) && !is_word && counter.number().is_some()
+            counter.number().is_some_and(|number| counter.text().is_none() || !number.is_finite())
+                && !BOOKKEEPING.contains(&counter.key())
         });
         for key in counters.map(Json::key) {
             let (unit, better) = match key {

@@ -9,11 +9,15 @@ use serde::de::{DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
 
 use ci_guards_core::text;
 
+/// The key of a document or of a list's item.
+const NO_KEY: u32 = u32::MAX;
+
 #[derive(Debug, Clone, Copy)]
 enum Kind {
     Null,
     Bool(bool),
-    Number(f64),
+    /// The bytes of an `f64`, whose alignment would make each cell half as large again.
+    Number([u8; 8]),
     /// A range of `Documents::texts`.
     Text(u32, u32),
     /// Their members follow, up to this place in `Documents::cells`.
@@ -51,7 +55,7 @@ impl Documents {
         // Not `end()`, whose error counts the lines from the top each time.
         loop {
             let before = documents.cells.len();
-            match Next(&mut documents, 0).deserialize(&mut parser) {
+            match Next(&mut documents, NO_KEY).deserialize(&mut parser) {
                 Ok(()) => {}
                 Err(error) if error.is_eof() && documents.cells.len() == before => break,
                 Err(error) => return Err(error),
@@ -65,6 +69,11 @@ impl Documents {
 
     pub(super) fn roots(&self) -> impl Iterator<Item = Json<'_>> {
         self.between(0, self.cells.len())
+    }
+
+    /// Every value, at any depth.
+    pub(super) fn values(&self) -> impl Iterator<Item = Json<'_>> {
+        (0..self.cells.len()).map(|at| Json { all: self, at })
     }
 
     fn between(&self, mut next: usize, end: usize) -> impl Iterator<Item = Json<'_>> {
@@ -136,7 +145,7 @@ impl<'a> Json<'a> {
     /// Some tools put numbers in quotes.
     pub(super) fn number(self) -> Option<f64> {
         if let Kind::Number(number) = self.kind() {
-            Some(number)
+            Some(f64::from_ne_bytes(number))
         } else {
             text::number(self.text()?)
         }
@@ -182,15 +191,15 @@ impl<'de> Visitor<'de> for Next<'_> {
     }
 
     fn visit_i64<E>(self, number: i64) -> Result<(), E> {
-        self.put(Kind::Number(number as f64))
+        self.put(Kind::Number((number as f64).to_ne_bytes()))
     }
 
     fn visit_u64<E>(self, number: u64) -> Result<(), E> {
-        self.put(Kind::Number(number as f64))
+        self.put(Kind::Number((number as f64).to_ne_bytes()))
     }
 
     fn visit_f64<E>(self, number: f64) -> Result<(), E> {
-        self.put(Kind::Number(number))
+        self.put(Kind::Number(number.to_ne_bytes()))
     }
 
     fn visit_str<E>(self, text: &str) -> Result<(), E> {
@@ -203,7 +212,7 @@ impl<'de> Visitor<'de> for Next<'_> {
         let Self(all, key) = self;
         let at = all.cells.len();
         all.cells.push((key, Kind::Null));
-        while items.next_element_seed(Next(all, 0))?.is_some() {}
+        while items.next_element_seed(Next(all, NO_KEY))?.is_some() {}
         all.cells[at].1 = Kind::List(all.cells.len() as u32);
         Ok(())
     }
@@ -212,11 +221,33 @@ impl<'de> Visitor<'de> for Next<'_> {
         let Self(all, key) = self;
         let at = all.cells.len();
         all.cells.push((key, Kind::Null));
-        while let Some(name) = members.next_key::<Box<str>>()? {
-            let key = all.keys.insert_full(name).0 as u32;
+        while let Some(key) = members.next_key_seed(Key(&mut all.keys))? {
             members.next_value_seed(Next(all, key))?;
         }
         all.cells[at].1 = Kind::Object(all.cells.len() as u32);
         Ok(())
+    }
+}
+
+/// Gives the next key's number, and copies only a key that is new.
+struct Key<'a>(&'a mut IndexSet<Box<str>>);
+
+impl<'de> DeserializeSeed<'de> for Key<'_> {
+    type Value = u32;
+
+    fn deserialize<D: Deserializer<'de>>(self, from: D) -> Result<u32, D::Error> {
+        from.deserialize_str(self)
+    }
+}
+
+impl Visitor<'_> for Key<'_> {
+    type Value = u32;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("a key")
+    }
+
+    fn visit_str<E>(self, key: &str) -> Result<u32, E> {
+        Ok(self.0.get_index_of(key).unwrap_or_else(|| self.0.insert_full(key.into()).0) as u32)
     }
 }

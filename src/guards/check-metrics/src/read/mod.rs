@@ -9,10 +9,12 @@ mod lm_eval;
 mod log;
 mod nccl;
 mod nvbench;
+mod parameter;
 mod pytest_benchmark;
 mod table;
 mod vllm;
 
+use std::cell::LazyCell;
 use std::path::Path;
 
 use crate::args::MetricRules;
@@ -57,6 +59,7 @@ fn from_json(
     results: &mut Results,
 ) -> Result<(), String> {
     let has_many = documents.roots().nth(1).is_some();
+    let other = LazyCell::new(|| any_json::Reader::new(documents));
     for document in documents.roots() {
         match document {
             file if pytest_benchmark::fits(file) => pytest_benchmark::read(file, results),
@@ -67,7 +70,7 @@ fn from_json(
             file if lm_eval::fits(file) => lm_eval::read(file, results),
             file if vllm::fits(file) => vllm::read(file, results),
             file if nccl::fits(file) => nccl::read(file, results)?,
-            file => any_json::read(file, has_many, results)?,
+            file => other.read(file, has_many, results)?,
         }
     }
     Ok(())

@@ -39,7 +39,9 @@ pub(super) fn fits_text(log: &str) -> bool {
 pub(super) fn read_text(log: &str, results: &mut Results) -> Result<(), String> {
     let (mut columns, mut devices) = (Vec::new(), Vec::new());
     let (mut is_whole, mut has_failed, mut test) = (false, false, String::new());
-    for line in log.lines().map(str::trim) {
+    // `mpirun --tag-output` and `srun --label` put the rank before each line.
+    let label = log.lines().find_map(|line| line.split_once("# nThread ")).map_or("", |it| it.0);
+    for line in log.lines().map(|line| line.strip_prefix(label).unwrap_or(line).trim()) {
         let words = Vec::from_iter(line.trim_start_matches('#').split_whitespace());
         has_failed |= line.starts_with('#') && line.ends_with("FAILED");
         match words[..] {

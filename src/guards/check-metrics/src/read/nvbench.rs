@@ -15,16 +15,20 @@ pub(super) fn read(file: Json, results: &mut Results) {
     results.ran_on(file.get("devices").members().filter_map(|device| device.get("name").text()));
     for benchmark in file.get("benchmarks").members() {
         for state in benchmark.get("states").members() {
-            // A skipped state is missing wherever a baseline or a limit names it.
-            if state.get("is_skipped").flag() == Some(true) {
+            let name =
+                [benchmark, state].map(|part| part.get("name").text().unwrap_or("?")).join("/");
+            // nvbench also marks a state as skipped if it threw an exception.
+            let error =
+                state.get("skip_reason").text().filter(|why| why.starts_with("Unexpected error"));
+            if state.get("is_skipped").flag() == Some(true) && error.is_none() {
+                results.push_absent(&name);
                 continue;
             }
             let time = TIMES.into_iter().find_map(|tag| {
                 let summary = with(state.get("summaries"), "tag", tag)?;
                 with(summary.get("data"), "name", "value")?.get("value").number()
             });
-            let name = [benchmark, state].map(|part| part.get("name").text().unwrap_or("?"));
-            results.add(&name.join("/"), Metric::time(time, "s"));
+            results.add(&name, Metric::time(time, "s").failing(error));
         }
     }
 }

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use ci_guards_core::text;
 
+use super::parameter::is_parameter;
 use crate::metric::Results;
 use crate::unit;
 
@@ -12,7 +13,7 @@ const NO_TABLE: &str =
 
 struct Row {
     line: usize,
-    cells: Vec<String>,
+    cells: Box<[String]>,
 }
 
 impl Row {
@@ -99,14 +100,14 @@ pub(super) fn read(table: &str, row_key: &[String], results: &mut Results) -> Re
         || !all[top].cells.last().is_some_and(is_number)
         || all[top].cells.iter().filter(|cell| !is_number(cell)).count() > 1;
     let titles = match (has_header, width) {
-        (true, _) => all[top].cells.clone(),
+        (true, _) => all[top].cells.to_vec(),
         (false, 1) => vec!["value".to_owned()],
         (false, _) => (1..=width).map(|column| format!("column{column}")).collect(),
     };
     let mut body = Vec::from_iter(
         all[top + usize::from(has_header)..]
             .iter()
-            .filter(|row| !has_header || row.cells != titles),
+            .filter(|row| !has_header || row.cells[..] != titles[..]),
     );
     if let Some(row) = body.iter().find(|row| row.cells.len() != width) {
         let cells = text::count(row.cells.len(), "cell");
@@ -145,7 +146,16 @@ pub(super) fn read(table: &str, row_key: &[String], results: &mut Results) -> Re
             .position(|title| title == key)
             .ok_or_else(|| format!("it has no column `{key}`; {}", hint()))
     });
-    let keys = if row_key.is_empty() { texts.clone() } else { named.collect::<Result<_, _>>()? };
+    let parameters = (0..width - 1).take_while(|column| is_parameter(&titles[*column])).count();
+    let is_sweep =
+        body.windows(2).any(|two| two[0].cells[..parameters] != two[1].cells[..parameters]);
+    let keys = if !row_key.is_empty() {
+        named.collect::<Result<_, _>>()?
+    } else if texts.is_empty() && is_sweep {
+        Vec::from_iter(0..parameters)
+    } else {
+        texts.clone()
+    };
     let measured = Vec::from_iter((0..width).filter(|column| {
         !keys.contains(column) && !texts.contains(column) && !titles[*column].is_empty()
     }));
