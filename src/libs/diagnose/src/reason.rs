@@ -84,7 +84,7 @@ impl Reason {
                 &["split the phase, or raise --timeout if it was still making progress"]
             }
             Self::Hang => &[
-                "look at the last test seen; pytest's `-o faulthandler_timeout=N` prints where it is stuck",
+                "look at the last test seen and at the stacks above; with py-spy or gdb installed, they cover every process",
             ],
             Self::Signal => &[
                 "run the last test seen by itself; PYTHONFAULTHANDLER=1 shows where Python crashed",
