@@ -174,9 +174,9 @@ fn a_list_may_have_comments_and_has_a_limit() {
     for file in ["a.py", "#b.py"] {
         sandbox.write(file, "");
     }
-    sandbox.write("list", "\u{feff}# slow first\r\n  #a.py\r\na.py  # 5 min\r#b.py\r\na.py::t[1 # 2] # why\r\nissue #7");
+    sandbox.write("list", "\u{feff}# slow first\r\n  #a.py\r\na.py  # 5 min\r#b.py\r\na.py::t[1 # 2] # why\r\nshard #7");
     let each = |lister| phase(&sandbox, &["--no-tests", "--each-from", lister], ": {}").run();
     let result = each("cat list").expect_exit(0).expect_text("left out 2 comments").json();
-    assert_eq!(column(&result, "item"), json!(["a.py", "#b.py", "a.py::t[1 # 2]", "issue #7"]));
+    assert_eq!(column(&result, "item"), json!(["a.py", "#b.py", "a.py::t[1 # 2]", "shard #7"]));
     expect(each("seq 200001").expect_text("more than 200000 lines"), NO_EVIDENCE);
 }

@@ -18,11 +18,14 @@ impl Audit for HiddenQueryError {
         let (problem, fix) = match site.command.program()? {
             "curl" if hides_http_error(site) => (
                 "without `--fail`, an error page reaches a jq filter whose `?` turns it into no output",
-                match site.text_of(&site.span).contains("/approvals") {
-                    true => {
+                match site.text_of(&site.span).to_lowercase() {
+                    request if request.contains("/approvals") => {
                         "use the guard approve-gate, or pass `--fail`, drop the `?`, and set `pipefail`"
                     }
-                    false => "pass `--fail`, drop the `?`, and set `pipefail`",
+                    request if request.contains("baseline") => {
+                        "use the guard check-metrics, or pass `--fail`, drop the `?`, and set `pipefail`"
+                    }
+                    _ => "pass `--fail`, drop the `?`, and set `pipefail`",
                 },
             ),
             "ssh" if hides_remote_error(site) => (
