@@ -170,7 +170,7 @@ fn ctest_and_googletest() {
         replay("gtest-pass", passed(2, 1), None)["skip_reasons"],
         json!({ "no GPU here": 1 })
     );
-    let failures = json!([{ "name": "Fail.Twice", "file": "/project/cpp/sample.cpp", "line": 8, "message": "Expected equality of these values:\n  1\n  2" }]);
+    let failures = json!([{ "name": "Fail.Twice", "file": "/project/cpp/sample.cpp", "line": 8, "message": "Expected equality of these values:\n  1\n  2", "rerun": null }]);
     assert_eq!(replay("gtest-fail", failed(2, 1), None)["failures"], failures);
 
     let no_tests_on_stderr = "echo 'Test project /b'; echo 'No tests were found!!!' >&2; exit 8";

@@ -53,7 +53,7 @@ fn failures_are_annotated_from_the_top_of_the_checkout_and_listed_in_the_summary
     guard.args(["--working-directory=py", "--", "pytest"]).env("GITHUB_WORKSPACE", sandbox.root());
     let run = step.apply(&mut guard).run();
     run.expect_exit(1).expect_text(
-        "\n::error file=py/test_x.py,line=3,title=test_x.py%3A%3Atest_bad::AssertionError: x | y\n",
+        "\n::error file=py/test_x.py,line=3,title=test_x.py%3A%3Atest_bad::AssertionError: x | y%0Aassert 0\n",
     );
     assert!(github::commands(&run)[0].1.starts_with("tests: 1 failed, 1 passed"));
     let summary = step.summary();
