@@ -4,8 +4,8 @@
 
 use std::sync::LazyLock;
 
-use ci_guards_http::Url;
 use ci_guards_core::{duration, text};
+use ci_guards_http::Url;
 
 static TARGET: LazyLock<String> = LazyLock::new(|| std::env::var("FUZZ_TARGET").unwrap());
 
