@@ -61,6 +61,11 @@ pub fn checkout_as_value_of(flag: &str) -> String {
     format!("${{{0}:+{flag} \"${0}\"}}", VARIABLES.checkout)
 }
 
+/// Whether what a script writes to the file `target` reaches later steps.
+pub fn reaches_later_steps(target: &str) -> bool {
+    target.contains(OUTPUT.0) || target.contains("GITHUB_ENV")
+}
+
 /// The line of the runner's `.env` that runs `script` when a job has `started` or `completed`.
 pub fn hook_line(event: &str, script: &str) -> String {
     format!("ACTIONS_RUNNER_HOOK_JOB_{}={script}\n", event.to_uppercase())

@@ -251,7 +251,7 @@ impl<'a> Trial<'a> {
         if let Some(file) = &simple.output {
             let name = self.written(file);
             self.state.emptied.retain(|emptied| emptied != name);
-            if name.contains("GITHUB_OUTPUT") || name.contains("GITHUB_ENV") {
+            if ci_guards_ci::github::reaches_later_steps(name) {
                 let is_empty =
                     |word: &&Value| word.text.as_ref().is_some_and(|text| text.ends_with('='));
                 let cause = words.iter().find(is_empty).and_then(|word| word.cause);
