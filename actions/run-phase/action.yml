@@ -36,7 +36,7 @@ inputs:
     description: "Fail a process if a line of its output matches this pattern. One item per line."
     default: "(not set)"
   ranks:
-    description: "The tests run on N ranks: require N results, and count each test once. With 1, a nested run counts as a test's subprocess."
+    description: "The tests run on N ranks: require N results, and count each test once. With 1, a nested run counts as a test's subprocess. `gpus` is one for each GPU of the process."
     default: "(not set)"
   report-only:
     description: "Run nothing, and judge the JUnit files that another step wrote."
@@ -122,11 +122,14 @@ inputs:
   jobs-per-gpu:
     description: "Let this many processes share a GPU."
     default: ""
+  gpus-for:
+    description: "Give matching tests or items N GPUs of their own, as pytest's mark gpus(N) does. One item per line."
+    default: "(not set)"
   solo:
     description: "Run matching items last and alone, with all GPUs. One item per line."
     default: ""
   may-skip:
-    description: "Let matching items skip all their tests. One item per line."
+    description: "Let matching items skip all their tests, and skip what needs more GPUs than there are. One item per line."
     default: ""
   fail-fast:
     description: "Start no more items after one has failed."
@@ -250,6 +253,7 @@ runs:
         CI_GUARDS_INPUT_JOBS: ${{ inputs.jobs }}
         CI_GUARDS_INPUT_GPUSEACH: ${{ inputs.gpus-each }}
         CI_GUARDS_INPUT_JOBSPERGPU: ${{ inputs.jobs-per-gpu }}
+        CI_GUARDS_INPUT_GPUSFOR: ${{ inputs.gpus-for }}
         CI_GUARDS_INPUT_SOLO: ${{ inputs.solo }}
         CI_GUARDS_INPUT_MAYSKIP: ${{ inputs.may-skip }}
         CI_GUARDS_INPUT_FAILFAST: ${{ inputs.fail-fast }}

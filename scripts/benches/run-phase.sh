@@ -85,6 +85,34 @@ judge "1,000 items, own time for each (ms)" '(ours - peer) / 1000' ms '<=' 3
 ours=$(peak_mib run-phase --json --each-from 'seq -f tests/test_%g.py 10000' --jobs 8 --record record.json -- bash -c ": {}; $summary") peer=-
 judge "10,000 items, memory (MiB)" ours MiB '<=' 50
 
+# 60 items of 1, 2, 4 and 8 GPUs, which take 0.1 to 3 s, on 8 pretend GPUs. No schedule beats their GPU-seconds over 8.
+mkdir "$work/sizes"
+{ echo '#!/bin/bash' && cat "$OLDPWD/tests/src/nvidia-smi.sh"; } >"$work/sizes/nvidia-smi"
+chmod +x "$work/sizes/nvidia-smi"
+: >"$work/sizes/libnvidia-ml.so.1" # Hides the real one.
+{ echo works && printf '0 -1\n%.0s' {1..8}; } >"$work/sizes/host"
+best=$("$python" - "$work/sizes/items" <<'PYTHON'
+import random
+import sys
+from pathlib import Path
+
+draw = random.Random(1)
+items = [(draw.choice([1, 1, 1, 1, 2, 2, 4, 8]), round(0.1 + 3 * draw.random() ** 3, 3)) for _ in range(60)]
+Path(sys.argv[1]).write_text("\n".join(f"{gpus}/{seconds}" for gpus, seconds in items))
+print(round(sum(gpus * seconds for gpus, seconds in items) / 8 * 1000))
+PYTHON
+)
+sized() {
+  echo "env -u CUDA_VISIBLE_DEVICES 'PATH=$work/sizes:$PATH' LD_LIBRARY_PATH=$work/sizes GPU_HOST=$work/sizes/host" \
+    "run-phase --no-tests --each-from 'cat $work/sizes/items' --jobs auto $(printf -- "--gpus-for %s/*=%s " 2 2 4 4 8 8) $*" \
+    "-- sh -c 'item={}; exec sleep \"\${item#*/}\"'"
+}
+compare 1 1 "$(sized --timings "$work/sizes/timings.json")" "$(sized)" --warmup 1
+without_timings=$peer peer=$best
+judge "60 items of 1 to 8 GPUs, against the best possible (ms)" 'ours / peer' x '<=' 1.15
+ours=$without_timings
+judge "  without timings (ms)" 'ours / peer' x '<=' 1.15
+
 # 200 tests with a long tail in 10 files, 92 of them in one. All time is slept, so that four slots need no four cores.
 mkdir "$work/suite"
 work_ms=$("$python" - "$work/suite" <<'PYTHON'

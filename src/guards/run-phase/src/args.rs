@@ -75,6 +75,7 @@ pub fn spec() -> Spec {
             "each_from",
             "each_test",
             "gpus_each",
+            "gpus_for",
             "shard",
             "record",
             "merge",

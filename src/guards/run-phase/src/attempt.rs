@@ -1,5 +1,6 @@
 //! Runs one process once, and gathers all that can be known about it.
 
+use std::borrow::Cow;
 use std::fs::File;
 use std::io::Write;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -22,7 +23,8 @@ use crate::logs;
 use crate::memory::{Meters, Usage, of_limit, sample_interval};
 use crate::observed::Observed;
 use crate::plan;
-use crate::plugin::{self, Plugin};
+use crate::plugin::{self, Given, Plugin};
+use crate::sizes;
 
 const FIRST_SAMPLE: Duration = Duration::from_millis(40);
 
@@ -30,7 +32,7 @@ const FIRST_SAMPLE: Duration = Duration::from_millis(40);
 pub(crate) struct Station<'a> {
     pub(crate) phase: &'a str,
     pub(crate) limits: &'a plan::Limits,
-    pub(crate) sought: &'a plan::Evidence,
+    pub(crate) sought: Cow<'a, plan::Evidence>,
     pub(crate) deadline: Deadline,
     pub(crate) step: &'a Step,
     pub(crate) meters: &'a mut Meters,
@@ -39,14 +41,27 @@ pub(crate) struct Station<'a> {
     pub(crate) has_neighbours: bool,
     /// Unpacked for the first process that needs it.
     pub(crate) plugin: Option<Plugin>,
+    pub(crate) given: Given,
 }
 
 impl<'a> Station<'a> {
     pub(crate) fn new(launch: &Launch<'a>, meters: &'a mut Meters) -> Self {
         let Launch { name: phase, run, deadline, step, .. } = *launch;
-        let (limits, sought, reports) = (&run.limits, &run.evidence, ReportWatch::default());
-        let (has_neighbours, plugin) = (false, None);
-        Self { phase, limits, sought, deadline, step, meters, reports, has_neighbours, plugin }
+        let (limits, sought, reports) =
+            (&run.limits, Cow::Borrowed(&run.evidence), ReportWatch::default());
+        let (has_neighbours, plugin, given) = Default::default();
+        Self {
+            phase,
+            limits,
+            sought,
+            deadline,
+            step,
+            meters,
+            reports,
+            has_neighbours,
+            plugin,
+            given,
+        }
     }
 
     /// Without the plugin, the log decides.
@@ -61,7 +76,7 @@ impl<'a> Station<'a> {
             }
         }
         match &self.plugin {
-            Some(plugin) => plugin.recording(program),
+            Some(plugin) => plugin.recording(program, self.given),
             None => plugin::without(program),
         }
     }
@@ -76,6 +91,9 @@ pub(crate) fn run(
     let program = station.load_plugin(program);
     let observed = watch(station, program, junit, log, None);
     let recorded = station.plugin.as_ref().map(Plugin::take_runs).unwrap_or_default();
+    if station.plugin.as_ref().is_some_and(Plugin::has_unheeded_marks) {
+        station.step.warn(sizes::UNHEEDED);
+    }
     let observed = observed?;
     let tests = recorded.runs.iter().flat_map(|run| &run.tests.named);
     let mut running = tests.filter(|test| test.outcome == Outcome::Unfinished);
@@ -114,7 +132,7 @@ pub(crate) fn watch(
         step,
         kernel: &meters.kernel,
         started: now,
-        consoles: [(); 2].map(|()| Mutex::new(Console::new(station.sought))),
+        consoles: [(); 2].map(|()| Mutex::new(Console::new(&station.sought))),
         log: Mutex::new(log),
         pulse: Mutex::new(Pulse {
             usage: &mut meters.usage,

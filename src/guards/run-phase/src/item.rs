@@ -8,7 +8,8 @@ use std::str::FromStr;
 use ci_guards_ci::secrets::mask;
 use globset::GlobMatcher;
 
-use crate::queue::{Batch, Entry, Queue};
+use crate::need::Need;
+use crate::queue::{Batch, Dispatch, Entry, Floor};
 
 /// Leaves room for a suffix and an extension in the 255 bytes of a file's name.
 const LONGEST_NAME: usize = 120;
@@ -22,6 +23,8 @@ pub(crate) struct Item {
     pub(crate) name: String,
     /// Why it skips all its tests, where the listing has shown that. It is then not run.
     pub(crate) skips_for: Option<String>,
+    /// At first its mark, where the listing has shown that, and then what it gets.
+    pub(crate) need: Option<Need>,
 }
 
 /// An item that is to run, with what the timings say of it.
@@ -33,16 +36,26 @@ pub(crate) struct Due<'a> {
 }
 
 impl Due<'_> {
-    /// An id in the queue is a place in `items`.
-    pub(crate) fn queue(items: &[Self], slots: usize) -> Queue {
-        let batch = |(id, due): (usize, &Self)| Batch {
-            tests: vec![Entry { id, weight: due.seconds.unwrap_or(1.0), is_tied: false }],
+    /// An id in the queue is a place in `items`. One that needs more than `largest` GPUs is
+    /// not started, and takes none.
+    pub(crate) fn queue<C: Clone + PartialEq>(
+        items: &[Self],
+        floor: Floor<C>,
+        largest: usize,
+    ) -> Dispatch<C> {
+        let batch = |&id: &usize| Batch {
+            tests: vec![Entry { id, weight: items[id].seconds.unwrap_or(1.0), is_tied: false }],
             fixtures: 0.0,
-            failed_before: due.failed_before,
+            failed_before: items[id].failed_before,
             stage: 0,
         };
+        let size = |due: &Self| due.item.gpus().map(|gpus| if gpus > largest { 0 } else { gpus });
         let is_timed = items.iter().any(|due| due.seconds.is_some());
-        Queue::new(&Vec::from_iter(items.iter().enumerate().map(batch)), is_timed, slots)
+        let mut dispatch = Dispatch::new(floor);
+        dispatch.fill(items.iter().map(size).enumerate(), is_timed, |ids| {
+            ids.iter().map(batch).collect()
+        });
+        dispatch
     }
 }
 
@@ -56,7 +69,7 @@ impl Item {
             // No safe name holds a `+`, so this one cannot be another item's.
             let name =
                 if uses[&name.to_lowercase()] > 1 { format!("{name}+{index}") } else { name };
-            Self { text, index, name, skips_for: None }
+            Self { text, index, name, skips_for: None, need: None }
         };
         texts.into_iter().zip(names).enumerate().map(item).collect()
     }
@@ -68,6 +81,11 @@ impl Item {
             Cow::Borrowed(text) => mask(text),
             Cow::Owned(text) => mask(&text).into_owned().into(),
         }
+    }
+
+    /// How many GPUs it declares.
+    pub(crate) fn gpus(&self) -> Option<usize> {
+        self.need.as_ref().map(Need::gpus)
     }
 
     pub(crate) fn is_among(&self, patterns: &[ItemPattern]) -> bool {
@@ -96,6 +114,12 @@ pub(crate) struct ItemPattern {
 impl ItemPattern {
     pub(crate) fn matches(&self, item: &Item) -> bool {
         self.matches_text(&item.text.to_string_lossy())
+    }
+
+    /// A test also matches by its file.
+    pub(crate) fn matches_test(&self, name: &str) -> bool {
+        self.matches_text(name)
+            || name.split_once("::").is_some_and(|(file, _)| self.matches_text(file))
     }
 
     pub(crate) fn matches_text(&self, text: &str) -> bool {

@@ -7,6 +7,7 @@ use ci_guards_diagnose::Reason;
 use ci_guards_process::supervise::Exit;
 
 use crate::evidence::{Counts, Tally};
+use crate::gpu_time::{GpuTime, OfShards};
 use crate::memory::Meters;
 use crate::plan::Quota;
 use crate::quarantine::{Excused, Quarantine};
@@ -44,6 +45,9 @@ pub(crate) struct Ran {
     /// How many could run at once. It is 0 where nothing was split, and for a merge.
     pub(crate) slots: usize,
     pub(crate) by_test: Option<ByTest>,
+    /// `None` unless the guard shared the GPUs out.
+    pub(crate) gpu_time: Option<GpuTime>,
+    pub(crate) gpu_time_of_shards: OfShards,
 }
 
 /// What a suite that ran test by test has beside its one outcome.

@@ -127,7 +127,7 @@ impl Running<'_> {
                 self.step,
             );
         }
-        Ok(journal.finish(verdict))
+        Ok(journal.finish(verdict, self.ran.gpu_time.clone()))
     }
 
     /// An error is the verdict of a phase that started no item.
@@ -156,7 +156,7 @@ impl Running<'_> {
                 Ok(outcome::of_ran(&self.ran, self.phase.quota))
             });
         };
-        let all = scope::list(listing, &launch)?;
+        let all = scope::list(listing, &each.schedule, &launch)?;
         if run.invocation.log.is_some() {
             self.logs.protect(all.iter().map(|item| item.text.as_ref()));
         }

@@ -39,7 +39,7 @@ pub(crate) fn run(
     loop {
         let (outcome, observed) = match attempt::run(station, program(), junit, log) {
             Ok(observed) => {
-                (conclude(&observed, &mut earlier, station.sought, label, step), observed)
+                (conclude(&observed, &mut earlier, &station.sought, label, step), observed)
             }
             Err(error) => (ProcessOutcome::new(not_started(&error)), Observed::default()),
         };

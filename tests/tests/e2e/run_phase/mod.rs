@@ -23,6 +23,7 @@ mod running;
 mod schedule;
 mod services;
 mod shards;
+mod sizes;
 mod stacks;
 mod sweep;
 mod wrappers;

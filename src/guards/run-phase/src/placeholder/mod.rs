@@ -19,9 +19,13 @@ pub(crate) const SLOT: &str = "{each.slot}";
 pub(crate) const INDEX: &str = "{each.index}";
 pub(crate) const NAME: &str = "{each.name}";
 pub(crate) const PORT: &str = "{each.port}";
-pub(crate) const NAMED: [&str; 4] = [SLOT, INDEX, NAME, PORT];
+pub(crate) const GPUS: &str = "{each.gpus}";
+pub(crate) const NAMED: [&str; 5] = [SLOT, INDEX, NAME, PORT, GPUS];
+/// Those that differ between any two items that run at the same time.
+pub(crate) const DISTINCT: [&str; 5] = [ITEM, SLOT, INDEX, NAME, PORT];
 /// The variables for [`NAMED`].
-const VARIABLES: [&str; 4] = [SLOT_VARIABLE, "CI_GUARDS_INDEX", "CI_GUARDS_NAME", PORT_VARIABLE];
+const VARIABLES: [&str; 5] =
+    [SLOT_VARIABLE, "CI_GUARDS_INDEX", "CI_GUARDS_NAME", PORT_VARIABLE, "CI_GUARDS_GPUS"];
 pub(crate) const SLOT_VARIABLE: &str = "CI_GUARDS_SLOT";
 pub(crate) const PORT_VARIABLE: &str = "CI_GUARDS_PORT";
 /// The variables that tell one item from another.
@@ -37,21 +41,32 @@ pub(crate) fn holds_any(text: impl AsRef<OsStr>, marks: &[&str]) -> bool {
 pub(crate) struct Values<'a> {
     item: &'a OsStr,
     /// In the order of [`NAMED`]. None has a character that a shell or a glob would read.
-    named: [Option<String>; 4],
+    named: [Option<String>; 5],
 }
 
 impl<'a> Values<'a> {
     pub(crate) fn new(item: &'a Item, slot: usize, port: Option<u16>) -> Self {
         let (slot, index) = (slot.to_string(), item.index.to_string());
-        let named =
-            [Some(slot), Some(index), Some(item.name.clone()), port.map(|port| port.to_string())];
+        let named = [
+            Some(slot),
+            Some(index),
+            Some(item.name.clone()),
+            port.map(|port| port.to_string()),
+            None,
+        ];
         Self { item: &item.text, named }
     }
 
     /// For a process that runs many tests.
     pub(crate) fn of_slot(slot: usize, port: Option<u16>) -> Self {
-        let named = [Some(slot.to_string()), None, None, port.map(|port| port.to_string())];
+        let named = [Some(slot.to_string()), None, None, port.map(|port| port.to_string()), None];
         Self { item: ITEM.as_ref(), named }
+    }
+
+    /// `gpus` is `None` unless the guard shares the GPUs out.
+    pub(crate) fn with_gpus(mut self, gpus: Option<usize>) -> Self {
+        self.named[4] = gpus.map(|count| count.to_string());
+        self
     }
 
     pub(crate) fn named(&self) -> impl Iterator<Item = (&'static str, &OsStr)> {

@@ -17,7 +17,7 @@ use crate::quarantine::Quarantine;
 use crate::service::spec::Wanted;
 use crate::skips::SkipRules;
 use crate::split::Shard;
-pub(crate) use values::{Gpus, Jobs, Limit};
+pub(crate) use values::{Gpus, GpusFor, Jobs, Limit, Ranks};
 
 pub(crate) struct Phase {
     pub(crate) name: String,
@@ -132,6 +132,9 @@ pub(crate) struct Schedule {
     /// How many GPUs each process gets for itself or shares.
     pub(crate) gpus_each: Option<usize>,
     pub(crate) jobs_per_gpu: usize,
+    pub(crate) gpus_for: Vec<GpusFor>,
+    /// `--ranks gpus`
+    pub(crate) ranks_follow_gpus: bool,
     pub(crate) solo: Vec<ItemPattern>,
     pub(crate) may_skip: Vec<ItemPattern>,
     /// Each item is one test, which may skip as it would among others.

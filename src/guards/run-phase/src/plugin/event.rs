@@ -1,10 +1,13 @@
 //! What the plugin says, as one JSON object a line.
 
+use std::collections::HashMap;
 use std::time::Duration;
 
 use ci_guards_ci::Place;
 use ci_guards_runners::{Outcome, Test, TestFault};
 use serde::Deserialize;
+
+use crate::need::Need;
 
 #[derive(Debug, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -50,6 +53,8 @@ pub(crate) struct Collected {
     pub(crate) lines: Vec<u32>,
     /// Tests with the same number above 0 are never split.
     pub(crate) groups: Vec<u32>,
+    /// The marks, by test.
+    pub(crate) gpus: HashMap<String, Need>,
     /// By pytest's cache.
     pub(crate) failed_before: Vec<String>,
     /// `-x` or `--maxfail`

@@ -25,7 +25,12 @@ const ENTRY: &str = "pydoc_data";
 const MODULE: &str = "ci_guards_plugin";
 const COVERAGE: &str = "coverage";
 const SESSIONS: &str = "sessions";
-const FILES: [(&str, &str); 7] = [
+/// A session leaves this file if it has tests whose mark `gpus` nothing heeds.
+const MARKED: &str = "marked";
+pub(crate) const MARK: (&str, &str) =
+    ("ci_guards_mark.py", include_str!("python/ci_guards_mark.py"));
+const FILES: [(&str, &str); 8] = [
+    MARK,
     ("pydoc_data/__init__.py", include_str!("python/entry.py")),
     ("ci_guards_plugin.py", include_str!("python/ci_guards_plugin.py")),
     ("ci_guards_coverage.py", include_str!("python/ci_guards_coverage.py")),
@@ -34,6 +39,14 @@ const FILES: [(&str, &str); 7] = [
     ("ci_guards_record.py", include_str!("python/ci_guards_record.py")),
     ("ci_guards_traces.py", include_str!("python/ci_guards_traces.py")),
 ];
+
+/// What the mark `gpus` is held against, in a process that chooses its own tests.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Given {
+    /// `None` unless the guard shares the GPUs out.
+    pub(crate) gpus: Option<usize>,
+    pub(crate) may_skip: bool,
+}
 
 pub(crate) struct Plugin(TempDir);
 
@@ -73,8 +86,12 @@ impl Plugin {
     }
 
     /// Makes each pytest that `program` starts record its sessions.
-    pub(crate) fn recording(&self, program: Program) -> Program {
-        self.load(program, ENTRY, json!({}))
+    pub(crate) fn recording(&self, program: Program, given: Given) -> Program {
+        self.load(program, ENTRY, json!({ "gpus": given.gpus, "may_skip": given.may_skip }))
+    }
+
+    pub(crate) fn has_unheeded_marks(&self) -> bool {
+        files::is_file(&self.folder().join(MARKED)) == Ok(true)
     }
 
     /// Makes pytest take its tests from `socket`. It fails if it cannot import the plugin.

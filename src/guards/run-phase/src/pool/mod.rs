@@ -27,6 +27,7 @@ use crate::memory::Meters;
 use crate::outcome::{ProcessOutcome, Ran};
 use crate::plan::{Gpus, Schedule};
 use crate::shard::journal::Journal;
+use crate::sizes;
 use crate::verdict::{failed, red};
 use cards::Cards;
 use progress::Progress;
@@ -54,6 +55,10 @@ pub(crate) fn run(
             None => due.push(*one),
         }
     }
+    let (gpus, cards) = (devices.len(), Cards::new(devices));
+    let (solo, shared): (Vec<Due>, Vec<_>) =
+        due.iter().partition(|due| due.item.is_among(&schedule.solo));
+    let slots = Slot::all(schedule, &cards, shared.len(), launch.step);
     let common = Common {
         launch,
         schedule,
@@ -62,21 +67,25 @@ pub(crate) fn run(
         started: Instant::now(),
         pool: Waiting::new(launch),
         progress: Progress::new(launch.name, due.len()).until(launch.deadline.0),
-        cards: Cards::new(devices),
+        largest: gpus,
+        gpu_time: Default::default(),
+        cards,
         warm: preload::plan(&schedule.preload, &launch.run.invocation, launch.step),
         claims: Default::default(),
         ports: Default::default(),
         lost_slot: Default::default(),
     };
-    let (solo, shared): (Vec<Due>, Vec<_>) =
-        due.iter().partition(|due| due.item.is_among(&schedule.solo));
-    let slots = Slot::all(schedule, &common.cards, shared.len(), launch.step);
     let slot_count = slots.len().max(1);
     let rounds = |work: &(dyn Fn(&Slot) -> Done + Sync)| {
         let all = || parallel::map(&slots, slots.len(), work).into_iter().flatten().collect();
-        let (mut done, mut left): (Done, _) = common.pool.offer(&shared, slots.len(), all);
-        let alone = || work(&Slot::alone(schedule, &common.cards));
-        let (done_alone, left_alone) = common.pool.offer(&solo, 1, alone);
+        let queue = |items: &[Due], slots: &[Slot]| {
+            Due::queue(items, Slot::floor(slots, schedule, &common.cards), common.largest)
+        };
+        let (mut done, mut left): (Done, _) =
+            common.pool.offer(&shared, queue(&shared, &slots), all);
+        let alone = [Slot::alone(schedule, &common.cards)];
+        let (done_alone, left_alone) =
+            common.pool.offer(&solo, queue(&solo, &alone), || work(&alone[0]));
         done.extend(done_alone);
         left.extend(left_alone);
         (done, left)
@@ -99,6 +108,12 @@ pub(crate) fn run(
     };
     done.append(&mut resumed);
     let lost_slot = common.lost_slot.lock().unwrap_or_else(PoisonError::into_inner).take();
+    let least = left.iter().map(|item| item.gpus().unwrap_or(0)).min();
+    let stranded =
+        least.filter(|least| (common.cards.usable().len() + 1..=common.largest).contains(least));
+    let lost_slot = stranded.map(sizes::stranded).or(lost_slot);
+    let gpu_time =
+        std::mem::take(&mut *common.gpu_time.lock().unwrap_or_else(PoisonError::into_inner));
     done.sort_by_key(|(index, _)| *index);
     left.sort_by_key(|item| item.index);
     Ran {
@@ -106,7 +121,8 @@ pub(crate) fn run(
         not_run: left.iter().map(|item| item.label().into_owned()).collect(),
         stop: (!left.is_empty()).then(|| why_stopped(launch, lost_slot)),
         slots: slot_count,
-        by_test: None,
+        gpu_time: schedule.gpus_each.map(|_| gpu_time.over(gpus, common.started.elapsed())),
+        ..Ran::default()
     }
 }
 

@@ -11,7 +11,7 @@ use tempfile::TempDir;
 
 use crate::invocation::Invocation;
 use crate::launch::Launch;
-use crate::placeholder::{INDEX, NAME, NAMED, PORT, SLOT, SLOT_VARIABLE, holds_any, shell};
+use crate::placeholder::{GPUS, INDEX, NAME, NAMED, PORT, SLOT, SLOT_VARIABLE, holds_any, shell};
 use crate::scope::pytest;
 
 pub(super) struct Warm {
@@ -97,7 +97,7 @@ fn try_plan(modules: &[String], cold: &Invocation) -> Result<Warm, String> {
     };
     let is_read_at_start =
         |name: &str| ["PYTHON", "LD_", "LC_"].iter().any(|it| name.starts_with(it));
-    let mut own = cold.env.iter().filter(|(_, value)| holds_any(value, &[NAME, INDEX, PORT]));
+    let mut own = cold.env.iter().filter(|(_, value)| holds_any(value, &[NAME, INDEX, PORT, GPUS]));
     if let Some((name, _)) = own.find(|(name, _)| is_read_at_start(name)) {
         return Err(format!("each item has its own {name}, which is read when Python starts"));
     }

@@ -14,10 +14,11 @@ use super::ports::Ports;
 use super::preload::{self, Warm};
 use super::progress::Progress;
 use super::slot::Slot;
-use super::waiting::Waiting;
+use super::waiting::{Turn, Waiting};
 use crate::attempt::Station;
 use crate::evidence::Tally;
 use crate::evidence::reports::{Claims, ReportWatch};
+use crate::gpu_time::GpuTime;
 use crate::invocation::Invocation;
 use crate::item::Item;
 use crate::launch::Launch;
@@ -26,8 +27,10 @@ use crate::memory::Meters;
 use crate::outcome::ProcessOutcome;
 use crate::placeholder::Values;
 use crate::plan::Schedule;
+use crate::plugin::Given;
 use crate::process;
 use crate::shard::journal::Journal;
+use crate::sizes::Refusal;
 use crate::verdict::{halted, no_tests, red, undelivered};
 
 const WARM_UP_TIME: Duration = Duration::from_secs(600);
@@ -42,6 +45,9 @@ pub(super) struct Common<'a> {
     pub(super) pool: Waiting<'a>,
     pub(super) progress: Progress<'a>,
     pub(super) cards: Cards,
+    /// The most GPUs that one machine had at the start.
+    pub(super) largest: usize,
+    pub(super) gpu_time: Mutex<GpuTime>,
     pub(super) warm: Option<Warm>,
     pub(super) claims: Claims,
     pub(super) ports: Ports,
@@ -50,7 +56,8 @@ pub(super) struct Common<'a> {
 }
 
 struct Shift<'s, 'a> {
-    slot: &'s Slot,
+    /// With the GPUs of its latest item.
+    slot: Slot,
     common: &'s Common<'a>,
     station: Station<'s>,
     /// `None` where items run in the guard itself.
@@ -70,20 +77,29 @@ impl Common<'_> {
             ..Station::new(launch, meters)
         };
         let invocation = &launch.run.invocation;
-        let mut shift = Shift { slot, common, station, bench: None, invocation, warm: None };
-        while common.pool.is_open() {
+        let mut shift =
+            Shift { slot: slot.clone(), common, station, bench: None, invocation, warm: None };
+        while common.pool.is_open(slot) {
             if let Err(why) = slot.check_cards(&common.cards).and_then(|()| shift.get_ready()) {
                 let number = slot.number;
                 launch.step.warn(&format!("slot {number} takes no further item: {}", why.message));
                 *common.lost_slot.lock().unwrap_or_else(PoisonError::into_inner) = Some(why);
                 break;
             }
-            let Some(item) = common.pool.next(slot.number) else { break };
+            let Some(Turn { item, slot: held, cost }) = common.pool.next(slot, &common.cards)
+            else {
+                break;
+            };
+            shift.move_to(held);
             let outcome = shift.run(item);
             common.journal.add(&outcome);
-            slot.review_cards(&common.cards, &outcome, launch);
+            let mut gpu_time = common.gpu_time.lock().unwrap_or_else(PoisonError::into_inner);
+            gpu_time.add(&item.label(), shift.slot.gpus().unwrap_or(0), cost, outcome.took);
+            drop(gpu_time);
+            shift.slot.review_cards(&common.cards, &outcome, launch);
             done.push((item.index, outcome));
         }
+        common.pool.leave(slot);
         done
     }
 }
@@ -91,7 +107,7 @@ impl Common<'_> {
 impl Shift<'_, '_> {
     /// Starts a worker, if the slot needs one and has none that lives.
     fn get_ready(&mut self) -> Result<(), Verdict> {
-        let (common, launch, step) = (self.common, self.common.launch, self.common.launch.step);
+        let (common, step) = (self.common, self.common.launch.step);
         let has_worker = self.bench.as_ref().is_some_and(|bench| bench.worker().loss().is_none());
         if has_worker || common.schedule.jobs.is_none() {
             return Ok(());
@@ -100,6 +116,24 @@ impl Shift<'_, '_> {
             let message = format!("could not start a worker: {}", error.in_full());
             red(State::QueryFailed, Reason::Infrastructure, message)
         })?;
+        self.bench = Some(bench);
+        self.warm_up();
+        Ok(())
+    }
+
+    /// Imports may have seen the GPUs, so other ones need another warm interpreter.
+    fn move_to(&mut self, held: Slot) {
+        let has_moved = std::mem::replace(&mut self.slot, held).devices != self.slot.devices;
+        if let Some(bench) = self.bench.as_ref().filter(|_| has_moved && self.warm.is_some()) {
+            // If the worker is lost, the next start says so.
+            let _ = bench.worker().stop_server(self.common.launch.step);
+            self.warm_up();
+        }
+    }
+
+    fn warm_up(&mut self) {
+        let (common, launch, step) = (self.common, self.common.launch, self.common.launch.step);
+        let Some(bench) = &self.bench else { return };
         (self.invocation, self.warm) = (&launch.run.invocation, None);
         if let Some(warm) = common.warm.as_ref().filter(|warm| warm.objection().is_none()) {
             let server = self.slot.with_cards(warm.server(launch, self.slot.number));
@@ -112,8 +146,6 @@ impl Shift<'_, '_> {
                 Err(_) => {}
             }
         }
-        self.bench = Some(bench);
-        Ok(())
     }
 
     fn run(&mut self, item: &Item) -> ProcessOutcome {
@@ -123,11 +155,20 @@ impl Shift<'_, '_> {
         if self.bench.is_none() {
             step.say(&announcement);
         }
-        let (mut outcome, log) = match &item.skips_for {
-            Some(reason) => (skipped(reason), None),
+        let (schedule, name) = (common.schedule, item.text.to_string_lossy());
+        let may_skip = schedule.may_skip.iter().any(|glob| glob.matches_test(&name));
+        self.station.given = Given { gpus: self.slot.gpus(), may_skip };
+        if schedule.ranks_follow_gpus {
+            self.station.sought.to_mut().ranks = self.slot.ranks(schedule, common.launch);
+        }
+        let refusal = || item.need.as_ref()?.refusal(&name, common.largest, schedule);
+        let (mut outcome, log) = match item.skips_for.clone().map(Refusal::Skipped).or_else(refusal)
+        {
+            Some(Refusal::Skipped(reason)) => (skipped(&reason), None),
+            Some(Refusal::Failed(verdict)) => (ProcessOutcome::new(verdict), None),
             None => self.start_as_if_cold(item),
         };
-        if common.schedule.items_are_tests || item.is_among(&common.schedule.may_skip) {
+        if schedule.items_are_tests || may_skip {
             outcome.allow_skipping();
         }
         allow_deselecting(&mut outcome);
@@ -180,7 +221,8 @@ impl Shift<'_, '_> {
             self.common.launch,
             self.common.ports.take_for(self.invocation, self.common.launch.step)?,
         );
-        let values = Values::new(item, self.slot.number, ports.as_ref().map(|block| block.first));
+        let values = Values::new(item, self.slot.number, ports.as_ref().map(|block| block.first))
+            .with_gpus(self.slot.gpus());
         let own = self.invocation.filled_in(&values).map_err(|problem| {
             let message = format!("the item was not started: {problem}");
             Verdict::new(State::Failed, Reason::CommandFailed.name(), message)

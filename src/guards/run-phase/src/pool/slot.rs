@@ -12,8 +12,10 @@ use super::cards::Cards;
 use crate::launch::Launch;
 use crate::outcome::ProcessOutcome;
 use crate::plan::{Jobs, Schedule};
+use crate::queue::Floor;
 use crate::verdict::failed;
 
+#[derive(Clone)]
 pub(crate) struct Slot {
     pub(crate) number: usize,
     /// `None` leaves the GPUs as the step has them.
@@ -53,6 +55,28 @@ impl Slot {
         Self { number: 0, devices, has_neighbours: false }
     }
 
+    /// The machines of `slots`, which are numbered from 0.
+    pub(crate) fn floor(slots: &[Self], schedule: &Schedule, cards: &Cards) -> Floor<Device> {
+        let homes = slots.iter().map(|slot| (0, slot.devices.clone().unwrap_or_default()));
+        Floor::new(vec![cards.usable()], homes.collect(), schedule.jobs_per_gpu)
+    }
+
+    /// The slot with the GPUs that it holds for its next process.
+    pub(crate) fn on(&self, floor: &Floor<Device>) -> Self {
+        let held = self.devices.as_ref().and(floor.held(self.number));
+        Self { devices: held.map(|(_, devices)| devices.to_vec()), ..self.clone() }
+    }
+
+    /// `None` unless the guard shares the GPUs out.
+    pub(crate) fn gpus(&self) -> Option<usize> {
+        self.devices.as_ref().map(Vec::len)
+    }
+
+    pub(crate) fn ranks(&self, schedule: &Schedule, launch: &Launch) -> Option<u32> {
+        let own = self.gpus().filter(|_| schedule.ranks_follow_gpus);
+        own.map(|gpus| gpus.max(1) as u32).or(launch.run.evidence.ranks)
+    }
+
     pub(crate) fn check_cards(&self, cards: &Cards) -> Result<(), Verdict> {
         let Some(devices) = &self.devices else { return Ok(()) };
         let problem = match cards.first_failed(devices) {
@@ -66,6 +90,10 @@ impl Slot {
     }
 
     pub(crate) fn with_cards(&self, program: Program) -> Program {
+        if self.gpus() == Some(0) {
+            let hiding = ci_guards_gpu::HIDE_ALL.into_iter();
+            return hiding.fold(program, |program, (name, value)| program.env(name, value));
+        }
         let variables = self.devices.iter().flat_map(|devices| ci_guards_gpu::only(devices));
         variables.fold(program, |program, (name, value)| program.env(name, value))
     }

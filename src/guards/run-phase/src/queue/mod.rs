@@ -4,12 +4,17 @@
 //! waits. When none waits, it takes the end of another slot's, if that ends the run sooner in spite
 //! of building the file's fixtures again.
 
+mod dispatch;
+mod floor;
 mod packing;
+mod play;
 mod row;
 
-use std::cmp::Reverse;
-use std::collections::{BinaryHeap, VecDeque};
+use std::collections::VecDeque;
 
+pub(crate) use dispatch::{Dispatch, Errand};
+pub(crate) use floor::Floor;
+pub(crate) use play::play;
 pub(crate) use row::{Batch, Entry};
 use row::{LEAST_GAIN, Row, Stretch};
 
@@ -52,10 +57,16 @@ pub(crate) struct Queue {
 }
 
 impl Queue {
+    #[cfg(test)]
     pub(crate) fn new(batches: &[Batch], is_timed: bool, slots: usize) -> Self {
+        Self::for_some(batches, is_timed, slots, slots)
+    }
+
+    /// Only `at_once` of the slots can run these tests at the same time.
+    fn for_some(batches: &[Batch], is_timed: bool, at_once: usize, slots: usize) -> Self {
         let row = Row::new(batches);
         // Without timings, the file with the most tests starts first, and nothing is split in advance.
-        let mut waiting = packing::stretches(&row, batches, if is_timed { slots } else { 1 });
+        let mut waiting = packing::stretches(&row, batches, if is_timed { at_once } else { 1 });
         waiting.sort_by_key(|stretch| {
             let batch = &batches[row.batch(stretch.start)];
             (!batch.failed_before, batch.stage)
@@ -117,16 +128,25 @@ impl Queue {
         }
     }
 
-    /// Whether a free slot would get a stretch that no other has.
-    pub(crate) fn has_waiting(&self) -> bool {
-        !self.waiting.is_empty()
+    /// Whether a test has not started.
+    fn has_work(&self) -> bool {
+        !self.waiting.is_empty() || self.lanes.iter().any(|lane| !lane.ahead.is_empty())
+    }
+
+    /// Whether the slot's next test may as well run in another process.
+    fn is_at_cut(&self, slot: usize) -> bool {
+        let ahead = &self.lanes[slot].ahead;
+        ahead.is_empty() || self.row.first_cut(ahead.start) == ahead.start
+    }
+
+    fn is_in_fixtures(&self, slot: usize) -> bool {
+        self.lanes[slot].running.is_some_and(|running| running.is_in_fixtures)
     }
 
     /// Whether tests would still wait when a process that starts now is ready, after `start` seconds.
     /// `busy` counts the other processes.
     pub(crate) fn is_worth_starting(&self, start: f64, busy: usize, now: f64) -> bool {
-        let has_work = self.has_waiting() || self.lanes.iter().any(|it| !it.ahead.is_empty());
-        has_work && (busy == 0 || self.work_left(now) / busy as f64 > start)
+        self.has_work() && (busy == 0 || self.work_left(now) / busy as f64 >= start)
     }
 
     /// Splits the stretch that would end last, among those that it pays to split.
@@ -205,43 +225,7 @@ impl Queue {
     }
 }
 
-/// Plays a run through. `time` gives a test's own seconds, and those of its fixtures in a slot that
-/// comes to its file. Returns each test with its slot, in the order of their starts, and the end.
-pub(crate) fn play(
-    mut queue: Queue,
-    time: impl Fn(usize) -> (f64, f64),
-) -> (Vec<(usize, usize)>, f64) {
-    const WAIT: f64 = 0.02;
-    let event = |at: f64, slot: usize, test: Option<usize>| Reverse((at.to_bits(), slot, test));
-    let mut events: BinaryHeap<_> =
-        (0..queue.lanes.len()).map(|slot| event(0.0, slot, None)).collect();
-    let (mut starts, mut end) = (Vec::new(), 0.0);
-    // The bits of numbers that are not negative have their order.
-    while let Some(Reverse((bits, slot, in_fixtures))) = events.pop() {
-        let now = f64::from_bits(bits);
-        if let Some((own, fixtures)) = in_fixtures.map(&time) {
-            queue.built_fixtures(slot, fixtures, now);
-            events.push(event(now + own, slot, None));
-            continue;
-        }
-        if queue.lanes[slot].running.is_some() {
-            queue.ran(slot, now);
-            end = now;
-        }
-        match queue.next(slot, now) {
-            Next::Run(test) => {
-                starts.push((test, slot));
-                let is_first = queue.lanes[slot].running.is_some_and(|it| it.is_in_fixtures);
-                let (own, fixtures) = time(test);
-                let took = if is_first { fixtures } else { own };
-                events.push(event(now + took, slot, is_first.then_some(test)));
-            }
-            Next::Wait => events.push(event(now + WAIT.max(now / 1000.0), slot, None)),
-            Next::Done => {}
-        }
-    }
-    (starts, end)
-}
-
+#[cfg(test)]
+mod size_tests;
 #[cfg(test)]
 mod tests;

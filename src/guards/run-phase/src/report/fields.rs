@@ -99,6 +99,7 @@ fn phase(phase: &PhaseOutcome) -> Value {
         "gpus": gpus.collect::<Value>(),
         "slots": (phase.ran.slots > 0).then_some(phase.ran.slots),
         "idle_share": super::timeline::idle_share(&phase.ran),
+        "gpu_seconds": super::gpu_time::field(&phase.ran),
         "not_run": phase.ran.not_run,
     });
     // Moved in, since `json!` would copy thousands of them.

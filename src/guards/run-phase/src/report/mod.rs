@@ -1,6 +1,7 @@
 //! Turns the phases' results into messages, tables and annotations.
 
 mod fields;
+mod gpu_time;
 mod timeline;
 
 use ci_guards_core::text::{count, excerpt};
@@ -35,6 +36,7 @@ pub(crate) fn of(phases: &[PhaseOutcome]) -> Report {
         report = report
             .table(Table::new(["NOT RUN"], phase.ran.not_run.iter().map(|item| [item.clone()])));
         report = timeline::add(report, &phase.name, &phase.ran);
+        report = gpu_time::add(report, &phase.name, &phase.ran);
     }
     report = report.table(gpu_table(phases)).table(phase_table(phases));
     report = quotes.iter().fold(report, |report, quote| report.quote(&quote.title, &quote.words));

@@ -6,12 +6,15 @@ use std::time::{Duration, Instant};
 use ci_guards_ci::secrets::mask;
 use ci_guards_core::{State, Verdict, text};
 use ci_guards_diagnose::Reason;
+use ci_guards_gpu::Device;
 use ci_guards_runners::Outcome;
 
 use super::junit;
 use super::ledger::{Ledger, Standing};
+use super::sizing::Sizing;
 use super::suite::{Suite, file_of, fixtures_label};
 use super::trial::Trial;
+use crate::gpu_time::GpuTime;
 use crate::launch::Launch;
 use crate::outcome::ProcessOutcome;
 use crate::patterns::Matches;
@@ -19,10 +22,11 @@ use crate::plan::Each;
 use crate::plugin::event::{Collected, Told};
 use crate::pool::progress::Progress;
 use crate::process;
-use crate::queue::{Next, Queue};
+use crate::queue::{Dispatch, Floor, Next};
 use crate::shard::journal::Journal;
 use crate::shard::record::Unit;
 use crate::shard::timings::Timings;
+use crate::sizes;
 use crate::verdict::{failed, passed};
 
 /// This many tests in a row may end their processes.
@@ -46,13 +50,14 @@ pub(super) struct Board<'a> {
     pub(super) collected: Option<(Collected, usize)>,
     pub(super) suite: Suite,
     pub(super) ledger: Ledger,
-    pub(super) queue: Queue,
+    pub(super) queue: Dispatch<Device>,
+    /// The most GPUs that one machine had at the start.
+    largest: usize,
+    pub(super) gpu_time: GpuTime,
     /// The tests that `--solo` keeps for the end.
     pub(super) solo: Vec<usize>,
     /// The last try of each test that may have another, and how many it has had.
     owed: BTreeMap<usize, (Trial, usize)>,
-    /// Those of them that wait for a fresh process.
-    retries: Vec<usize>,
     pub(super) retried: Vec<String>,
     crashes_in_a_row: usize,
     /// By [`fixtures_label`].
@@ -87,11 +92,11 @@ pub(super) struct Processes {
 }
 
 impl<'a> Board<'a> {
-    pub(super) fn new(setting: Setting<'a>, slots: usize) -> Self {
-        let (collected, suite, ledger, solo, owed, retries, retried) = Default::default();
+    pub(super) fn new(setting: Setting<'a>, floor: Floor<Device>) -> Self {
+        let (collected, suite, ledger, solo, owed, gpu_time, retried) = Default::default();
         let (crashes_in_a_row, fixtures, stretches, latest, stop, is_aborted, processes) =
             Default::default();
-        let queue = Queue::new(&[], false, slots);
+        let (slots, largest, queue) = (floor.slots(), floor.largest(), Dispatch::new(floor));
         Self {
             setting,
             slots,
@@ -101,7 +106,8 @@ impl<'a> Board<'a> {
             queue,
             solo,
             owed,
-            retries,
+            largest,
+            gpu_time,
             retried,
             crashes_in_a_row,
             fixtures,
@@ -149,8 +155,9 @@ impl<'a> Board<'a> {
             names.clear();
         }
         names.extend(files.iter().map(|file| file.name.clone()));
+        let marks = std::mem::take(&mut collected.gpus);
         if let Some((_, first)) = self.collected {
-            if let Some((name, is_firsts)) = self.suite.difference(&names) {
+            if let Some((name, is_firsts)) = self.sizing().difference(slot, &names, &marks) {
                 let (has, lacks) = if is_firsts { (first, slot) } else { (slot, first) };
                 let name = text::excerpt(name, 500);
                 let message = format!(
@@ -169,12 +176,21 @@ impl<'a> Board<'a> {
         // A cache that nobody asked for must not change the order of one slot.
         let in_cache = if self.slots > 1 { &in_cache[..] } else { &[] };
         self.suite = Suite::new(names, groups, in_cache, &timings);
+        self.suite.needs = self.sizing().needs(&marks);
         let suite = &self.suite;
+        if !collected.is_broken {
+            self.sizing().warnings(&marks).iter().for_each(|warning| launch.step.warn(warning));
+        }
         let is_own = if collected.is_broken {
             vec![true; suite.len()]
         } else {
             let labels: Vec<_> = (0..suite.len()).map(|id| mask(suite.name(id))).collect();
-            journal.deal(Unit::Test, &labels, &suite.shards(each.shard.map_or(1, |it| it.count)))
+            let weight = |gpus| sizes::weight(gpus, &each.schedule);
+            journal.deal(
+                Unit::Test,
+                &labels,
+                &suite.shards(each.shard.map_or(1, |it| it.count), weight),
+            )
         };
         self.ledger = Ledger::new(&is_own);
         if let Some(shard) = each.shard {
@@ -185,7 +201,8 @@ impl<'a> Board<'a> {
         }
         self.collected = Some((collected, slot));
         for (id, file) in (first_file..is_own.len()).zip(files).filter(|(id, _)| is_own[*id]) {
-            self.close(id, Trial::told(file, true, &launch.run.evidence.patterns));
+            let trial = Trial::told(file, true, &launch.run.evidence.patterns);
+            self.close(id, self.sizing().unless_hiding(id, trial));
         }
         for id in self.ledger.ids(|standing| standing == Standing::Due) {
             let Some(outcome) = journal.passed(&mask(self.suite.name(id))) else { continue };
@@ -194,26 +211,36 @@ impl<'a> Board<'a> {
             }
             self.ledger.enter(id, outcome, None, None);
         }
+        for id in self.ledger.ids(|standing| standing == Standing::Due) {
+            let line = self.collected.as_ref().and_then(|(it, _)| it.lines.get(id).copied());
+            self.sizing().refusal(id, line).into_iter().for_each(|trial| self.close(id, trial));
+        }
         progress.expect(self.ledger.due);
-        let is_solo = |id: &usize| {
-            let name = self.suite.name(*id);
-            each.schedule
-                .solo
-                .iter()
-                .any(|it| it.matches_text(name) || it.matches_text(file_of(name)))
-        };
+        let is_solo =
+            |id: &usize| each.schedule.solo.iter().any(|it| it.matches_test(self.suite.name(*id)));
         let due = self.ledger.ids(|standing| standing == Standing::Due);
         let (solo, shared): (Vec<_>, Vec<_>) = due.into_iter().partition(is_solo);
-        self.queue =
-            Queue::new(&self.suite.batches(&shared, self.slots), self.suite.is_timed(), self.slots);
+        self.enqueue(&shared);
         self.solo = solo;
     }
 
-    /// Queues the tests that run alone. Returns whether there are any.
-    pub(super) fn start_solo_round(&mut self) -> bool {
+    /// Queues the tests that run alone, on a floor with one slot. Returns whether there are any.
+    pub(super) fn start_solo_round(&mut self, floor: Floor<Device>) -> bool {
         let solo = std::mem::take(&mut self.solo);
-        self.queue = Queue::new(&self.suite.batches(&solo, 1), self.suite.is_timed(), 1);
+        self.queue = Dispatch::new(floor);
+        self.enqueue(&solo);
         !solo.is_empty()
+    }
+
+    fn enqueue(&mut self, ids: &[usize]) {
+        let (suite, slots) = (&self.suite, self.queue.floor.slots());
+        let tests = ids.iter().map(|id| (*id, suite.gpus(*id)));
+        self.queue.fill(tests, suite.is_timed(), |ids| suite.batches(ids, slots));
+    }
+
+    fn sizing(&self) -> Sizing<'_> {
+        let (schedule, floor) = (&self.setting.each.schedule, &self.queue.floor);
+        Sizing { suite: &self.suite, schedule, floor, largest: self.largest }
     }
 
     pub(super) fn has_coverage(&self) -> bool {
@@ -229,14 +256,9 @@ impl<'a> Board<'a> {
         if may_run { self.queue.next(slot, self.now()) } else { Next::Done }
     }
 
-    /// A test that waits for a fresh process, and how many tries it has had.
-    pub(super) fn claim_retry(&mut self) -> Option<(usize, usize)> {
-        let id = self.retries.pop()?;
-        Some((id, self.owed.get(&id)?.1))
-    }
-
-    pub(super) fn return_retry(&mut self, id: usize) {
-        self.retries.push(id);
+    /// How many tries a test has had.
+    pub(super) fn tries(&self, id: usize) -> usize {
+        self.owed.get(&id).map_or(0, |(_, tries)| *tries)
     }
 
     pub(super) fn note_fixtures(&mut self, id: usize, took: Duration) {
@@ -257,6 +279,10 @@ impl<'a> Board<'a> {
     ) -> bool {
         let Setting { launch, each, progress, .. } = self.setting;
         self.draw(slot, id, since, &trial.verdict);
+        if let Some((size, _)) = self.queue.floor.held(slot).filter(|(size, _)| size.gpus > 0) {
+            let (name, cost) = (mask(self.suite.name(id)), self.queue.floor.cost(slot));
+            self.gpu_time.add(&name, size.gpus, cost, since.elapsed());
+        }
         let mut tries = 1;
         if let Some((mut earlier, earlier_tries)) = self.owed.remove(&id) {
             tries += earlier_tries;
@@ -288,7 +314,7 @@ impl<'a> Board<'a> {
             launch.step.say(&format!("run-phase: {label}: {reason}: {message}{more}"));
             if is_retried {
                 self.retried.push(reason.clone());
-                self.retries.push(id);
+                self.queue.retry(slot, id);
                 self.owed.insert(id, (trial, tries));
                 progress.count(slot, None);
                 return true;

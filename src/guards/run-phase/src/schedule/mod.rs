@@ -8,6 +8,7 @@ mod junit;
 mod ledger;
 mod preview;
 mod shift;
+mod sizing;
 mod slot;
 mod stray;
 mod suite;
@@ -72,8 +73,10 @@ pub(crate) fn run(
     let (cards, progress) =
         (&Cards::new(devices), &Progress::new(launch.name, 0).until(launch.deadline.0));
     let slots = Slot::all(schedule, cards, usize::MAX, step);
+    let floor = Slot::floor(&slots, schedule, cards);
+    let gpus = floor.cards();
     let setting = Setting { launch, each, journal, progress, started };
-    let board = Mutex::new(Board::new(setting, slots.len()));
+    let board = Mutex::new(Board::new(setting, floor));
     let mut reports = ReportWatch::default();
     reports.before_start(&launch.run.invocation.junit);
 
@@ -90,21 +93,26 @@ pub(crate) fn run(
         let work = |slot: &Slot| measured(&mut |meters| crew.work(slot, meters));
         let first = if schedule.lists { &slots[..slots.len().min(1)] } else { &slots };
         parallel::map(first, first.len(), work);
-        let mut board = lock(&board);
-        if board.is_through() && !schedule.lists && board.start_solo_round() {
+        let (mut board, alone) = (lock(&board), [Slot::alone(schedule, cards)]);
+        if board.is_through()
+            && !schedule.lists
+            && board.start_solo_round(Slot::floor(&alone, schedule, cards))
+        {
             drop(board);
-            work(&Slot::alone(schedule, cards));
+            work(&alone[0]);
         }
     });
-    let board = board.into_inner().unwrap_or_else(PoisonError::into_inner);
+    let mut board = board.into_inner().unwrap_or_else(PoisonError::into_inner);
+    let gpu_time = std::mem::take(&mut board.gpu_time).over(gpus, started.elapsed());
     pool::warn_of_kills(oom, board.ledger.failures.values().map(|(outcome, _)| outcome), launch);
     let has_share = board.ledger.standings.iter().any(|standing| *standing != Standing::Foreign);
     let has_tests = || board.ledger.due > 0 || board.ledger.tally().counts.ran() > 0;
     Ok(if board.is_open() && schedule.lists && has_tests() {
-        Done::Listed(preview::list_tests(&board, slots.len(), step))
+        Done::Listed(preview::list_tests(board, step))
     } else if board.is_open() && !has_share && board.suite.len() > 0 {
         Done::NoneOf(board.suite.len())
     } else {
-        Done::Ran(summary::conclude(board, setting, slots.len(), reports, log))
+        let ran = summary::conclude(board, setting, slots.len(), reports, log);
+        Done::Ran(Ran { gpu_time: schedule.gpus_each.map(|_| gpu_time), ..ran })
     })
 }

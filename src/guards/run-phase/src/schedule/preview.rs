@@ -6,23 +6,20 @@ use ci_guards_gpu::Device;
 use ci_guards_step::Step;
 
 use super::board::Board;
-use super::ledger::Standing;
 use crate::item::Due;
 use crate::launch::Launch;
 use crate::plan::Schedule;
 use crate::pool::cards::Cards;
 use crate::pool::slot::Slot;
-use crate::queue::{self, Queue};
+use crate::queue;
 use crate::verdict::undelivered;
 
 const UNTIMED_SECONDS: f64 = 0.01;
 
-pub(super) fn list_tests(board: &Board, slots: usize, step: &Step) -> Verdict {
-    let (suite, mut shared) = (&board.suite, board.ledger.ids(|it| it == Standing::Due));
-    shared.retain(|id| board.solo.binary_search(id).is_err());
-    let queue = Queue::new(&suite.batches(&shared, slots), suite.is_timed(), slots);
+pub(super) fn list_tests(board: Board, step: &Step) -> Verdict {
+    let suite = &board.suite;
     let time = |id| if suite.is_timed() { suite.expected(id) } else { (UNTIMED_SECONDS, 0.0) };
-    let (starts, _) = queue::play(queue, time);
+    let (starts, _) = queue::play::<Device>(board.queue, time);
     print(starts, &board.solo, |id| mask(suite.name(id)).into_owned(), "test", step)
 }
 
@@ -34,9 +31,11 @@ pub(crate) fn list_items(
 ) -> Verdict {
     let (solo, shared): (Vec<Due>, Vec<_>) =
         items.iter().partition(|due| due.item.is_among(&schedule.solo));
-    let slots = Slot::all(schedule, &Cards::new(devices), shared.len(), launch.step).len();
+    let (largest, cards) = (devices.len(), Cards::new(devices));
+    let slots = Slot::all(schedule, &cards, shared.len(), launch.step);
+    let queue = Due::queue(&shared, Slot::floor(&slots, schedule, &cards), largest);
     let time = |id: usize| (shared[id].seconds.unwrap_or(UNTIMED_SECONDS), 0.0);
-    let (starts, _) = queue::play(Due::queue(&shared, slots), time);
+    let (starts, _) = queue::play::<Device>(queue, time);
     let (alone, all) = (Vec::from_iter(shared.len()..items.len()), [&shared[..], &solo].concat());
     print(starts, &alone, |id| all[id].item.label().into_owned(), "item", launch.step)
 }

@@ -15,6 +15,7 @@ use super::board::{Board, Setting};
 use super::ledger::Standing;
 use super::trial::Trial;
 use crate::plugin::event::{Event, Told};
+use crate::pool::slot::Slot;
 use crate::queue::Next;
 
 pub(super) const POLL: Duration = Duration::from_millis(10);
@@ -86,15 +87,15 @@ impl<'s, 'a> Shift<'s, 'a> {
     pub(super) fn new(
         setting: Setting<'a>,
         board: &'s Mutex<Board<'a>>,
-        slot: usize,
+        slot: &Slot,
         retry: Option<usize>,
     ) -> Self {
-        let ranks = setting.launch.run.evidence.ranks.unwrap_or(1) as usize;
+        let ranks = slot.ranks(&setting.each.schedule, setting.launch).unwrap_or(1) as usize;
         let talk = Mutex::new(Talk { retry, ..Talk::default() });
         Self {
             setting,
             board,
-            slot,
+            slot: slot.number,
             ranks,
             started: Instant::now(),
             talk,
@@ -184,7 +185,9 @@ impl<'s, 'a> Shift<'s, 'a> {
                 turn.fixtures = Some(took);
                 let mut board = lock(self.board);
                 let now = board.now();
-                board.queue.built_fixtures(self.slot, took.as_secs_f64(), now);
+                board.queue.tell(self.slot, |queue| {
+                    queue.built_fixtures(self.slot, took.as_secs_f64(), now)
+                });
                 board.note_fixtures(turn.id, took);
             }
             (Event::Failing(told), Some(turn)) => drop(turn.failing.get_or_insert(told)),
@@ -204,7 +207,7 @@ impl<'s, 'a> Shift<'s, 'a> {
         let (mut talk, mut board) = (self.talk(), lock(self.board));
         let next = *talk.foreseen.get_or_insert_with(|| {
             let now = board.now();
-            board.queue.ran(self.slot, now);
+            board.queue.tell(self.slot, |queue| queue.ran(self.slot, now));
             board.next(self.slot)
         });
         match next {
@@ -253,7 +256,7 @@ impl<'s, 'a> Shift<'s, 'a> {
         talk.is_spent = trial.may_poison();
         if talk.foreseen.is_none() {
             let now = board.now();
-            board.queue.ran(self.slot, now);
+            board.queue.tell(self.slot, |queue| queue.ran(self.slot, now));
         }
         board.note_survival(Some(id), false);
         talk.is_spent |= board.settle(self.slot, id, since, trial);
@@ -264,8 +267,10 @@ impl<'s, 'a> Shift<'s, 'a> {
         let mut board = lock(self.board);
         let foreseen = talk.foreseen.take().filter(|next| matches!(next, Next::Run(_)));
         let next = if talk.is_spent || talk.broken.is_some() || !board.is_open() {
-            foreseen.into_iter().for_each(|_| board.queue.put_back(self.slot));
-            board.queue.give_back(self.slot);
+            foreseen
+                .into_iter()
+                .for_each(|_| board.queue.tell(self.slot, |queue| queue.put_back(self.slot)));
+            board.queue.tell(self.slot, |queue| queue.give_back(self.slot));
             Next::Done
         } else {
             talk.retry.take().map(Next::Run).or(foreseen).unwrap_or_else(|| board.next(self.slot))
@@ -314,10 +319,10 @@ impl<'s, 'a> Shift<'s, 'a> {
         }
         let mut board = lock(self.board);
         if let Some(Next::Run(_)) = talk.foreseen {
-            board.queue.put_back(self.slot);
+            board.queue.tell(self.slot, |queue| queue.put_back(self.slot));
         }
-        board.queue.give_back(self.slot);
-        talk.retry.into_iter().for_each(|id| board.return_retry(id));
+        board.queue.tell(self.slot, |queue| queue.give_back(self.slot));
+        talk.retry.into_iter().for_each(|id| board.queue.retry(self.slot, id));
         let turn = talk.turn.take();
         (talk, turn)
     }

@@ -30,6 +30,8 @@ use crate::pool::output;
 use crate::pool::ports::Ports;
 use crate::pool::slot::Slot;
 use crate::process;
+use crate::queue::Errand;
+use crate::sizes;
 use crate::verdict::{failed, halted, red, undelivered};
 
 /// What all slots use.
@@ -44,14 +46,6 @@ pub(super) struct Crew<'c, 'a> {
     pub(super) log: Option<&'c File>,
 }
 
-/// Why a process is started.
-#[derive(Clone, Copy)]
-enum Errand {
-    Tests,
-    /// A test, and the tries that it has had.
-    Retry(usize, usize),
-}
-
 fn broken_host(what: &str, error: impl ToString) -> Verdict {
     red(State::QueryFailed, Reason::Infrastructure, format!("{what}: {}", error.to_string()))
 }
@@ -60,6 +54,7 @@ impl<'a> Crew<'_, 'a> {
     pub(super) fn work(&self, slot: &Slot, meters: &mut Meters) {
         let Err(why) = self.work_until_lost(slot, meters) else { return };
         let mut board = lock(self.board);
+        board.queue.lose(slot.number);
         if board.is_open() {
             let (number, step) = (slot.number, self.setting.launch.step);
             step.warn(&format!("slot {number} takes no further test: {}", why.verdict.message));
@@ -72,17 +67,22 @@ impl<'a> Crew<'_, 'a> {
         let mut station =
             Station { has_neighbours: slot.has_neighbours, ..Station::new(launch, meters) };
         let (mut is_first, mut false_starts) = (true, 0);
-        while let Some(errand) = self.await_errand(std::mem::take(&mut is_first)) {
+        while let Some(errand) = self.await_errand(slot, std::mem::take(&mut is_first))? {
+            let board = lock(self.board);
             let (owed, tries) = match errand {
-                Errand::Retry(id, tries) => (Some(id), tries),
+                Errand::Retry(id) => (Some(id), board.tries(id)),
                 Errand::Tests => (None, false_starts),
             };
-            let shift = || Shift::new(self.setting, self.board, slot.number, owed);
+            let slot = &slot.on(&board.queue.floor);
+            drop(board);
+            let shift = || Shift::new(self.setting, self.board, slot, owed);
             // A cancel shows again before the next test.
             let _ = launch.step.sleep(launch.deadline.cap(retry.pause_after(tries)));
             let result = self.run_process(slot, &mut station, &shift());
             let mut board = lock(self.board);
             board.processes.alive -= 1;
+            board.queue.floor.keep_only(slot.number, &self.cards.usable());
+            board.queue.end(slot.number);
             board.processes.closing.take_if(|closing| *closing == slot.number);
             let Err((outcome, observed)) = result else {
                 false_starts = 0;
@@ -106,8 +106,8 @@ impl<'a> Crew<'_, 'a> {
         Ok(())
     }
 
-    /// Waits while other slots may still give tests back.
-    fn await_errand(&self, is_first: bool) -> Option<Errand> {
+    /// Waits for GPUs, and while other slots may still give tests back.
+    fn await_errand(&self, slot: &Slot, is_first: bool) -> Result<Option<Errand>, ProcessOutcome> {
         loop {
             let mut board = lock(self.board);
             // The process that was to write the whole coverage data has crashed.
@@ -115,24 +115,29 @@ impl<'a> Crew<'_, 'a> {
                 && board.ledger.due == 0
                 && board.processes.alive == 0
                 && !std::mem::replace(&mut board.processes.has_gathered, true);
-            let (start_up, alive) = (board.processes.start_up.as_secs_f64(), board.processes.alive);
-            let errand = if !board.is_open() {
-                return None;
-            } else if let Some((id, tries)) = board.claim_retry() {
-                Errand::Retry(id, tries)
-            } else if is_first || must_gather {
-                Errand::Tests
-            } else if board.is_through() || self.setting.each.schedule.lists {
-                return None;
-            } else if board.queue.is_worth_starting(start_up, alive, board.now()) {
-                Errand::Tests
-            } else {
-                drop(board);
-                std::thread::sleep(POLL);
-                continue;
-            };
-            board.processes.alive += 1;
-            return Some(errand);
+            let is_over = board.is_through() || self.setting.each.schedule.lists;
+            if !board.is_open() || is_over && !is_first && !must_gather {
+                return Ok(None);
+            }
+            slot.check_cards(self.cards).map_err(ProcessOutcome::new)?;
+            let (start_up, now) = (board.processes.start_up.as_secs_f64(), board.now());
+            let queue = &mut board.queue;
+            let must_start = must_gather || is_first && queue.is_unsized();
+            let errand = queue.start(slot.number, start_up, now);
+            match errand.or_else(|| must_start.then(|| queue.open(slot.number))?) {
+                Some(errand) => {
+                    board.processes.alive += 1;
+                    return Ok(Some(errand));
+                }
+                None if is_over => return Ok(None),
+                None => board
+                    .queue
+                    .stranded()
+                    .into_iter()
+                    .for_each(|it| board.halt(sizes::stranded(it))),
+            }
+            drop(board);
+            std::thread::sleep(POLL);
         }
     }
 
@@ -232,7 +237,6 @@ impl<'a> Crew<'_, 'a> {
         shift: &Shift<'_, 'a>,
         by_option: bool,
     ) -> Result<(Bench, Result<Observed, QueryError>, Option<Cut>), Verdict> {
-        slot.check_cards(self.cards)?;
         let bench = Bench::start(&output::spool_folder(), self.setting.launch.step)
             .map_err(|error| broken_host("could not start a worker", error.in_full()))?;
         let socket = captured::socket(self.plugin.folder(), slot.number);
@@ -252,7 +256,8 @@ impl<'a> Crew<'_, 'a> {
     }
 
     fn program(&self, slot: &Slot, port: Option<u16>) -> Result<Program, Verdict> {
-        let (launch, values) = (self.setting.launch, Values::of_slot(slot.number, port));
+        let (launch, values) =
+            (self.setting.launch, Values::of_slot(slot.number, port).with_gpus(slot.gpus()));
         let invocation = &launch.run.invocation;
         let own = invocation.holds_any(&NAMED).then(|| invocation.filled_in(&values)).transpose();
         let own = own.map_err(|problem| failed(Reason::CommandFailed, problem))?;

@@ -1,11 +1,12 @@
 //! The tests that pytest collected: how they compare, divide among shards, and form batches.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::hash::Hash;
 
 use ci_guards_ci::secrets::mask;
 use indexmap::{IndexMap, IndexSet};
 
+use crate::need::Need;
 use crate::queue::{Batch, Entry};
 use crate::shard::timings::Timings;
 use crate::split;
@@ -24,6 +25,8 @@ pub(super) struct Suite {
     /// By [`fixtures_label`].
     fixtures: HashMap<String, f64>,
     failed_before: Vec<bool>,
+    /// Of the tests that declare their GPUs.
+    pub(super) needs: BTreeMap<usize, Need>,
 }
 
 pub(super) fn file_of(name: &str) -> &str {
@@ -53,7 +56,7 @@ impl Suite {
         let of_file = |label: String| Some((label.clone(), timings.seconds(&label)?));
         let fixtures = names.iter().map(|name| fixtures_label(name)).filter_map(of_file).collect();
         let millis = timings.millis(&labels);
-        Self { names, groups, millis, fixtures, failed_before }
+        Self { names, groups, millis, fixtures, failed_before, needs: BTreeMap::new() }
     }
 
     pub(super) fn len(&self) -> usize {
@@ -62,6 +65,14 @@ impl Suite {
 
     pub(super) fn name(&self, id: usize) -> &str {
         &self.names[id]
+    }
+
+    pub(super) fn has(&self, name: &str) -> bool {
+        self.names.contains(name)
+    }
+
+    pub(super) fn gpus(&self, id: usize) -> Option<usize> {
+        self.needs.get(&id).map(Need::gpus)
     }
 
     pub(super) fn is_timed(&self) -> bool {
@@ -145,8 +156,13 @@ impl Suite {
 
     /// Each test's shard. A file is divided only if it is more than one shard's share. The result
     /// does not depend on the order of collection, which a plugin may shuffle on each machine.
-    pub(super) fn shards(&self, count: usize) -> Vec<usize> {
-        let millis = |id: &usize| self.millis.as_ref().map_or(1, |millis| millis[*id].max(1));
+    /// Where tests have sizes, `weight` says what a second of each counts.
+    pub(super) fn shards(&self, count: usize, weight: impl Fn(Option<usize>) -> u64) -> Vec<usize> {
+        let weighted = |id: usize, millis: u64| {
+            millis.saturating_mul(if self.needs.is_empty() { 1 } else { weight(self.gpus(id)) })
+        };
+        let millis =
+            |id: &usize| weighted(*id, self.millis.as_ref().map_or(1, |millis| millis[*id].max(1)));
         let sum = |ids: &[usize]| ids.iter().map(millis).fold(0, u64::saturating_add);
         let mut ids = Vec::from_iter(0..self.len());
         let share = sum(&ids).div_ceil(count as u64);
@@ -170,7 +186,8 @@ impl Suite {
             }
         }
         let labels: Vec<_> = parts.iter().map(|part| mask(self.name(part[0]))).collect();
-        let fixtures = |part: &[usize]| (self.expected(part[0]).1 * 1000.0) as u64;
+        let fixtures =
+            |part: &[usize]| weighted(part[0], (self.expected(part[0]).1 * 1000.0) as u64);
         let loads: Vec<_> = parts.iter().map(|it| sum(it).saturating_add(fixtures(it))).collect();
         let mut shards = vec![0; self.len()];
         for (part, shard) in parts.iter().zip(split::assign(&labels, Some(&loads), count)) {
@@ -228,12 +245,12 @@ mod tests {
     #[test]
     fn shards_keep_groups_whole_and_agree_in_any_order() {
         for count in 1..6 {
-            let (shards, mut reversed) = (suite(&TESTS).shards(count), TESTS);
+            let (shards, mut reversed) = (suite(&TESTS).shards(count, |_| 1), TESTS);
             reversed.reverse();
-            assert!(suite(&reversed).shards(count).iter().rev().eq(&shards));
+            assert!(suite(&reversed).shards(count, |_| 1).iter().rev().eq(&shards));
             assert!(shards[1] == shards[4] && shards[2] == shards[6] && !shards.contains(&0));
         }
-        assert_eq!(suite(&TESTS).shards(2).iter().filter(|shard| **shard == 1).count(), 4);
+        assert_eq!(suite(&TESTS).shards(2, |_| 1).iter().filter(|shard| **shard == 1).count(), 4);
     }
 
     #[test]

@@ -191,5 +191,5 @@ pub(super) fn conclude(
         stretches: board.stretches,
         slowest,
     });
-    Ran { processes: vec![process], not_run, stop, slots, by_test }
+    Ran { processes: vec![process], not_run, stop, slots, by_test, ..Ran::default() }
 }

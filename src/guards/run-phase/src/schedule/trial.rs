@@ -92,6 +92,14 @@ impl Trial {
         Self { test, verdict, text, cases, matches }
     }
 
+    /// A test that was not started.
+    pub(super) fn skipped(name: &str, reason: String) -> Self {
+        let test = Test::new(name, Outcome::Skipped(reason));
+        let verdict = Verdict::new(State::Ok, "tests-skipped", in_words(test.outcome.counts()));
+        let (text, cases, matches) = Default::default();
+        Self { test, verdict, text, cases, matches }
+    }
+
     /// A traceback also quotes source code, so only its errors count.
     pub(super) fn may_poison(&self) -> bool {
         match &self.test.outcome {

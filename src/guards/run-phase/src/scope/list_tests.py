@@ -6,6 +6,8 @@ import json
 import os
 from typing import TYPE_CHECKING
 
+import ci_guards_mark as mark
+
 if TYPE_CHECKING:
     import pytest
 
@@ -13,6 +15,10 @@ if TYPE_CHECKING:
 START = os.getcwd()
 TARGET = os.environ.pop("CI_GUARDS_TEST_LIST", os.devnull)
 skipped_files: dict[str, str] = {}
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    mark.register(config)
 
 
 def pytest_collectreport(report: pytest.CollectReport) -> None:
@@ -32,5 +38,6 @@ def pytest_collection_finish(session: pytest.Session) -> None:
     tests = list(dict.fromkeys(map(argument_for, session.items)))
     root = getattr(session.config, "rootpath", START)
     skipped = [(os.path.relpath(os.path.join(root, file), START), why) for file, why in skipped_files.items()]
+    gpus = mark.needs((argument_for(item), item) for item in session.items)
     with open(TARGET, "w", encoding="utf-8") as target:
-        json.dump({"tests": tests, "skipped_files": skipped}, target)
+        json.dump({"tests": tests, "skipped_files": skipped, "gpus": gpus}, target)

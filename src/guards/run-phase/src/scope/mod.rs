@@ -10,17 +10,22 @@ use ci_guards_process::Program;
 
 use crate::item::{Due, Item};
 use crate::launch::Launch;
-use crate::plan::{Each, Listing};
+use crate::need::Need;
+use crate::plan::{Each, Listing, Schedule};
 use crate::shard::journal::Journal;
 use crate::shard::record::Unit;
 use crate::shard::timings::Timings;
-use crate::split;
+use crate::{sizes, split};
 
 const LISTING_TIME: Duration = Duration::from_secs(600);
 
 /// The items of all shards.
-pub(crate) fn list(listing: &Listing, launch: &Launch) -> Result<Vec<Item>, Verdict> {
-    let items = match listing {
+pub(crate) fn list(
+    listing: &Listing,
+    schedule: &Schedule,
+    launch: &Launch,
+) -> Result<Vec<Item>, Verdict> {
+    let mut items = match listing {
         Listing::Files(globs) => listing::files(globs, launch.step).map(Item::list),
         Listing::Lines(script) => {
             let limit = launch.run.limits.process.timeout.unwrap_or(LISTING_TIME);
@@ -32,6 +37,11 @@ pub(crate) fn list(listing: &Listing, launch: &Launch) -> Result<Vec<Item>, Verd
         }
     }?;
     launch.step.done_waiting();
+    for item in &mut items {
+        item.need = Need::of(&item.text.to_string_lossy(), item.need.as_ref(), schedule);
+    }
+    let names = items.iter().map(|item| item.text.to_string_lossy());
+    sizes::unmatched(schedule, names).for_each(|warning| launch.step.warn(&warning));
     Ok(items)
 }
 
@@ -49,7 +59,17 @@ pub(crate) fn share<'a>(
     let labels: Vec<_> = items.iter().map(Item::label).collect();
     let timings = Timings::read(each.timings.as_deref(), step);
     let millis = timings.millis(&labels);
-    let shards = split::assign(&labels, millis.as_deref(), each.shard.map_or(1, |it| it.count));
+    let cost = |item: &Item| {
+        let millis = millis.as_ref().map_or(1, |millis| millis[item.index]);
+        millis.saturating_mul(sizes::weight(item.gpus(), &each.schedule))
+    };
+    let is_sized = items.iter().any(|item| item.need.is_some());
+    let costs = is_sized.then(|| Vec::from_iter(items.iter().map(cost)));
+    let shards = split::assign(
+        &labels,
+        costs.as_deref().or(millis.as_deref()),
+        each.shard.map_or(1, |it| it.count),
+    );
     let is_own = journal.deal(Unit::Process, &labels, &shards);
 
     let own: Vec<_> = items.iter().filter(|item| is_own[item.index]).collect();

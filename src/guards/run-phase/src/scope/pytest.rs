@@ -1,6 +1,7 @@
 //! Asks pytest for its test ids. A plugin writes them to a file, so no other output is mistaken for
 //! an id.
 
+use std::collections::HashMap;
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
 use std::time::Duration;
@@ -14,8 +15,9 @@ use serde::Deserialize;
 use super::listing::unlisted;
 use crate::item::Item;
 use crate::launch::Launch;
+use crate::need::Need;
 use crate::placeholder::shell;
-use crate::verdict;
+use crate::{plugin, verdict};
 
 const NAME: &str = "pytest's collection";
 const PLUGIN: &str = "ci_guards_list_tests";
@@ -28,6 +30,8 @@ struct Collected {
     tests: Vec<String>,
     /// Each with its reason.
     skipped_files: Vec<(String, String)>,
+    /// The marks, by test.
+    gpus: HashMap<String, Need>,
 }
 
 pub(crate) fn tests(
@@ -43,6 +47,7 @@ pub(crate) fn tests(
     let list = folder.path().join("tests.json");
     files::write(&folder.path().join(format!("{PLUGIN}.py")), include_str!("list_tests.py"))
         .map_err(failed)?;
+    files::write(&folder.path().join(plugin::MARK.0), plugin::MARK.1).map_err(failed)?;
     let mut path = folder.path().as_os_str().to_owned();
     path.extend(
         python_path.into_iter().filter(|own| !own.is_empty()).flat_map(|own| [":".into(), own]),
@@ -71,7 +76,7 @@ pub(crate) fn tests(
         files::read(&list, 256).and_then(|found| found.or_missing(&list)).map_err(failed)?;
     let collected: Collected =
         serde_json::from_slice(&bytes).map_err(|error| failed(files::unreadable(&list, error)))?;
-    let Collected { tests, skipped_files } = collected;
+    let Collected { tests, skipped_files, mut gpus } = collected;
     if tests.is_empty() && skipped_files.is_empty() {
         let message = format!("pytest collects no test for `{arguments}`");
         return Err(verdict::no_tests(message));
@@ -81,6 +86,7 @@ pub(crate) fn tests(
     for (item, reason) in items.iter_mut().rev().zip(reasons.into_iter().rev()) {
         item.skips_for = Some(reason);
     }
+    items.iter_mut().for_each(|item| item.need = gpus.remove(&*item.text.to_string_lossy()));
     Ok(items)
 }
 

@@ -17,7 +17,7 @@ use serde::{Deserialize, Deserializer};
 use crate::glob::Glob;
 use crate::item::ItemPattern;
 use crate::patterns::{LogRegex, Pattern, SkipRegex};
-use crate::plan::{Gpus, Jobs, Limit};
+use crate::plan::{Gpus, GpusFor, Jobs, Limit, Ranks};
 use crate::quarantine;
 use crate::service::spec::{Ready, Service, Services};
 use crate::split::Shard;
@@ -66,10 +66,11 @@ pub(crate) struct Settings {
     #[schemars(with = "OneOrMany<String>")]
     forbid_log: Vec<LogRegex>,
 
-    /// The tests run on N ranks: require N results, and count each test once. With 1, a nested run counts as a test's subprocess
-    #[arg(long, value_name = "N", help_heading = "Evidence")]
+    /// The tests run on N ranks: require N results, and count each test once. With 1, a nested run counts as a test's subprocess. `gpus` is one for each GPU of the process
+    #[arg(long, value_name = "N|gpus", help_heading = "Evidence")]
     #[serde(deserialize_with = "parsed")]
-    ranks: Option<u32>,
+    #[schemars(with = "TextOrNumber")]
+    ranks: Option<Ranks>,
 
     /// Run nothing, and judge the JUnit files that another step wrote
     #[arg(long, help_heading = "Evidence")]
@@ -216,13 +217,19 @@ pub(crate) struct Settings {
     #[serde(deserialize_with = "parsed")]
     jobs_per_gpu: Option<NonZeroUsize>,
 
+    /// Give matching tests or items N GPUs of their own, as pytest's mark gpus(N) does
+    #[arg(long, value_name = "GLOB=N", help_heading = "Side by side")]
+    #[serde(deserialize_with = "one_or_many")]
+    #[schemars(with = "OneOrMany<String>")]
+    gpus_for: Vec<GpusFor>,
+
     /// Run matching items last and alone, with all GPUs
     #[arg(long, value_name = "GLOB", help_heading = "Side by side")]
     #[serde(deserialize_with = "one_or_many")]
     #[schemars(with = "OneOrMany<String>")]
     solo: Vec<ItemPattern>,
 
-    /// Let matching items skip all their tests
+    /// Let matching items skip all their tests, and skip what needs more GPUs than there are
     #[arg(long, value_name = "GLOB", help_heading = "Side by side")]
     #[serde(deserialize_with = "one_or_many")]
     #[schemars(with = "OneOrMany<String>")]
@@ -325,9 +332,13 @@ impl Settings {
         !self.each.is_empty() || self.each_from.is_some() || self.each_test.is_some()
     }
 
+    fn assigns_gpus(&self) -> bool {
+        self.gpus_each.or(self.jobs_per_gpu).is_some() || !self.gpus_for.is_empty()
+    }
+
     /// Whether the guard hands the tests to the command's pytest one by one.
     fn goes_test_by_test(&self) -> bool {
-        let shares = self.jobs.is_some() || self.gpus_each.is_some() || self.shard.is_some();
+        let shares = self.jobs.is_some() || self.assigns_gpus() || self.shard.is_some();
         !self.has_items()
             && (shares || self.test_timeout.is_some() || self.record.is_some() || self.list)
     }
@@ -360,7 +371,7 @@ impl Settings {
                 kill_after on_timeout retries retry_delay log heartbeat working_directory gpus lease
                 lease_timeout jobs gpus_each jobs_per_gpu timings shard record run_id serve
                 ready_timeout;
-            lists: junit each retry_on retry_if retry_unless solo may_skip preload merge command
+            lists: junit each retry_on retry_if retry_unless gpus_for solo may_skip preload merge command
                 forbid_skip allow_skip_reason require_log forbid_log ready services;
             switches: report_only no_tests no_plugin keep_lease fail_fast list resume empty_ok
         }

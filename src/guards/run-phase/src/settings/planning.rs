@@ -11,8 +11,8 @@ use crate::glob::Glob;
 use crate::invocation::Invocation;
 use crate::patterns::Patterns;
 use crate::plan::{
-    Each, Evidence, Gpus, Jobs, Lease, Limits, Listing, Phase, Plan, Quota, Record, Retry, Run,
-    Schedule,
+    Each, Evidence, Gpus, Jobs, Lease, Limits, Listing, Phase, Plan, Quota, Ranks, Record, Retry,
+    Run, Schedule,
 };
 use crate::quarantine::Quarantine;
 use crate::service::spec::Wanted;
@@ -63,8 +63,7 @@ pub(crate) fn phase(name: Name, base: &Path, given: Settings) -> Result<Phase, &
     };
     let folder = given.working_directory.as_ref().map_or(base.to_owned(), |own| base.join(own));
     let (forbidden, allowed) = (given.forbid_skip.clone(), given.allow_skip_reason.clone());
-    let demands_gpus = matches!(given.gpus, Some(Gpus::AtLeast(_)))
-        || given.gpus_each.or(given.jobs_per_gpu).is_some();
+    let demands_gpus = matches!(given.gpus, Some(Gpus::AtLeast(_))) || given.assigns_gpus();
     let skips = SkipRules { forbidden, allowed, demands_gpus };
     Ok(Phase {
         name,
@@ -80,15 +79,19 @@ fn record(given: &Settings, phase: Option<String>) -> Option<Record> {
     let texts = |globs: &[Glob]| Vec::from_iter(globs.iter().map(Glob::to_string));
     let command = (&given.command, &given.env, std::env::var_os("PYTEST_ADDOPTS"));
     let listing = (texts(&given.each), &given.each_from, &given.each_test);
-    let evidence = (texts(&given.junit), given.ranks, given.no_tests);
+    let evidence = (texts(&given.junit), given.ranks.and_then(Ranks::fixed), given.no_tests);
     let demands = (&given.require_log, &given.forbid_log, given.gpus, given.gpus_each);
+    // Empty for the settings that an earlier release had, so that its records still resume.
+    let sizes = given.gpus_for.iter().map(|rule| format!(" {}={}", rule.glob.text, rule.gpus));
+    let ranks = (given.ranks == Some(Ranks::OfGpus)).then(|| " ranks".to_owned());
+    let sizes: String = sizes.chain(ranks).collect();
     Some(Record {
         path: given.record.clone()?,
         phase,
         run_id: given.run_id.clone(),
         resumes: given.resume,
         is_read_only: given.list,
-        command: format!("{command:?} {listing:?} {evidence:?} {demands:?}"),
+        command: format!("{command:?} {listing:?} {evidence:?} {demands:?}{sizes}"),
         scripts: given.command.iter().take(2).map(PathBuf::from).collect(),
         outputs: given.timings.iter().chain(&given.log).cloned().collect(),
     })
@@ -96,13 +99,14 @@ fn record(given: &Settings, phase: Option<String>) -> Option<Record> {
 
 fn plan(given: Settings, invocation: Invocation, services: Wanted, key: Option<String>) -> Plan {
     let quarantine = Arc::new(Quarantine::new(&given.quarantine, &given.command));
+    let ranks = given.ranks.and_then(Ranks::fixed);
     if !given.merge.is_empty() {
         return Plan::Merge { records: given.merge, run_id: given.run_id, timings: given.timings };
     } else if given.report_only {
-        return Plan::Reports { junit: given.junit, ranks: given.ranks, quarantine };
+        return Plan::Reports { junit: given.junit, ranks, quarantine };
     }
     let (record, goes_test_by_test) = (record(&given, key), given.goes_test_by_test());
-    let gpus_each = given.gpus_each.map(usize::from).or(given.jobs_per_gpu.map(|_| 1));
+    let gpus_each = given.gpus_each.map(usize::from).or(given.assigns_gpus().then_some(1));
     let process = supervise::Limits {
         timeout: given.timeout.map(Into::into),
         idle_timeout: given.idle_timeout.map(Into::into),
@@ -131,7 +135,7 @@ fn plan(given: Settings, invocation: Invocation, services: Wanted, key: Option<S
         evidence: Evidence {
             no_tests: given.no_tests,
             no_plugin: given.no_plugin,
-            ranks: given.ranks,
+            ranks,
             patterns,
             quarantine,
         },
@@ -150,6 +154,8 @@ fn plan(given: Settings, invocation: Invocation, services: Wanted, key: Option<S
         jobs: given.jobs.or((!given.preload.is_empty()).then_some(Jobs::Exactly(1))),
         gpus_each,
         jobs_per_gpu: given.jobs_per_gpu.map_or(1, usize::from),
+        gpus_for: given.gpus_for,
+        ranks_follow_gpus: given.ranks == Some(Ranks::OfGpus),
         solo: given.solo,
         may_skip: given.may_skip,
         items_are_tests: matches!(listing, Some(Listing::Tests(_))),

@@ -6,8 +6,8 @@ use ci_guards_diagnose::Reason;
 
 use super::Settings;
 use crate::invocation::Invocation;
-use crate::placeholder::{INDEX, ITEM, ITEM_VARIABLES, NAME, NAMED, holds_any};
-use crate::plan::{Gpus, Jobs};
+use crate::placeholder::{DISTINCT, GPUS, INDEX, ITEM, ITEM_VARIABLES, NAME, NAMED, holds_any};
+use crate::plan::{Gpus, Jobs, Ranks};
 
 macro_rules! refuse {
     ($($is_broken:expr => $message:literal,)*) => {
@@ -33,9 +33,8 @@ pub(super) fn check(given: &Settings, invocation: &Invocation) -> Result<(), &'s
         |word: &OsString| holds_any(word, &[ITEM, NAME, INDEX]) || holds_any(word, &ITEM_VARIABLES);
     let has_item = given.command.iter().any(names_item)
         || given.env.values().any(|value| holds_any(value, &[NAME, INDEX]));
-    let shares_report = (given.junit.iter())
-        .any(|glob| !holds_any(glob.text(), &[ITEM]) && !holds_any(glob.text(), &NAMED));
-    let assigns_gpus = given.gpus_each.is_some() || given.jobs_per_gpu.is_some();
+    let shares_report = (given.junit.iter()).any(|glob| !holds_any(glob.text(), &DISTINCT));
+    let assigns_gpus = given.assigns_gpus();
     let by_test = given.goes_test_by_test();
     let needs_split =
         !given.solo.is_empty() || given.fail_fast || given.timings.is_some() && !is_merge;
@@ -65,7 +64,9 @@ pub(super) fn check(given: &Settings, invocation: &Invocation) -> Result<(), &'s
             => "--run-id needs --record or --merge",
         (given.report_only || is_merge) && (given.serve.is_some() || !given.services.is_empty())
             => "--report-only and --merge run nothing: leave out --serve and `services`",
-        given.ranks == Some(0) => "--ranks takes a number above 0",
+        given.ranks == Some(Ranks::Exactly(0)) => "--ranks takes a number above 0",
+        !assigns_gpus && (given.ranks == Some(Ranks::OfGpus) || invocation.holds_any(&[GPUS]))
+            => "{each.gpus} and --ranks gpus need --gpus-each or --gpus-for",
         given.no_tests && given.ranks.is_some()
             => "--no-tests reads no evidence: leave out --ranks",
         given.retry_on.iter().any(is_final) => "cancelled and too-few-tests cannot be retried",
@@ -76,14 +77,17 @@ pub(super) fn check(given: &Settings, invocation: &Invocation) -> Result<(), &'s
         is_split && !has_item => "the command has no {} for --each to fill in",
         !is_split && !by_test && needs_split
             => "--solo, --fail-fast and --timings need --jobs, --each, --each-from or --each-test",
-        !is_split && given.may_skip.len() + given.preload.len() > 0
-            => "--may-skip and --preload need --each, --each-from or --each-test",
+        !is_split && !given.preload.is_empty() => "the modules of --preload need --each, --each-from or --each-test",
+        !is_split && !assigns_gpus && !given.may_skip.is_empty()
+            => "the globs of --may-skip need --each, --each-from, --each-test, --gpus-each or --gpus-for",
         !is_split && invocation.holds_any(if by_test { &[NAME, INDEX] } else { &NAMED })
             => "{each.…} needs --each, --each-from or --each-test",
         by_test && given.command.iter().any(|word| word == ITEM)
             => "{} needs --each, --each-from or --each-test",
         by_test && (given.no_tests || given.no_plugin || given.report_only || is_merge)
-            => "without --each, the flags --jobs, --gpus-each, --shard, --record, --test-timeout and --list need a pytest command and the plugin",
+            => "without --each, the flags --jobs, --gpus-each, --gpus-for, --shard, --record, --test-timeout and --list need a pytest command and the plugin",
+        given.log.iter().any(|log| holds_any(log, &[GPUS]) && !holds_any(log, &DISTINCT))
+            => "{each.gpus} gives no item a --log of its own: add {each.name}",
         by_test && given.log.iter().any(|log| holds_any(log, &NAMED))
             => "all slots write to one --log: leave the placeholder out",
         is_split && given.test_timeout.is_some()
@@ -93,8 +97,8 @@ pub(super) fn check(given: &Settings, invocation: &Invocation) -> Result<(), &'s
         given.jobs_per_gpu.is_some() && given.jobs.is_none()
             => "--jobs-per-gpu needs --jobs, such as --jobs auto",
         assigns_gpus && given.gpus == Some(Gpus::Hidden)
-            => "--gpus none leaves no GPU for --gpus-each",
-        given.no_tests && !given.may_skip.is_empty()
+            => "--gpus none leaves no GPU for --gpus-each or --gpus-for",
+        given.no_tests && !assigns_gpus && !given.may_skip.is_empty()
             => "--no-tests reads no evidence: leave out --may-skip",
         given.each_test.as_ref().is_some_and(|words| shlex::split(words).is_none())
             => "--each-test has a quote that is not closed",

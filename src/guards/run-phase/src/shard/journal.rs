@@ -16,6 +16,7 @@ use super::entry::{Entry, Summary};
 use super::origin::Origin;
 use super::record::{Bag, Head, Line, Record, Share, Unit, VERSION};
 use super::{document, work_tree};
+use crate::gpu_time::GpuTime;
 use crate::outcome::ProcessOutcome;
 use crate::plan::{self, Phase};
 use crate::split::{self, Shard};
@@ -182,8 +183,8 @@ impl<'a> Journal<'a> {
     }
 
     /// Returns the phase's verdict, which is `verdict` unless the record could not be written.
-    pub(crate) fn finish(self, verdict: Verdict) -> Verdict {
-        self.append(&Line::Result(Summary::of(&verdict)));
+    pub(crate) fn finish(self, verdict: Verdict, gpu_time: Option<GpuTime>) -> Verdict {
+        self.append(&Line::Result { result: Summary::of(&verdict), gpu_time });
         match self.open().map(|open| open.make_lasting()) {
             Some(Err(error)) if !verdict.is_interrupted() => unrecorded(error),
             _ => verdict,

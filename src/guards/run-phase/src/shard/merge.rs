@@ -14,6 +14,7 @@ use super::origin::Origin;
 use super::record::{Bag, Record, Share, Unit};
 use super::timings::Timings;
 use crate::glob::Glob;
+use crate::gpu_time::GpuTime;
 use crate::outcome::{self, ProcessOutcome, Ran};
 use crate::plan::Quota;
 use crate::split;
@@ -78,7 +79,12 @@ fn judge(records: &[(PathBuf, Record)], quota: Quota, ran: &mut Ran) -> Result<V
     for record in &by_number {
         ran.processes.extend(outcomes(record));
         verdicts.push(judge_shard(record, &mut ran.not_run));
+        ran.gpu_time_of_shards.extend(record.gpu_time.clone().map(|own| (record.head.shard, own)));
     }
+    // A sum that lacks a shard would pass for the whole.
+    let is_whole = |record: &&Record| record.gpu_time.is_some() || record.items.is_empty();
+    ran.gpu_time =
+        GpuTime::total(&ran.gpu_time_of_shards).filter(|_| by_number.iter().all(is_whole));
     check_every_shard(&by_number)?;
     let verdicts = verdicts.into_iter().collect::<Result<Vec<_>, _>>()?;
     let shares: Option<Vec<_>> = by_number.iter().map(|record| record.share.as_ref()).collect();

@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::entry::{Entry, Summary};
 use super::origin::Origin;
+use crate::gpu_time::GpuTime;
 use crate::split::Shard;
 
 pub(super) const VERSION: u32 = 2;
@@ -27,6 +28,8 @@ pub(crate) struct Record {
     pub(super) items: Vec<Entry>,
     #[serde(skip)]
     pub(super) times: Vec<(String, f64)>,
+    #[serde(skip)]
+    pub(super) gpu_time: Option<GpuTime>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -52,7 +55,12 @@ pub(super) enum Line<S = Share, E = Entry> {
     Item(E),
     /// Seconds that belong to no one item, such as those of a file's fixtures.
     Time(String, f64),
-    Result(Summary),
+    Result {
+        #[serde(flatten)]
+        result: Summary,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        gpu_time: Option<GpuTime>,
+    },
 }
 
 /// The items that a shard was given, and what they were taken from.
@@ -113,17 +121,18 @@ impl Record {
     fn parse_journal(text: &str) -> Result<Self, String> {
         let mut values = serde_json::Deserializer::from_str(text);
         let head = Head::deserialize(&mut values).map_err(|error| error.to_string())?;
-        let mut record = Self { head, share: None, result: None, items: vec![], times: vec![] };
+        let (share, result, items, times, gpu_time) = Default::default();
+        let mut record = Self { head, share, result, items, times, gpu_time };
         while record.result.is_none() {
             match <Line>::deserialize(&mut values) {
                 Ok(Line::Share(share)) => record.share = Some(share),
                 Ok(Line::Item(entry)) => record.items.push(entry),
                 Ok(Line::Time(label, seconds)) => record.times.push((label, seconds)),
-                Ok(Line::Result(result)) => {
+                Ok(Line::Result { result, gpu_time }) => {
                     values
                         .end()
                         .map_err(|error| format!("it goes on after its result: {error}"))?;
-                    record.result = Some(result);
+                    (record.result, record.gpu_time) = (Some(result), gpu_time);
                 }
                 // The shard was killed, perhaps in the middle of a line.
                 Err(error) if error.is_eof() => break,

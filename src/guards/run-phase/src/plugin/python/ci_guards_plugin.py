@@ -11,6 +11,7 @@ import tempfile
 from typing import Any
 
 import _pytest.config
+import ci_guards_mark as mark
 import ci_guards_quarantine as quarantine
 import ci_guards_traces as traces
 import pytest
@@ -50,6 +51,10 @@ def new_record() -> Channel:
     return Channel(descriptor, discard)
 
 
+def pytest_configure(config: pytest.Config) -> None:
+    mark.register(config)
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
     if ORDERS is None:
@@ -59,6 +64,9 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
             recorder = Recorder(early_config, new_record(), running_rank() if sessions else ORDERS.get("parent"))
         except OSError:
             return
+        if not sessions and ORDERS.get("parent") is None:
+            check = mark.Check(ORDERS.get("gpus"), ORDERS.get("may_skip", False), os.path.join(traces.FOLDER, "marked"))
+            early_config.pluginmanager.register(check, "ci-guards-mark")
     elif sessions:
         return
     else:

@@ -8,6 +8,7 @@ import sys
 import xml.etree.ElementTree as ElementTree
 from typing import Any, Generator
 
+import ci_guards_mark as mark
 import pytest
 from _pytest.junitxml import xml_key
 from ci_guards_coverage import Share
@@ -106,6 +107,7 @@ class Slot(Recorder):
             "names": list(self.items),
             "lines": [(item.location[1] or 0) + 1 for item in session.items],
             "groups": never_split(session.items),
+            "gpus": mark.needs(self.items.items()),
             "failed_before": [name for name, item in self.items.items() if item.nodeid in failed],
             "most_failures": 1 if getattr(config.option, "stepwise", False) else config.option.maxfail or None,
             "is_broken": bool(session.testsfailed) and not config.option.continue_on_collection_errors,

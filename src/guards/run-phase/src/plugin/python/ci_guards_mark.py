@@ -1,0 +1,70 @@
+"""PYTEST_DONT_REWRITE: the mark `gpus(N)`."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+from typing import Callable, Iterable
+
+import pytest
+
+
+def register(config: pytest.Config) -> None:
+    config.addinivalue_line("markers", "gpus(N): run-phase runs this test in a process with N GPUs of its own")
+
+
+def need(item: pytest.Item) -> int | str | None:
+    """The number in the closest mark, or what is wrong with that."""
+    mark = item.get_closest_marker("gpus")
+    if mark is None:
+        return None
+    if len(mark.args) == 1 and not mark.kwargs and type(mark.args[0]) is int and 0 <= mark.args[0] < 2**32:
+        return mark.args[0]
+    given = ", ".join([*map(ascii, mark.args), *(f"{name}={value!a}" for name, value in mark.kwargs.items())])
+    return f"its mark is gpus({given[:200]}), and must have one whole number, as in gpus(2)"
+
+
+def needs(items: Iterable[tuple[str, pytest.Item]]) -> dict[str, int | str]:
+    return {name: own for name, item in items if (own := need(item)) is not None}
+
+
+class Workers:
+    """xdist's workers run without the plugin, and report only the names of a test's marks and folders."""
+
+    def __init__(self, on_mark: Callable[[], None]) -> None:
+        self.on_mark = on_mark
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if "gpus" in report.keywords and "gpus" not in re.split(r"/|::|\[|\]", report.nodeid):
+            self.on_mark()
+
+
+class Check:
+    """For a session whose tests the guard does not choose: none runs with fewer GPUs than its mark says."""
+
+    def __init__(self, gpus: int | None, may_skip: bool, sign: str) -> None:
+        self.gpus, self.may_skip, self.sign = gpus, may_skip, sign
+
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        if self.gpus is None and any(isinstance(need(item), int) for item in session.items):
+            self.leave_sign()
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_xdist_setupnodes(self, config: pytest.Config) -> None:
+        config.pluginmanager.register(Workers(self.leave_sign))
+
+    def leave_sign(self) -> None:
+        with contextlib.suppress(OSError):
+            os.close(os.open(self.sign, os.O_WRONLY | os.O_CREAT))
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_setup(self, item: pytest.Item) -> None:
+        own = None if self.gpus is None else need(item)
+        if isinstance(own, str):
+            pytest.fail(own, pytrace=False)
+        elif own is not None and self.gpus is not None and own > self.gpus:
+            problem = f"its mark is gpus({own}), and its process has {self.gpus}"
+            if self.may_skip:
+                pytest.skip(problem)
+            pytest.fail(f"{problem}; give its item more with --gpus-for", pytrace=False)
