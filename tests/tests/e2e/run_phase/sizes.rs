@@ -108,6 +108,8 @@ fn an_item_that_is_too_large_is_red_unless_it_may_skip() {
         assert_eq!(sizes(&host), "21");
         expect(&script(&host, &items("1-a 8-a", "--jobs 2 --may-skip '8-*'")), passed(1, 1));
         script(&host, &items("8-a", "--may-skip '8-*'")).expect_exit(3);
+        let listed = script(&host, &items("1-a 8-a", "--list"));
+        listed.expect_text("1 item would run").expect_text("1 item would not start");
     });
 }
 
@@ -138,6 +140,45 @@ fn shared_gpus_are_emptied_for_an_item_that_declares_its_own() {
         host.0.write("item", item);
         let run = "guard --each-from 'seq 8; echo own1; echo own2; echo own3' --gpus-for 'own*=1' --jobs auto --jobs-per-gpu 3 -- bash item {}";
         expect(&script(&host, run), passed(11, 0));
+    });
+}
+
+#[test]
+fn a_phase_of_the_settings_file_shares_out_what_its_service_leaves() {
+    isolated(|| {
+        let host = with_gpus(3, &[]);
+        let settings = "version: 1\nphases:\n  gpu:\n    each-from: echo 2-a; echo 1-a; echo 3-a\n    jobs: auto
+    gpus-for: ['2-*=2', '3-*=3']\n    may-skip: 3-*\n    solo: 2-*\n    run: bash item {} {each.gpus}
+    services: {model: {run: 'echo up; sleep 600', ready: 'log:up', gpus: 1}}";
+        host.0.write(".ci-guards.yml", settings);
+        let run = script(&host, "guard --phase gpu");
+        expect(&run, passed(2, 1));
+        assert_eq!(read(host.0.path("seen")).lines().last(), Some("2 1,2"));
+    });
+}
+
+#[test]
+fn each_item_must_show_a_result_for_each_of_its_gpus() {
+    isolated(|| {
+        let host = with_gpus(2, &[]);
+        host.0.write("item", "for n in $(seq $2); do RANK=$n pytest -p no:cacheprovider; [[ $1 == *-whole ]] || break; done");
+        host.0.write("test_a.py", "def test_it(): pass");
+        let run = script(&host, &items("1-whole 2-whole 2-half", "--jobs auto --ranks gpus"));
+        assert_eq!(
+            column(&run.expect_exit(4).json(), "state"),
+            json!(["ok", "ok", "query-failed"])
+        );
+    });
+}
+
+#[test]
+fn slots_that_wait_for_gpus_stop_at_the_deadline() {
+    isolated(|| {
+        let host = with_gpus(2, &[]);
+        host.0.write("item", "sleep 600");
+        let run = script(&host, &items("1-a 2-a", "--jobs auto --deadline 3s"));
+        let result = run.expect_result(1, "timeout").json();
+        assert!(result["phases"][0]["not_run"][0] == "1-a", "{run}");
     });
 }
 
@@ -205,6 +246,8 @@ fn a_test_that_cannot_have_its_gpus_is_red_unless_it_may_skip() {
         run.expect_text("it skipped itself when it was collected with 1 GPU");
         let run = script(&host, "guard --gpus-for test_b.py=2 --may-skip '*' -- pytest");
         expect(&run, (1, "tests-failed", Some([1, 1, 2, 0])));
+        script(&host, "guard --gpus-each 1 --list -- pytest")
+            .expect_text("2 tests would not start");
     });
 }
 

@@ -55,6 +55,7 @@ impl<C: Clone + PartialEq> Floor<C> {
         let mut machines: Vec<_> = machines.into_iter().map(machine).collect();
         homes.iter().enumerate().for_each(|(slot, (own, _))| machines[*own].slots.push(slot));
         let gpus = homes.first().map_or(0, |(_, cards)| cards.len());
+        let sharers = sharers.min(homes.len()).max(1);
         Self { machines, homes, usual: Size { gpus, is_own: sharers == 1 }, sharers }
     }
 

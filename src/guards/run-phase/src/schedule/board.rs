@@ -238,7 +238,7 @@ impl<'a> Board<'a> {
         self.queue.fill(tests, suite.is_timed(), |ids| suite.batches(ids, slots));
     }
 
-    fn sizing(&self) -> Sizing<'_> {
+    pub(super) fn sizing(&self) -> Sizing<'_> {
         let (schedule, floor) = (&self.setting.each.schedule, &self.queue.floor);
         Sizing { suite: &self.suite, schedule, floor, largest: self.largest }
     }

@@ -1,11 +1,14 @@
 //! `--list`: what would run, and where it would if the timings came true.
 
+use std::borrow::Cow;
+
 use ci_guards_ci::secrets::mask;
 use ci_guards_core::{State, Verdict, text};
 use ci_guards_gpu::Device;
 use ci_guards_step::Step;
 
 use super::board::Board;
+use super::ledger::Standing;
 use crate::item::Due;
 use crate::launch::Launch;
 use crate::plan::Schedule;
@@ -18,6 +21,13 @@ const UNTIMED_SECONDS: f64 = 0.01;
 
 pub(super) fn list_tests(board: Board, step: &Step) -> Verdict {
     let suite = &board.suite;
+    let has_ended = |id: &&usize| matches!(board.ledger.standings[**id], Standing::Ended { .. });
+    let is_refused = |id: &&usize| board.sizing().refusal(**id, None).is_some();
+    warn_of_refused(
+        suite.needs.keys().filter(has_ended).filter(is_refused).map(|id| mask(suite.name(*id))),
+        "test",
+        step,
+    );
     let time = |id| if suite.is_timed() { suite.expected(id) } else { (UNTIMED_SECONDS, 0.0) };
     let (starts, _) = queue::play::<Device>(board.queue, time);
     print(starts, &board.solo, |id| mask(suite.name(id)).into_owned(), "test", step)
@@ -29,15 +39,30 @@ pub(crate) fn list_items(
     items: &[Due],
     devices: Vec<Device>,
 ) -> Verdict {
+    let (largest, cards) = (devices.len(), Cards::new(devices));
+    let is_refused = |due: &Due| {
+        let name = due.item.text.to_string_lossy();
+        due.item.need.as_ref().is_some_and(|need| need.refusal(&name, largest, schedule).is_some())
+    };
+    let (refused, items): (Vec<Due>, Vec<_>) = items.iter().partition(|due| is_refused(due));
+    warn_of_refused(refused.iter().map(|due| due.item.label()), "item", launch.step);
     let (solo, shared): (Vec<Due>, Vec<_>) =
         items.iter().partition(|due| due.item.is_among(&schedule.solo));
-    let (largest, cards) = (devices.len(), Cards::new(devices));
     let slots = Slot::all(schedule, &cards, shared.len(), launch.step);
     let queue = Due::queue(&shared, Slot::floor(&slots, schedule, &cards), largest);
     let time = |id: usize| (shared[id].seconds.unwrap_or(UNTIMED_SECONDS), 0.0);
     let (starts, _) = queue::play::<Device>(queue, time);
     let (alone, all) = (Vec::from_iter(shared.len()..items.len()), [&shared[..], &solo].concat());
     print(starts, &alone, |id| all[id].item.label().into_owned(), "item", launch.step)
+}
+
+fn warn_of_refused<'a>(mut names: impl Iterator<Item = Cow<'a, str>>, noun: &str, step: &Step) {
+    if let Some(first) = names.next() {
+        let all = text::count(1 + names.count(), noun);
+        step.warn(&format!(
+            "{all} would not start for lack of GPUs or of a clear mark, such as {first}"
+        ));
+    }
 }
 
 /// `starts` has each one's slot.
