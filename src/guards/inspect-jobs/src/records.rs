@@ -115,6 +115,12 @@ fn take_for_file(file: &mut File, word: &str, value: &str) {
             });
             let why = "what was read of it does not match its size";
             file.error = (!is_whole).then(|| partial(&file.path, why, ""));
+            // The end of a log may begin in the middle of a secret.
+            if matches!(file.kind, FileKind::Log | FileKind::Text)
+                && file.bytes.max(size) > Some(most)
+            {
+                file.content.drain(..text::tail_start(&file.content, 1));
+            }
         }
         "failed" => file.error = Some(partial(&file.path, "it cannot be read", value)),
         _ => {}

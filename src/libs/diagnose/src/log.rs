@@ -2,6 +2,8 @@
 
 use std::collections::HashMap;
 
+use ci_guards_core::text::{cut_after, cut_before};
+
 use crate::prefix::Prefixed;
 use crate::ranking::{Finding, Ranking};
 use crate::runners::{self, Mark};
@@ -263,7 +265,7 @@ fn shortened(line: &str) -> String {
     let half = LONGEST_LINE / 2;
     match (line.char_indices().nth(half), line.char_indices().nth_back(half)) {
         (Some((head, _)), Some((tail, _))) if head < tail => {
-            format!("{} … {}", &line[..head], &line[tail..])
+            format!("{} … {}", &line[..cut_before(line, head)], &line[cut_after(line, tail)..])
         }
         _ => line.to_owned(),
     }

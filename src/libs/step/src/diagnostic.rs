@@ -33,9 +33,9 @@ impl Excerpt {
         let boundary = |at: usize| {
             (0..=at.min(line.len())).rfind(|at| line.is_char_boundary(*at)).unwrap_or(0)
         };
-        let from = boundary(marked.start.saturating_sub(Self::REACH));
-        let to = boundary(marked.start + Self::REACH);
-        let [start, end] = [marked.start, marked.end].map(|at| boundary(at).min(to) - from);
+        let from = text::cut_after(line, boundary(marked.start.saturating_sub(Self::REACH)));
+        let to = text::cut_before(line, boundary(marked.start + Self::REACH)).max(from);
+        let [start, end] = [marked.start, marked.end].map(|at| boundary(at).clamp(from, to) - from);
         Self { line: line[from..to].to_owned(), marked: start..end.max(start) }
     }
 

@@ -5,7 +5,7 @@ mod sweep;
 
 use ci_guards_tests::cluster::with_cluster;
 use ci_guards_tests::sshd::Hosts;
-use ci_guards_tests::{Run, Start, eventually, isolated, read};
+use ci_guards_tests::{Run, Sandbox, Start, eventually, guard, isolated, read};
 use serde_json::json;
 
 const GUARD: &str = "inspect-jobs";
@@ -17,6 +17,26 @@ fn on_host(test: impl FnOnce(&Hosts)) {
 
 fn inspect(hosts: &Hosts, words: &[&str]) -> Run {
     hosts.guard(GUARD, words).run()
+}
+
+#[test]
+fn no_cut_of_a_message_a_line_or_a_log_shows_part_of_a_secret() {
+    let (sandbox, secret) = (Sandbox::default(), "ЖЖЖЖЖЖЖЖЖЖЖЖ");
+    // Wherever such a line is cut, some of these logs have the cut inside a secret.
+    for shift in 0..7 {
+        let (pad, line) = ("x".repeat(2 * shift + 1), format!("{secret} ").repeat(3000));
+        let error = format!("Traceback (most recent call last):\n  File \"t.py\"\nKeyError: {pad}");
+        sandbox
+            .write(&format!("jobs/long{shift}/a.log"), format!("{error}{}\n", &line[..25 * 400]));
+        sandbox.write(&format!("jobs/large{shift}/a.log"), format!("{line}{pad}\nend\n"));
+    }
+    let mut inspect = guard(GUARD);
+    inspect.args(["jobs", "--recent=14", "--save=saved", "--json"]).current_dir(sandbox.root());
+    let run = inspect.env("HF_TOKEN", secret).run();
+    run.expect_exit(1).expect_text("KeyError: xxx*** ***").expect_no_text("Ж");
+    for shift in 0..7 {
+        assert_eq!(read(sandbox.path(&format!("saved/large{shift}/a.log"))), "end\n");
+    }
 }
 
 #[test]

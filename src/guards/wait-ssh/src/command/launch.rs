@@ -3,7 +3,7 @@
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
-use ci_guards_core::{Fault, Halt, QueryError};
+use ci_guards_core::{Fault, Halt, QueryError, text};
 use ci_guards_process::Program;
 use ci_guards_process::supervise::{Exit, Limits, Tree, Watcher};
 use ci_guards_ssh::Client;
@@ -28,9 +28,9 @@ struct Tail(Mutex<Vec<u8>>);
 impl Watcher for Tail {
     fn output(&self, _: usize, bytes: &[u8]) {
         let mut kept = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        kept.extend(&bytes[bytes.len().saturating_sub(KEPT_BYTES)..]);
-        let surplus = kept.len().saturating_sub(KEPT_BYTES);
-        kept.drain(..surplus);
+        kept.extend(&bytes[bytes.len().saturating_sub(KEPT_BYTES + 1)..]);
+        let start = text::tail_start(&kept, kept.len().saturating_sub(KEPT_BYTES));
+        kept.drain(..start);
     }
 
     fn tick(&self, _: Duration, _: &Tree) {}

@@ -14,12 +14,14 @@ use super::names::{is_secret, names_path, says_secret};
 const MASK: &str = "***";
 /// A shorter value would match ordinary text.
 const SHORTEST: usize = 6;
+/// How far to look for a login on each side of a cut. A token is shorter.
+const LONGEST_LOGIN: usize = 4096;
 /// Switches, and the password of every throw-away database. They are also words of results.
 const STOCK_VALUES: [&str; 9] = [
     "enabled", "disabled", "required", "optional", "default", "passed", "failed", "skipped",
     "postgres",
 ];
-/// What shows that text was cut, by a guard or by pytest.
+/// What shows that another program, such as pytest, has cut text.
 const ELLIPSES: [&str; 2] = ["…", "..."];
 const IN_URL: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
@@ -39,6 +41,12 @@ pub fn remember(name: &str, value: &str) {
 /// `text` without secrets. It must not have been escaped yet.
 pub fn mask(text: &str) -> Cow<'_, str> {
     KNOWN.read().unwrap_or_else(PoisonError::into_inner).mask(text)
+}
+
+/// The secret that a cut of `text` at the byte `at` would split, so that [`mask`] would miss it.
+pub fn across(text: &str, at: usize) -> Option<Range<usize>> {
+    let known = KNOWN.read().unwrap_or_else(PoisonError::into_inner).across(text, at);
+    known.or_else(|| login_across(text, at))
 }
 
 /// Masks every string of a document, keys too.
@@ -125,6 +133,15 @@ impl Secrets {
         }
     }
 
+    fn across(&self, text: &str, at: usize) -> Option<Range<usize>> {
+        self.0.iter().find_map(|secret| {
+            let mut starts = (at + 1).saturating_sub(secret.len())..at;
+            let start =
+                starts.find(|start| text.as_bytes()[*start..].starts_with(secret.as_bytes()))?;
+            Some(start..start + secret.len())
+        })
+    }
+
     fn mask<'t>(&self, text: &'t str) -> Cow<'t, str> {
         let mut hidden: Vec<_> = passwords_in(text).collect();
         let cuts =
@@ -181,12 +198,29 @@ fn remains(secret: &str, text: &str, cut: &Range<usize>) -> [Option<Range<usize>
     .map(|range| range.filter(|range| range.len() >= SHORTEST))
 }
 
+fn ends_address(c: char) -> bool {
+    c.is_whitespace() || "\"<>`".contains(c)
+}
+
+/// A password is known by what stands around it, from the scheme to the `@`.
+fn login_across(text: &str, at: usize) -> Option<Range<usize>> {
+    let length = |side: &mut dyn Iterator<Item = char>| -> usize {
+        side.take(LONGEST_LOGIN).take_while(|c| !ends_address(*c)).map(char::len_utf8).sum()
+    };
+    let from = at - length(&mut text[..at].chars().rev());
+    let word = &text[from..at + length(&mut text[at..].chars())];
+    passwords_in(word).find_map(|password| {
+        let scheme_end = word[..password.start].rfind("://")?;
+        let start = from + word[..scheme_end].trim_end_matches(char::is_alphabetic).len();
+        (start < at && at <= from + password.end).then_some(start..from + password.end + 1)
+    })
+}
+
 /// The password of each address. Over HTTP, a login without one is itself a token.
 fn passwords_in(text: &str) -> impl Iterator<Item = Range<usize>> {
     text.match_indices("://").filter_map(|(at, _)| {
         let start = at + "://".len();
-        let address =
-            text[start..].split(|c: char| c.is_whitespace() || "\"<>`".contains(c)).next()?;
+        let address = text[start..].split(ends_address).next()?;
         let authority = address.split(['/', '?', '#']).next()?;
         // People leave `/`, `?` or `#` unescaped in a password. It then stands where a port would.
         let is_port = |text: &str| {
@@ -242,6 +276,21 @@ mod tests {
         ];
         for (text, expected) in table {
             assert_eq!(secrets.mask(text), expected);
+        }
+    }
+
+    #[test]
+    fn each_cut_inside_a_secret_or_a_login_is_noticed() {
+        let mut secrets = Secrets::default();
+        secrets.add("HF_TOKEN", "hf_ä b_cd");
+        let text = "é=hf_ä b_cd (https://u:pw@host) https://host/a@b";
+        let [secret, login] = ["hf_ä b_cd", "https://u:pw@"]
+            .map(|part| text.find(part).map(|start| start..start + part.len()).unwrap());
+        for (at, _) in text.char_indices() {
+            let split =
+                |whole: &Range<usize>| (whole.start < at && at < whole.end).then(|| whole.clone());
+            assert_eq!(secrets.across(text, at), split(&secret), "{at}");
+            assert_eq!(login_across(text, at), split(&login), "{at}");
         }
     }
 

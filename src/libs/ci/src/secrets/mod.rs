@@ -3,5 +3,5 @@
 mod mask;
 mod names;
 
-pub use mask::{copy_masked, mask, mask_command, mask_json, remember};
+pub use mask::{across, copy_masked, mask, mask_command, mask_json, remember};
 pub use names::is_credential;

@@ -1,9 +1,11 @@
 //! Amounts and long texts, as a message shows them.
 
+use super::cut::cut_before;
+
 /// `text`, cut to `limit` characters with an ellipsis if it is longer.
 pub fn excerpt(text: &str, limit: usize) -> String {
     match text.char_indices().nth(limit) {
-        Some((end, _)) => format!("{}…", &text[..end]),
+        Some((end, _)) => format!("{}…", &text[..cut_before(text, end)]),
         None => text.to_owned(),
     }
 }

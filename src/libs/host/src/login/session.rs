@@ -151,7 +151,8 @@ impl Session {
 
     fn keep(&mut self, said: &[u8]) {
         self.stderr.extend(said);
-        self.stderr.drain(..self.stderr.len().saturating_sub(MOST_STDERR_BYTES));
+        let surplus = self.stderr.len().saturating_sub(MOST_STDERR_BYTES);
+        self.stderr.drain(..text::tail_start(&self.stderr, surplus));
     }
 
     fn await_last_words(&mut self) {

@@ -8,8 +8,8 @@ use std::ffi::OsString;
 use std::io::Write;
 use std::process::ExitCode;
 
-use ci_guards_ci::Platform;
-use ci_guards_core::State;
+use ci_guards_ci::{Platform, secrets};
+use ci_guards_core::{State, text};
 use clap::{Command, FromArgMatches};
 
 use crate::deliver::deliver;
@@ -19,6 +19,7 @@ use crate::{EmptyIs, Report, Spec, Step};
 
 /// Parses the arguments, runs `guard`, and delivers its report.
 pub fn main<A: FromArgMatches>(spec: Spec, guard: impl FnOnce(A, &Step) -> Report) -> ExitCode {
+    text::cut_around(secrets::across);
     let given: Vec<OsString> = std::env::args_os().skip(1).collect();
     let describe =
         || printed(serde_json::to_writer(std::io::stdout(), &Interface::of(&spec)).is_ok());
