@@ -1,6 +1,6 @@
 //! Runs the logins of all hosts side by side, within the limits of each sshd and of this process.
 
-use std::collections::VecDeque;
+use std::collections::{HashMap, VecDeque};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::mpsc::{self, Sender};
 use std::thread::{self, Scope};
@@ -51,6 +51,8 @@ struct Schedule<'a> {
     most_logins: u64,
     running: u64,
     unrouted: usize,
+    /// The hosts whose boot id is still to be read, before the reboots can begin.
+    unidentified: usize,
     ready: usize,
     route_error: Option<Halt>,
 }
@@ -77,6 +79,7 @@ pub(crate) fn watch_all(
             .clamp(1, MOST_LOGINS),
         running: 0,
         unrouted: names.len(),
+        unidentified: names.len(),
         ready: 0,
         route_error: None,
     };
@@ -223,6 +226,12 @@ impl<'a> Schedule<'a> {
                 step.say(&format!("{} is ready ({count})", host.name));
                 step.waiting_for(&format!("the other hosts, with {count} ready"));
             }
+            Next::Advance if host.watch.boot_to_end().is_some() => {
+                self.unidentified -= 1;
+                if self.unidentified == 0 {
+                    self.begin_reboots();
+                }
+            }
             Next::Advance => self.queue.push_back(index),
             Next::Retry(pause) => {
                 let Miss { stage, reason, ref said, .. } = host.watch.miss;
@@ -235,6 +244,22 @@ impl<'a> Schedule<'a> {
             }
             Next::Hopeless => self.is_called_off.store(true, Relaxed),
         }
+    }
+
+    /// Names with one boot id are one machine. That shows only while no machine has been rebooted.
+    fn begin_reboots(&mut self) {
+        let mut machines = HashMap::new();
+        for host in &mut self.hosts {
+            let boot = host.watch.boot_to_end().map(str::to_owned);
+            let (name, first) = (host.name, *machines.entry(boot).or_insert(host.name));
+            if first != name {
+                self.wait
+                    .step()
+                    .say(&format!("{name} has the boot id of {first}, so they share one reboot"));
+                host.watch.rebooting();
+            }
+        }
+        self.queue.extend(0..self.hosts.len());
     }
 
     fn finish(self) -> Result<Vec<Option<Miss>>, Halt> {
@@ -251,11 +276,12 @@ impl<'a> Schedule<'a> {
                 "--stable only checks that logins keep working",
             );
         }
-        let was_given_up = self.is_called_off.load(Relaxed);
+        let is_called_off = self.is_called_off.load(Relaxed);
+        let is_held = |host: &Host| self.unidentified > 0 && host.watch.boot_to_end().is_some();
         let miss = |host: Host| match host.last {
             Some(Next::Ready) => None,
             Some(Next::Hopeless) => Some(host.watch.miss),
-            _ => Some(Miss { was_given_up, ..host.watch.miss }),
+            _ => Some(Miss { was_given_up: is_called_off || is_held(&host), ..host.watch.miss }),
         };
         Ok(self.hosts.into_iter().map(miss).collect())
     }

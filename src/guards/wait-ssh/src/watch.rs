@@ -21,7 +21,7 @@ pub(crate) struct Miss {
     pub(crate) reason: &'static str,
     pub(crate) stage: Stage,
     pub(crate) said: String,
-    /// Its wait was cut short, because another host can never be ready.
+    /// Its wait was cut short, because another host is not ready.
     pub(crate) was_given_up: bool,
 }
 
@@ -117,6 +117,16 @@ impl<'a> Watch<'a> {
         }
     }
 
+    /// The boot that its reboot is to end, if that is the next step.
+    pub(crate) fn boot_to_end(&self) -> Option<&str> {
+        self.old_boot.as_deref().filter(|_| self.phase == Phase::Reboot)
+    }
+
+    /// Goes on to wait for a new boot id.
+    pub(crate) fn rebooting(&mut self) -> Next {
+        self.advance(Phase::Prerequisites, "it has not answered since its reboot")
+    }
+
     /// Takes in a login. `is_over` says that the deadline may have cut it short.
     pub(crate) fn observe(
         &mut self,
@@ -171,7 +181,10 @@ impl<'a> Watch<'a> {
             }
             (Phase::ReadBootId, Answer::Found(id)) => {
                 self.old_boot = Some(id.clone());
-                return Ok(self.advance(Phase::Reboot, "the time ran out before its reboot"));
+                return Ok(self.advance(
+                    Phase::Reboot,
+                    "it was not rebooted: reboots wait until every host has answered",
+                ));
             }
             (Phase::Reboot, _) if REBOOT_STATUSES.contains(&reply.status) => {
                 return Ok(self.rebooting());
@@ -221,10 +234,6 @@ impl<'a> Watch<'a> {
             .chain([format!("{} of {wanted} GPUs", usable.count)])
             .collect();
         Err(Miss::unfit("check-failed", said.join("\n")))
-    }
-
-    fn rebooting(&mut self) -> Next {
-        self.advance(Phase::Prerequisites, "it has not answered since its reboot")
     }
 
     fn advance(&mut self, phase: Phase, meanwhile: &str) -> Next {

@@ -108,6 +108,35 @@ fn a_reboot_is_sent_again_only_if_ssh_did_not_get_in() {
 }
 
 #[test]
+fn a_machine_with_several_names_is_rebooted_once() {
+    let reboot = |logins: &str, timeout| {
+        let sandbox = Sandbox::default();
+        sandbox.write("sent", "");
+        sandbox.write("a/boot", "first\n");
+        sandbox.write("b/boot", "second\n");
+        let logins = format!(
+            "export host=$(grep -ow '[ab][123]' <<<\"$*\" | tail -1); {logins}; cd ${{host:0:1}}"
+        );
+        let script = "--reboot=echo $host >>../sent; echo $$ >boot";
+        let run =
+            with_stand_in(&sandbox, &logins, &["a1", "b1", "a2", "a3", script, timeout]).run();
+        let mut sent = Vec::from_iter(read(sandbox.path("sent")).lines().map(str::to_owned));
+        sent.sort();
+        (run, sent.join(" "))
+    };
+    let a3_says = |words: &str| format!("[ $host != a3 ] || {words}");
+    // This name would first answer after the machine is back.
+    let (run, sent) = reboot(&a3_says("! mkdir once 2>&- || sleep 1"), "--timeout=1m");
+    run.expect_result(0, "ready").expect_text("a3 has the boot id of a1");
+    assert_eq!(sent, "a1 b1");
+
+    let refused = "{ echo 'ci@a3: Permission denied (publickey).' >&2; exit 255; }";
+    let (run, sent) = reboot(&a3_says(refused), "--timeout=4");
+    run.expect_result(1, "key-refused").expect_text("reboots wait until every host has answered");
+    assert_eq!(sent, "");
+}
+
+#[test]
 fn a_host_must_be_usable_and_stay_up() {
     on_hosts(|hosts| {
         let smi = read(ci_guards_tests::repo().join("tests/src/nvidia-smi.sh"));
