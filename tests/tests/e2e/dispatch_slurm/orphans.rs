@@ -194,6 +194,38 @@ fn sweep_keeps_the_only_log_of_a_job_that_outlasted_its_step() {
 }
 
 #[test]
+fn sweep_removes_a_waiting_jobs_folder_only_on_its_own_cluster() {
+    on_cluster("", |cluster| {
+        let api = Server::start(github);
+        shell(cluster, "scontrol update NodeName=ALL State=DRAIN Reason=test");
+        let running = github_job(&mut dispatch(cluster, "run", UNTIL_GO), "1", "a").start();
+        let record = || shell(cluster, "cat .dispatch-slurm-*/1/cluster || true");
+        eventually("the cluster is recorded", || record() == "local");
+        running.signal(Signal::KILL);
+        running.finish();
+        let kept = |said| {
+            sweeper(cluster, &api, "").run().expect_result(3, "no-orphan").expect_text(said);
+            shell(cluster, "ls .dispatch-slurm-*/1/job.sh");
+        };
+
+        cluster.wrap("squeue", r#"real "$@" --name=none"#);
+        cluster.wrap("scontrol", r#"real "$@" | sed '/^ClusterName/s/=.*/= west/'"#);
+        kept("may still run on local");
+        // The dispatcher was killed before it had listed the job.
+        shell(cluster, "cd .dispatch-slurm-*/1; mv cluster hidden");
+        kept("it names no cluster");
+
+        shell(
+            cluster,
+            "rm bin/squeue bin/scontrol; scancel --me; cd .dispatch-slurm-*/1; mv hidden cluster",
+        );
+        eventually("the job is gone", || cluster.queue().is_empty());
+        sweeper(cluster, &api, "").run().expect_exit(0);
+        assert_eq!(shell(cluster, "find . -name '.dispatch-slurm-*'"), "");
+    });
+}
+
+#[test]
 fn sweep_asks_about_a_few_runs_at_once_and_waits_out_a_rate_limit() {
     on_cluster("", |cluster| {
         let counts = Arc::new([0, 0, 0].map(AtomicUsize::new));

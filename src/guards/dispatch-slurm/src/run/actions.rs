@@ -110,6 +110,8 @@ fn poll(
     let known = if state.job.number == state.submits { &state.job.records } else { &nothing };
     if known.started.is_some() {
         work.follow_logs(cluster, &state.job)?;
+    } else if state.job.number == state.submits && state.job.row.is_some() {
+        work.attempts[state.submits - 1].record_cluster(cluster)?;
     }
     // Once the end is recorded, the job's state is more urgent than the rest of the log.
     if known.end.is_some() || !work.relay.pump(cluster)? {

@@ -7,7 +7,7 @@ use ci_guards_core::{Answer, Halt, Signal, text};
 use ci_guards_slurm::{Job, Tag};
 
 use crate::cluster::{Cluster, unless_signalled};
-use crate::run::folder::{OWNER, PREFIX, place};
+use crate::run::folder::{CLUSTER, OWNER, PREFIX, place};
 
 /// Each folder in the shared folder or named by a job's tag, with the tag of its dispatcher.
 pub(super) fn find(
@@ -62,31 +62,35 @@ pub(super) fn is_in_use(owner: &Tag, jobs: &[Job]) -> bool {
     jobs.iter().any(|job| job.name.contains(&owner.token) || job.comment.contains(&owner.token))
 }
 
-/// Whether a job may still work in this folder on another cluster, which shares the disk.
+/// Whether a job may still wait or work in this folder on another cluster, which shares the disk.
 pub(super) fn may_run_elsewhere(cluster: &Cluster, path: &Path) -> Result<bool, Signal> {
-    let other = cluster.aside("on which cluster a folder's job runs", "keeping it", |call| {
+    let doubt = cluster.aside("on which cluster a folder's job runs", "keeping it", |call| {
         let host = cluster.host();
         let names = host.list(path, call)?.found().into_iter().flatten();
+        let (mut has_open_submit, mut is_here) = (false, false);
         for attempt in names.filter(|name| text::number::<usize>(name).is_some()) {
             let attempt = path.join(attempt);
             let records = host.list(&attempt, call)?.found().unwrap_or_default();
-            if !records.iter().any(|name| name == "end")
-                && let Answer::Found(name) = host.read_whole(&attempt.join("cluster"), 1, call)?
-                && let name = String::from_utf8_lossy(name.trim_ascii())
-                && !name.eq_ignore_ascii_case(&cluster.slurm.cluster_name(call)?)
-            {
-                return Ok(Some(name.into_owned()));
+            if records.iter().any(|name| name == "end") {
+                continue;
+            }
+            has_open_submit = true;
+            if let Answer::Found(name) = host.read_whole(&attempt.join(CLUSTER), 1, call)? {
+                let name = String::from_utf8_lossy(name.trim_ascii());
+                if !name.eq_ignore_ascii_case(&cluster.slurm.cluster_name(call)?) {
+                    return Ok(Some(format!("its job may still run on {name}. Sweep there too")));
+                }
+                is_here = true;
             }
         }
-        Ok(None)
+        let unknown =
+            "it names no cluster. Remove it once no cluster that shares the disk has its job";
+        Ok((has_open_submit && !is_here).then(|| unknown.to_owned()))
     })?;
-    if let Some(Some(name)) = &other {
-        let path = cluster.show(path);
-        cluster
-            .step
-            .warn(&format!("{path} stays: its job may still run on {name}. Sweep there too"));
+    if let Some(Some(why)) = &doubt {
+        cluster.step.warn(&format!("{} stays: {why}", cluster.show(path)));
     }
-    Ok(other != Some(None))
+    Ok(doubt != Some(None))
 }
 
 /// Returns whether a listing confirmed that the folder is gone.

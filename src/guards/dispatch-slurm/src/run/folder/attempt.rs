@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use ci_guards_core::{Halt, files};
+use ci_guards_core::{Halt, Signal, files};
 use ci_guards_host::Host;
 use ci_guards_step::{Call, InnerResult};
 
@@ -10,12 +10,15 @@ use crate::cluster::Cluster;
 use crate::records::{self, Inner, Records};
 
 const SCRIPT: &str = "submit.sh";
+/// Holds the name of the cluster that has the job, for a `sweep` on another that shares the disk.
+pub(crate) const CLUSTER: &str = "cluster";
 
 #[derive(Debug, Clone)]
 pub(crate) struct Attempt {
     pub(super) path: PathBuf,
     /// The dispatcher has the claim, so the job will run nothing.
     pub(super) is_void: bool,
+    pub(super) has_tried_cluster: bool,
 }
 
 impl Attempt {
@@ -43,6 +46,17 @@ impl Attempt {
                 .tried(cluster.host().make_folder(&claim.join("void"), cluster.call()).map(drop))?;
         }
         Ok(self.is_void)
+    }
+
+    /// Records the cluster of a job that waits, and so cannot do that itself. Without the record,
+    /// `sweep` keeps the folder.
+    pub(crate) fn record_cluster(&mut self, cluster: &Cluster) -> Result<(), Signal> {
+        if std::mem::replace(&mut self.has_tried_cluster, true) {
+            return Ok(());
+        }
+        cluster.tried(cluster.slurm.cluster_name(cluster.call()).and_then(|name| {
+            cluster.host().write(&self.path.join(CLUSTER), name.as_bytes(), 0o600, cluster.call())
+        }))
     }
 
     /// Tells a hold's job to clean up and end.

@@ -12,7 +12,7 @@ use ci_guards_core::Halt;
 use ci_guards_core::text::shell_bytes;
 use ci_guards_slurm::Tag;
 
-pub(crate) use self::attempt::Attempt;
+pub(crate) use self::attempt::{Attempt, CLUSTER};
 use crate::cluster::{Cluster, as_usage};
 use crate::policy::JobKind;
 use crate::run::description::Description;
@@ -107,7 +107,8 @@ impl Folder {
         job: &Description,
         number: usize,
     ) -> Result<Attempt, Halt> {
-        let attempt = Attempt { path: self.path.join(number.to_string()), is_void: false };
+        let path = self.path.join(number.to_string());
+        let attempt = Attempt { path, is_void: false, has_tried_cluster: false };
         cluster.on_host(|host, call| host.make_folder(&attempt.path, call))?;
         // An inner guard appends to this file, and does not create it.
         write(cluster, &attempt.path.join("inner"), b"", 0o600)?;
