@@ -109,6 +109,11 @@ impl Job {
         self.errors.iter().chain(certain.filter_map(|file| file.error.as_ref()))
     }
 
+    /// The path of one of its files, from its own folder.
+    pub(crate) fn path_of<'f>(&self, file: &'f File) -> &'f str {
+        file.path.strip_prefix(&self.name).unwrap_or(&file.path)
+    }
+
     /// Whether it is only a file beside the jobs that might have been a log.
     pub(crate) fn is_loose_text(&self) -> bool {
         matches!(&self.files[..], [only] if only.path == self.name && only.kind == FileKind::Text)

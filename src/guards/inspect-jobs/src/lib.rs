@@ -6,6 +6,7 @@ mod claim;
 pub mod fuzz;
 mod job;
 mod logs;
+mod rank;
 mod records;
 mod report;
 mod results;

@@ -8,7 +8,7 @@ use ci_guards_slurm::JobState;
 
 use crate::claim::Claim;
 use crate::job::{File, FileKind, Job};
-use crate::{logs, results, slurm};
+use crate::{logs, rank, results, slurm};
 
 /// After this long, a job that no scheduler knows is no longer taken to be running.
 const LONGEST_SILENCE: Duration = Duration::from_secs(3 * 3600);
@@ -81,19 +81,22 @@ pub(crate) fn of(job: &Job) -> Judged<'_> {
             Err(error) => unreadable.push(error),
         }
     }
-    let success = successes.into_iter().max_by_key(|file| file.modified);
-    let has_succeeded = success.is_some();
+    let has_succeeded = !successes.is_empty();
     let slurm_state = slurm_state(job, has_succeeded);
     let bad_state = slurm_state.as_ref().filter(|state| state.is_bad());
     let faults: Vec<_> =
         job.files.iter().map(|file| logs::fault(file, slurm_state.as_ref())).collect();
-    // A success outdates the failures before it.
-    let is_current = |file: &File| {
-        success.is_none_or(|result| logs::fails_after(file, slurm_state.as_ref(), result))
+    // A success outdates the failures before it, but it says nothing of another rank.
+    let is_current = |file: &File, fault: &Diagnosis| {
+        let (rank, was_rerun) = (rank_of(job, file, fault), was_rerun(job, file));
+        let own = successes.iter().filter(|result| was_rerun || speaks_for(job, result, &rank));
+        let latest = own.max_by_key(|result| result.modified);
+        latest.is_none_or(|result| logs::fails_after(file, slurm_state.as_ref(), result))
     };
     let has_failed = bad_result.is_some() || bad_state.is_some();
-    let current = (job.files.iter().zip(&faults))
-        .filter_map(|(file, fault)| fault.as_ref().filter(|_| has_failed || is_current(file)));
+    let current = (job.files.iter().zip(&faults)).filter_map(|(file, fault)| {
+        fault.as_ref().filter(|fault| has_failed || is_current(file, fault))
+    });
     let fault = logs::root_cause(&current.collect::<Vec<_>>());
 
     let slurm_errors = || job.slurm.iter().filter_map(|asked| asked.state.clone().err());
@@ -147,6 +150,30 @@ pub(crate) fn of(job: &Job) -> Judged<'_> {
         .filter(|doubt| !matches!(&verdict, JobStatus::Unknown(error) if error == doubt))
         .collect();
     Judged { job, verdict, slurm_state, faults, doubts }
+}
+
+/// The rank that has failed, by the name of its log, or else by the line that shows the failure.
+fn rank_of(job: &Job, log: &File, fault: &Diagnosis) -> Vec<u64> {
+    let of_path = rank::of_path(job.path_of(log));
+    if !of_path.is_empty() {
+        return of_path;
+    }
+    let text = log.text();
+    let lines = text.lines().filter(|line| line.contains(&fault.line)).chain([&*fault.line]);
+    Vec::from_iter(lines.filter_map(rank::of_line).max())
+}
+
+/// A result that names no rank is written by the first, or by a job that has only one.
+fn speaks_for(job: &Job, result: &File, rank: &[u64]) -> bool {
+    let own = rank::of_path(job.path_of(result));
+    own == rank || own.is_empty() && rank.iter().all(|number| *number == 0)
+}
+
+/// Whether a later run has written this log anew.
+fn was_rerun(job: &Job, log: &File) -> bool {
+    let mut later =
+        job.files.iter().filter(|other| log.modified.is_some_and(|at| other.modified > Some(at)));
+    later.any(|other| rank::are_runs_of_one_log(job.path_of(log), job.path_of(other)))
 }
 
 /// A folder may hold the logs of several Slurm jobs. A successful result outdates all but the last.
@@ -210,6 +237,33 @@ mod tests {
             .failure()
             .map(|is| format!("{} {}", is.reason, is.cause.map_or("-", Cause::name)));
         why.unwrap_or(verdict.name().to_owned()) + &"?".repeat(doubts.len())
+    }
+
+    #[test]
+    fn a_later_success_outdates_only_its_own_ranks_failure_or_an_earlier_run() {
+        let raised = |tag: &str| {
+            format!(
+                "{tag}Traceback (most recent call last):\n{tag}  File \"t.py\", line 1\n{tag}KeyError: 'x'\n"
+            )
+        };
+        let table = [
+            ("rank1.log", "", "", "result_rank0.json", false),
+            ("1/a.log", "", "", "0/result.json", false),
+            ("rank1.log", "", "rank0.log", "result.json", false),
+            ("471100_1_log.err", "", "471100_0_log.err", "result.json", false),
+            ("a.log", "[rank1]: ", "", "result.json", false),
+            ("a.log", "1: ", "", "result.json", false),
+            ("a.log", "", "", "result_0.json", false),
+            ("rank1.log", "", "", "result_rank1.json", true),
+            ("a.log", "[rank0]: ", "", "result.json", true),
+            ("attempt_0/1/a.log", "", "attempt_1/1/a.log", "result.json", true),
+            ("slurm-7.log", "[rank1]: ", "slurm-8.log", "result.json", true),
+        ];
+        for (log, tag, later_log, result, is_outdated) in table {
+            let files = [(log, &*raised(tag)), (later_log, "done"), (result, r#"{"ok": 1}"#)];
+            let expected = if is_outdated { "succeeded" } else { "command-failed -" };
+            assert_eq!(judged(&files, &[]), expected, "{log} {tag} {result}");
+        }
     }
 
     #[test]
