@@ -43,6 +43,23 @@ fn its_leftovers_go_once_even_if_docker_is_a_script_that_starts_it() {
 }
 
 #[test]
+fn a_path_on_the_host_of_a_remote_connection_is_not_this_runners() {
+    with_docker(|| {
+        let (host, runner) = used_host();
+        host.sh("cp bin/podman local-podman");
+        for (name, exit) in [("elsewhere", 3), ("$(hostname)", 0)] {
+            let socket = format!("/run/podman/{exit}.sock");
+            host.sh(&format!(
+                "unshare --uts sh -c \"hostname {name}; exec ./local-podman system service -t 60 unix://{socket}\" &>service.log &
+                 for try in {{1..300}}; do ./local-podman --url unix://{socket} info && exit; sleep 0.1; done; cat service.log; false"
+            ));
+            before_each_call(&host, &format!(r#"set -- --url unix://{socket} "$@""#));
+            host.run(&runner, "clean --dry-run").expect_exit(exit);
+        }
+    });
+}
+
+#[test]
 fn a_silent_listing_hides_nothing_that_it_counts() {
     with_docker(|| {
         let (host, runner) = used_host();

@@ -106,21 +106,28 @@ fn containerd_root() -> Result<Option<PathBuf>, QueryError> {
     Ok(files::is_folder(root)?.then(|| root.to_owned()))
 }
 
+/// A variable's address tells. Where the client's settings choose the engine, only its host name does.
+fn is_remote(info: &Info) -> Result<bool, QueryError> {
+    let (address, host) = if info.is_podmans() {
+        let is_overridden = text::variable("CONTAINER_CONNECTION").is_some();
+        let address = text::variable("CONTAINER_HOST").filter(|_| !is_overridden);
+        let host = info.host_of_connection().filter(|_| address.is_none());
+        (address, host)
+    } else {
+        (text::variable("DOCKER_HOST"), info.host_of_context())
+    };
+    Ok(match host {
+        Some(host) => host != place::hostname()?,
+        None => address.is_some_and(|address| !address.starts_with("unix://")),
+    })
+}
+
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Client(pub(crate) &'static str);
 
 impl Client {
     pub(crate) fn question(self) -> String {
         format!("which containers {} has", self.0)
-    }
-
-    fn is_remote(self, info: &Info) -> Result<bool, QueryError> {
-        let address =
-            text::variable(if self.0 == "docker" { "DOCKER_HOST" } else { "CONTAINER_HOST" });
-        Ok(match info.host_of_context() {
-            Some(host) => host != place::hostname()?,
-            None => address.is_some_and(|address| !address.starts_with("unix://")),
-        })
     }
 
     /// `None` if the client is not on PATH.
@@ -146,7 +153,7 @@ impl Client {
         }
         let storage =
             info.storage().ok_or_else(|| self.unreadable("its info names no data folder"))?;
-        let is_remote = self.is_remote(&info)?;
+        let is_remote = is_remote(&info)?;
         let elsewhere = (info.uses_containerd_store() && !is_remote).then(containerd_root);
         Ok(Some(Engine {
             client: self,

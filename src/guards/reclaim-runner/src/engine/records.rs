@@ -165,6 +165,8 @@ pub(super) struct Info {
     client: Value,
     #[serde(rename = "Name")]
     hostname: Option<String>,
+    #[serde(default)]
+    host: Value,
 }
 
 #[derive(Debug, Deserialize)]
@@ -203,6 +205,15 @@ impl Info {
             .as_str()
             .filter(|name| *name != "default")
             .and(self.hostname.as_deref())
+    }
+
+    pub(super) fn is_podmans(&self) -> bool {
+        self.store.is_some()
+    }
+
+    /// The engine's host name, if Podman has reached it over a connection.
+    pub(super) fn host_of_connection(&self) -> Option<&str> {
+        (self.host["serviceIsRemote"] == true).then(|| self.host["hostname"].as_str().unwrap_or(""))
     }
 
     /// `None` from a client that got no answer, which can still exit 0.
