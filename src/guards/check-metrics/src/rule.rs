@@ -84,6 +84,10 @@ impl Selector {
         self.reduction.is_some()
     }
 
+    pub(crate) fn takes_last(&self) -> bool {
+        matches!(self.reduction, Some(("last", _)))
+    }
+
     pub(crate) fn counts(&self) -> bool {
         matches!(self.reduction, Some(("count", _)))
     }

@@ -87,8 +87,38 @@ fn each_row_of_a_sweep_is_compared() {
         "m,n,t\n1,1,55\n1,2,20\n",
         r#"[{"batch_size": 1, "t": 55}, {"batch_size": 2, "t": 20}]"#,
         "{\"gpus\": 1, \"t\": 55}\n{\"gpus\": 2, \"t\": 20}\n",
+        // No list of words has these parameters.
+        "tile,t\n64,55\n16,20\n",
+        "lr,t\n0.1,55\n1e-4,20\n",
+        "t,tile\n55,16\n20,64\n",
+        "batch,tile,warps,t\n8,16,1,55\n8,16,2,20\n8,64,1,21\n",
+        ",tile,t\n0,16,54\n1,16,55\n2,64,20\n3,64,21\n",
+        r#"[{"t": 55, "tile": 16}, {"t": 20, "tile": 64}]"#,
+        r#"[{"name": "a", "tile": 1, "t": 55}, {"name": "a", "tile": 2, "t": 20}]"#,
+        r#"[{"n": 1, "tile": 1, "t": 55}, {"n": 1, "tile": 2, "t": 20}, {"n": 2, "tile": 1, "t": 9}]"#,
+        "{\"dtype\": \"fp32\", \"t\": 55}\n{\"dtype\": \"fp16\", \"t\": 20}\n",
     ] {
+        check(old, old, "--baseline old --lower *t").expect_exit(0);
         check(&old.replace("55", "99"), old, "--baseline old --lower *t")
+            .expect_result(1, "regression");
+    }
+}
+
+#[test]
+fn a_series_is_compared_by_its_last_row() {
+    for (old, only) in [
+        ("step,tokens,t\n1,10,55\n2,20,20\n", "t"),
+        ("loss,t\n2.513,55\n2.172,20\n", "t"),
+        ("errors,t\n0,55\n0,21\n1,20\n", "t"),
+        ("tokens,t\n10,55\n20,20\n", "last(t)"),
+        (
+            r#"[{"t": 55, "n_seen": 8, "train/epoch": 1}, {"t": 20, "n_seen": 9, "train/epoch": 2}]"#,
+            "t",
+        ),
+    ] {
+        let flags = format!("--baseline old --lower t --only {only}");
+        check(&old.replace("55", "99"), old, &flags).expect_exit(0);
+        check(&old.replace(",20\n", ",30\n").replace(": 20", ": 30"), old, &flags)
             .expect_result(1, "regression");
     }
 }

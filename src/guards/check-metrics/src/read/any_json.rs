@@ -1,11 +1,13 @@
 //! Any other JSON, and JSON Lines: each number goes by its dotted path.
 
+use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
 
 use ci_guards_core::text;
 
 use super::json::{Documents, Json};
-use super::parameter::is_parameter;
+use super::parameter::{self, is_parameter};
+use crate::args::MetricRules;
 use crate::metric::{Better, Results};
 use crate::unit;
 
@@ -20,10 +22,13 @@ pub(super) struct Reader<'a> {
     swept: HashSet<&'a str>,
     /// The records' names alone do not tell them apart.
     repeats_names: bool,
+    /// What tells the documents of JSON Lines apart, if they are a sweep.
+    line_keys: Vec<&'a str>,
+    rules: &'a MetricRules,
 }
 
 impl<'a> Reader<'a> {
-    pub(super) fn new(documents: &'a Documents) -> Self {
+    pub(super) fn new(documents: &'a Documents, rules: &'a MetricRules) -> Self {
         let (mut measured, mut swept, mut first) = (HashSet::new(), HashSet::new(), HashMap::new());
         for value in documents.values() {
             let (key, Some((number, _))) = (value.key(), quantity(value)) else { continue };
@@ -37,7 +42,8 @@ impl<'a> Reader<'a> {
         let mut names = HashSet::new();
         let repeats_names = !swept.is_empty()
             && documents.values().filter_map(name_of).any(|name| !names.insert(name));
-        Self { measured, swept, repeats_names }
+        let line_keys = sweep_keys(documents.roots(), rules);
+        Self { measured, swept, repeats_names, line_keys, rules }
     }
 
     pub(super) fn read(
@@ -47,18 +53,20 @@ impl<'a> Reader<'a> {
         results: &mut Results,
     ) -> Result<(), String> {
         if is_one_of_many {
-            self.record(document, "", "", results)
+            self.record(document, "", "", &self.line_keys, results)
         } else {
             self.walk(document, "", results)
         }
     }
 
-    /// One of several records goes by its name and the parameters that it starts with, or else by `otherwise`.
+    /// One of several records goes by its name and its parameters, or else by `otherwise`. Those are the
+    /// known ones that it starts with, or else its `keys`.
     fn record(
         &self,
         record: Json,
         path: &str,
         otherwise: &str,
+        keys: &[&str],
         results: &mut Results,
     ) -> Result<(), String> {
         let name = name_of(record);
@@ -67,17 +75,18 @@ impl<'a> Reader<'a> {
         let is_case = name.map_or(otherwise == path, |_| self.repeats_names)
             && leading.iter().any(|member| self.swept.contains(member.key()))
             && leading.len() < numbers().count();
-        if !is_case {
+        let leading = match is_case && keys.len() <= leading.len() {
+            true => leading,
+            false => Vec::from_iter(keys.iter().map(|key| record.get(key))),
+        };
+        if leading.is_empty() || name.is_none() && otherwise != path {
             return self.walk(
                 record,
                 &name.map_or(otherwise.to_owned(), |it| below(path, it)),
                 results,
             );
         }
-        let values = leading
-            .iter()
-            .filter_map(|it| quantity(*it))
-            .map(|(number, unit)| format!("{number}{unit}"));
+        let values = leading.iter().filter_map(|it| written(*it)).map(Cow::into_owned);
         let path = below(
             path,
             &Vec::from_iter(name.map(str::to_owned).into_iter().chain(values)).join("/"),
@@ -110,6 +119,7 @@ impl<'a> Reader<'a> {
             }
             add_steps(value, name, results);
         } else if value.is_list() {
+            let keys = sweep_keys(value.members(), self.rules);
             for (index, item) in value.members().enumerate() {
                 // Numbers, and records of nothing else, are the steps of a series.
                 let is_step = !item.is_list()
@@ -117,7 +127,7 @@ impl<'a> Reader<'a> {
                         .members()
                         .all(|it| it.text().is_none() || self.measured.contains(it.key()));
                 let otherwise = if is_step { path } else { &below(path, &index.to_string()) };
-                self.record(item, path, otherwise, results)?;
+                self.record(item, path, otherwise, &keys, results)?;
             }
         } else {
             match quantity(value) {
@@ -131,6 +141,26 @@ impl<'a> Reader<'a> {
         }
         Ok(())
     }
+}
+
+/// The keys whose values name the records of a sweep, if the records' names do not.
+fn sweep_keys<'a>(records: impl Iterator<Item = Json<'a>>, rules: &MetricRules) -> Vec<&'a str> {
+    let records = Vec::from_iter(records.take_while(|record| record.is_object()));
+    let mut names = HashSet::new();
+    if records.iter().all(|record| name_of(*record).is_some_and(|name| names.insert(name))) {
+        return Vec::new();
+    }
+    let keys = records[0].members().map(Json::key);
+    let keys = Vec::from_iter(keys.filter(|key| !NAME_KEYS.contains(key) && *key != "unit"));
+    let cell = |row: usize, column: usize| written(records[row].get(keys[column]));
+    let columns = parameter::by_values(&keys, records.len(), cell, rules);
+    columns.into_iter().map(|column| keys[column]).collect()
+}
+
+/// A parameter's value, as part of a name.
+fn written(value: Json<'_>) -> Option<Cow<'_, str>> {
+    let number = quantity(value).map(|(number, unit)| format!("{number}{unit}").into());
+    number.or_else(|| Some(value.text()?.into())).or_else(|| Some(value.flag()?.to_string().into()))
 }
 
 fn name_of(record: Json<'_>) -> Option<&str> {

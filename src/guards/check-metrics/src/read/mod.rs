@@ -43,11 +43,11 @@ pub(crate) fn results(
     } else if !text.trim_start().starts_with('{') && nccl::fits_text(text) {
         nccl::read_text(text, &mut results)?;
     } else if text.trim_start().starts_with(['{', '[']) {
-        from_json(&Documents::parse(text)?, path, folder, &mut results)?;
+        from_json(&Documents::parse(text)?, path, folder, rules, &mut results)?;
     } else if text.lines().any(|line| line.starts_with('{')) {
         return Err("it has other text above its JSON; a log needs --from-log".to_owned());
     } else {
-        table::read(text, &rules.row_key, &mut results)?;
+        table::read(text, rules, &mut results)?;
     }
     Ok(results)
 }
@@ -56,10 +56,11 @@ fn from_json(
     documents: &Documents,
     path: &Path,
     folder: Option<&Path>,
+    rules: &MetricRules,
     results: &mut Results,
 ) -> Result<(), String> {
     let has_many = documents.roots().nth(1).is_some();
-    let other = LazyCell::new(|| any_json::Reader::new(documents));
+    let other = LazyCell::new(|| any_json::Reader::new(documents, rules));
     for document in documents.roots() {
         match document {
             file if pytest_benchmark::fits(file) => pytest_benchmark::read(file, results),

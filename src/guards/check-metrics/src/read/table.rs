@@ -1,10 +1,12 @@
 //! CSV, and plain columns of numbers. A metric is `ROW.COLUMN`, where text columns name the row.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 
 use ci_guards_core::text;
 
-use super::parameter::is_parameter;
+use super::parameter::{self, is_parameter};
+use crate::args::MetricRules;
 use crate::metric::Results;
 use crate::unit;
 
@@ -26,12 +28,18 @@ impl Row {
 fn rows(table: &str, separator: u8) -> impl Iterator<Item = Result<Row, String>> {
     let mut reader = csv::ReaderBuilder::new();
     reader.delimiter(separator).has_headers(false).flexible(true);
-    let rows = reader.from_reader(table.as_bytes()).into_records().map(move |record| {
-        let record = record.map_err(|error| error.to_string())?;
+    let (mut reader, mut record) = (reader.from_reader(table.as_bytes()), csv::StringRecord::new());
+    let rows = std::iter::from_fn(move || {
+        match reader.read_record(&mut record) {
+            Ok(has_row) => has_row.then_some(())?,
+            Err(error) => return Some(Err(error.to_string())),
+        }
         let line = record.position().map_or(0, |position| position.line() as usize);
         let cells =
             record.iter().map(str::trim).filter(|cell| separator != b' ' || !cell.is_empty());
-        Ok(Row { line, cells: cells.map(str::to_owned).collect() })
+        let mut owned = Vec::with_capacity(record.len());
+        owned.extend(cells.map(str::to_owned));
+        Some(Ok(Row { line, cells: owned.into() }))
     });
     rows.filter(|row: &Result<Row, String>| !matches!(row, Ok(row) if row.filled() == 0))
 }
@@ -86,8 +94,8 @@ fn name_and_unit(title: &str) -> (&str, &str) {
     split.map_or((title, unit::of_name(title)), |(name, unit)| (name.trim(), unit))
 }
 
-pub(super) fn read(table: &str, row_key: &[String], results: &mut Results) -> Result<(), String> {
-    let (separator, width) = layout(table);
+pub(super) fn read(table: &str, rules: &MetricRules, results: &mut Results) -> Result<(), String> {
+    let (row_key, (separator, width)) = (&rules.row_key, layout(table));
     let is_number = |cell: &String| !matches!(value(cell, 0), Ok(None));
     // Titles and comments may stand above the header.
     let is_title = |row: &Row| row.cells.len() != width || row.filled() < width.min(2);
@@ -156,6 +164,24 @@ pub(super) fn read(table: &str, row_key: &[String], results: &mut Results) -> Re
     } else {
         texts.clone()
     };
+    let may_repeat = !row_key.is_empty() || keys.is_empty();
+    let keys = if keys.is_empty() {
+        let has_unit = |column: usize| {
+            units.is_some_and(|row| !row.cells[column].is_empty())
+                || unit::is_time(name_and_unit(&titles[column]).1)
+        };
+        let cell = |row: usize, column: usize| {
+            (!has_unit(column)).then(|| body[row].cells[column].as_str().into())
+        };
+        parameter::by_values(
+            &Vec::from_iter(titles.iter().map(String::as_str)),
+            body.len(),
+            cell,
+            rules,
+        )
+    } else {
+        keys
+    };
     let measured = Vec::from_iter((0..width).filter(|column| {
         !keys.contains(column) && !texts.contains(column) && !titles[*column].is_empty()
     }));
@@ -165,21 +191,25 @@ pub(super) fn read(table: &str, row_key: &[String], results: &mut Results) -> Re
         return Err(NO_TABLE.to_owned());
     }
 
-    let mut seen = HashMap::new();
+    // Tables that grow row by row are moved and hashed again and again.
+    let named_rows = if may_repeat { 0 } else { body.len() };
+    let mut seen = HashMap::with_capacity(named_rows);
+    results.metrics.reserve(named_rows * measured.len());
+    let columns = Vec::from_iter(measured.iter().map(|at| (*at, name_and_unit(&titles[*at]))));
     for row in body {
-        let key = Vec::from_iter(keys.iter().map(|column| &*row.cells[*column])).join("/");
-        if row_key.is_empty()
-            && !keys.is_empty()
-            && let Some(first) = seen.insert(key.clone(), row.line)
-        {
+        let key: Cow<str> = match keys[..] {
+            [only] => row.cells[only].as_str().into(),
+            _ => Vec::from_iter(keys.iter().map(|column| &*row.cells[*column])).join("/").into(),
+        };
+        if !may_repeat && let Some(first) = seen.insert(key.clone(), row.line) {
             return Err(format!(
                 "lines {first} and {} are both `{key}`: give --row-key for each column that names a row",
                 row.line
             ));
         }
-        for column in &measured {
-            let (cell, (title, unit)) = (&row.cells[*column], name_and_unit(&titles[*column]));
-            let given = units.map(|row| &*row.cells[*column]).filter(|unit| !unit.is_empty());
+        for &(column, (title, unit)) in &columns {
+            let cell = &row.cells[column];
+            let given = units.map(|row| &*row.cells[column]).filter(|unit| !unit.is_empty());
             let unit = given.unwrap_or(unit);
             let name = if keys.is_empty() { title.to_owned() } else { format!("{key}.{title}") };
             match value(cell, row.line)? {
