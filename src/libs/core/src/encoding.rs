@@ -6,12 +6,23 @@ use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 
 /// A file's text: UTF-8, unless a byte-order mark says UTF-16. Bad bytes become U+FFFD.
 pub fn text(bytes: &[u8]) -> Cow<'_, str> {
-    UTF_8.decode(bytes).0
+    decoded(bytes, Encoding::for_bom(bytes).unwrap_or((UTF_8, 0)))
 }
 
 /// As [`text`], for a YAML or XML document, which may be UTF-16 without a mark.
 pub fn document(bytes: &[u8]) -> Cow<'_, str> {
-    of_document(bytes).0.decode(bytes).0
+    decoded(bytes, of_document(bytes))
+}
+
+/// By the standard library: `Encoding::decode` would link the tables of every legacy encoding.
+fn decoded<'a>(bytes: &'a [u8], (encoding, mark): (&Encoding, usize)) -> Cow<'a, str> {
+    let bytes = &bytes[mark..];
+    if encoding == UTF_8 {
+        return str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::from);
+    }
+    let unit = if encoding == UTF_16BE { u16::from_be_bytes } else { u16::from_le_bytes };
+    let units = bytes.chunks(2).map(|pair| pair.try_into().map_or(0xfffd, unit));
+    String::from_utf16_lossy(&Vec::from_iter(units)).into()
 }
 
 /// The encoding of a YAML or XML document, and the length of its byte-order mark.

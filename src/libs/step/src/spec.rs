@@ -158,9 +158,11 @@ impl Spec {
         self
     }
 
-    /// The JSON Schema of the guard's own keys in `.ci-guards.yml`.
+    /// The JSON Schema of the guard's own keys in `.ci-guards.yml`. Only the generator asks for it,
+    /// and of a debug build, so a release leaves out the code that makes it.
+    #[inline]
     pub fn settings(mut self, schema: fn() -> serde_json::Value) -> Self {
-        self.settings_schema = Some(schema);
+        self.settings_schema = cfg!(debug_assertions).then_some(schema);
         self
     }
 
