@@ -1,7 +1,9 @@
 # shellcheck shell=bash disable=SC2154 # `scratch` is scripts/release's.
 # Builds static binaries into dist/, as GUARD-ARCH-linux.
 
-PACK_RELOCATIONS=-Clink-arg=-Wl,-z,pack-relative-relocs
+# Each is used where it works. A packed relocation takes about one bit in place of 24 bytes, and crashes an
+# older C library. Only some linkers can fold identical functions.
+LINKER_SAVINGS=("-Clink-arg=-Wl,-z,pack-relative-relocs" "-Clink-arg=-Wl,--icf=all")
 
 has_target() { [[ -d $(rustc --print target-libdir --target "$1") ]]; }
 
@@ -26,21 +28,24 @@ use_toolchain_for() {
   has_target "$1" || rustup target add "$1"
 }
 
-# Packed, a relocation takes about one bit in place of 24 bytes. An older C library crashes on them.
-can_pack_relocations() {
+# works_with TARGET FLAG
+works_with() {
   [[ $1 == "$HOSTTYPE"-* ]] &&
-    rustc - --target "$1" -Ctarget-feature=+crt-static "$PACK_RELOCATIONS" -o "$scratch/probe" <<<'fn main() { println!() }' &&
+    rustc - --target "$1" -Ctarget-feature=+crt-static "$2" -o "$scratch/probe" <<<'fn main() { println!() }' &&
     "$scratch/probe"
 } &>/dev/null
 
 build_for() (
-  local target=$1 guard flags
+  local target=$1 guard flags saving
   use_toolchain_for "$target"
   # The remapping keeps this machine's paths out of the binary. 0x1f separates the flags.
-  printf -v flags '%s\x1f' -Ctarget-feature=+crt-static "--remap-path-prefix=$PWD=." \
+  # A function that a panic can pass through keeps its unwind table anyway.
+  printf -v flags '%s\x1f' -Ctarget-feature=+crt-static -Cforce-unwind-tables=no "--remap-path-prefix=$PWD=." \
     "--remap-path-prefix=${CARGO_HOME:-$HOME/.cargo}=cargo" "--remap-path-prefix=$CARGO_TARGET_DIR=target" \
     "--remap-path-prefix=$(rustc --print sysroot)=rust"
-  ! can_pack_relocations "$target" || flags+=$PACK_RELOCATIONS$'\x1f'
+  for saving in "${LINKER_SAVINGS[@]}"; do
+    ! works_with "$target" "$saving" || flags+=$saving$'\x1f'
+  done
   export CARGO_ENCODED_RUSTFLAGS=${flags%?} CC_SHELL_ESCAPED_FLAGS=1
   export TARGET_CFLAGS="'-ffile-prefix-map=${CARGO_HOME:-$HOME/.cargo}=cargo'"
   export HOST_CFLAGS=$TARGET_CFLAGS
