@@ -11,11 +11,17 @@ use crate::{plot, unit};
 /// The checks that the JSON object lists.
 const MOST_LISTED: usize = 1000;
 
+/// Puts the worst first. Those that are not listed stay unsorted, so the time grows only with their number.
 pub(crate) fn sort(checks: &mut [Check]) {
-    checks.sort_unstable_by(|a, b| {
+    let order = |a: &Check, b: &Check| {
         let severity = a.status.cmp(&b.status).then(b.badness.total_cmp(&a.badness));
         severity.then_with(|| a.label.cmp(&b.label))
-    });
+    };
+    let listed = match checks.len() > MOST_LISTED {
+        true => checks.select_nth_unstable_by(MOST_LISTED, order).0,
+        false => checks,
+    };
+    listed.sort_unstable_by(order);
 }
 
 fn limits(check: &Check) -> String {

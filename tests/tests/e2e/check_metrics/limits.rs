@@ -105,6 +105,15 @@ fn each_row_of_a_sweep_is_compared() {
 }
 
 #[test]
+fn of_many_checks_the_worst_are_listed_in_order() {
+    let rows: String = (0..3000).map(|n| format!("row{n},{}\n", n * 7 % 3000)).collect();
+    let result = check(&format!("name,t\n{rows}"), "", "--expect *<2990").expect_exit(1).json();
+    let listed = result["metrics"].as_array().unwrap().iter().map(|row| row["value"].as_f64());
+    assert!(listed.eq((2000..3000).rev().map(|value| Some(f64::from(value)))));
+    assert_eq!([&result["checked"], &result["failed"]], [3000, 10]);
+}
+
+#[test]
 fn a_series_is_compared_by_its_last_row() {
     for (old, only) in [
         ("step,tokens,t\n1,10,55\n2,20,20\n", "t"),
