@@ -21,7 +21,8 @@ fn decoded<'a>(bytes: &'a [u8], (encoding, mark): (&Encoding, usize)) -> Cow<'a,
         return str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::from);
     }
     let unit = if encoding == UTF_16BE { u16::from_be_bytes } else { u16::from_le_bytes };
-    let units = bytes.chunks(2).map(|pair| pair.try_into().map_or(0xfffd, unit));
+    let (pairs, rest) = bytes.as_chunks();
+    let units = pairs.iter().copied().map(unit).chain(rest.iter().map(|_| 0xfffd));
     String::from_utf16_lossy(&Vec::from_iter(units)).into()
 }
 
