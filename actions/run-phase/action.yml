@@ -125,6 +125,9 @@ inputs:
   gpus-for:
     description: "Give matching tests or items N GPUs of their own, as pytest's mark gpus(N) does. One item per line."
     default: "(not set)"
+  all-nodes:
+    description: "Put slots on every node of the Slurm allocation. --jobs counts for each node."
+    default: "false"
   solo:
     description: "Run matching items last and alone, with all GPUs. One item per line."
     default: ""
@@ -254,6 +257,7 @@ runs:
         CI_GUARDS_INPUT_GPUSEACH: ${{ inputs.gpus-each }}
         CI_GUARDS_INPUT_JOBSPERGPU: ${{ inputs.jobs-per-gpu }}
         CI_GUARDS_INPUT_GPUSFOR: ${{ inputs.gpus-for }}
+        CI_GUARDS_INPUT_ALLNODES: ${{ inputs.all-nodes }}
         CI_GUARDS_INPUT_SOLO: ${{ inputs.solo }}
         CI_GUARDS_INPUT_MAYSKIP: ${{ inputs.may-skip }}
         CI_GUARDS_INPUT_FAILFAST: ${{ inputs.fail-fast }}

@@ -154,6 +154,17 @@ judge "  with timings, against xdist's best mode (ms)" 'ours / peer' x '<=' 0.99
 compare 3 1 "env CRASH=0-30 $timed" "$timed" --ignore-failure
 judge "  with one crash, against none (ms)" 'ours / peer' x '<=' 1.10
 
+# 160 tests that sleep for a quarter of a second, with one slot on each node.
+mkdir "$work/nodes"
+for n in {1..16}; do printf 'import pytest, time\n@pytest.mark.parametrize("n", range(10))\ndef test_it(n): time.sleep(0.25)\n' >"$work/nodes/test_$n.py"; done
+cluster=$("$OLDPWD/scripts/local-slurm" up "$work/slurm")
+eval "$cluster"
+spread="run-phase --all-nodes --min-passed 160 -- env PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 $pytest -q -p no:cacheprovider $work/nodes"
+compare 1 1 "salloc --quiet --nodes 4 $spread" "salloc --quiet --nodes 1 $spread"
+judge "160 tests on four nodes, against one (ms)" 'peer / ours' x '>=' 3.5
+"$OLDPWD/scripts/local-slurm" down "$work/slurm"
+unset SLURM_CONF
+
 # /proc shows what the guard used, apart from its children.
 for n in {1..100}; do printf 'import pytest\n@pytest.mark.parametrize("n", range(1000))\ndef test_it(n): pass\n' >"$work/trivial/test_$n.py"; done
 rm "$work/trivial/test_it.py"

@@ -2,14 +2,16 @@
 
 use std::borrow::Cow;
 use std::fs::File;
-use std::io::Write;
+use std::io::{Cursor, Write};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
+use ci_guards_core::parallel::lock;
 use ci_guards_core::{QueryError, duration};
 use ci_guards_memory::{Kernel, Oom};
 use ci_guards_process::Program;
+use ci_guards_process::containers::{self, Started};
 use ci_guards_process::supervise::{Exit, Limits, Tree, Watcher};
 use ci_guards_runners::Outcome;
 use ci_guards_step::Step;
@@ -21,6 +23,8 @@ use crate::glob::Glob;
 use crate::launch::{Deadline, Launch};
 use crate::logs;
 use crate::memory::{Meters, Usage, of_limit, sample_interval};
+use crate::nodes::seat::Seat;
+use crate::nodes::wire::Role;
 use crate::observed::Observed;
 use crate::plan;
 use crate::plugin::{self, Given, Plugin};
@@ -42,6 +46,8 @@ pub(crate) struct Station<'a> {
     /// Unpacked for the first process that needs it.
     pub(crate) plugin: Option<Plugin>,
     pub(crate) given: Given,
+    /// Where the processes run on another node, whose agent loads the plugin.
+    pub(crate) seat: Option<Arc<Seat>>,
 }
 
 impl<'a> Station<'a> {
@@ -49,7 +55,7 @@ impl<'a> Station<'a> {
         let Launch { name: phase, run, deadline, step, .. } = *launch;
         let (limits, sought, reports) =
             (&run.limits, Cow::Borrowed(&run.evidence), ReportWatch::default());
-        let (has_neighbours, plugin, given) = Default::default();
+        let (has_neighbours, plugin, given, seat) = Default::default();
         Self {
             phase,
             limits,
@@ -61,12 +67,32 @@ impl<'a> Station<'a> {
             has_neighbours,
             plugin,
             given,
+            seat,
         }
+    }
+
+    /// Returns whether all were seen gone.
+    pub(crate) fn remove_containers(&self, all: &[Started]) -> bool {
+        match &self.seat {
+            Some(seat) => seat.remove_containers(all, self.step),
+            None => containers::remove(all, self.step),
+        }
+    }
+
+    pub(crate) fn went_down(&self) -> bool {
+        self.seat.as_deref().is_some_and(Seat::went_down)
     }
 
     /// Without the plugin, the log decides.
     fn load_plugin(&mut self, program: Program) -> Program {
-        if self.sought.no_tests {
+        if let Some(seat) = &self.seat {
+            seat.cast(match &self.sought {
+                sought if sought.no_tests => Role::Untouched,
+                sought if sought.no_plugin => Role::Absent,
+                _ => Role::Recording(self.given),
+            });
+        }
+        if self.sought.no_tests || self.seat.is_some() {
             return program;
         }
         if !self.sought.no_plugin && !self.plugin.as_ref().is_some_and(Plugin::is_there) {
@@ -90,8 +116,16 @@ pub(crate) fn run(
 ) -> Result<Observed, QueryError> {
     let program = station.load_plugin(program);
     let observed = watch(station, program, junit, log, None);
-    let recorded = station.plugin.as_ref().map(Plugin::take_runs).unwrap_or_default();
-    if station.plugin.as_ref().is_some_and(Plugin::has_unheeded_marks) {
+    let (recorded, has_unheeded_marks) = match (&station.seat, &station.plugin) {
+        (Some(seat), _) => {
+            let mut remains = seat.remains();
+            let records = remains.records.drain(..).map(|it| it.map(|bytes| Cursor::new(bytes.0)));
+            (plugin::runs_in(records), remains.has_unheeded_marks)
+        }
+        (None, Some(plugin)) => (plugin.take_runs(), plugin.has_unheeded_marks()),
+        (None, None) => Default::default(),
+    };
+    if has_unheeded_marks {
         station.step.warn(sizes::UNHEEDED);
     }
     let observed = observed?;
@@ -141,7 +175,10 @@ pub(crate) fn watch(
             last_heartbeat: now,
         }),
     };
-    let ended = meters.gpus.during(step, &is_ending, || program.supervise(step, limits, &watch))?;
+    let ended = meters.gpus.during(step, &is_ending, || match &station.seat {
+        Some(seat) => seat.supervise(program, step, limits, &watch),
+        None => program.supervise(step, limits, &watch),
+    })?;
     let consoles =
         watch.consoles.map(|console| console.into_inner().unwrap_or_else(PoisonError::into_inner));
     let transcript = console::transcript(consoles);
@@ -149,10 +186,10 @@ pub(crate) fn watch(
     // The counter is the whole cgroup's, so beside other items it explains only a SIGKILL.
     let was_killed =
         ended.stopped.is_none() && matches!(ended.exit, Some(Exit::Signal(9) | Exit::Code(137)));
-    let oom = if station.has_neighbours && !was_killed {
-        Oom::None
-    } else {
-        meters.kernel.kills().since(kills)
+    let oom = match &station.seat {
+        _ if station.has_neighbours && !was_killed => Oom::None,
+        Some(seat) => seat.remains().oom,
+        None => meters.kernel.kills().since(kills),
     };
 
     let mut observed = Observed { ended, oom, ..transcript };
@@ -235,8 +272,4 @@ impl Watch<'_> {
             "run-phase: {name}: no output for {silence}; memory {memory}{last_test}"
         ));
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

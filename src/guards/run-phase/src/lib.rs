@@ -18,6 +18,7 @@ mod lease;
 mod logs;
 mod memory;
 mod need;
+mod nodes;
 mod observed;
 mod outcome;
 mod paths;
@@ -65,10 +66,11 @@ pub fn run(args: Args, step: &Step) -> Report {
     report::of(&outcomes)
 }
 
-/// Serves as an NVML probe, a lease holder or a worker, if the guard started this process as one.
+/// Serves as an NVML probe, a lease holder, a worker or a node's agent, if the guard started this process as one.
 /// `main` calls this first.
 pub fn serve_as_helper() -> Option<ExitCode> {
     ci_guards_gpu::serve_probe()
         .or_else(ci_guards_process::supervise::serve_worker)
         .or_else(ci_guards_machine::lease::serve)
+        .or_else(nodes::agent::serve)
 }

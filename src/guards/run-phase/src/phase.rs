@@ -16,12 +16,13 @@ use crate::logs::Logs;
 use crate::memory::Meters;
 use crate::outcome::{self, PhaseOutcome, Ran};
 use crate::plan::{Each, Phase, Plan, Run};
+use crate::pool::host::Host;
 use crate::schedule::Done;
 use crate::shard::journal::Journal;
 use crate::shard::merge;
 use crate::shard::timings::{self, Timings};
 use crate::verdict::unusable;
-use crate::{gpus, lease, pool, process, schedule, scope, service};
+use crate::{gpus, lease, nodes, pool, process, schedule, scope, service};
 
 /// The state of the phase that is running.
 struct Running<'a> {
@@ -138,15 +139,9 @@ impl Running<'_> {
             self.logs.protect([]);
             let log =
                 self.logs.open(run.invocation.log.as_deref().filter(|_| !each.schedule.lists))?;
-            return service::around(&launch, devices, |launch, devices| {
-                match schedule::run(
-                    launch,
-                    each,
-                    devices,
-                    log.as_deref(),
-                    journal,
-                    &mut self.meters,
-                )? {
+            return on_hosts(&launch, each, devices, |launch, hosts| {
+                match schedule::run(launch, each, hosts, log.as_deref(), journal, &mut self.meters)?
+                {
                     Done::Ran(ran) => self.ran = ran,
                     Done::Listed(verdict) => return Ok(verdict),
                     Done::NoneOf(all) => {
@@ -163,21 +158,42 @@ impl Running<'_> {
         if each.schedule.lists {
             let mut items = scope::share(&all, each, journal, &launch);
             items.retain(|due| journal.passed(&due.item.label()).is_none());
-            return Ok(schedule::list_items(&launch, &each.schedule, &items, devices));
+            let list =
+                |hosts: &[Host]| Ok(schedule::list_items(&launch, &each.schedule, &items, hosts));
+            return match run.is_on_all_nodes {
+                true => nodes::around(&launch, list),
+                false => list(&[Host::here(devices)]),
+            };
         }
         // A log that cannot be used stops the phase before any item.
         self.logs.open(run.invocation.shared_log())?;
         let items = scope::share(&all, each, journal, &launch);
         if !items.is_empty() {
-            return service::around(&launch, devices, |launch, devices| {
+            return on_hosts(&launch, each, devices, |launch, hosts| {
                 let meters = &mut self.meters;
                 self.ran =
-                    pool::run(launch, &each.schedule, &items, devices, self.logs, journal, meters);
+                    pool::run(launch, &each.schedule, &items, hosts, self.logs, journal, meters);
                 Ok(outcome::of_ran(&self.ran, self.phase.quota))
             });
         }
         got_none(each, self.empty_ok, &text::count(all.len(), "item"))
     }
+}
+
+/// Calls `tests` with the allocation's nodes, or with this machine while the phase's services run.
+fn on_hosts(
+    launch: &Launch,
+    each: &Each,
+    devices: Vec<Device>,
+    tests: impl FnOnce(&Launch, &[Host]) -> Result<Verdict, Verdict>,
+) -> Result<Verdict, Verdict> {
+    if launch.run.is_on_all_nodes {
+        return nodes::around(launch, |hosts| tests(launch, hosts));
+    }
+    if each.schedule.jobs.is_some() {
+        nodes::mention_others(launch.name, launch.step);
+    }
+    service::around(launch, devices, |launch, devices| tests(launch, &[Host::here(devices)]))
 }
 
 fn got_none(each: &Each, empty_ok: bool, all: &str) -> Result<Verdict, Verdict> {

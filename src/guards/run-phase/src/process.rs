@@ -45,12 +45,13 @@ pub(crate) fn run(
         };
         logged_failures = observed.logged_failures().saturating_add(logged_failures);
         let pause = retry.pause_after(retried.len() + 1);
-        let has_room =
-            retried.len() < retry.most && station.deadline.left().is_none_or(|left| left > pause);
+        let has_room = retried.len() < retry.most
+            && !station.went_down()
+            && station.deadline.left().is_none_or(|left| left > pause);
         if has_room && may_retry(&outcome, &observed.matches, &retry.reasons, label, step) {
             let Verdict { reason, message, .. } = &outcome.verdict;
             step.say(&format!("run-phase: {label}: {reason}: {message}; trying again"));
-            if !ci_guards_process::containers::remove(&observed.ended.containers, step) {
+            if !station.remove_containers(&observed.ended.containers) {
                 step.say(&format!("run-phase: {label}: not retrying, because a container of the last attempt is left"));
             } else if step.sleep(pause).is_ok() {
                 retried.push(outcome.verdict.reason);

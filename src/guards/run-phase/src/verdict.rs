@@ -18,6 +18,16 @@ pub(crate) fn failed(reason: Reason, message: impl Into<String>) -> Verdict {
     red(State::Failed, reason, message)
 }
 
+/// Of a test or item that gets no third node.
+pub(crate) fn took_nodes_down() -> Verdict {
+    Verdict::new(
+        State::Failed,
+        Reason::Infrastructure.name(),
+        "two nodes were lost while they ran it",
+    )
+    .advise("check whether it is what takes the nodes down, as by filling their memory")
+}
+
 pub(crate) fn no_tests(message: impl Into<String>) -> Verdict {
     red(State::ConfirmedEmpty, Reason::NoTests, message)
 }

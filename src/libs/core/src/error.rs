@@ -103,7 +103,7 @@ impl Fault {
 }
 
 /// Why a guard stops before it has a result.
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error, serde::Serialize, serde::Deserialize)]
 pub enum Halt {
     /// A query failed.
     #[error(transparent)]

@@ -1,6 +1,7 @@
 //! Runs several pieces of work in parallel.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::thread::{self, ScopedJoinHandle};
 
 /// As much as the main thread has, which takes items too.
@@ -25,6 +26,11 @@ pub fn map<I: Sync, T: Send>(items: &[I], at_once: usize, work: impl Fn(&I) -> T
     });
     results.sort_unstable_by_key(|(index, _)| *index);
     results.into_iter().map(|(_, result)| result).collect()
+}
+
+/// A panic elsewhere ends the guard, and must not stop its clean-up.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// Runs two pieces of work side by side.

@@ -5,7 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 /// The maker of a GPU.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Vendor {
     /// NVIDIA, queried through NVML or `nvidia-smi`.
     Nvidia,
@@ -141,7 +141,7 @@ pub struct Holder {
 }
 
 /// A GPU or a MIG instance that a child process can be given.
-#[derive(Debug, Clone, Eq)]
+#[derive(Debug, Clone, Eq, Serialize, Deserialize)]
 pub struct Device {
     /// The GPU's maker.
     pub vendor: Vendor,

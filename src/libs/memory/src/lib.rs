@@ -30,7 +30,7 @@ pub struct Kills {
 }
 
 /// Whether the OOM killer acted between two readings.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Oom {
     /// This many processes were killed in the guard's own cgroup.
     Killed(u64),

@@ -4,6 +4,8 @@ mod ask;
 #[cfg(target_os = "linux")]
 pub mod containers;
 #[cfg(target_os = "linux")]
+mod peer;
+#[cfg(target_os = "linux")]
 pub mod pool;
 #[cfg(target_os = "linux")]
 pub mod proc;
@@ -15,4 +17,6 @@ mod stacks;
 pub mod supervise;
 
 pub use ask::{Attempt, Reply};
+#[cfg(target_os = "linux")]
+pub use peer::{Peer, Pipes};
 pub use program::Program;

@@ -3,15 +3,16 @@
 
 use std::collections::VecDeque;
 use std::fs::File;
-use std::io;
+use std::io::{self, Write};
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
-use ci_guards_core::{QueryError, files, parallel, text};
+use ci_guards_core::parallel::{self, lock};
+use ci_guards_core::{QueryError, files, text};
 use ci_guards_step::Step;
 
 use crate::program::Program;
@@ -70,18 +71,17 @@ impl<'a, I: Send> Pool<'a, I> {
     }
 }
 
-/// A worker, and the nameless file that takes its commands' output.
+/// A worker, and the spool that takes its commands' output.
 pub struct Bench {
     worker: Arc<Worker>,
-    spool: File,
+    spool: Spool,
 }
 
 impl Bench {
     /// The spool is in `folder`. The guard's `main` must call [`crate::supervise::serve_worker`].
     pub fn start(folder: &Path, step: &Step) -> Result<Self, QueryError> {
-        let spool = tempfile::Builder::new().append(true).tempfile_in(folder);
-        let spool = spool.map_err(|error| files::unreadable(folder, error))?.into_file();
-        Ok(Self { worker: Arc::new(Worker::start(&spool, step)?), spool })
+        let spool = Spool::new(folder)?;
+        Ok(Self { worker: Arc::new(Worker::start(&spool.0, step)?), spool })
     }
 
     /// The process that supervises the commands.
@@ -94,12 +94,33 @@ impl Bench {
         program.in_worker(self.worker.clone())
     }
 
-    /// A name by which a command can append to the spool itself.
-    pub fn spool_path(&self) -> PathBuf {
-        format!("/proc/{}/fd/{}", std::process::id(), self.spool.as_raw_fd()).into()
+    /// What its commands have printed.
+    pub fn spool(&self) -> &Spool {
+        &self.spool
+    }
+}
+
+/// A nameless file that keeps output until it can be shown in one piece.
+pub struct Spool(File);
+
+impl Spool {
+    /// An empty one, on the disk of `folder`.
+    pub fn new(folder: &Path) -> Result<Self, QueryError> {
+        let file = tempfile::Builder::new().append(true).tempfile_in(folder);
+        Ok(Self(file.map_err(|error| files::unreadable(folder, error))?.into_file()))
     }
 
-    /// Calls `show` while no other bench shows anything, and then empties the spool.
+    /// A name by which a command can append to it.
+    pub fn path(&self) -> PathBuf {
+        format!("/proc/{}/fd/{}", std::process::id(), self.0.as_raw_fd()).into()
+    }
+
+    /// Adds output that has come from elsewhere.
+    pub fn append(&self, bytes: &[u8]) -> io::Result<()> {
+        (&self.0).write_all(bytes)
+    }
+
+    /// Calls `show` while no other spool shows anything, and then empties this one.
     pub fn drain(
         &self,
         step: &Step,
@@ -107,12 +128,12 @@ impl Bench {
     ) -> io::Result<()> {
         static TURN: Mutex<()> = Mutex::new(());
         let _turn = lock(&TURN);
-        let shown = show(Output { spool: &self.spool, step });
-        self.spool.set_len(0).and(shown)
+        let shown = show(Output { spool: &self.0, step });
+        self.0.set_len(0).and(shown)
     }
 }
 
-/// What a bench's commands have printed.
+/// The content of a spool.
 pub struct Output<'a> {
     spool: &'a File,
     step: &'a Step,
@@ -141,10 +162,6 @@ impl Output<'_> {
         }
         Ok(())
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 #[cfg(test)]

@@ -1,6 +1,7 @@
 //! Talks to Slurm and Spur (a scheduler that offers Slurm's commands) through the user's own commands, here or on a login host.
 
 mod access;
+mod allocation;
 mod cancel;
 mod client;
 mod facts;
@@ -19,6 +20,7 @@ mod submit;
 mod user;
 
 pub use access::Access;
+pub use allocation::{Allocation, Allotment};
 pub use cancel::Target;
 pub use client::Slurm;
 pub use facts::JobFacts;

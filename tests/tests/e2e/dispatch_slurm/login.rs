@@ -209,3 +209,21 @@ fn an_open_master_connection_is_used_and_left_open_unless_keys_are_pinned() {
         shell(cluster, &format!("{ssh} -O exit"));
     });
 }
+
+#[test]
+fn run_phase_reaches_all_nodes_of_a_job_behind_the_login() {
+    on_cluster("", |cluster| {
+        let (host, runner) = (LoginHost::start(cluster), Sandbox::default());
+        let meet =
+            "echo $SLURMD_NODENAME >>nodes; until [ $(wc -l <nodes) = 4 ]; do sleep 0.1; done";
+        runner.script("meet", meet);
+        let words = "run --name=far --time=5m --interval=0.5 --nodes=4 --send=. --fetch=nodes";
+        let mut guard = host.guard(GUARD, words, &runner);
+        let path = std::env::join_paths([bin_dir(), runner.only_programs(&["ssh"])]).unwrap();
+        guard.env("PATH", path).args(["--", "run-phase", "--all-nodes", "--no-tests"]);
+        guard.args(["--each-from", "seq 4", "--", "./meet", "{}"]).run().expect_exit(0);
+        let mut nodes = Vec::from_iter(read(runner.path("nodes")).lines().map(str::to_owned));
+        nodes.sort();
+        assert_eq!(nodes, ["n1", "n2", "n3", "n4"]);
+    });
+}

@@ -8,6 +8,7 @@ mod each;
 mod generated;
 mod gpus;
 mod lease;
+mod nodes;
 mod paths;
 mod phases;
 mod plugin;

@@ -46,7 +46,8 @@ impl Meters {
 
     /// The meters of a phase, which sample the GPUs that its command sees.
     pub(crate) fn of(run: Option<&Run>) -> Self {
-        let mut meters = Self::new(run.and_then(|run| run.gpus));
+        let here = |run: &Run| if run.is_on_all_nodes { Some(Gpus::Hidden) } else { run.gpus };
+        let mut meters = Self::new(run.and_then(here));
         let variable =
             |name: &str| Some(run?.invocation.variable(name)?.to_string_lossy().into_owned());
         meters.gpus.select(&variable);

@@ -57,6 +57,8 @@ pub(crate) struct Run {
     pub(crate) gpus: Option<Gpus>,
     pub(crate) lease: Option<Lease>,
     pub(crate) services: Wanted,
+    /// The commands run on the nodes of a Slurm allocation.
+    pub(crate) is_on_all_nodes: bool,
 }
 
 #[derive(Clone)]

@@ -1,20 +1,23 @@
 //! The plugin through which pytest reports for itself. It lives in a temporary folder that the
 //! command finds through its variables.
 
+pub(crate) mod captured;
 pub(crate) mod event;
 mod session;
 
 use std::env;
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
-use std::io::{self, BufReader, Write};
+use std::io::{self, BufRead, BufReader, Read, Write};
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::os::unix::net::UnixListener;
+use std::path::{Path, PathBuf};
 
 use ci_guards_core::{QueryError, files, text};
 use ci_guards_process::Program;
 use ci_guards_process::proc;
 use ci_guards_runners::{Evidence, Gap, Run};
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -23,7 +26,6 @@ const PREFIX: &str = "ci-guards-pytest-";
 /// `python/entry.py` says why it has this name.
 const ENTRY: &str = "pydoc_data";
 const MODULE: &str = "ci_guards_plugin";
-const COVERAGE: &str = "coverage";
 const SESSIONS: &str = "sessions";
 /// A session leaves this file if it has tests whose mark `gpus` nothing heeds.
 const MARKED: &str = "marked";
@@ -41,7 +43,7 @@ const FILES: [(&str, &str); 8] = [
 ];
 
 /// What the mark `gpus` is held against, in a process that chooses its own tests.
-#[derive(Debug, Clone, Copy, Default)]
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
 pub(crate) struct Given {
     /// `None` unless the guard shares the GPUs out.
     pub(crate) gpus: Option<usize>,
@@ -49,6 +51,16 @@ pub(crate) struct Given {
 }
 
 pub(crate) struct Plugin(TempDir);
+
+/// How a pytest takes its tests from the guard.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct SlotOrders {
+    pub(crate) slot: usize,
+    /// For a command that replaces PYTHONPATH. It works from pytest 8.4.
+    pub(crate) by_option: bool,
+    /// Where all slots leave their coverage data. The first that has some makes the folder.
+    pub(crate) coverage: PathBuf,
+}
 
 impl Plugin {
     pub(crate) fn unpack() -> io::Result<Self> {
@@ -65,9 +77,9 @@ impl Plugin {
         {
             return Err(io::ErrorKind::InvalidFilename.into());
         }
-        let parent = parent.components().collect::<std::path::PathBuf>();
+        let parent = parent.components().collect::<PathBuf>();
         let folder = tempfile::Builder::new().prefix(PREFIX).tempdir_in(parent)?;
-        for inner in [ENTRY, SESSIONS, COVERAGE] {
+        for inner in [ENTRY, SESSIONS] {
             fs::create_dir(folder.path().join(inner))?;
         }
         for (name, source) in FILES {
@@ -94,18 +106,21 @@ impl Plugin {
         files::is_file(&self.folder().join(MARKED)) == Ok(true)
     }
 
-    /// Makes pytest take its tests from `socket`. It fails if it cannot import the plugin.
-    ///
-    /// `by_option` is for a command that replaces PYTHONPATH. It works from pytest 8.4.
-    pub(crate) fn taking_tests(
-        &self,
-        mut program: Program,
-        slot: usize,
-        socket: &Path,
-        by_option: bool,
-    ) -> Program {
-        let [socket, coverage, folder] = [socket, &self.folder().join(COVERAGE), self.folder()]
-            .map(|it| it.to_string_lossy().into_owned());
+    /// Where the sessions of a slot connect. Accepting does not block.
+    pub(crate) fn listen(&self, slot: usize) -> io::Result<UnixListener> {
+        let socket = captured::socket(self.folder(), slot);
+        // The slot's first process finds none.
+        let _ = fs::remove_file(&socket);
+        let listener = UnixListener::bind(&socket)?;
+        listener.set_nonblocking(true).map(|()| listener)
+    }
+
+    /// Makes pytest take its tests from [`Self::listen`]. It fails if it cannot import the plugin.
+    pub(crate) fn taking_tests(&self, mut program: Program, orders: &SlotOrders) -> Program {
+        let SlotOrders { slot, by_option, ref coverage } = *orders;
+        let socket = captured::socket(self.folder(), slot);
+        let [socket, coverage, folder] =
+            [&socket, coverage, self.folder()].map(|it| it.to_string_lossy().into_owned());
         let setting = format!("pythonpath={}", text::shell_word(&folder));
         let option = by_option.then(|| format!(" -o {}", text::shell_word(&setting)));
         if let Some(option) = &option {
@@ -140,27 +155,53 @@ impl Plugin {
 
     /// The sessions since the last call, in the order of their starts.
     pub(crate) fn take_runs(&self) -> Evidence {
-        let mut evidence = Evidence::default();
-        if let Err(error) = self.read_sessions(&mut evidence.runs) {
-            let what = format!("pytest's own record {}", error.in_full());
-            evidence.add_gap(Gap::new(what, "pass --no-plugin, so that the log decides"));
-        }
-        let start = |run: &Run| run.span.map_or(0.0, |span| span.start);
-        evidence.runs.sort_by(|a, b| start(a).total_cmp(&start(b)));
-        evidence
+        runs_in(self.take_files().map(|file| file.map(BufReader::new)))
     }
 
-    /// Where the command has emptied the temporary folder, the log decides.
-    fn read_sessions(&self, runs: &mut Vec<Run>) -> Result<(), QueryError> {
-        let folder = self.folder().join(SESSIONS);
-        for entry in files::list(&folder)?.found().into_iter().flatten() {
-            let path = folder.join(entry.name);
-            let Some(record) = files::open(&path)?.found() else { continue };
-            let run = fs::remove_file(&path).and(session::read(BufReader::new(record)));
-            runs.extend(run.map_err(|error| files::unreadable(&path, error))?);
-        }
-        Ok(())
+    /// As [`Self::take_runs`], for a guard on another host.
+    pub(crate) fn take_records(&self) -> Vec<Result<Vec<u8>, QueryError>> {
+        let read = |mut file: File| {
+            let mut record = Vec::new();
+            file.read_to_end(&mut record).map(|_| record).map_err(unreadable)
+        };
+        self.take_files().map(|file| file.and_then(read)).collect()
     }
+
+    /// Where the command has emptied the temporary folder there is none, and the log decides.
+    fn take_files(&self) -> impl Iterator<Item = Result<File, QueryError>> {
+        let folder = self.folder().join(SESSIONS);
+        let entries = match files::list(&folder) {
+            Ok(entries) => entries.found().into_iter().flatten().map(Ok).collect(),
+            Err(error) => vec![Err(error)],
+        };
+        let take = move |entry: Result<files::Entry, QueryError>| {
+            let path = folder.join(entry?.name);
+            let remove = |file| fs::remove_file(&path).map(|()| file).map_err(unreadable);
+            files::open(&path)?.found().map(remove).transpose()
+        };
+        entries.into_iter().filter_map(move |entry| take(entry).transpose())
+    }
+}
+
+fn unreadable(error: io::Error) -> QueryError {
+    files::unreadable(SESSIONS.as_ref(), error)
+}
+
+/// The sessions in their records, in the order of their starts.
+pub(crate) fn runs_in(records: impl Iterator<Item = Result<impl BufRead, QueryError>>) -> Evidence {
+    let mut evidence = Evidence::default();
+    for record in records {
+        match record.and_then(|record| session::read(record).map_err(unreadable)) {
+            Ok(run) => evidence.runs.extend(run),
+            Err(error) => {
+                let what = format!("pytest's own record {}", error.in_full());
+                evidence.add_gap(Gap::new(what, "pass --no-plugin, so that the log decides"));
+            }
+        }
+    }
+    let start = |run: &Run| run.span.map_or(0.0, |span| span.start);
+    evidence.runs.sort_by(|a, b| start(a).total_cmp(&start(b)));
+    evidence
 }
 
 /// Takes out the plugin of a run-phase around this one, which gets this one's result in its place.

@@ -1,13 +1,14 @@
 //! The GPUs that the slots share out, and which of them still work.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use ci_guards_core::Halt;
 use ci_guards_gpu::Device;
 
-use crate::gpus;
+use crate::gpus::Probe;
 use crate::launch::Launch;
+use crate::nodes::node::Node;
 
 /// Asking the driver is slow, so after an item that passed it is asked at most this often.
 const PROBE_INTERVAL: Duration = Duration::from_secs(2);
@@ -45,7 +46,7 @@ impl Cards {
     }
 
     /// Asks the driver again after an item has ended.
-    pub(crate) fn probe(&self, has_failed: bool, launch: &Launch) {
+    pub(crate) fn probe(&self, has_failed: bool, node: Option<&Arc<Node>>, launch: &Launch) {
         let mut known = self.known();
         if !has_failed && known.asked.elapsed() < PROBE_INTERVAL {
             return;
@@ -53,8 +54,13 @@ impl Cards {
         known.asked = Instant::now();
         let Some(vendor) = known.usable.first().map(|device| device.vendor) else { return };
         drop(known);
-        match gpus::working(vendor, launch) {
+        let working = match node {
+            Some(node) => node.working_gpus(Probe::of(launch), vendor, launch.step),
+            None => Probe::of(launch).working(vendor, launch.step),
+        };
+        match working {
             Ok(now) => self.known().usable.retain(|device| now.contains(device)),
+            Err(_) if node.is_some_and(|node| node.loss().is_some()) => {}
             Err(Halt::Query(error)) => launch.step.degrade(
                 "whether the GPUs still work",
                 &error,

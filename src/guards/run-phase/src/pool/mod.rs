@@ -1,6 +1,7 @@
 //! Runs a phase's items: one after another with live output, or side by side in worker processes.
 
 pub(crate) mod cards;
+pub(crate) mod host;
 pub(crate) mod output;
 pub(crate) mod ports;
 mod preload;
@@ -8,6 +9,7 @@ pub(crate) mod progress;
 mod shift;
 pub(crate) mod slot;
 mod waiting;
+pub(crate) mod workplace;
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Mutex, PoisonError};
@@ -16,7 +18,6 @@ use std::time::{Duration, Instant};
 
 use ci_guards_core::{State, Verdict, parallel};
 use ci_guards_diagnose::Reason;
-use ci_guards_gpu::Device;
 use ci_guards_memory::Oom;
 
 use crate::item::Due;
@@ -29,7 +30,7 @@ use crate::plan::{Gpus, Schedule};
 use crate::shard::journal::Journal;
 use crate::sizes;
 use crate::verdict::{failed, red};
-use cards::Cards;
+use host::Host;
 use progress::Progress;
 use shift::Common;
 use slot::Slot;
@@ -38,12 +39,11 @@ use waiting::Waiting;
 /// Each outcome with its item's index.
 type Done = Vec<(usize, ProcessOutcome)>;
 
-/// `devices` are the usable GPUs.
 pub(crate) fn run(
     launch: &Launch,
     schedule: &Schedule,
     items: &[Due],
-    devices: Vec<Device>,
+    hosts: &[Host],
     logs: &Logs,
     journal: &Journal,
     meters: &mut Meters,
@@ -55,10 +55,10 @@ pub(crate) fn run(
             None => due.push(*one),
         }
     }
-    let (gpus, cards) = (devices.len(), Cards::new(devices));
+    let gpus = hosts.iter().map(|host| host.cards.usable().len()).sum();
     let (solo, shared): (Vec<Due>, Vec<_>) =
         due.iter().partition(|due| due.item.is_among(&schedule.solo));
-    let slots = Slot::all(schedule, &cards, shared.len(), launch.step);
+    let slots = Slot::all(schedule, hosts, shared.len(), launch.step);
     let common = Common {
         launch,
         schedule,
@@ -67,28 +67,26 @@ pub(crate) fn run(
         started: Instant::now(),
         pool: Waiting::new(launch),
         progress: Progress::new(launch.name, due.len()).until(launch.deadline.0),
-        largest: gpus,
+        largest: host::largest(hosts),
         gpu_time: Default::default(),
-        cards,
         warm: preload::plan(&schedule.preload, &launch.run.invocation, launch.step),
         claims: Default::default(),
-        ports: Default::default(),
         lost_slot: Default::default(),
     };
     let slot_count = slots.len().max(1);
     let rounds = |work: &(dyn Fn(&Slot) -> Done + Sync)| {
-        let all = || parallel::map(&slots, slots.len(), work).into_iter().flatten().collect();
-        let queue = |items: &[Due], slots: &[Slot]| {
-            Due::queue(items, Slot::floor(slots, schedule, &common.cards), common.largest)
+        let (mut shared, mut solo, mut done) = (shared.clone(), solo.clone(), Vec::new());
+        let mut round = |items: &mut _, slots: &[Slot]| {
+            let queue =
+                |items: &[Due]| Due::queue(items, Slot::floor(slots, schedule), common.largest);
+            let all = || parallel::map(slots, slots.len(), work).into_iter().flatten();
+            done.extend(common.pool.offer(items, queue, all));
         };
-        let (mut done, mut left): (Done, _) =
-            common.pool.offer(&shared, queue(&shared, &slots), all);
-        let alone = [Slot::alone(schedule, &common.cards)];
-        let (done_alone, left_alone) =
-            common.pool.offer(&solo, queue(&solo, &alone), || work(&alone[0]));
-        done.extend(done_alone);
-        left.extend(left_alone);
-        (done, left)
+        host::despite_losses(hosts, || {
+            round(&mut shared, &slots);
+            round(&mut solo, Slot::alone(schedule, hosts).as_slice());
+        });
+        (done, Vec::from_iter(shared.iter().chain(&solo).map(|due| due.item)))
     };
     let (mut done, mut left) = if schedule.jobs.is_some() {
         let ((done, left), oom) = side_by_side(launch, &common.progress, meters, |measured| {
@@ -110,7 +108,7 @@ pub(crate) fn run(
     let lost_slot = common.lost_slot.lock().unwrap_or_else(PoisonError::into_inner).take();
     let least = left.iter().map(|item| item.gpus().unwrap_or(0)).min();
     let stranded =
-        least.filter(|least| (common.cards.usable().len() + 1..=common.largest).contains(least));
+        least.filter(|least| (host::largest(hosts) + 1..=common.largest).contains(least));
     let lost_slot = stranded.map(sizes::stranded).or(lost_slot);
     let gpu_time =
         std::mem::take(&mut *common.gpu_time.lock().unwrap_or_else(PoisonError::into_inner));

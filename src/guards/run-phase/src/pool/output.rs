@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 
 use ci_guards_core::text;
-use ci_guards_process::pool::Bench;
+use ci_guards_process::pool::Spool;
 use ci_guards_step::Step;
 
 use crate::logs;
@@ -17,13 +17,13 @@ pub(crate) fn spool_folder() -> PathBuf {
 
 /// Empties the spool into the step's log and into `log`. A green item's output is folded.
 pub(crate) fn print(
-    bench: &Bench,
+    spool: &Spool,
     title: impl FnOnce() -> String,
     is_green: bool,
     log: Option<&File>,
     step: &Step,
 ) -> io::Result<()> {
-    bench.drain(step, |output| {
+    spool.drain(step, |output| {
         if let Some(Err(error)) = log.map(|mut log| output.copy(|chunk| log.write_all(chunk))) {
             logs::note_failure(&error, step);
         }

@@ -6,15 +6,14 @@ use std::time::{Duration, Instant};
 
 use ci_guards_core::{State, Verdict, duration};
 use ci_guards_diagnose::Reason;
-use ci_guards_process::pool::Bench;
 
-use super::cards::Cards;
 use super::output;
-use super::ports::Ports;
+use super::ports;
 use super::preload::{self, Warm};
 use super::progress::Progress;
 use super::slot::Slot;
 use super::waiting::{Turn, Waiting};
+use super::workplace::Workplace;
 use crate::attempt::Station;
 use crate::evidence::Tally;
 use crate::evidence::reports::{Claims, ReportWatch};
@@ -31,7 +30,7 @@ use crate::plugin::Given;
 use crate::process;
 use crate::shard::journal::Journal;
 use crate::sizes::Refusal;
-use crate::verdict::{halted, no_tests, red, undelivered};
+use crate::verdict::{halted, no_tests, took_nodes_down, undelivered};
 
 const WARM_UP_TIME: Duration = Duration::from_secs(600);
 
@@ -44,24 +43,22 @@ pub(super) struct Common<'a> {
     pub(super) started: Instant,
     pub(super) pool: Waiting<'a>,
     pub(super) progress: Progress<'a>,
-    pub(super) cards: Cards,
     /// The most GPUs that one machine had at the start.
     pub(super) largest: usize,
     pub(super) gpu_time: Mutex<GpuTime>,
     pub(super) warm: Option<Warm>,
     pub(super) claims: Claims,
-    pub(super) ports: Ports,
     /// Why the last slot that left early did so.
     pub(super) lost_slot: Mutex<Option<Verdict>>,
 }
 
 struct Shift<'s, 'a> {
     /// With the GPUs of its latest item.
-    slot: Slot,
+    slot: Slot<'s>,
     common: &'s Common<'a>,
     station: Station<'s>,
     /// `None` where items run in the guard itself.
-    bench: Option<Bench>,
+    place: Option<Workplace>,
     /// The phase's, or the one for the bench's warm interpreter.
     invocation: &'s Invocation,
     warm: Option<&'s Warm>,
@@ -78,25 +75,21 @@ impl Common<'_> {
         };
         let invocation = &launch.run.invocation;
         let mut shift =
-            Shift { slot: slot.clone(), common, station, bench: None, invocation, warm: None };
+            Shift { slot: slot.clone(), common, station, place: None, invocation, warm: None };
         while common.pool.is_open(slot) {
-            if let Err(why) = slot.check_cards(&common.cards).and_then(|()| shift.get_ready()) {
-                let number = slot.number;
-                launch.step.warn(&format!("slot {number} takes no further item: {}", why.message));
+            if let Err(why) = slot.check().and_then(|()| shift.get_ready()) {
+                slot.give_up("item", &why, launch.step);
                 *common.lost_slot.lock().unwrap_or_else(PoisonError::into_inner) = Some(why);
                 break;
             }
-            let Some(Turn { item, slot: held, cost }) = common.pool.next(slot, &common.cards)
-            else {
-                break;
-            };
+            let Some(Turn { item, slot: held, cost }) = common.pool.next(slot) else { break };
             shift.move_to(held);
-            let outcome = shift.run(item);
+            let Some(outcome) = shift.run(item) else { continue };
             common.journal.add(&outcome);
             let mut gpu_time = common.gpu_time.lock().unwrap_or_else(PoisonError::into_inner);
             gpu_time.add(&item.label(), shift.slot.gpus().unwrap_or(0), cost, outcome.took);
             drop(gpu_time);
-            shift.slot.review_cards(&common.cards, &outcome, launch);
+            shift.slot.review_cards(&outcome, launch);
             done.push((item.index, outcome));
         }
         common.pool.leave(slot);
@@ -104,27 +97,24 @@ impl Common<'_> {
     }
 }
 
-impl Shift<'_, '_> {
+impl<'s, 'a> Shift<'s, 'a> {
     /// Starts a worker, if the slot needs one and has none that lives.
     fn get_ready(&mut self) -> Result<(), Verdict> {
-        let (common, step) = (self.common, self.common.launch.step);
-        let has_worker = self.bench.as_ref().is_some_and(|bench| bench.worker().loss().is_none());
-        if has_worker || common.schedule.jobs.is_none() {
+        let has_worker = self.place.as_ref().is_some_and(|place| place.loss().is_none());
+        if has_worker || self.common.schedule.jobs.is_none() {
             return Ok(());
         }
-        let bench = Bench::start(&output::spool_folder(), step).map_err(|error| {
-            let message = format!("could not start a worker: {}", error.in_full());
-            red(State::QueryFailed, Reason::Infrastructure, message)
-        })?;
-        self.bench = Some(bench);
+        let place = Workplace::start(self.slot.host.node.as_ref(), self.common.launch.step)?;
+        (self.station.seat, self.place) = (place.seat(), Some(place));
         self.warm_up();
         Ok(())
     }
 
     /// Imports may have seen the GPUs, so other ones need another warm interpreter.
-    fn move_to(&mut self, held: Slot) {
+    fn move_to(&mut self, held: Slot<'s>) {
         let has_moved = std::mem::replace(&mut self.slot, held).devices != self.slot.devices;
-        if let Some(bench) = self.bench.as_ref().filter(|_| has_moved && self.warm.is_some()) {
+        let bench = self.place.as_ref().and_then(Workplace::bench);
+        if let Some(bench) = bench.filter(|_| has_moved && self.warm.is_some()) {
             // If the worker is lost, the next start says so.
             let _ = bench.worker().stop_server(self.common.launch.step);
             self.warm_up();
@@ -133,7 +123,7 @@ impl Shift<'_, '_> {
 
     fn warm_up(&mut self) {
         let (common, launch, step) = (self.common, self.common.launch, self.common.launch.step);
-        let Some(bench) = &self.bench else { return };
+        let Some(bench) = self.place.as_ref().and_then(Workplace::bench) else { return };
         (self.invocation, self.warm) = (&launch.run.invocation, None);
         if let Some(warm) = common.warm.as_ref().filter(|warm| warm.objection().is_none()) {
             let server = self.slot.with_cards(warm.server(launch, self.slot.number));
@@ -148,11 +138,12 @@ impl Shift<'_, '_> {
         }
     }
 
-    fn run(&mut self, item: &Item) -> ProcessOutcome {
+    /// `None` if the item has gone back to the queue.
+    fn run(&mut self, item: &'a Item) -> Option<ProcessOutcome> {
         let (common, number) = (self.common, self.slot.number);
         let (step, started) = (common.launch.step, common.started.elapsed());
         let announcement = common.progress.start(number, &item.label());
-        if self.bench.is_none() {
+        if self.place.is_none() {
             step.say(&announcement);
         }
         let (schedule, name) = (common.schedule, item.text.to_string_lossy());
@@ -168,12 +159,19 @@ impl Shift<'_, '_> {
             Some(Refusal::Failed(verdict)) => (ProcessOutcome::new(verdict), None),
             None => self.start_as_if_cold(item),
         };
+        let went_down = self.station.went_down();
+        if went_down && common.pool.take_back(&self.slot, item) {
+            common.progress.count(number, None);
+            return None;
+        }
         if schedule.items_are_tests || may_skip {
             outcome.allow_skipping();
         }
         allow_deselecting(&mut outcome);
         outcome.excuse(&item.label(), &common.launch.run.evidence.quarantine);
-        if let Some(loss) = self.bench.as_ref().and_then(|bench| bench.worker().loss()) {
+        if went_down {
+            outcome.verdict = took_nodes_down();
+        } else if let Some(loss) = self.place.as_ref().and_then(Workplace::loss) {
             let advice = "look for what killed the worker, such as `pkill run-phase` in a test or the OOM killer";
             let unknown = "the item's result is unknown";
             outcome.verdict = halted(&loss.into(), Reason::NoEvidence, unknown, advice);
@@ -184,23 +182,26 @@ impl Shift<'_, '_> {
         }
         let title = || {
             let (start, took) = (common.progress.end(number, is_green), outcome.took);
-            format!("{start}: {} ({})", outcome.verdict.message, duration::display(took))
+            let (message, took) = (&outcome.verdict.message, duration::display(took));
+            format!("{start}: {message} ({took}{})", self.slot.host.place())
         };
-        let print = |bench| output::print(bench, title, is_green, log.as_deref(), step);
-        match self.bench.as_ref().map(print) {
+        let print =
+            |place: &Workplace| output::print(place.spool(), title, is_green, log.as_deref(), step);
+        match self.place.as_ref().map(print) {
             Some(Err(error)) if is_green => outcome.verdict = undelivered(&error.to_string()),
             Some(_) => {}
             None => drop(common.progress.end(number, is_green)),
         }
         let item = Some(item.label().into_owned());
-        ProcessOutcome { item, slot: Some(number), started, ..outcome }
+        Some(ProcessOutcome { item, slot: Some(number), started, ..outcome })
     }
 
     /// Runs the item again, cold, if it has found that the warm interpreter would change its result.
     fn start_as_if_cold(&mut self, item: &Item) -> (ProcessOutcome, Option<Arc<File>>) {
         let (launch, step) = (self.common.launch, self.common.launch.step);
         let mut started = self.start(item);
-        if let Some((why, bench)) = self.warm.and_then(Warm::objection).zip(self.bench.as_ref()) {
+        let bench = self.place.as_ref().and_then(Workplace::bench);
+        if let Some((why, bench)) = self.warm.and_then(Warm::objection).zip(bench) {
             preload::run_cold(&why, step);
             // If the worker is lost, the next start says so.
             let _ = bench.worker().stop_server(step);
@@ -208,7 +209,7 @@ impl Shift<'_, '_> {
             self.invocation = &launch.run.invocation;
             if is_void && step.checkpoint().is_ok() {
                 // At worst, the void attempt's output is shown too.
-                let _ = bench.drain(step, |_| Ok(()));
+                let _ = bench.spool().drain(step, |_| Ok(()));
                 started = self.start(item);
             }
         }
@@ -217,10 +218,8 @@ impl Shift<'_, '_> {
 
     /// Also returns the log that is still to get the output. An error is the verdict of an item that could not be started.
     fn start(&mut self, item: &Item) -> Result<(ProcessOutcome, Option<Arc<File>>), Verdict> {
-        let (launch, ports) = (
-            self.common.launch,
-            self.common.ports.take_for(self.invocation, self.common.launch.step)?,
-        );
+        let launch = self.common.launch;
+        let ports = ports::take_for(self.invocation, self.station.seat.as_deref(), launch.step)?;
         let values = Values::new(item, self.slot.number, ports.as_ref().map(|block| block.first))
             .with_gpus(self.slot.gpus());
         let own = self.invocation.filled_in(&values).map_err(|problem| {
@@ -234,13 +233,14 @@ impl Shift<'_, '_> {
             let program = self.slot.with_cards(launch.program(&own));
             let program =
                 values.variables().fold(program, |program, (name, value)| program.env(name, value));
-            self.bench.iter().fold(program, |program, bench| bench.assign(program))
+            self.place.iter().fold(program, |program, place| place.assign(program))
         };
         let label = format!("{}: {}", launch.name, item.label());
         // In a log that running items share, their lines would mix. A pipe could hold up a cancel.
-        let is_alone = !self.slot.has_neighbours || launch.run.invocation.shared_log().is_none();
+        let is_alone = !self.slot.has_neighbours && self.slot.host.node.is_none()
+            || launch.run.invocation.shared_log().is_none();
         let is_file = |log: &File| matches!(log.metadata(), Ok(found) if found.is_file());
-        let live = log.as_deref().filter(|log| self.bench.is_none() || is_alone && is_file(log));
+        let live = log.as_deref().filter(|log| self.place.is_none() || is_alone && is_file(log));
         let outcome =
             process::run(&mut self.station, &launch.run.retry, &label, &program, &own.junit, live);
         let is_written = live.is_some();

@@ -1,14 +1,12 @@
 //! One place in a pool, with the GPUs that are its own.
 
-use std::thread;
-
 use ci_guards_core::{State, Verdict, text};
 use ci_guards_diagnose::Reason;
 use ci_guards_gpu::Device;
 use ci_guards_process::Program;
 use ci_guards_step::Step;
 
-use super::cards::Cards;
+use super::host::Host;
 use crate::launch::Launch;
 use crate::outcome::ProcessOutcome;
 use crate::plan::{Jobs, Schedule};
@@ -16,23 +14,34 @@ use crate::queue::Floor;
 use crate::verdict::failed;
 
 #[derive(Clone)]
-pub(crate) struct Slot {
+pub(crate) struct Slot<'a> {
     pub(crate) number: usize,
+    pub(crate) host: &'a Host,
     /// `None` leaves the GPUs as the step has them.
     pub(crate) devices: Option<Vec<Device>>,
     pub(crate) has_neighbours: bool,
 }
 
-impl Slot {
-    /// As many as the schedule wants and the GPUs have room for, and at most `most`.
-    pub(crate) fn all(schedule: &Schedule, cards: &Cards, most: usize, step: &Step) -> Vec<Self> {
-        let groups = schedule.gpus_each.map(|each| cards.in_groups(each));
+impl<'a> Slot<'a> {
+    /// On each host, as many as the schedule wants and the GPUs have room for. At most `most` in all.
+    pub(crate) fn all(
+        schedule: &Schedule,
+        hosts: &'a [Host],
+        most: usize,
+        step: &Step,
+    ) -> Vec<Self> {
+        let mut all: Vec<_> =
+            hosts.iter().flat_map(|host| Self::of_host(host, schedule, most, step)).collect();
+        // Few items are spread over the hosts.
+        all.sort_by_key(|slot| slot.number);
+        (0..most).zip(all).map(|(number, slot)| Self { number, ..slot }).collect()
+    }
+
+    fn of_host(host: &'a Host, schedule: &Schedule, most: usize, step: &Step) -> Vec<Self> {
+        let groups = schedule.gpus_each.map(|each| host.cards.in_groups(each));
         let room = groups.as_ref().map(|groups| groups.len().saturating_mul(schedule.jobs_per_gpu));
-        #[expect(clippy::disallowed_methods, reason = "fewer workers are only slower")]
         let wanted = match schedule.jobs {
-            Some(Jobs::Auto) => {
-                room.unwrap_or_else(|| thread::available_parallelism().map_or(1, usize::from))
-            }
+            Some(Jobs::Auto) => room.unwrap_or(host.cores),
             Some(Jobs::Exactly(jobs)) => jobs,
             None => 1,
         };
@@ -43,22 +52,35 @@ impl Slot {
         let count = wanted.min(room.unwrap_or(wanted)).min(most).min(Jobs::MOST);
         let slot = |number: usize| Self {
             number,
+            host,
             devices: groups.as_ref().map(|groups| groups[number % groups.len()].clone()),
             has_neighbours: count > 1,
         };
         (0..count).map(slot).collect()
     }
 
-    /// The only slot, with every working GPU.
-    pub(crate) fn alone(schedule: &Schedule, cards: &Cards) -> Self {
-        let devices = schedule.gpus_each.map(|_| cards.usable());
-        Self { number: 0, devices, has_neighbours: false }
+    /// The only slot, with every working GPU of the host that has most.
+    pub(crate) fn alone(schedule: &Schedule, hosts: &'a [Host]) -> Option<Self> {
+        let left = hosts.iter().rev().filter(|host| !host.is_lost());
+        let host = left.max_by_key(|host| host.cards.usable().len())?;
+        let devices = schedule.gpus_each.map(|_| host.cards.usable());
+        Some(Self { number: 0, host, devices, has_neighbours: false })
     }
 
     /// The machines of `slots`, which are numbered from 0.
-    pub(crate) fn floor(slots: &[Self], schedule: &Schedule, cards: &Cards) -> Floor<Device> {
-        let homes = slots.iter().map(|slot| (0, slot.devices.clone().unwrap_or_default()));
-        Floor::new(vec![cards.usable()], homes.collect(), schedule.jobs_per_gpu)
+    pub(crate) fn floor(slots: &[Self], schedule: &Schedule) -> Floor<Device> {
+        let mut hosts: Vec<&Host> = Vec::new();
+        let home = |slot: &Self| {
+            let known = hosts.iter().position(|host| std::ptr::eq(*host, slot.host));
+            hosts.extend(known.is_none().then_some(slot.host));
+            (known.unwrap_or(hosts.len() - 1), slot.devices.clone().unwrap_or_default())
+        };
+        let homes = slots.iter().map(home).collect();
+        Floor::new(
+            hosts.iter().map(|host| host.cards.usable()).collect(),
+            homes,
+            schedule.jobs_per_gpu,
+        )
     }
 
     /// The slot with the GPUs that it holds for its next process.
@@ -77,9 +99,27 @@ impl Slot {
         own.map(|gpus| gpus.max(1) as u32).or(launch.run.evidence.ranks)
     }
 
-    pub(crate) fn check_cards(&self, cards: &Cards) -> Result<(), Verdict> {
+    /// What messages call it.
+    pub(crate) fn name(&self) -> String {
+        format!("slot {}{}", self.number, self.host.place())
+    }
+
+    /// Says why it takes no further test or item. A lost node says so once, for all its slots.
+    pub(crate) fn give_up(&self, noun: &str, why: &Verdict, step: &Step) {
+        match self.host.node.as_ref().filter(|_| self.host.is_lost()) {
+            Some(node) => node.mourn(step),
+            None => step.warn(&format!("{} takes no further {noun}: {}", self.name(), why.message)),
+        }
+    }
+
+    pub(crate) fn check(&self) -> Result<(), Verdict> {
+        if let Some(loss) = self.host.node.as_ref().and_then(|node| node.loss()) {
+            return Err(
+                failed(Reason::Infrastructure, loss.to_string()).quote("srun said", &loss.said)
+            );
+        }
         let Some(devices) = &self.devices else { return Ok(()) };
-        let problem = match cards.first_failed(devices) {
+        let problem = match self.host.cards.first_failed(devices) {
             Some(gpu) => {
                 format!("{gpu} has failed, or is held by a process that could not be killed")
             }
@@ -99,11 +139,11 @@ impl Slot {
     }
 
     /// After a process has ended, takes out of use the GPUs that have failed or are still held.
-    pub(crate) fn review_cards(&self, cards: &Cards, outcome: &ProcessOutcome, launch: &Launch) {
+    pub(crate) fn review_cards(&self, outcome: &ProcessOutcome, launch: &Launch) {
         let Some(devices) = &self.devices else { return };
         if !outcome.survivors.is_empty() {
-            cards.retire(devices);
+            self.host.cards.retire(devices);
         }
-        cards.probe(outcome.verdict.state != State::Ok, launch);
+        self.host.cards.probe(outcome.verdict.state != State::Ok, self.host.node.as_ref(), launch);
     }
 }

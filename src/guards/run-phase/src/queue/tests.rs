@@ -107,3 +107,15 @@ fn a_file_that_failed_goes_first_and_a_lost_slot_gives_its_tests_back() {
     assert_eq!(queue.next(1, 0.0), Next::Done);
     assert!(!queue.is_worth_starting(0.0, 0, 0.0));
 }
+
+#[test]
+fn a_million_tests_keep_1024_slots_busy() {
+    let mut random = fastrand::Rng::with_seed(1);
+    let file = |_| (0.5, Vec::from_iter((0..500).map(|_| 0.02 / (random.f64() + 0.002))));
+    let suite = Vec::from_iter((0..2000).map(file));
+    let work: f64 = suite.iter().map(|(own, tests)| own + tests.iter().sum::<f64>()).sum();
+    for (is_timed, most) in [(true, 1.02), (false, 1.1)] {
+        let ratio = run(&suite, is_timed, 1024).2 / (work / 1024.0);
+        assert!(ratio <= most, "{is_timed}: {ratio}");
+    }
+}

@@ -1,6 +1,6 @@
 //! What the slots share: the suite, its queue and its results.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::time::{Duration, Instant};
 
 use ci_guards_ci::secrets::mask;
@@ -80,6 +80,10 @@ pub(super) struct Processes {
     /// The slot that is writing coverage data.
     pub(super) closing: Option<usize>,
     pub(super) has_gathered: bool,
+    /// How many have measured coverage.
+    pub(super) measured: usize,
+    /// The tests that were running when their node was lost.
+    displaced: HashSet<usize>,
     /// Why the last slot that left early did so.
     pub(super) lost_slot: Option<ProcessOutcome>,
     /// The first process that failed outside any test.
@@ -226,7 +230,8 @@ impl<'a> Board<'a> {
 
     /// Queues the tests that run alone, on a floor with one slot. Returns whether there are any.
     pub(super) fn start_solo_round(&mut self, floor: Floor<Device>) -> bool {
-        let solo = std::mem::take(&mut self.solo);
+        let solo = self.ledger.ids(|standing| standing == Standing::Due);
+        self.solo.clear();
         self.queue = Dispatch::new(floor);
         self.enqueue(&solo);
         !solo.is_empty()
@@ -259,6 +264,16 @@ impl<'a> Board<'a> {
     /// How many tries a test has had.
     pub(super) fn tries(&self, id: usize) -> usize {
         self.owed.get(&id).map_or(0, |(_, tries)| *tries)
+    }
+
+    /// Refuses a test that has come back before, since it may be what takes the nodes down.
+    pub(super) fn take_back(&mut self, slot: usize, id: usize) -> bool {
+        let is_new = self.processes.displaced.insert(id);
+        if is_new {
+            self.setting.progress.count(slot, None);
+            self.queue.retry(slot, id);
+        }
+        is_new
     }
 
     pub(super) fn note_fixtures(&mut self, id: usize, took: Duration) {

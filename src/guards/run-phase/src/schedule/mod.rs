@@ -2,7 +2,7 @@
 //! from one queue through the plugin.
 
 mod board;
-mod captured;
+mod coverage;
 mod ending;
 mod junit;
 mod ledger;
@@ -20,26 +20,26 @@ use std::fs::File;
 use std::sync::{Mutex, PoisonError};
 use std::time::Instant;
 
-use ci_guards_core::{State, Verdict, parallel};
+use ci_guards_core::parallel::{self, lock};
+use ci_guards_core::{State, Verdict};
 use ci_guards_diagnose::Reason;
-use ci_guards_gpu::Device;
 
 use crate::evidence::reports::ReportWatch;
 use crate::launch::{Deadline, Launch};
 use crate::memory::Meters;
-use crate::outcome::Ran;
+use crate::outcome::{ProcessOutcome, Ran};
 use crate::plan::Each;
 use crate::plugin::Plugin;
 use crate::pool;
-use crate::pool::cards::Cards;
+use crate::pool::host::{self, Host};
 use crate::pool::progress::Progress;
 use crate::pool::slot::Slot;
 use crate::shard::journal::Journal;
 use crate::verdict::red;
 use board::{Board, Setting};
+use coverage::Shares;
 use ledger::Standing;
 pub(crate) use preview::list_items;
-use shift::lock;
 use slot::Crew;
 
 pub(crate) enum Done {
@@ -54,7 +54,7 @@ pub(crate) enum Done {
 pub(crate) fn run(
     launch: &Launch,
     each: &Each,
-    devices: Vec<Device>,
+    hosts: &[Host],
     log: Option<&File>,
     journal: &Journal,
     meters: &mut Meters,
@@ -70,40 +70,35 @@ pub(crate) fn run(
         let message = format!("could not write pytest's plugin to a temporary folder: {error}");
         red(State::QueryFailed, Reason::Infrastructure, message)
     })?;
-    let (cards, progress) =
-        (&Cards::new(devices), &Progress::new(launch.name, 0).until(launch.deadline.0));
-    let slots = Slot::all(schedule, cards, usize::MAX, step);
-    let floor = Slot::floor(&slots, schedule, cards);
+    let progress = &Progress::new(launch.name, 0).until(launch.deadline.0);
+    let shares = &Shares::new(plugin, launch.run.is_on_all_nodes);
+    let slots = Slot::all(schedule, hosts, usize::MAX, step);
+    let floor = Slot::floor(&slots, schedule);
     let gpus = floor.cards();
     let setting = Setting { launch, each, journal, progress, started };
     let board = Mutex::new(Board::new(setting, floor));
     let mut reports = ReportWatch::default();
     reports.before_start(&launch.run.invocation.junit);
 
-    let crew = Crew {
-        setting,
-        board: &board,
-        plugin,
-        cards,
-        ports: Default::default(),
-        needs_option: false.into(),
-        log,
-    };
+    let crew = Crew { setting, board: &board, plugin, shares, needs_option: false.into(), log };
     let ((), oom) = pool::side_by_side(launch, progress, meters, |measured| {
         let work = |slot: &Slot| measured(&mut |meters| crew.work(slot, meters));
         let first = if schedule.lists { &slots[..slots.len().min(1)] } else { &slots };
         parallel::map(first, first.len(), work);
-        let (mut board, alone) = (lock(&board), [Slot::alone(schedule, cards)]);
-        if board.is_through()
-            && !schedule.lists
-            && board.start_solo_round(Slot::floor(&alone, schedule, cards))
-        {
-            drop(board);
-            work(&alone[0]);
+        if lock(&board).is_through() && !schedule.lists {
+            host::despite_losses(hosts, || {
+                let alone = Slot::alone(schedule, hosts);
+                let floor = Slot::floor(alone.as_slice(), schedule);
+                let has_tests = lock(&board).start_solo_round(floor);
+                alone.iter().filter(|_| has_tests).for_each(work);
+            });
         }
     });
     let mut board = board.into_inner().unwrap_or_else(PoisonError::into_inner);
     let gpu_time = std::mem::take(&mut board.gpu_time).over(gpus, started.elapsed());
+    if let Err(why) = shares.check(board.processes.measured) {
+        board.processes.trouble.get_or_insert(ProcessOutcome::new(why));
+    }
     pool::warn_of_kills(oom, board.ledger.failures.values().map(|(outcome, _)| outcome), launch);
     let has_share = board.ledger.standings.iter().any(|standing| *standing != Standing::Foreign);
     let has_tests = || board.ledger.due > 0 || board.ledger.tally().counts.ran() > 0;

@@ -4,7 +4,6 @@ use std::borrow::Cow;
 
 use ci_guards_ci::secrets::mask;
 use ci_guards_core::{State, Verdict, text};
-use ci_guards_gpu::Device;
 use ci_guards_step::Step;
 
 use super::board::Board;
@@ -12,7 +11,7 @@ use super::ledger::Standing;
 use crate::item::Due;
 use crate::launch::Launch;
 use crate::plan::Schedule;
-use crate::pool::cards::Cards;
+use crate::pool::host::{self, Host};
 use crate::pool::slot::Slot;
 use crate::queue;
 use crate::verdict::undelivered;
@@ -29,7 +28,7 @@ pub(super) fn list_tests(board: Board, step: &Step) -> Verdict {
         step,
     );
     let time = |id| if suite.is_timed() { suite.expected(id) } else { (UNTIMED_SECONDS, 0.0) };
-    let (starts, _) = queue::play::<Device>(board.queue, time);
+    let (starts, _) = queue::play(board.queue, time);
     print(starts, &board.solo, |id| mask(suite.name(id)).into_owned(), "test", step)
 }
 
@@ -37,9 +36,9 @@ pub(crate) fn list_items(
     launch: &Launch,
     schedule: &Schedule,
     items: &[Due],
-    devices: Vec<Device>,
+    hosts: &[Host],
 ) -> Verdict {
-    let (largest, cards) = (devices.len(), Cards::new(devices));
+    let largest = host::largest(hosts);
     let is_refused = |due: &Due| {
         let name = due.item.text.to_string_lossy();
         due.item.need.as_ref().is_some_and(|need| need.refusal(&name, largest, schedule).is_some())
@@ -48,10 +47,10 @@ pub(crate) fn list_items(
     warn_of_refused(refused.iter().map(|due| due.item.label()), "item", launch.step);
     let (solo, shared): (Vec<Due>, Vec<_>) =
         items.iter().partition(|due| due.item.is_among(&schedule.solo));
-    let slots = Slot::all(schedule, &cards, shared.len(), launch.step);
-    let queue = Due::queue(&shared, Slot::floor(&slots, schedule, &cards), largest);
+    let slots = Slot::all(schedule, hosts, shared.len(), launch.step);
+    let queue = Due::queue(&shared, Slot::floor(&slots, schedule), largest);
     let time = |id: usize| (shared[id].seconds.unwrap_or(UNTIMED_SECONDS), 0.0);
-    let (starts, _) = queue::play::<Device>(queue, time);
+    let (starts, _) = queue::play(queue, time);
     let (alone, all) = (Vec::from_iter(shared.len()..items.len()), [&shared[..], &solo].concat());
     print(starts, &alone, |id| all[id].item.label().into_owned(), "item", launch.step)
 }

@@ -7,6 +7,7 @@ use std::io::{self, BufRead, Write};
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
+use ci_guards_core::parallel::lock;
 use ci_guards_core::{State, Verdict};
 use ci_guards_diagnose::Reason;
 use serde::Serialize;
@@ -77,10 +78,6 @@ pub(super) struct Turn {
     /// A failure whose teardown has not ended.
     pub(super) failing: Option<Told>,
     fixtures: Option<Duration>,
-}
-
-pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl<'s, 'a> Shift<'s, 'a> {
@@ -174,6 +171,7 @@ impl<'s, 'a> Shift<'s, 'a> {
                 talk.first_collected.get_or_insert_with(Instant::now);
                 talk.has_failure |= files.iter().any(Told::has_failed);
                 let mut board = lock(self.board);
+                board.processes.measured += usize::from(collected.has_coverage);
                 board.processes.start_up = self.started.elapsed();
                 board.receive(self.slot, *collected, std::mem::take(files));
             }

@@ -1,46 +1,45 @@
 //! One slot. It runs the command, and runs it again for as long as tests need a fresh process.
 
 use std::fs::File;
-use std::os::unix::net::UnixListener;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use ci_guards_ci::Place;
+use ci_guards_core::parallel::lock;
 use ci_guards_core::{QueryError, State, Verdict, duration, text};
 use ci_guards_diagnose::Reason;
 use ci_guards_process::Program;
-use ci_guards_process::pool::Bench;
 
 use super::board::{Board, Setting};
-use super::captured;
+use super::coverage::Shares;
 use super::ending::{is_explained, stacks_in, why_lost};
-use super::shift::{POLL, Shift, Talk, Turn, lock};
+use super::shift::{POLL, Shift, Talk, Turn};
 use super::stray;
 use super::suite::file_of;
 use super::trial::Trial;
 use super::watch::{Cut, Watch};
 use crate::attempt::{self, Station};
 use crate::memory::Meters;
+use crate::nodes::wire::Role;
 use crate::observed::Observed;
 use crate::outcome::ProcessOutcome;
 use crate::placeholder::{NAMED, Values};
-use crate::plugin::{self, Plugin};
-use crate::pool::cards::Cards;
+use crate::plugin::{self, Plugin, SlotOrders, captured};
 use crate::pool::output;
-use crate::pool::ports::Ports;
+use crate::pool::ports;
 use crate::pool::slot::Slot;
+use crate::pool::workplace::Workplace;
 use crate::process;
 use crate::queue::Errand;
 use crate::sizes;
-use crate::verdict::{failed, halted, red, undelivered};
+use crate::verdict::{failed, halted, red, took_nodes_down, undelivered};
 
 /// What all slots use.
 pub(super) struct Crew<'c, 'a> {
     pub(super) setting: Setting<'a>,
     pub(super) board: &'c Mutex<Board<'a>>,
     pub(super) plugin: &'c Plugin,
-    pub(super) cards: &'c Cards,
-    pub(super) ports: Ports,
+    pub(super) shares: &'c Shares,
     /// The command has turned out to replace PYTHONPATH.
     pub(super) needs_option: AtomicBool,
     pub(super) log: Option<&'c File>,
@@ -56,8 +55,7 @@ impl<'a> Crew<'_, 'a> {
         let mut board = lock(self.board);
         board.queue.lose(slot.number);
         if board.is_open() {
-            let (number, step) = (slot.number, self.setting.launch.step);
-            step.warn(&format!("slot {number} takes no further test: {}", why.verdict.message));
+            slot.give_up("test", &why.verdict, self.setting.launch.step);
         }
         board.processes.lost_slot = Some(why);
     }
@@ -81,15 +79,16 @@ impl<'a> Crew<'_, 'a> {
             let result = self.run_process(slot, &mut station, &shift());
             let mut board = lock(self.board);
             board.processes.alive -= 1;
-            board.queue.floor.keep_only(slot.number, &self.cards.usable());
+            board.queue.floor.keep_only(slot.number, &slot.host.cards.usable());
             board.queue.end(slot.number);
             board.processes.closing.take_if(|closing| *closing == slot.number);
             let Err((outcome, observed)) = result else {
                 false_starts = 0;
                 continue;
             };
-            let label = format!("{}: slot {}", launch.name, slot.number);
+            let label = format!("{}: {}", launch.name, slot.name());
             if false_starts >= retry.most
+                || slot.host.is_lost()
                 || !process::may_retry(
                     &outcome,
                     &observed.matches,
@@ -109,6 +108,10 @@ impl<'a> Crew<'_, 'a> {
     /// Waits for GPUs, and while other slots may still give tests back.
     fn await_errand(&self, slot: &Slot, is_first: bool) -> Result<Option<Errand>, ProcessOutcome> {
         loop {
+            // Before the slot takes on any duty.
+            if slot.host.is_lost() {
+                slot.check().map_err(ProcessOutcome::new)?;
+            }
             let mut board = lock(self.board);
             // The process that was to write the whole coverage data has crashed.
             let must_gather = board.has_coverage()
@@ -119,7 +122,7 @@ impl<'a> Crew<'_, 'a> {
             if !board.is_open() || is_over && !is_first && !must_gather {
                 return Ok(None);
             }
-            slot.check_cards(self.cards).map_err(ProcessOutcome::new)?;
+            slot.check().map_err(ProcessOutcome::new)?;
             let (start_up, now) = (board.processes.start_up.as_secs_f64(), board.now());
             let queue = &mut board.queue;
             let must_start = must_gather || is_first && queue.is_unsized();
@@ -149,7 +152,7 @@ impl<'a> Crew<'_, 'a> {
         shift: &Shift<'_, 'a>,
     ) -> Result<(), (ProcessOutcome, Observed)> {
         let (launch, step) = (self.setting.launch, self.setting.launch.step);
-        let label = format!("{}: slot {}", launch.name, slot.number);
+        let label = format!("{}: {}", launch.name, slot.name());
         let by_option = self.needs_option.load(Relaxed);
         let ran = self.supervise(slot, station, shift, by_option);
         if matches!(&ran, Ok((_, Ok(it), _)) if !by_option && shift.talk().joined == 0 && plugin::was_not_found(&it.kept_output))
@@ -159,17 +162,20 @@ impl<'a> Crew<'_, 'a> {
             return self.run_process(slot, station, shift);
         }
         let (talk, turn) = shift.leave();
-        let captured = captured::take(self.plugin.folder(), slot.number)
-            .unwrap_or_else(|error| vec![format!("Its output could not be read: {error}")]);
-        let (bench, observed, cut) =
+        let captured = match station.seat.as_deref() {
+            Some(seat) => std::mem::take(&mut seat.remains().captured),
+            None => captured::take(self.plugin.folder(), slot.number),
+        };
+        let (place, observed, cut) =
             ran.map_err(|why| (ProcessOutcome::new(why), Observed::default()))?;
+        let went_down = station.went_down();
         let (mut outcome, observed) = match observed {
             Ok(observed) => (process::conclude_command(&observed, &label, step), observed),
-            Err(error) => (ProcessOutcome::new(lost(&error, &bench)), Observed::default()),
+            Err(error) => (ProcessOutcome::new(lost(&error, &place)), Observed::default()),
         };
         let has_started = talk.collected >= shift.ranks;
         let is_cancelled = outcome.verdict.is_interrupted();
-        let is_sound = turn.is_none() && is_explained(&talk, &outcome, cut);
+        let is_sound = turn.is_none() && !went_down && is_explained(&talk, &outcome, cut);
         if !has_started && !is_cancelled {
             self.explain_false_start(&talk, shift.ranks, &mut outcome, &observed);
         }
@@ -179,10 +185,13 @@ impl<'a> Crew<'_, 'a> {
             format!("run-phase: {label} ran {tests} ({took})")
         };
         let is_listed = has_started && self.setting.each.schedule.lists && !talk.has_failure;
-        let printed =
-            if is_listed { Ok(()) } else { output::print(&bench, title, is_sound, self.log, step) };
+        let printed = if is_listed {
+            Ok(())
+        } else {
+            output::print(place.spool(), title, is_sound, self.log, step)
+        };
         if talk.is_spent || !is_sound || !outcome.survivors.is_empty() {
-            slot.review_cards(self.cards, &outcome, launch);
+            slot.review_cards(&outcome, launch);
         }
 
         let mut board = lock(self.board);
@@ -194,6 +203,12 @@ impl<'a> Crew<'_, 'a> {
             all.trouble.get_or_insert(ProcessOutcome::new(undelivered(&error.to_string())));
         }
         match turn {
+            Some(turn) if went_down && !board.take_back(slot.number, turn.id) => {
+                let (id, since) = (turn.id, turn.since);
+                let trial = self.crashed(&board, turn, took_nodes_down(), observed);
+                board.settle(slot.number, id, since, trial);
+            }
+            _ if went_down => {}
             _ if !has_started => return Err((outcome, observed)),
             _ if is_sound || is_cancelled || board.is_aborted => {}
             Some(turn) => {
@@ -220,7 +235,7 @@ impl<'a> Crew<'_, 'a> {
                         Verdict::new(State::QueryFailed, Reason::NoEvidence.name(), message);
                 }
                 outcome.verdict.message =
-                    format!("slot {}, outside any test: {}", slot.number, outcome.verdict.message);
+                    format!("{}, outside any test: {}", slot.name(), outcome.verdict.message);
                 board.note_survival(None, true);
                 board.processes.trouble.get_or_insert(outcome);
             }
@@ -236,23 +251,32 @@ impl<'a> Crew<'_, 'a> {
         station: &mut Station,
         shift: &Shift<'_, 'a>,
         by_option: bool,
-    ) -> Result<(Bench, Result<Observed, QueryError>, Option<Cut>), Verdict> {
-        let bench = Bench::start(&output::spool_folder(), self.setting.launch.step)
-            .map_err(|error| broken_host("could not start a worker", error.in_full()))?;
-        let socket = captured::socket(self.plugin.folder(), slot.number);
-        let _ = std::fs::remove_file(&socket);
-        let listener =
-            UnixListener::bind(&socket).and_then(|it| it.set_nonblocking(true).map(|()| it));
-        let listener = listener.map_err(|error| broken_host("could not open the queue", error))?;
-        let ports =
-            self.ports.take_for(&self.setting.launch.run.invocation, self.setting.launch.step)?;
-        let program = self.program(slot, ports.as_ref().map(|block| block.first))?;
-        let program =
-            bench.assign(self.plugin.taking_tests(program, slot.number, &socket, by_option));
+    ) -> Result<(Workplace, Result<Observed, QueryError>, Option<Cut>), Verdict> {
+        let (launch, number) = (self.setting.launch, slot.number);
+        let place = Workplace::start(slot.host.node.as_ref(), launch.step)?;
+        station.seat = place.seat();
+        let listener = self
+            .plugin
+            .listen(number)
+            .map_err(|error| broken_host("could not open the queue", error))?;
+        let ports = ports::take_for(&launch.run.invocation, station.seat.as_deref(), launch.step)?;
+        let mut program = self.program(slot, ports.as_ref().map(|block| block.first))?;
+        let orders = SlotOrders { slot: number, by_option, coverage: self.shares.folder.clone() };
+        match &place {
+            Workplace::Here(bench) => {
+                program = bench.assign(self.plugin.taking_tests(program, &orders))
+            }
+            Workplace::There(seat) => {
+                seat.cast(Role::TakingTests(
+                    orders,
+                    captured::socket(self.plugin.folder(), number),
+                ));
+            }
+        }
         let watch = Watch::new(shift, self.board, self.setting.each.schedule.test_timeout);
         let run = || attempt::watch(station, program, &[], None, Some(&watch));
         let (observed, cut) = watch.during(&listener, run);
-        Ok((bench, observed, cut))
+        Ok((place, observed, cut))
     }
 
     fn program(&self, slot: &Slot, port: Option<u16>) -> Result<Program, Verdict> {
@@ -302,8 +326,8 @@ impl<'a> Crew<'_, 'a> {
     }
 }
 
-fn lost(error: &QueryError, bench: &Bench) -> Verdict {
-    let Some(loss) = bench.worker().loss() else { return process::not_started(error) };
+fn lost(error: &QueryError, place: &Workplace) -> Verdict {
+    let Some(loss) = place.loss() else { return process::not_started(error) };
     let advice =
         "look for what killed the worker, such as `pkill run-phase` in a test or the OOM killer";
     halted(&loss.into(), Reason::NoEvidence, "the result is unknown", advice)

@@ -8,12 +8,13 @@ use std::sync::{Arc, Mutex, OnceLock};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use ci_guards_core::parallel::lock;
 use ci_guards_core::{State, Verdict};
 use ci_guards_diagnose::Reason;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use super::board::Board;
-use super::shift::{POLL, Shift, lock};
+use super::shift::{POLL, Shift};
 use super::stray;
 use crate::attempt::Overseer;
 

@@ -188,7 +188,8 @@ impl<'a> Group<'a> {
                 is_past_pid = true;
                 step.relay(&chunk[start..])
             };
-            let shown = server.bench.drain(step, |output| step.fold(&title, || output.copy(relay)));
+            let shown =
+                server.bench.spool().drain(step, |output| step.fold(&title, || output.copy(relay)));
             if let Err(error) = shown.and_then(|()| step.end_line()) {
                 step.warn(&format!("could not show {title}: {error}"));
             }

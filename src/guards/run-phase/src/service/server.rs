@@ -48,7 +48,7 @@ impl Server {
         let Start { label, shell, words, signs, addresses } = start;
         let folder = Platform::any(|known| known.temp_folder()).unwrap_or_else(std::env::temp_dir);
         let bench = Bench::start(&folder, guard)?;
-        let spool = files::open(&bench.spool_path())?.or_missing(&bench.spool_path())?;
+        let spool = files::open(&bench.spool().path())?.or_missing(&bench.spool().path())?;
         let patterns = signs.iter().filter_map(|sign| match sign {
             Sign::Log(regex) => Some(regex.clone()),
             _ => None,
@@ -98,7 +98,7 @@ impl Server {
 
     /// Reads its log, and tells whether its own process still runs. Its children may outlast that.
     pub(super) fn runs(&mut self) -> Result<bool, QueryError> {
-        self.log.advance().map_err(|error| files::unreadable(&self.bench.spool_path(), error))?;
+        self.log.advance().map_err(|error| files::unreadable(&self.bench.spool().path(), error))?;
         let is_supervised = self.supervisor.as_ref().is_some_and(|thread| !thread.is_finished());
         let Some(pid) = self.log.pid.filter(|_| is_supervised) else { return Ok(is_supervised) };
         let now = Process::read(pid)?.found();

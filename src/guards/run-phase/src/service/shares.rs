@@ -86,9 +86,9 @@ impl Shares {
 fn choose_ports<'s>(
     services: impl Iterator<Item = (&'s String, &'s Service)>,
 ) -> Result<(Ports, Vec<Block>), Verdict> {
-    let (free, mut ports, mut blocks) = (ports::Ports::default(), Ports::default(), Vec::new());
+    let (mut ports, mut blocks) = (Ports::default(), Vec::new());
     for (name, service) in services {
-        let block = free.take().map_err(|error| {
+        let block = ports::take().map_err(|error| {
             let error = QueryError::new("a free port", Fault::Unavailable(error.to_string()), "");
             Verdict::halted(&error.into(), "no service was started")
         })?;

@@ -223,6 +223,10 @@ pub(crate) struct Settings {
     #[schemars(with = "OneOrMany<String>")]
     gpus_for: Vec<GpusFor>,
 
+    /// Put slots on every node of the Slurm allocation. --jobs counts for each node
+    #[arg(long, help_heading = "Side by side")]
+    all_nodes: bool,
+
     /// Run matching items last and alone, with all GPUs
     #[arg(long, value_name = "GLOB", help_heading = "Side by side")]
     #[serde(deserialize_with = "one_or_many")]
@@ -340,7 +344,11 @@ impl Settings {
     fn goes_test_by_test(&self) -> bool {
         let shares = self.jobs.is_some() || self.assigns_gpus() || self.shard.is_some();
         !self.has_items()
-            && (shares || self.test_timeout.is_some() || self.record.is_some() || self.list)
+            && (shares
+                || self.all_nodes
+                || self.test_timeout.is_some()
+                || self.record.is_some()
+                || self.list)
     }
 
     /// These settings, with those of `phase` for whatever they leave out.
@@ -373,7 +381,7 @@ impl Settings {
                 ready_timeout;
             lists: junit each retry_on retry_if retry_unless gpus_for solo may_skip preload merge command
                 forbid_skip allow_skip_reason require_log forbid_log ready services;
-            switches: report_only no_tests no_plugin keep_lease fail_fast list resume empty_ok
+            switches: report_only no_tests no_plugin keep_lease all_nodes fail_fast list resume empty_ok
         }
     }
 }

@@ -120,6 +120,7 @@ fn plan(given: Settings, invocation: Invocation, services: Wanted, key: Option<S
     let timeout = given.lease_timeout.unwrap_or(LEASE_TIMEOUT);
     let run = Run {
         services,
+        is_on_all_nodes: given.all_nodes,
         invocation,
         limits: Limits {
             process,
@@ -149,9 +150,9 @@ fn plan(given: Settings, invocation: Invocation, services: Wanted, key: Option<S
         _ if goes_test_by_test => None,
         _ => return Plan::One(run),
     };
+    let needs_worker = given.all_nodes || !given.preload.is_empty();
     let schedule = Schedule {
-        // The warm interpreter belongs to a worker.
-        jobs: given.jobs.or((!given.preload.is_empty()).then_some(Jobs::Exactly(1))),
+        jobs: given.jobs.or(needs_worker.then_some(Jobs::Exactly(1))),
         gpus_each,
         jobs_per_gpu: given.jobs_per_gpu.map_or(1, usize::from),
         gpus_for: given.gpus_for,

@@ -85,14 +85,18 @@ pub(super) fn check(given: &Settings, invocation: &Invocation) -> Result<(), &'s
         by_test && given.command.iter().any(|word| word == ITEM)
             => "{} needs --each, --each-from or --each-test",
         by_test && (given.no_tests || given.no_plugin || given.report_only || is_merge)
-            => "without --each, the flags --jobs, --gpus-each, --gpus-for, --shard, --record, --test-timeout and --list need a pytest command and the plugin",
+            => "without --each, the flags --jobs, --gpus-each, --gpus-for, --all-nodes, --shard, --record, --test-timeout and --list need a pytest command and the plugin",
         given.log.iter().any(|log| holds_any(log, &[GPUS]) && !holds_any(log, &DISTINCT))
             => "{each.gpus} gives no item a --log of its own: add {each.name}",
         by_test && given.log.iter().any(|log| holds_any(log, &NAMED))
             => "all slots write to one --log: leave the placeholder out",
         is_split && given.test_timeout.is_some()
             => "--test-timeout is for a plain pytest command; with --each, --timeout bounds each item",
-        is_split && shares_report && given.jobs.is_some_and(|jobs| jobs != Jobs::Exactly(1))
+        given.all_nodes && (given.serve.is_some() || !given.services.is_empty())
+            => "a server listens on one host, and --all-nodes runs tests on others: leave one of them out",
+        given.all_nodes && (given.lease.is_some() || !given.preload.is_empty())
+            => "--lease and --preload work on one host: leave them out with --all-nodes",
+        is_split && shares_report && (given.all_nodes || given.jobs.is_some_and(|jobs| jobs != Jobs::Exactly(1)))
             => "items that run side by side need a report each: put {each.name} in every --junit",
         given.jobs_per_gpu.is_some() && given.jobs.is_none()
             => "--jobs-per-gpu needs --jobs, such as --jobs auto",

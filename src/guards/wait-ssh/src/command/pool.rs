@@ -36,10 +36,10 @@ pub(super) fn run(tasks: &[Task], folder: &Path, step: &Step) -> Result<Vec<End>
 /// Each task has a bench of its own, since a child that it leaves may go on writing to the spool.
 fn run_one(task: &Task, folder: &Path, step: &Step) -> Result<End, Halt> {
     let bench = Bench::start(folder, step)?;
-    let shell = Program::new("sh").args(["-c", WITHOUT_PIPE, "sh"]).args([bench.spool_path()]);
+    let shell = Program::new("sh").args(["-c", WITHOUT_PIPE, "sh"]).args([bench.spool().path()]);
     let end = launch::supervised(bench.assign(shell.args(&task.words)), task, step);
     // After a cancel, the output of a command that was stopped tells where it was.
-    let shown = bench.drain(step, |output| {
+    let shown = bench.spool().drain(step, |output| {
         step.relay(format!("{}:\n", task.host.unwrap_or("")).as_bytes())?;
         output.relay()
     });

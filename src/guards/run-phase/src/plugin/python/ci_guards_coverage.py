@@ -17,6 +17,7 @@ class Share:
         self.coverage = module.Coverage.current()
         self.collector = self.coverage._collector
         self.own_data = self.collector.covdata
+        os.makedirs(folder, exist_ok=True)
         descriptor, path = tempfile.mkstemp(dir=folder, suffix=".share")
         os.close(descriptor)
         self.collector.use_data(module.CoverageData(path), self.collector.static_context)

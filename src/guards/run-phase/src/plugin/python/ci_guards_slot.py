@@ -1,4 +1,4 @@
-"""Runs the tests that the guard gives this session, in place of all that it collected."""
+"""Runs the tests that the guard hands out, in place of all that pytest collected."""
 
 from __future__ import annotations
 

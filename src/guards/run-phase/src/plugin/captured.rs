@@ -9,12 +9,17 @@ use ci_guards_core::{QueryError, files};
 
 const MOST_BYTES: u64 = 64 << 10;
 
-pub(super) fn socket(folder: &Path, slot: usize) -> PathBuf {
+pub(crate) fn socket(folder: &Path, slot: usize) -> PathBuf {
     folder.join(format!("slot-{slot}"))
 }
 
 /// Removes a slot's files, and returns a section for each that holds output.
-pub(super) fn take(folder: &Path, slot: usize) -> io::Result<Vec<String>> {
+pub(crate) fn take(folder: &Path, slot: usize) -> Vec<String> {
+    read(folder, slot)
+        .unwrap_or_else(|error| vec![format!("Its output could not be read: {error}")])
+}
+
+fn read(folder: &Path, slot: usize) -> io::Result<Vec<String>> {
     let (socket, mut sections) = (socket(folder, slot), Vec::new());
     let unread = |error: QueryError| io::Error::other(error.in_full());
     let entries = files::list(folder).map_err(unread)?.found().unwrap_or_default();
