@@ -270,3 +270,17 @@ fn flags_that_cannot_work_test_by_test_are_refused() {
             .expect_text(text);
     }
 }
+
+#[test]
+fn a_long_output_is_never_cut_inside_a_word() {
+    let source = r#"
+WORDS = " ".join(["<a-secret-of-23-letters>"] * 20_000)
+def test_fails(): print(WORDS); assert False
+def test_crashes(): print(WORDS, flush=True); os.abort()"#;
+    let run = script(&project(&[("test_it.py", source)]), "", "guard --jobs 1 -- pytest -q");
+    let log = run.expect_exit(1).log();
+    let is_part =
+        |word: &&str| word.starts_with("<a-s") != word.ends_with("rs>") && word.len() < 24;
+    assert!(log.matches("<a-secret-of-23-letters>").count() > 10_000, "{run}");
+    assert_eq!(log.split_whitespace().find(is_part), None);
+}

@@ -5,7 +5,7 @@ use std::fs;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 
-use ci_guards_core::{QueryError, files};
+use ci_guards_core::{QueryError, files, text};
 
 const MOST_BYTES: u64 = 64 << 10;
 
@@ -30,8 +30,10 @@ fn read(folder: &Path, slot: usize) -> io::Result<Vec<String>> {
         let Some(mut file) = files::open(&path).map_err(unread)?.found() else { continue };
         let mut end = Vec::new();
         fs::remove_file(&path)?;
-        file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(MOST_BYTES)))?;
+        let start = file.metadata()?.len().saturating_sub(MOST_BYTES);
+        file.seek(SeekFrom::Start(start))?;
         file.take(MOST_BYTES).read_to_end(&mut end)?;
+        end.drain(..text::tail_start(&end, usize::from(start > 0)));
         if !end.is_empty() {
             let title = format!(" Captured {} ", path.extension().unwrap_or_default().display());
             sections.push(format!("{title:-^80}\n{}", String::from_utf8_lossy(&end).trim_end()));

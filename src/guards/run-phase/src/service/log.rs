@@ -39,7 +39,7 @@ impl Log {
         if self.pid.is_some() && !fresh.is_empty() {
             self.awaited.retain(|regex| !regex.is_match(&self.kept[line_start..]));
         }
-        self.kept.drain(..self.kept.len().saturating_sub(KEPT_BYTES));
+        self.kept.drain(..text::tail_start(&self.kept, self.kept.len().saturating_sub(KEPT_BYTES)));
         Ok(fresh.len() == KEPT_BYTES)
     }
 

@@ -32,10 +32,16 @@ def rank() -> str:
     return "/".join(os.environ[name] for name in RANKS if name in os.environ)
 
 
+def tail(text: str, length: int) -> str:
+    """It starts with a whole word, since masking would miss the rest of a secret."""
+    return text if len(text) <= length else "".join(text[-length:].split(maxsplit=1)[1:])
+
+
 def readable(text: str) -> str:
     """JSON has no lone surrogates."""
     if len(text) > LONGEST_TEXT:
-        text = f"{text[: LONGEST_TEXT // 2]}\n[…]\n{text[-LONGEST_TEXT // 2 :]}"
+        head = "".join(text[: LONGEST_TEXT // 2].rsplit(maxsplit=1)[:-1])
+        text = f"{head}\n[…]\n{tail(text, LONGEST_TEXT // 2)}"
     return text if text.isascii() else text.encode("utf-8", "backslashreplace").decode()
 
 
@@ -131,7 +137,7 @@ class Recorder:
         line = report.location[1]
         file, line = places[-1] if places else (None, None if line is None else line + 1)
         file = Real.relative(file, self.start) if file else self.name(report.nodeid).partition("::")[0]
-        shown = readable(str(report.longrepr)[-LONGEST_FRAMES:]) if entries else ""
+        shown = readable(tail(str(report.longrepr), LONGEST_FRAMES)) if entries else ""
         return {"message": readable(message), "file": readable(file), "line": line, "frames": shown}
 
     def conclude(self, kind: str, event: dict[str, Any]) -> None:
@@ -228,7 +234,7 @@ class Recorder:
             frames = traceback.format_tb(call.excinfo.tb)
             own = "".join(frame for frame in frames if "/_pytest/" not in frame and "/pluggy/" not in frame)
             text = f"Traceback (most recent call last):\n{own}{call.excinfo.exconly()}"
-            test.details["frames"] = readable(text[-LONGEST_FRAMES:])
+            test.details["frames"] = readable(tail(text, LONGEST_FRAMES))
 
     def pytest_keyboard_interrupt(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
         # pytest also interrupts itself after a collection error, and under `-x` with xdist.
