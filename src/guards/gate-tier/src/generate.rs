@@ -4,7 +4,7 @@
 use std::collections::HashSet;
 use std::path::Path;
 
-use ci_guards_ci::Platform;
+use ci_guards_ci::{GITLAB_KEYWORDS, Platform};
 use ci_guards_core::files;
 use indexmap::IndexMap;
 use serde_json::{Map, Value, json};
@@ -12,21 +12,6 @@ use serde_json::{Map, Value, json};
 use crate::decide::Decision;
 use crate::settings::{Settings, merge_job};
 
-/// GitLab reads these as settings, so a job of such a name would never run.
-const KEYWORDS: [&str; 12] = [
-    "after_script",
-    "before_script",
-    "cache",
-    "default",
-    "image",
-    "include",
-    "services",
-    "spec",
-    "stages",
-    "types",
-    "variables",
-    "workflow",
-];
 /// With one of these, a Buildkite step that did not pass can leave its build green.
 const LOOPHOLES: [&str; 6] = ["if", "if_changed", "skip", "branches", "soft_fail", "async"];
 const VERDICT: &str = "verdict";
@@ -138,7 +123,7 @@ fn gitlab(
     verdict: Option<String>,
 ) -> Result<Value, String> {
     if let Some(name) =
-        jobs.keys().find(|name| KEYWORDS.contains(&name.as_str()) || name.starts_with('.'))
+        jobs.keys().find(|name| GITLAB_KEYWORDS.contains(&name.as_str()) || name.starts_with('.'))
     {
         return Err(format!("GitLab runs no job named `{name}`: rename it in the tier's `jobs`"));
     }

@@ -3,22 +3,10 @@
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
+use ci_guards_ci::GITLAB_KEYWORDS;
+
 use crate::yaml::{Node, REFERENCE, Scalar};
 
-/// The keys at the root that name no job.
-const KEYWORDS: [&str; 11] = [
-    "after_script",
-    "before_script",
-    "cache",
-    "default",
-    "image",
-    "include",
-    "services",
-    "spec",
-    "stages",
-    "variables",
-    "workflow",
-];
 const DEFAULTS: [&str; 5] = ["after_script", "before_script", "image", "services", "tags"];
 /// GitLab follows ten levels of `!reference`.
 const MOST_HOPS: usize = 10;
@@ -84,7 +72,7 @@ impl<'n, 's> Pipeline<'n, 's> {
     pub(crate) fn jobs(&self) -> Vec<Job<'n, 's>> {
         let entries = self.root.entries().into_iter();
         let mut jobs: Vec<_> = entries
-            .filter(|(name, job)| job.is_map() && !KEYWORDS.contains(&&*name.text))
+            .filter(|(name, job)| job.is_map() && !GITLAB_KEYWORDS.contains(&&*name.text))
             .map(|(name, job)| Job {
                 is_hidden: name.text.starts_with('.'),
                 lineage: self.lineage(job),

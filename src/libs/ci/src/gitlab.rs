@@ -15,6 +15,21 @@ use crate::job::{Api, Repository, Run, Token};
 use crate::system::{System, Variables};
 use crate::variable::{Setting, Variable, shard_in};
 
+/// The keys at a pipeline's root that GitLab reads as settings, so that no job can have such a name.
+/// `types` was one before 15.0, and is now a name like any other.
+pub const GITLAB_KEYWORDS: [&str; 11] = [
+    "after_script",
+    "before_script",
+    "cache",
+    "default",
+    "image",
+    "include",
+    "services",
+    "spec",
+    "stages",
+    "variables",
+    "workflow",
+];
 const PROJECT: Variable = Variable("CI_PROJECT_PATH");
 const PIPELINE: Variable = Variable("CI_PIPELINE_ID");
 const JOB: Variable = Variable("CI_JOB_ID");

@@ -18,6 +18,7 @@ mod variable;
 
 pub use annotation::{Annotation, Level, Outcome, Output, Place};
 pub use event::{Base, Event, EventKind, on_origin};
+pub use gitlab::GITLAB_KEYWORDS;
 pub use job::{Api, Job, Proxy, Repository, Run, Stamp, Token};
 pub use platform::Platform;
 pub use system::System;
