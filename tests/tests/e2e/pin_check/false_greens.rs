@@ -93,6 +93,120 @@ fn a_status_that_nothing_reads() {
 }
 
 #[test]
+fn a_list_that_leaves_nothing_to_run() {
+    expect(
+        "failed-query-as-answer",
+        &[
+            "while read -r d; do pytest $d; done < <(find . -name 'case_*') #!",
+            "for t in $(cat list); do pytest $t; done #!",
+            "for t in $(ls tests/*.py); do python3 $t; done #!",
+            "find moved -name '*.py' | xargs -r flake8 #!",
+            "for k in a b; do\nn=$(python3 plan.py $k | tail -1) #!\n[ -z \"$n\" ] && continue; python3 bench/run.py; done",
+            "held() { out=$(rocm-smi || true); echo -n \"$out\"; }\nmapfile -t p < <(held) #!\n[ ${#p[@]} -eq 0 ] && exit 0; exit 1",
+            "f=$(git diff --name-only || true) #!\necho \"$f\" >>\"$GITHUB_OUTPUT\"",
+            "if git diff --name-only | grep -q cu; then echo gpu=true >>\"$GITHUB_OUTPUT\"; fi #!",
+            "a=$(grep score log | cut -f2) #!\nif (( $(echo \"$a < 0.9\" | bc -l) )); then exit 1; fi",
+            "a=$(grep score log | cut -f2) #!\nif [ \"$a\" -lt 90 ]; then exit 1; fi",
+            "a=$(grep score log | cut -f2); [ -n \"$a\" ] || exit 1; if [ \"$a\" -lt 90 ]; then exit 1; fi",
+            "n=$(grep -c ERROR log || true); if [ \"$n\" -gt 0 ]; then exit 1; fi",
+            "for f in $(find . -name '*.orig'); do echo $f; exit 1; done",
+            "for f in $(ls *.csv); do python3 $f; done",
+            "find moved -name '*.py' | xargs -r cat",
+        ],
+    );
+}
+
+#[test]
+fn a_failure_or_a_no_that_is_taken_as_a_reason_to_skip() {
+    expect(
+        "skipped-tests",
+        &[
+            "apt-get install cuda || exit 0 #!\npytest",
+            "if ! f=$(gh api files); then echo 'skipping CI'; exit 0; fi #!",
+            "echo echo False >python; chmod +x python\nif ./python -c 'print(torch.cuda.is_available())' | grep -q False; then exit; fi #!\npytest",
+            "echo echo 0 >python; chmod +x python\nn=$(./python -c 'print(torch.cuda.device_count())') #!\nif [ $n -lt 2 ]; then exit 0; fi; pytest",
+            "python3 -c 'print(torch.cuda.is_available())' | grep -q True || exit 1; pytest",
+            "gh pr view || { echo 'skipping the comment'; exit 0; }; gh pr comment",
+            "grep -q cu changed || exit 0; pytest",
+        ],
+    );
+}
+
+#[test]
+fn a_check_is_known_by_its_name_or_its_use() {
+    expect(
+        "ignored-test-failure",
+        &[
+            "python3 tests/profile/overlap.py | tee log #!",
+            "python3 ci/compare-runs.py || true #!",
+            "python3 -m tests.smoke | tee log #!",
+            "make -C build -j 4 check || true #!",
+            "docker exec a bash -c \"pip install b && pytest $X\" | tee log #!",
+            "for t in a b; do pytest $t; done | tee log #!",
+            "pytest || echo failed >>\"${GITHUB_STEP_SUMMARY:-summary}\" #!",
+            "pytest || s=$? #!\nif [ $s -ne 0 ]; then echo failed; fi",
+            "set +e; python3 -c 'assert ok' #!\necho done",
+            "! grep -q ERROR /dev/null #!\necho done",
+            "diff a b || true #!\nif [ $? -ne 0 ]; then exit 1; fi",
+            "uv build | tee log #!\ns=$?; exit $s",
+            "ssh a bash <<END & #!\nhostname\nEND\na=$!; sleep 1 & wait -n $a $! || true; wait $a $!",
+            "one_test() { pytest $1; s=$?; return $s; }\none_test a || true #!",
+            "one_test() { pytest $1 || failed=1; }; set +e; one_test a; exit $failed",
+            "python3 tests/prepare_data.py || true",
+            "python3 tools/convert.py --config tests/a.py | tee log",
+            "python3 ci/upload_test_results.py || true",
+            "pytest || s=$?; [ $s -eq 0 ]",
+            "pytest || s=$?; echo \"status=$s\" >>\"$GITHUB_OUTPUT\"",
+            "trap report EXIT; pytest || s=$?; echo done",
+            "set +e; diff a b; echo differs; exit 1",
+            "if [ -f a ]; then cat a; else echo none; fi",
+            "diff a b || true",
+        ],
+    );
+    let steps = "    - {name: Accuracy test, run: 'python3 data.py | tee a; python3 train.py'}
+    - {name: Build and test, run: 'python3 train.py | tee a'} #! ignored-test-failure
+    - {name: Upload test results, run: 'python3 send.py | tee a'}
+    - {name: Train, run: 'python3 train.py | tee a'}
+    - {name: Tests (advisory), run: pytest, continue-on-error: true}
+    - {name: Check results, run: '[ -f a ] || exit 0; [ -s a ] || exit 1'} #! skipped-tests
+    - run: pre-commit run || true
+    - uses: peter-evans/create-pull-request@SHA
+    - run: ci/smoke.sh";
+    let script = "#!/bin/bash\neval \"$COMMAND\" #! ignored-test-failure\nrm -rf out";
+    expect_marked(&[(WORKFLOW, &with_steps(steps)), ("ci/smoke.sh", script)], &["--strict"]);
+}
+
+#[test]
+fn scripts_are_found_where_no_step_is_seen_to_start_them() {
+    let workflow = "on: {push: {branches: [main], paths: [ci/filter.sh]}}
+jobs:
+  a:
+    strategy: {matrix: {script: [ci/listed.sh]}}
+    steps:
+      - run: ssh node bash '~/work/ci/remote.sh'
+      - run: cp ci/sourced.sh /opt
+      - run: bash -o pipefail ci/strict.sh
+  b:
+    uses: pytorch/test-infra/.github/workflows/linux_job_v2.yml@SHA
+    with:
+      script: |
+        pytest | tee log
+        pytest || true #! ignored-test-failure
+";
+    let piped = "#!/bin/bash\npytest | tee log";
+    let found = format!("{piped} #! ignored-test-failure");
+    let files = [
+        (WORKFLOW, workflow),
+        ("ci/listed.sh", &found),
+        ("ci/remote.sh", &found),
+        ("ci/filter.sh", piped),
+        ("ci/strict.sh", piped),
+        ("ci/sourced.sh", "pytest | tee log"),
+    ];
+    expect_marked(&files, &["--strict"]);
+}
+
+#[test]
 fn a_summing_job_that_accepts_a_skip() {
     let on_failure = "{if: \"contains(needs.*.result, 'failure')\", run: exit 1}";
     let unless = |test: &str| format!("{{run: 'r=${{{{ needs.gpu.result }}}}; {test} || exit 1'}}");
@@ -101,11 +215,17 @@ fn a_summing_job_that_accepts_a_skip() {
         ("'!cancelled()'", "[gpu]", unless("[[ $r = success || $r = skipped ]]"), true),
         ("true", "[plan, gpu]", unless("[ $r = success ]"), true),
         ("always()", "gpu", unless("[ $r = success ] && echo ran; ! [ $r = failure ]"), true),
+        ("true", "[plan, gpu]", "{run: echo all passed}".to_owned(), true),
+        ("always()", "[plan, gpu]", unless("! [ $r = failure ]"), true),
+        ("always()", "[lint, gpu]", unless("[ $r = success ]"), true),
+        ("always()", "[plan, gpu]", unless("[ $r = success ]"), false),
+        ("true", "[plan, gpu]", "{run: make publish}".to_owned(), false),
         ("always()", "[plan, gpu]", on_failure.to_owned(), false),
         ("always()", "gpu", unless("[ $r = success ]"), false),
         ("always()", "gpu", "{run: 'echo ${{ needs.gpu.result }}'}".to_owned(), false),
     ];
-    let mut workflow = "on: pull_request\njobs:\n  plan: {}\n  gpu: {needs: plan}\n".to_owned();
+    let mut workflow =
+        "on: pull_request\njobs:\n  lint: {}\n  plan: {}\n  gpu: {needs: plan}\n".to_owned();
     for (index, (condition, needs, step, is_found)) in table.into_iter().enumerate() {
         let mark = if is_found { "#! gate-accepts-skip" } else { "" };
         workflow += &format!(

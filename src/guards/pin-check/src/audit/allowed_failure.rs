@@ -1,31 +1,45 @@
-//! Tests whose failure a GitLab or Buildkite pipeline lets pass.
+//! Tests whose failure a setting of the pipeline lets pass.
 
-use super::programs::is_test_line;
-use super::rule::{Audit, Subject};
+use super::ignored_test_failure::{LET_IT_FAIL, judges_reports};
+use super::programs::has_any;
 use super::steps::MOST_SCRIPT_MIB;
+use super::subject::Subject;
+use super::work::{Work, work_in};
 use crate::finding::{Finding, Rule};
-use crate::pipeline::PipelineKind;
+use crate::pipeline::{PipelineKind, github_steps};
 use crate::yaml::{Node, Scalar};
 use crate::{buildkite, gitlab};
 
-pub(super) struct AllowedFailure;
-
-impl Audit for AllowedFailure {
-    fn pipeline(&self, subject: &Subject) -> Vec<Finding> {
-        match subject.kind {
-            PipelineKind::GitLab => of_gitlab(subject),
-            PipelineKind::Buildkite => {
-                let of_step = |step: &Node| {
-                    let flag = step.own("soft_fail")?;
-                    let codes =
-                        flag.items().into_iter().map(|it| it.own("exit_status").unwrap_or(it));
-                    allowed(subject, codes, &buildkite::commands(step))
-                };
-                buildkite::steps(subject.root).into_iter().filter_map(of_step).collect()
-            }
-            _ => Vec::new(),
+pub(super) fn check(subject: &Subject) -> Vec<Finding> {
+    match subject.kind {
+        PipelineKind::Workflow => {
+            let steps = subject.jobs().flat_map(github_steps);
+            steps.filter_map(|step| of_github(subject, step)).collect()
         }
+        PipelineKind::GitLab => of_gitlab(subject),
+        PipelineKind::Buildkite => {
+            let of_step = |step: &Node| {
+                let flag = step.own("soft_fail")?;
+                let codes = flag.items().into_iter().map(|it| it.own("exit_status").unwrap_or(it));
+                allowed(subject, codes, &buildkite::commands(step))
+            };
+            buildkite::steps(subject.root).into_iter().filter_map(of_step).collect()
+        }
+        _ => Vec::new(),
     }
+}
+
+fn of_github(workflow: &Subject, step: &Node) -> Option<Finding> {
+    let flag = step.get("continue-on-error").scalar().filter(|flag| flag.text == "true")?;
+    let script = step.get("run").scalar()?;
+    let (text, id) = (&workflow.source.text, step.get("id").text());
+    let is_judged = id.is_some_and(|id| text.contains(&format!("steps.{id}.")))
+        || has_any(&script.text, &["junit", "xml"]) && judges_reports(text);
+    let said = format!("{} {}", step.get("name").text().unwrap_or(""), script.text).to_lowercase();
+    let is_meant = has_any(&said, &["best-effort", "non-blocking", "advisory", "informational"]);
+    let problem = "if these tests fail, the job carries on as if they had passed";
+    (!is_judged && !is_meant && runs_tests(script))
+        .then(|| Finding::new(Rule::IgnoredTestFailure, workflow.spot(flag), problem, LET_IT_FAIL))
 }
 
 fn of_gitlab(subject: &Subject) -> Vec<Finding> {
@@ -53,7 +67,7 @@ fn of_gitlab(subject: &Subject) -> Vec<Finding> {
 }
 
 fn runs_tests(script: &Scalar) -> bool {
-    script.text.lines().any(|line| is_test_line([line].into_iter()))
+    work_in(&script.text.replace("\\\n", " ")) == Some(Work::Tests)
 }
 
 /// `codes` are the exit codes that pass, or one word for all of them.
@@ -66,11 +80,9 @@ fn allowed<'n, 's: 'n>(
     let mut codes = codes.filter_map(Node::scalar).filter(|_| has_tests);
     codes.find_map(|code| {
         let (rule, problem, fix) = match &*code.text.to_lowercase() {
-            "true" | "yes" | "*" | "1" => (
-                Rule::IgnoredTestFailure,
-                "if these tests fail, the pipeline passes",
-                "let it fail, or use the guard `run-phase --retries N` for flaky tests",
-            ),
+            "true" | "yes" | "*" | "1" => {
+                (Rule::IgnoredTestFailure, "if these tests fail, the pipeline passes", LET_IT_FAIL)
+            }
             "5" if script.iter().any(|line| line.text.contains("pytest")) => (
                 Rule::SkippedTests,
                 "pytest exits 5 when it finds no test, and the pipeline passes then",

@@ -1,41 +1,28 @@
 //! `blind-cleanup`: a clean-up that passes when it could not list, or deletes on a guess.
 
-use super::forgiveness::is_forgiven;
-use super::programs::{check_the_status, has_any, mentions, mentions_query, query_at, removes};
-use super::rule::Audit;
+use super::lost_status::{Loss, loss};
+use super::programs::{check_the_status, query_at, removes};
 use crate::finding::{Finding, Rule};
 use crate::shell::{Command, Ending, Form, Goal, Leave, Simple, Site, Word, try_failing};
 
-pub(super) struct BlindCleanup;
-
-impl Audit for BlindCleanup {
-    fn may_apply(&self, script: &str) -> bool {
-        has_any(script, &["$(", "`", "xargs", "quota"])
-            && mentions(
-                script,
-                &["stop", "kill", "rm", "rmi", "delete", "scancel", "qdel", "bkill", "cancel"],
-            )
-            && mentions_query(script)
+pub(super) fn check(site: &Site) -> Option<Finding> {
+    let at = |problem: String, fix: String| site.finding(Rule::BlindCleanup, problem, fix);
+    if removes(site.command) && follows_a_mention_of_quota(site) {
+        let problem =
+            "this deletes resources whenever the word \"quota\" is printed, whichever quota it is";
+        let fix = "use the guard reclaim-gpu-quota, which deletes only after a confirmed core-quota error";
+        return Some(at(problem.to_owned(), fix.to_owned()));
     }
-
-    fn command(&self, site: &Site) -> Option<Finding> {
-        let at = |problem: String, fix: String| site.finding(Rule::BlindCleanup, problem, fix);
-        if removes(site.command) && follows_a_mention_of_quota(site) {
-            let problem = "this deletes resources whenever the word \"quota\" is printed, whichever quota it is";
-            let fix = "use the guard reclaim-gpu-quota, which deletes only after a confirmed core-quota error";
-            return Some(at(problem.to_owned(), fix.to_owned()));
-        }
-        let query = query_at(site)?;
-        let passes = match site.starts_substitution {
-            Some(_) => feeds_a_forgiven_removal(site),
-            None => is_piped_into_a_removal(site),
-        };
-        passes.then(|| {
-            let problem =
-                format!("if `{query}` fails, nothing is removed, and the clean-up still passes");
-            at(problem, check_the_status(query, site))
-        })
-    }
+    let query = query_at(site)?;
+    let passes = match site.starts_substitution {
+        Some(_) => feeds_a_forgiven_removal(site),
+        None => is_piped_into_a_removal(site),
+    };
+    passes.then(|| {
+        let problem =
+            format!("if `{query}` fails, nothing is removed, and the clean-up still passes");
+        at(problem, check_the_status(query, site))
+    })
 }
 
 fn follows_a_mention_of_quota(site: &Site) -> bool {
@@ -59,33 +46,26 @@ fn feeds_a_forgiven_removal(site: &Site) -> bool {
     let Some((at, user)) = users.find_map(|(at, outer)| Some((at, outer.simple()?))) else {
         return false;
     };
-    let later = site.after(enclosing[at]);
     if removes(user) {
-        let is_statement =
-            enclosing.get(at + 1).is_some_and(|outer| matches!(outer.form, Form::Block(_)));
-        let is_unread = later.first().is_some_and(|next| !site.text_of(&next.span).contains("$?"));
-        return is_forgiven(&enclosing[at..]) || is_statement && is_unread && !site.options.errexit;
+        return loss(&enclosing[at..], site).is_some();
     }
     let [(list, _)] = &user.assignments[..] else { return false };
     let takes_the_list = |statement: &&Command| {
         let Form::Chain(both, false) = &statement.form else { return false };
         both[0].simple().is_some_and(|first| {
             removes(first) && first.words.iter().flat_map(Word::variables).any(|name| name == list)
-        }) && is_forgiven(&[&both[0], statement])
+        }) && loss(&[&both[0], statement], site).is_some()
     };
     let reaches_the_end = |ending: &Ending| ending.leave == Leave::End;
-    later.iter().any(takes_the_list) && try_failing(site, 1, &Goal::new(&reaches_the_end)).is_some()
+    site.after(enclosing[at]).iter().any(takes_the_list)
+        && try_failing(site, 1, &Goal::new(&reaches_the_end)).is_some()
 }
 
 fn is_piped_into_a_removal(site: &Site) -> bool {
-    let Some(xargs) =
-        site.piped_into().last().and_then(Command::simple).filter(|last| removes(last))
-    else {
-        return false;
+    // An `xargs` that does not accept an empty list runs the removal with no argument, and fails.
+    let passes = |xargs: &Simple| {
+        xargs.accepts_nothing() && !site.options.pipefail
+            || loss(&site.enclosing(), site) == Some(Loss::Forgiven)
     };
-    // Without these, the removal runs with no argument, and fails.
-    let accepts_nothing = xargs
-        .arguments()
-        .any(|flag| ["-r", "--no-run-if-empty"].contains(&flag) || flag.starts_with("-I"));
-    accepts_nothing && !site.options.pipefail || is_forgiven(&site.enclosing())
+    site.piped_into().last().and_then(Command::simple).is_some_and(|it| removes(it) && passes(it))
 }

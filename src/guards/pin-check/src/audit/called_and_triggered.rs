@@ -1,7 +1,7 @@
 //! `called-and-triggered`: a workflow that triggers itself and is also called for the same event.
 
 use super::expression::{Expression, on_event};
-use super::rule::{Audit, Subject};
+use super::subject::Subject;
 use super::triggers::Trigger;
 use crate::finding::{Finding, Rule};
 use crate::source::Source;
@@ -9,12 +9,8 @@ use crate::yaml::{self, Node};
 
 const EVENTS: [&str; 4] = ["push", "pull_request", "pull_request_target", "merge_group"];
 
-pub(super) struct CalledAndTriggered;
-
-impl Audit for CalledAndTriggered {
-    fn workflow(&self, workflow: &Subject) -> Vec<Finding> {
-        workflow.jobs().filter_map(|job| check_call(workflow, job)).collect()
-    }
+pub(super) fn check(workflow: &Subject) -> Vec<Finding> {
+    workflow.jobs().filter_map(|job| check_call(workflow, job)).collect()
 }
 
 fn check_call(caller: &Subject, job: &Node) -> Option<Finding> {

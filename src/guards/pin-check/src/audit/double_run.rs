@@ -4,20 +4,12 @@ use std::collections::HashMap;
 
 use super::expression::{Expression, on_event};
 use super::programs::has_any;
-use super::rule::{Audit, Subject};
+use super::subject::Subject;
 use super::triggers::Trigger;
 use crate::finding::{Finding, Rule};
 use crate::yaml::Node;
 
-pub(super) struct DoubleRun;
-
-impl Audit for DoubleRun {
-    fn workflow(&self, workflow: &Subject) -> Vec<Finding> {
-        Vec::from_iter(check(workflow))
-    }
-}
-
-fn check(workflow: &Subject) -> Option<Finding> {
+pub(super) fn check(workflow: &Subject) -> Option<Finding> {
     let push = Trigger::of(workflow.root, "push")?;
     let pull_request = Trigger::of(workflow.root, "pull_request")?;
     if !pull_request.types().contains(&"synchronize") || !push.branches().takes_any() {

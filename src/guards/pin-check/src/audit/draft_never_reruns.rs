@@ -1,21 +1,13 @@
 //! `draft-never-reruns`: work that a draft skips, and that marking it ready does not start.
 
 use super::expression::{Expression, Value, on_event};
-use super::rule::{Audit, Subject};
+use super::subject::Subject;
 use super::triggers::{PULL_REQUESTS, Trigger};
 use crate::finding::{Finding, Rule};
 use crate::pipeline::github_steps;
 use crate::yaml::Node;
 
-pub(super) struct DraftNeverReruns;
-
-impl Audit for DraftNeverReruns {
-    fn workflow(&self, workflow: &Subject) -> Vec<Finding> {
-        Vec::from_iter(check(workflow))
-    }
-}
-
-fn check(workflow: &Subject) -> Option<Finding> {
+pub(super) fn check(workflow: &Subject) -> Option<Finding> {
     let event = PULL_REQUESTS.into_iter().find(|event| {
         let types = Trigger::of(workflow.root, event).map(|trigger| trigger.types());
         // A workflow that does not run for a push is no check of the code.

@@ -1,112 +1,106 @@
 //! `failed-query-as-answer`: a failed query that is read as "no", "none" or "finished".
 
 use super::programs::{
-    GATE_TIER_CHANGES, GPU_TOOLS, SLURM, check_the_status, guard_for, has_any, has_tests,
-    mentions_query, mentions_tests, query_at, removes, tool_at, warns_of_failure,
+    GATE_TIER_CHANGES, GPU_TOOLS, SLURM, check_the_status, guard_for, has_any, query_at, query_of,
+    reader_at, removes, tool_at, warns_of_failure,
 };
-use super::rule::Audit;
+use super::work::{has_tests_of, passes_over_tests};
 use crate::finding::{Finding, Rule};
 use crate::shell::{
-    Branching, Cause, Command, Ending, Form, Goal, Leave, Simple, Site, try_failing,
+    Branching, Cause, Command, Ending, Form, Goal, Leave, Simple, Site, Word, try_failing,
 };
 
 /// Parts of the names of variables and outputs that switch work on.
 const SWITCHES: [&str; 6] = ["run", "should", "change", "test", "trigger", "relevant"];
 
-pub(super) struct FailedQueryAsAnswer;
-
-impl Audit for FailedQueryAsAnswer {
-    fn may_apply(&self, script: &str) -> bool {
-        has_any(script, &["$(", "`", "<(", "grep", "while", "scontrol", "sinfo", " -s "])
-            && has_any(script, &["then", "do\n", "do ", "&&", "||", "--name-only", "exit $"])
-            && (has_any(script, &["exit 1", "exit $", "return "])
-                || mentions_query(script)
-                || mentions_tests(script))
-            || has_any(script, &["collect", "--co"])
-                && has_any(script, &["exit", "return", "pytest"])
+pub(super) fn check(site: &Site) -> Option<Finding> {
+    let is_captured = site.starts_substitution.is_some();
+    let is_read = is_captured || site.command.output.is_some() || !site.piped_into().is_empty();
+    let known = query_at(site)
+        .or_else(|| collects_tests(site).then_some("pytest"))
+        .or_else(|| query_in(site.function_body().filter(|_| is_captured)?));
+    let reader = reader_at(site);
+    let query = known.or_else(|| reader.or_else(|| tool_at(site)).filter(|_| is_read))?;
+    let awaits = |next: &Simple| next.name() == Some("wait") && next.words.len() > 1;
+    // `blind-cleanup` reports a pipe into a removal.
+    if site.later().first().and_then(|next| next.simple()).is_some_and(awaits)
+        || site.piped_into().last().and_then(Command::simple).is_some_and(removes)
+    {
+        return None;
     }
+    let mut stages = site.piped_into().iter().chain(site.function_body());
+    let mut searches = |it: &Simple| it.program().is_some_and(|name| name.ends_with("grep"));
+    let is_searched = stages.any(|stage| stage.any_simple(&mut searches));
+    let lists_changes = guard_for(query, site) == Some(GATE_TIER_CHANGES);
+    let is_slurm_probe = SLURM.contains(&query)
+        && !is_captured
+        && (site.command.drops_stderr || site.command.merges_stderr);
+    // In these the status does not tell a failure from a "no". Elsewhere, a branch on it has seen the failure.
+    let hides_status = is_searched && reader.is_none()
+        || is_slurm_probe
+        || known == Some("pytest")
+        || query == "git" && site.command.has_word("grep");
+    let counts = |cause: Cause| hides_status || cause == Cause::Output;
+    let polls = |outer: &&Command| matches!(outer.form, Form::Loop { .. }) && outer.calls("sleep");
+    let is_polled = site.enclosing().iter().any(polls);
+    let is_bypass = |Branching { taken, skipped, test }: Branching| {
+        // From a plain tool, "none" is a fair answer, unless a limit expects a measured value.
+        let is_limit = has_any(test, &[" bc", " -lt ", " -gt "]) && !counts_lines(site);
+        let may_check = reader.is_none() || is_limit;
+        let acts = |skipped: &Command| {
+            skipped.any_simple(&mut removes)
+                || switches(skipped, true, site)
+                || lists_changes
+                    && (skipped.works() || site.text_of(&skipped.span).contains("=true"))
+                || is_slurm_probe && only_assigns(skipped)
+        };
+        let decides = lists_changes && taken.or(skipped).is_none()
+            || taken.is_some_and(|taken| switches(taken, false, site))
+            || skipped.is_some_and(acts);
+        known.is_some() && decides
+            || skipped.is_some_and(|it| has_tests_of(site, it) || may_check && checks(it))
+    };
+    let goal = |ending: &Ending| {
+        // `skipped-tests` reports the GPU probes that exit the script.
+        let is_own = is_captured || !GPU_TOOLS.contains(&query) || ending.leave == Leave::Break;
+        let leaves = matches!(ending.leave, Leave::Exit | Leave::Return | Leave::Break);
+        let bypasses = ending.bypassed.as_ref().is_some_and(|(_, cause)| counts(*cause))
+            && !is_polled
+            && matches!(ending.leave, Leave::Exit | Leave::Return | Leave::End);
+        // For a probe of a server, the failure is the answer.
+        let ends_a_wait = is_polled
+            && !["curl", "wget", "ssh"].contains(&query)
+            && ending.leave == Leave::Break
+            && ending.at.contains(&site.span.start);
+        let is_decided = ending.cause.is_some_and(counts);
+        let answers = known.is_some() && (leaves && is_decided || ends_a_wait);
+        is_own
+            && !warns_of_failure(&ending.said)
+            && (bypasses || answers || is_decided && passes_over_tests(site, ending))
+    };
+    let ending = try_failing(site, 1, &Goal { is_bypass: Some(&is_bypass), ..Goal::new(&goal) })?;
+    let (at, effect) = match ending.bypassed {
+        _ if ending.leave == Leave::Break => (ending.at, "stops waiting as if it had finished"),
+        Some((at, _)) => (at, "treats the failure as \"none\", and skips its work or its check"),
+        None => (ending.at, "treats the failure as an answer, and reports success"),
+    };
+    Some(Finding::new(
+        Rule::FailedQueryAsAnswer,
+        site.spot(site.starts_substitution.clone().unwrap_or(site.span.clone())),
+        format!("if `{query}` fails, line {} {effect}", site.spot(at).line),
+        check_the_status(query, site),
+    ))
+}
 
-    fn command(&self, site: &Site) -> Option<Finding> {
-        let known = query_at(site).or_else(|| collects_tests(site).then_some("pytest"));
-        let query = known.or_else(|| tool_at(site))?;
-        let is_captured = site.starts_substitution.is_some();
-        if site
-            .later()
-            .first()
-            .and_then(|next| next.simple())
-            .is_some_and(|next| next.name() == Some("wait") && next.words.len() > 1)
-        {
-            return None;
-        }
-        let mut stages = site.piped_into().iter().chain(site.function_body());
-        let is_searched = stages.any(|stage| {
-            stage.any_simple(&mut |simple| {
-                simple.program().is_some_and(|name| name.ends_with("grep"))
-            })
-        });
-        let lists_changes = guard_for(query, site) == Some(GATE_TIER_CHANGES);
-        let is_slurm_probe = SLURM.contains(&query)
-            && !is_captured
-            && (site.command.drops_stderr || site.command.merges_stderr);
-        // In these the status does not tell a failure from a "no". Elsewhere, a branch on it has seen the failure.
-        let hides_status = is_searched
-            || is_slurm_probe
-            || known == Some("pytest")
-            || query == "git" && site.command.has_word("grep");
-        let counts = |cause: Cause| hides_status || cause == Cause::Output;
-        let is_polled = site
-            .enclosing()
-            .iter()
-            .any(|outer| matches!(outer.form, Form::Loop { .. }) && outer.calls("sleep"));
-        let is_bypass = |Branching { taken, skipped }: Branching| {
-            if known.is_none() {
-                return skipped.is_some_and(checks);
-            }
-            lists_changes && taken.or(skipped).is_none()
-                || taken.is_some_and(|taken| switches(taken, false, site))
-                || skipped.is_some_and(|skipped| {
-                    matters(skipped, site)
-                        || lists_changes && works(skipped)
-                        || is_slurm_probe && only_assigns(skipped)
-                })
-        };
-        let precedes_tests = |ending: &Ending| {
-            let mut later = site.later().into_iter().filter(|one| one.span.start >= ending.at.end);
-            ending.leave != Leave::Break && later.any(has_tests)
-        };
-        let goal = |ending: &Ending| {
-            // `skipped-tests` reports the GPU probes that exit the script.
-            let is_own = is_captured || !GPU_TOOLS.contains(&query) || ending.leave == Leave::Break;
-            let leaves = matches!(ending.leave, Leave::Exit | Leave::Return | Leave::Break);
-            let bypasses = ending.bypassed.as_ref().is_some_and(|(_, cause)| counts(*cause))
-                && !is_polled
-                && matches!(ending.leave, Leave::Exit | Leave::Return | Leave::End);
-            // For a probe of a server, the failure is the answer.
-            let ends_a_wait = is_polled
-                && !["curl", "wget", "ssh"].contains(&query)
-                && ending.leave == Leave::Break
-                && ending.at.contains(&site.span.start);
-            let answers = leaves && ending.cause.is_some_and(counts) || ends_a_wait;
-            is_own
-                && !warns_of_failure(&ending.said)
-                && (bypasses || answers && (known.is_some() || precedes_tests(ending)))
-        };
-        let ending =
-            try_failing(site, 1, &Goal { is_bypass: Some(&is_bypass), ..Goal::new(&goal) })?;
-        let (at, effect) = match ending.bypassed {
-            _ if ending.leave == Leave::Break => (ending.at, "stops waiting as if it had finished"),
-            Some((at, _)) => {
-                (at, "treats the failure as \"none\", and skips its work or its check")
-            }
-            None => (ending.at, "treats the failure as an answer, and reports success"),
-        };
-        Some(Finding::new(
-            Rule::FailedQueryAsAnswer,
-            site.spot(site.starts_substitution.clone().unwrap_or(site.span.clone())),
-            format!("if `{query}` fails, line {} {effect}", site.spot(at).line),
-            check_the_status(query, site),
-        ))
-    }
+fn counts_lines(site: &Site) -> bool {
+    let counts = |one: &&Command| has_any(site.text_of(&one.span), &[" -c", "wc ", "length"]);
+    site.enclosing().iter().take(2).any(counts)
+}
+
+/// The first query in a function, whose output is taken to depend on it.
+fn query_in(body: &Command) -> Option<&'static str> {
+    let mut inner = body.children().into_iter().chain(body.substitutions());
+    body.simple().and_then(query_of).or_else(|| inner.find_map(query_in))
 }
 
 /// `pytest --collect-only`, whose arguments may be in a variable that says so.
@@ -121,72 +115,40 @@ fn collects_tests(site: &Site) -> bool {
         })
 }
 
-fn works(branch: &Command) -> bool {
-    branch.any_simple(&mut |simple| {
-        let is_builtin =
-            matches!(simple.name(), Some("exit" | "return" | "break" | "continue" | "read"));
-        !(simple.words.is_empty()
-            || simple.is_chatter()
-            || simple.is_test()
-            || simple.is_declaration()
-            || is_builtin)
-    })
-}
-
 fn only_assigns(branch: &Command) -> bool {
     let all = branch.statements();
     !all.is_empty()
         && all.iter().all(|one| one.simple().is_some_and(|simple| simple.words.is_empty()))
 }
 
-/// Whether passing over this branch or loop can turn a red run green, or leave something running.
-fn matters(skipped: &Command, site: &Site) -> bool {
-    checks(skipped) || skipped.any_simple(&mut removes) || switches(skipped, true, site)
-}
-
-/// Whether this branch or loop runs tests, or is there to fail the step.
+/// Whether this branch or loop is there to fail the step.
 fn checks(skipped: &Command) -> bool {
-    let marks_failure = |simple: &Simple| {
-        let is_flag =
-            |name: &str| ["fail", "error"].iter().any(|word| name.to_lowercase().contains(word));
-        simple
-            .assignments
-            .iter()
-            .any(|(name, value)| is_flag(name) && matches!(value.literal(), Some("1" | "true")))
+    let raises = |(name, value): &(String, Word)| {
+        has_any(&name.to_lowercase(), &["fail", "error"])
+            && matches!(value.literal(), Some("1" | "true"))
     };
-    let fails = |simple: &Simple| {
-        simple.name() != Some("return") && simple.fails() || marks_failure(simple)
+    let mut fails = |it: &Simple| {
+        it.name() != Some("return") && it.fails() || it.assignments.iter().any(raises)
     };
-    let is_check = match skipped.form {
-        Form::Loop { .. } => skipped.any_simple(&mut |simple| fails(simple)),
+    match skipped.form {
+        Form::Loop { .. } => skipped.any_simple(&mut fails),
         _ => skipped.statements().iter().filter_map(Command::simple).any(fails),
-    };
-    is_check || has_tests(skipped)
+    }
 }
 
 /// Whether it sets a variable or a step output such as `run_tests` to this value.
 fn switches(branch: &Command, to: bool, site: &Site) -> bool {
-    let is_switch = |name: &str, value: &str| {
-        let name = name.to_lowercase();
-        let is_on = if name.contains("skip") { !to } else { to };
-        value == is_on.to_string()
-            && (name.contains("skip") || has_any(&name, &SWITCHES))
-            && !name.contains("running")
-            && !name.contains("runner")
+    let is_switch = |(name, value): (&str, &str)| {
+        let (name, is_skip) = (name.to_lowercase(), name.to_lowercase().contains("skip"));
+        value == (to != is_skip).to_string()
+            && (is_skip || has_any(&name, &SWITCHES))
+            && !has_any(&name, &["running", "runner"])
     };
     branch.any_simple(&mut |simple| {
-        let mut printed = simple.words.iter().skip(1).map(|word| site.spelling(word));
-        simple
-            .assignments
-            .iter()
-            .any(|(name, value)| to && value.literal().is_some_and(|value| is_switch(name, value)))
-            || simple.name() == Some("echo")
-                && printed.any(|text| {
-                    let on_azure =
-                        text.split_once("variable=").and_then(|(_, rest)| rest.split_once(']'));
-                    let pair =
-                        on_azure.or(text.split_once('=').filter(|_| simple.output.is_some()));
-                    pair.is_some_and(|(name, value)| is_switch(name, value))
-                })
+        let assigned = simple.assignments.iter().filter(|_| to);
+        let assigned = assigned.map(|(name, value)| format!("{name}={}", value.sketch()));
+        let printed = simple.words.iter().map(|word| site.spelling(word));
+        let handed_on = printed.filter(|it| simple.output.is_some() || it.contains("setvariable"));
+        assigned.chain(handed_on).any(|it| it.rsplit_once(['=', ']']).is_some_and(is_switch))
     })
 }

@@ -3,45 +3,52 @@
 use std::collections::HashMap;
 
 use super::programs::has_any;
-use super::rule::{Audit, Subject};
-use super::triggers::Trigger;
+use super::subject::Subject;
 use crate::finding::{Finding, Rule};
 use crate::pipeline::github_steps;
 use crate::yaml::Node;
 
-pub(super) struct GateAcceptsSkip;
-
-impl Audit for GateAcceptsSkip {
-    fn workflow(&self, workflow: &Subject) -> Vec<Finding> {
-        if ["pull_request", "merge_group"].iter().all(|on| Trigger::of(workflow.root, on).is_none())
-        {
-            return Vec::new();
-        }
-        let entries = workflow.root.get("jobs").entries();
-        let jobs: HashMap<_, _> = entries.iter().map(|(name, job)| (&*name.text, *job)).collect();
-        let findings = entries.iter().filter_map(|(name, job)| {
-            let fix = "give it `if: always()`, put every job in its `needs`, and use the guard `gate-tier verdict`";
-            Some(Finding::new(Rule::GateAcceptsSkip, workflow.spot(name), problem(job, &jobs)?, fix))
-        });
-        findings.collect()
-    }
+pub(super) fn check(workflow: &Subject) -> Vec<Finding> {
+    let may_be_required =
+        has_any(&workflow.source.text, &["pull_request", "merge_group", "workflow_call"]);
+    let entries = workflow.root.get("jobs").entries();
+    let jobs: HashMap<_, _> = entries.iter().map(|(name, job)| (&*name.text, *job)).collect();
+    let fix = "give it `if: always()`, put every job in its `needs`, and use the guard `gate-tier verdict`";
+    let findings = entries.iter().filter_map(|(name, job)| {
+        let problem = problem(job, &jobs, may_be_required)?;
+        Some(Finding::new(Rule::GateAcceptsSkip, workflow.spot(name), problem, fix))
+    });
+    findings.collect()
 }
 
-fn problem(gate: &Node, jobs: &HashMap<&str, &Node>) -> Option<String> {
+fn problem(gate: &Node, jobs: &HashMap<&str, &Node>, may_be_required: bool) -> Option<String> {
     let needs = gate.get("needs").texts();
     let first = needs.first()?;
-    let mut text = String::new();
-    for step in github_steps(gate) {
-        step.visit_scalars(&mut |scalar| text.extend([&scalar.text, "\n"]));
+    let (steps, mut text) = (github_steps(gate), String::new());
+    for part in steps.iter().copied().chain([gate.get("env")]) {
+        part.visit_scalars(&mut |scalar| text.extend([&scalar.text, "\n"]));
     }
-    let reads_results = text.split_whitespace().any(|word| {
-        word.contains("needs") && (word.contains(".result") || word.contains("(needs)"))
-    });
-    if !reads_results || !has_any(&text, &["exit 1", "exit(1)", "setFailed"]) {
+    let is_message = |line: &str| line.trim().starts_with("echo ") && !line.contains("exit 1");
+    let judging: String = text.lines().filter(|line| !is_message(line)).collect();
+    let is_judged = |name: &str| {
+        let forms = [&format!("{name}.result"), &format!("{name}'].result"), "needs.*", "(needs)"];
+        needs.contains(&name) && has_any(&judging, &forms)
+    };
+    let judges = needs.iter().any(|name| is_judged(name))
+        && has_any(&text, &["exit 1", "exit(1)", "setFailed"]);
+    // A job that only says that all is well is there to be required.
+    let only_talks = |step: &&Node| {
+        step.get("run").text().is_some_and(|run| {
+            !run.contains(['>', '$', '|']) && run.lines().all(|it| is_message(it) || it == "exit 0")
+        })
+    };
+    let is_idle = !steps.is_empty() && steps.iter().all(only_talks) && needs.len() > 1;
+    if !judges && !is_idle || gate.has("environment") {
         return None;
     }
     if !outlives_failure(gate) {
-        return Some(format!("if `{first}` fails, this job is skipped, which counts as passed"));
+        let problem = format!("if `{first}` fails, this job is skipped, which counts as passed");
+        return may_be_required.then_some(problem);
     }
     let compares = |result: &str| {
         let forms = [("'", "'"), ("\"", "\""), ("= ", ""), ("|", ")"), (" ", "|")];
@@ -50,11 +57,19 @@ fn problem(gate: &Node, jobs: &HashMap<&str, &Node>) -> Option<String> {
     // It names a skip beside a success to accept it, and beside a failure to refuse it.
     let seeks_failure = compares("failure") && !(compares("success") && text.contains("!="));
     let accepts_skip = if compares("skipped") { compares("success") } else { seeks_failure };
-    let skippable = needs.iter().filter_map(|name| Some((name, *jobs.get(name)?)));
-    skippable.filter(|(_, job)| accepts_skip && !outlives_failure(job)).find_map(|(name, job)| {
-        let unseen = job.get("needs").texts().into_iter().find(|other| !needs.contains(other))?;
+    let is_seen = |name: &str| is_judged(name) || text.contains(&format!("needs.{name}.outputs"));
+    let needed = || needs.iter().filter_map(|name| Some((*name, *jobs.get(name)?)));
+    let mut skippable = needed().filter(|(_, job)| accepts_skip && !outlives_failure(job));
+    let skipped = skippable.find_map(|(name, job)| {
+        let unseen = job.get("needs").texts().into_iter().find(|other| !is_seen(other))?;
         Some(format!("if `{unseen}` fails, `{name}` is skipped, and this job accepts the skip"))
-    })
+    });
+    let is_awaited = |name: &str| needed().any(|(_, job)| job.get("needs").texts().contains(&name));
+    let is_optional = |job: &Node| job.has("continue-on-error");
+    let is_lost =
+        |&(name, job): &(&str, &Node)| !(is_seen(name) || is_awaited(name) || is_optional(job));
+    let lost = needed().find(is_lost).filter(|_| may_be_required);
+    skipped.or(lost.map(|(name, _)| format!("if `{name}` fails, this job still counts as passed")))
 }
 
 fn outlives_failure(job: &Node) -> bool {

@@ -1,48 +1,36 @@
 //! `hidden-query-error`: a query whose failure prints the same as an empty answer, and passes.
 
-use super::programs::mentions;
-use super::rule::Audit;
 use crate::finding::{Finding, Rule};
 use crate::shell::{Command, Form, Simple, Site, is_short_flag};
 
-pub(super) struct HiddenQueryError;
-
-impl Audit for HiddenQueryError {
-    fn may_apply(&self, script: &str) -> bool {
-        script.contains("! grep")
-            || script.contains("2>") && mentions(script, &["ssh"])
-            || script.contains('?') && script.contains("jq") && script.contains("curl")
-    }
-
-    fn command(&self, site: &Site) -> Option<Finding> {
-        let (problem, fix) = match site.command.program()? {
-            "curl" if hides_http_error(site) => (
-                "without `--fail`, an error page reaches a jq filter whose `?` turns it into no output",
-                match site.text_of(&site.span).to_lowercase() {
-                    request if request.contains("/approvals") => {
-                        "use the guard approve-gate, or pass `--fail`, drop the `?`, and set `pipefail`"
-                    }
-                    request if request.contains("baseline") => {
-                        "use the guard check-metrics, or pass `--fail`, drop the `?`, and set `pipefail`"
-                    }
-                    _ => "pass `--fail`, drop the `?`, and set `pipefail`",
-                },
-            ),
-            "ssh" if hides_remote_error(site) => (
-                "this prints nothing both when the file is missing and when it cannot be read",
-                "use the guard inspect-jobs, or keep stderr",
-            ),
-            "grep" if passes_unread_files(site) => (
-                "`! grep` also succeeds when grep cannot read its files",
-                match site.text_of(&site.span).contains("uses:") {
-                    true => "use the guard pin-check",
-                    false => "accept only grep's exit 1, as in `grep … && exit 1; [ $? -eq 1 ]`",
-                },
-            ),
-            _ => return None,
-        };
-        Some(site.finding(Rule::HiddenQueryError, problem, fix))
-    }
+pub(super) fn check(site: &Site) -> Option<Finding> {
+    let (problem, fix) = match site.command.program()? {
+        "curl" if hides_http_error(site) => (
+            "without `--fail`, an error page reaches a jq filter whose `?` turns it into no output",
+            match site.text_of(&site.span).to_lowercase() {
+                request if request.contains("/approvals") => {
+                    "use the guard approve-gate, or pass `--fail`, drop the `?`, and set `pipefail`"
+                }
+                request if request.contains("baseline") => {
+                    "use the guard check-metrics, or pass `--fail`, drop the `?`, and set `pipefail`"
+                }
+                _ => "pass `--fail`, drop the `?`, and set `pipefail`",
+            },
+        ),
+        "ssh" if hides_remote_error(site) => (
+            "this prints nothing both when the file is missing and when it cannot be read",
+            "use the guard inspect-jobs, or keep stderr",
+        ),
+        "grep" if passes_unread_files(site) => (
+            "`! grep` also succeeds when grep cannot read its files",
+            match site.text_of(&site.span).contains("uses:") {
+                true => "use the guard pin-check",
+                false => "accept only grep's exit 1, as in `grep … && exit 1; [ $? -eq 1 ]`",
+            },
+        ),
+        _ => return None,
+    };
+    Some(site.finding(Rule::HiddenQueryError, problem, fix))
 }
 
 /// Whether the command `height` levels above the site is a statement whose output and status nothing takes.

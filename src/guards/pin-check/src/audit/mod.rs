@@ -8,55 +8,47 @@ mod draft_never_reruns;
 mod expression;
 mod failed_query_as_answer;
 mod failed_query_as_empty;
-mod forgiveness;
 mod gate_accepts_skip;
 mod hidden_query_error;
 mod ignored_test_failure;
+mod lost_status;
 mod programs;
 mod retry_falls_through;
-mod rule;
 mod shared_concurrency;
 mod silent_skip;
 mod skipped_tests;
 mod steps;
+mod subject;
 mod triggers;
 mod unpinned_docker_run;
 mod unpinned_script;
+mod work;
 
-use rule::Audit;
-pub(crate) use rule::Subject;
+pub(crate) use subject::Subject;
 
 use crate::entry::Entry;
-use crate::finding::{Failure, Remarks};
+use crate::finding::{Failure, Finding, Remarks};
 use crate::pipeline::PipelineKind;
 use crate::settings::Settings;
-use crate::shell::{Follower, Inspector, Options, Visited};
+use crate::shell::{Follower, Options, Site, Visited};
 use crate::source::Source;
 
-const RULES: &[&dyn Audit] = &[
-    &double_run::DoubleRun,
-    &shared_concurrency::SharedConcurrency,
-    &called_and_triggered::CalledAndTriggered,
-    &draft_never_reruns::DraftNeverReruns,
-    &failed_query_as_empty::FailedQueryAsEmpty,
-    &silent_skip::SilentSkip,
-    &failed_query_as_answer::FailedQueryAsAnswer,
-    &hidden_query_error::HiddenQueryError,
-    &blind_cleanup::BlindCleanup,
-    &retry_falls_through::RetryFallsThrough,
-    &skipped_tests::SkippedTests,
-    &ignored_test_failure::IgnoredTestFailure,
-    &allowed_failure::AllowedFailure,
-    &gate_accepts_skip::GateAcceptsSkip,
-    &unpinned_script::UnpinnedScript,
-    &unpinned_docker_run::UnpinnedDockerRun,
-];
-
-const INSPECTOR: Inspector = Inspector {
-    may_apply: |script| RULES.iter().any(|rule| rule.may_apply(script)),
-    may_apply_without_errexit: programs::mentions_tests,
-    inspect: |site| RULES.iter().filter_map(|rule| rule.command(site)).collect(),
-};
+/// Judges one command of a step, or of a script that a step calls.
+fn inspect(site: &Site) -> Vec<Finding> {
+    let rules = [
+        failed_query_as_empty::check,
+        silent_skip::check,
+        failed_query_as_answer::check,
+        hidden_query_error::check,
+        blind_cleanup::check,
+        retry_falls_through::check,
+        skipped_tests::check,
+        ignored_test_failure::check,
+        unpinned_script::check,
+        unpinned_docker_run::check,
+    ];
+    rules.iter().filter_map(|rule| rule(site)).collect()
+}
 
 pub(crate) struct Auditor<'a> {
     settings: &'a Settings,
@@ -70,14 +62,14 @@ impl<'a> Auditor<'a> {
 
     /// A shell script that the user has named.
     pub(crate) fn script(&self, entry: &Entry, source: &Source, options: Options) -> Remarks {
-        let mut follower = Follower::new(entry, source, INSPECTOR, self.settings, &self.visited);
+        let mut follower = Follower::new(entry, source, inspect, self.settings, &self.visited);
         follower.follow_entry(options);
-        follower.finish()
+        follower.remarks
     }
 
     pub(crate) fn pipeline(&self, subject: &Subject) -> Remarks {
         let mut follower =
-            Follower::new(subject.entry, subject.source, INSPECTOR, self.settings, &self.visited);
+            Follower::new(subject.entry, subject.source, inspect, self.settings, &self.visited);
         let Some(steps) = steps::shell_steps(subject) else {
             let most = steps::MOST_SCRIPT_MIB;
             let cause =
@@ -86,12 +78,19 @@ impl<'a> Auditor<'a> {
             return Remarks { failures, ..Remarks::default() };
         };
         steps.iter().for_each(|step| follower.follow(step));
-        let mut remarks = follower.finish();
-        if subject.kind == PipelineKind::Workflow {
-            remarks.findings.extend(RULES.iter().flat_map(|rule| rule.workflow(subject)));
-        } else {
-            remarks.findings.extend(RULES.iter().flat_map(|rule| rule.pipeline(subject)));
+        for part in [subject.root.get("jobs"), subject.root.get("runs")] {
+            part.visit_scalars(&mut |scalar| follower.follow_named(&scalar.text));
         }
+        let mut remarks = follower.remarks;
+        let findings = &mut remarks.findings;
+        if subject.kind == PipelineKind::Workflow {
+            findings.extend(double_run::check(subject));
+            findings.extend(shared_concurrency::check(subject));
+            findings.extend(called_and_triggered::check(subject));
+            findings.extend(draft_never_reruns::check(subject));
+            findings.extend(gate_accepts_skip::check(subject));
+        }
+        findings.extend(allowed_failure::check(subject));
         remarks
     }
 }

@@ -1,48 +1,40 @@
 //! `retry-falls-through`: a retry loop that carries on after its last try has failed.
 
 use super::programs::mentions;
-use super::rule::Audit;
 use crate::finding::{Finding, Rule};
 use crate::shell::{Command, Form, Simple, Site, Word};
 
-pub(super) struct RetryFallsThrough;
-
-impl Audit for RetryFallsThrough {
-    fn may_apply(&self, script: &str) -> bool {
-        script.contains("done") && mentions(script, &["break", "sleep"])
+/// Looks at each command that leaves a loop with success.
+pub(super) fn check(site: &Site) -> Option<Finding> {
+    let is_break = site.command.name() == Some("break");
+    let succeeds =
+        matches!(site.command.name(), Some("exit" | "return")) && site.command.has_word("0");
+    if !is_break && !succeeds {
+        return None;
     }
-
-    /// Looks at each command that leaves a loop with success.
-    fn command(&self, site: &Site) -> Option<Finding> {
-        let is_break = site.command.name() == Some("break");
-        let succeeds =
-            matches!(site.command.name(), Some("exit" | "return")) && site.command.has_word("0");
-        if !is_break && !succeeds {
-            return None;
-        }
-        let enclosing = site.enclosing();
-        let height = enclosing.iter().position(|outer| matches!(outer.form, Form::Loop { .. }))?;
-        let retry = Retry::of(&enclosing[..=height], site)?;
-        let later = site.after(retry.whole);
-        let passes = match (is_break, later.is_empty()) {
-            (_, true) => retry.ends_in_success(),
-            (true, false) => !retry.is_checked_by(&later, site),
-            // What follows runs only after the last failure.
-            (false, false) => later.iter().all(|one| {
-                one.simple().is_some_and(|simple| simple.is_chatter() && simple.output.is_none())
-            }),
-        };
-        let program = retry.attempt.program().unwrap_or("the command");
-        let fix = match program {
-            "ssh" | "nc" | "ssh-keyscan" => "use the guard wait-ssh, or fail after the last try",
-            _ => "fail after the last try, or use the guard `run-phase --no-tests --retries N`",
-        };
-        let problem =
-            format!("if `{program}` fails every time, this loop ends and the script carries on");
-        passes.then(|| {
-            Finding::new(Rule::RetryFallsThrough, site.spot(retry.whole.span.clone()), problem, fix)
-        })
-    }
+    let enclosing = site.enclosing();
+    let height = enclosing.iter().position(|outer| matches!(outer.form, Form::Loop { .. }))?;
+    let retry = Retry::of(&enclosing[..=height], site)?;
+    let later = site.after(retry.whole);
+    let passes = match (is_break, later.is_empty()) {
+        // A loop's status is that of its last command, which for `CMD && break` is the failure.
+        (_, true) => !matches!(retry.body.statements().last()?.form, Form::Chain(_, true)),
+        (true, false) => !retry.is_checked_by(&later, site),
+        // What follows runs only after the last failure.
+        (false, false) => later.iter().all(|one| {
+            one.simple().is_some_and(|simple| simple.is_chatter() && simple.output.is_none())
+        }),
+    };
+    let program = retry.attempt.program().unwrap_or("the command");
+    let fix = match program {
+        "ssh" | "nc" | "ssh-keyscan" => "use the guard wait-ssh, or fail after the last try",
+        _ => "fail after the last try, or use the guard `run-phase --no-tests --retries N`",
+    };
+    let problem =
+        format!("if `{program}` fails every time, this loop ends and the script carries on");
+    passes.then(|| {
+        Finding::new(Rule::RetryFallsThrough, site.spot(retry.whole.span.clone()), problem, fix)
+    })
 }
 
 struct Retry<'c> {
@@ -121,11 +113,6 @@ impl<'c> Retry<'c> {
         variables.extend(counters.flat_map(Word::variables).map(str::to_owned));
         let is_retry = !is_search && !attempt.is_test() && !attempt.is_chatter();
         (is_retry && !gives_up).then_some(Self { whole, body, attempt, variables })
-    }
-
-    /// A loop's status is that of its last command, which for `CMD && break` is the failure.
-    fn ends_in_success(&self) -> bool {
-        self.body.statements().last().is_some_and(|last| !matches!(last.form, Form::Chain(_, true)))
     }
 
     fn is_checked_by(&self, later: &[&Command], site: &Site) -> bool {

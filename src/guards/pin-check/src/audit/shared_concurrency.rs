@@ -1,34 +1,30 @@
 //! `shared-concurrency`: a cancelling group keyed on a branch name, which two forks can share.
 
 use super::expression::{Expression, Known, on_event};
-use super::rule::{Audit, Subject};
+use super::subject::Subject;
 use super::triggers::{PULL_REQUESTS, Trigger};
 use crate::finding::{Finding, Rule};
 use crate::yaml::Node;
 
-pub(super) struct SharedConcurrency;
-
-impl Audit for SharedConcurrency {
-    fn workflow(&self, workflow: &Subject) -> Vec<Finding> {
-        let events =
-            PULL_REQUESTS.into_iter().filter(|event| Trigger::of(workflow.root, event).is_some());
-        let events: Vec<_> = events.collect();
-        let holders = std::iter::once(workflow.root).chain(workflow.jobs());
-        let shared = holders
-            .filter(|holder| events.iter().any(|event| is_shared(holder, event) == Some(true)));
-        let finding = |group| {
-            Finding::new(
-                Rule::SharedConcurrency,
-                workflow.spot(group),
-                "pull requests from two forks with the same branch name cancel each other's runs",
-                "key the group on `github.event.pull_request.number`, in place of the branch name",
-            )
-        };
-        shared
-            .filter_map(|holder| holder.get("concurrency").get("group").scalar())
-            .map(finding)
-            .collect()
-    }
+pub(super) fn check(workflow: &Subject) -> Vec<Finding> {
+    let events =
+        PULL_REQUESTS.into_iter().filter(|event| Trigger::of(workflow.root, event).is_some());
+    let events: Vec<_> = events.collect();
+    let holders = std::iter::once(workflow.root).chain(workflow.jobs());
+    let shared =
+        holders.filter(|holder| events.iter().any(|event| is_shared(holder, event) == Some(true)));
+    let finding = |group| {
+        Finding::new(
+            Rule::SharedConcurrency,
+            workflow.spot(group),
+            "pull requests from two forks with the same branch name cancel each other's runs",
+            "key the group on `github.event.pull_request.number`, in place of the branch name",
+        )
+    };
+    shared
+        .filter_map(|holder| holder.get("concurrency").get("group").scalar())
+        .map(finding)
+        .collect()
 }
 
 fn is_shared(holder: &Node, event: &str) -> Option<bool> {

@@ -1,7 +1,7 @@
 //! `silent-skip`: a missing tool, or pytest's exit 5, turned into success.
 
-use super::programs::{has_any, has_tests, is_probe};
-use super::rule::Audit;
+use super::programs::{has_any, is_probe};
+use super::work::has_tests;
 use crate::finding::{Finding, Rule};
 use crate::shell::{
     Branching, Command, Ending, Goal, JOB_LAUNCHERS, Leave, Simple, Site, Word, try_failing,
@@ -10,27 +10,17 @@ use crate::shell::{
 /// pytest collected no test.
 const NO_TESTS: i64 = 5;
 
-pub(super) struct SilentSkip;
-
-impl Audit for SilentSkip {
-    fn may_apply(&self, script: &str) -> bool {
-        has_any(script, &["command -", "which ", "type ", "hash ", "import "])
-            && has_any(script, &["exit", "return"])
-            || has_any(script, &["pytest", "py.test"]) && script.contains('5')
-    }
-
-    fn command(&self, site: &Site) -> Option<Finding> {
-        if site.is_opted_into {
-            None
-        } else if runs_pytest(site.command) {
-            forgiven_exit(site, Rule::SilentSkip, None)
-        } else if is_probe(site.command)
-            || site.function_body().and_then(Command::only_work).is_some_and(is_only_probes)
-        {
-            missing_tool(site)
-        } else {
-            None
-        }
+pub(super) fn check(site: &Site) -> Option<Finding> {
+    if site.is_opted_into {
+        None
+    } else if runs_pytest(site.command) {
+        forgiven_exit(site, Rule::SilentSkip, None)
+    } else if is_probe(site.command)
+        || site.function_body().and_then(Command::only_work).is_some_and(is_only_probes)
+    {
+        missing_tool(site)
+    } else {
+        None
     }
 }
 
@@ -65,11 +55,7 @@ pub(super) fn forgiven_exit(
     is_bypass: Option<&dyn Fn(Branching) -> bool>,
 ) -> Option<Finding> {
     let goal = |ending: &Ending| ending.compared.is_some() && ending.leave != Leave::Break;
-    let ending = try_failing(
-        site,
-        NO_TESTS,
-        &Goal { is_reached: &goal, outlasts_the_failure: true, is_bypass },
-    )?;
+    let ending = try_failing(site, NO_TESTS, &Goal { is_bypass, ..Goal::new(&goal) })?;
     Some(Finding::new(
         rule,
         site.spot(ending.compared?),

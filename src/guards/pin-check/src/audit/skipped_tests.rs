@@ -1,124 +1,78 @@
 //! `skipped-tests`: tests that are left out on a runner whose GPU, tool or file is missing.
 
-use super::programs::{
-    GPU_TOOLS, has_any, has_tests, is_probe, mentions, mentions_tests, runs_tests,
-};
-use super::rule::Audit;
+use super::programs::{GPU_TOOLS, has_any, is_listed, is_probe, tool_at};
 use super::silent_skip::{forgiven_exit, runs_pytest};
+use super::work::{has_tests, has_work, is_for_tests, passes_over_tests, runs_tests, words_of};
 use crate::finding::{Finding, Rule};
-use crate::shell::{Branching, Command, Ending, Form, Goal, Leave, Simple, Site, try_failing};
+use crate::shell::{Branching, Cause, Command, Ending, Goal, Leave, Simple, Site, try_failing};
 
 const DEVICE_QUESTIONS: [&str; 2] = ["is_available()", "device_count()"];
 const FILE_TESTS: [&str; 4] = [" -f ", " -x ", " -d ", " -e "];
 const DEVICES: [&str; 2] = ["/dev/nvidia", "/dev/kfd"];
 
-pub(super) struct SkippedTests;
-
-impl Audit for SkippedTests {
-    fn may_apply(&self, script: &str) -> bool {
-        let asks_gpu =
-            [&GPU_TOOLS[..], &DEVICE_QUESTIONS, &DEVICES].iter().any(|it| has_any(script, it));
-        let probes = has_any(script, &["command -", "which "]) || has_any(script, &FILE_TESTS);
-        let has_work = || mentions_tests(script) || has_any(script, &["skip", "Skip", "SKIP"]);
-        (asks_gpu || probes && has_work()) && has_any(script, &["then", "&&", "||"])
-            || script.contains("$?") && mentions(script, &["5"])
+pub(super) fn check(site: &Site) -> Option<Finding> {
+    let program = site.command.unwrapped().first().filter(|_| !site.is_opted_into)?.literal();
+    if matches!(program, None | Some("eval"))
+        || runs_pytest(site.command)
+        || site.text_of(&site.span).contains("pytest ") && runs_tests(site.command)
+    {
+        return forgiven_exit(site, Rule::SkippedTests, Some(&|_| false));
     }
-
-    fn command(&self, site: &Site) -> Option<Finding> {
-        if site.is_opted_into {
-            return None;
-        }
-        let is_indirect = site
-            .command
-            .unwrapped()
-            .first()
-            .is_some_and(|first| matches!(first.literal(), None | Some("eval")));
-        if is_indirect
-            || runs_pytest(site.command)
-            || site.text_of(&site.span).contains("pytest ") && runs_tests(site.command)
-        {
-            return forgiven_exit(site, Rule::SkippedTests, Some(&|_| false));
-        }
-        let wrapped =
-            site.function_body().and_then(Command::only_work).and_then(Command::first_simple);
-        let asks_gpu =
-            site.starts_substitution.is_none() && asks_for_gpu(wrapped.unwrap_or(site.command));
-        let asks_file = !asks_gpu && asks_for_file(site);
-        if !asks_gpu && !asks_file && !is_probe(wrapped.unwrap_or(site.command)) {
-            return None;
-        }
-        let guards_tests = |ending: &Ending| {
-            let name = site.file_name().unwrap_or("").to_lowercase();
-            name.contains("test")
-                || name.contains("bench")
-                || ending.said.contains("test")
-                || site
-                    .later()
-                    .into_iter()
-                    .any(|one| has_tests(one) || one.any_simple(&mut runs_script))
-        };
-        let goal = |ending: &Ending| match ending.leave {
-            Leave::Break => false,
-            _ if ending.bypassed.is_some() => true,
-            Leave::Exit | Leave::Return | Leave::Continue
-                if asks_file && ending.cause.is_some() =>
-            {
-                let is_passed_over =
-                    |one: &Command| one.span.start >= ending.at.end && has_tests(one);
-                let enclosing = site.enclosing();
-                let round = enclosing.iter().find(|outer| matches!(outer.form, Form::Loop { .. }));
-                let is_left = |one: &&Command| {
-                    ending.leave != Leave::Continue || round.is_some_and(|it| it.holds(one))
-                };
-                site.later().into_iter().filter(is_left).any(is_passed_over)
-            }
-            Leave::Continue => false,
-            Leave::Exit => asks_gpu && ending.cause.is_some() && guards_tests(ending),
-            _ => {
-                asks_gpu
-                    && ending.cause.is_some()
-                    && ending.said.contains("skip")
-                    && guards_tests(ending)
-            }
-        };
-        let is_bypass = |Branching { taken, skipped }: Branching| {
-            skipped.is_some_and(has_tests)
-                || taken
-                    .is_some_and(|taken| admits_a_skip(&site.text_of(&taken.span).to_lowercase()))
-        };
-        // `[ ! -e /dev/kfd ]` succeeds where the device is missing.
-        let status = i64::from(!(site.command.is_test() && site.command.has_word("!")));
-        let ending =
-            try_failing(site, status, &Goal { is_bypass: Some(&is_bypass), ..Goal::new(&goal) })?;
-        let line = site.spot(ending.bypassed.map_or(ending.at, |(at, _)| at)).line;
-        let require = |flag| {
-            format!(
-                "or use the guard `gate-tier require {flag}`, which skips only where that is allowed"
-            )
-        };
-        let (cause, advice) = match (asks_gpu, asks_file) {
-            (true, _) => ("the driver does not answer", require("--gpus")),
-            (_, true) => ("this file is missing", "so that a renamed test is noticed".to_owned()),
-            _ => ("this finds nothing", require("--command")),
-        };
-        let problem = format!("if {cause}, line {line} skips the tests, and the step passes");
-        Some(site.finding(Rule::SkippedTests, problem, format!("fail there, {advice}")))
+    let wrapped = site.function_body().and_then(Command::only_work).and_then(Command::first_simple);
+    let probe = wrapped.unwrap_or(site.command);
+    // Python says "no" in print. For the others, `failed-query-as-answer` follows the output.
+    let prints = match probe.arguments().find(|code| code.contains("print(")) {
+        Some(code) if code.contains(DEVICE_QUESTIONS[0]) => "False",
+        Some(code) if code.contains(DEVICE_QUESTIONS[1]) => "0",
+        _ => "",
+    };
+    let asks_gpu =
+        (site.starts_substitution.is_none() || !prints.is_empty()) && asks_for_gpu(probe);
+    let asks_file = !asks_gpu && asks_for_file(site);
+    let is_other = !asks_gpu && !asks_file && !is_probe(probe);
+    if is_other && (tool_at(site).is_none() || !site.piped_into().is_empty() || runs_tests(probe)) {
+        return None;
     }
+    let guards_tests = |ending: &Ending| {
+        is_for_tests(site) || ending.said.contains("test") || site.later().into_iter().any(has_work)
+    };
+    let judges = |later: &&Command| later.any_simple(&mut |simple| simple.fails());
+    let goal = |ending: &Ending| match ending.leave {
+        Leave::Break => false,
+        _ if ending.bypassed.is_some() => true,
+        _ if ending.cause.is_none() || is_other && ending.cause == Some(Cause::Output) => false,
+        Leave::Exit if asks_file && is_for_tests(site) && site.later().iter().any(judges) => true,
+        _ if asks_file => passes_over_tests(site, ending),
+        Leave::Continue => false,
+        _ if is_other => admits_a_skip(&ending.said) || passes_over_tests(site, ending),
+        Leave::Exit => asks_gpu && guards_tests(ending),
+        _ => asks_gpu && ending.said.contains("skip") && guards_tests(ending),
+    };
+    let is_bypass = |Branching { taken, skipped, .. }: Branching| {
+        let says_so = |taken: &Command| admits_a_skip(&site.text_of(&taken.span).to_lowercase());
+        !is_other && (skipped.is_some_and(has_tests) || taken.is_some_and(says_so))
+    };
+    // `[ ! -e /dev/kfd ]` succeeds where the device is missing.
+    let succeeds = site.command.is_test() && site.command.has_word("!") || !prints.is_empty();
+    let goal = Goal { prints, is_bypass: Some(&is_bypass), ..Goal::new(&goal) };
+    let ending = try_failing(site, i64::from(!succeeds), &goal)?;
+    let line = site.spot(ending.bypassed.map_or(ending.at, |(at, _)| at)).line;
+    let (cause, flag) = match (asks_gpu, asks_file || is_other) {
+        (true, _) => ("the driver does not answer", Some("--gpus")),
+        (_, true) => (if is_other { "this fails" } else { "this file is missing" }, None),
+        _ => ("this finds nothing", Some("--command")),
+    };
+    let fix = flag.map_or("fail there, so that it is noticed".to_owned(), |flag| {
+        format!("fail there, or use the guard `gate-tier require {flag}`, which skips only where that is allowed")
+    });
+    let problem = format!("if {cause}, line {line} skips the tests, and the step passes");
+    Some(site.finding(Rule::SkippedTests, problem, fix))
 }
 
 /// Whether one line of this says that it leaves out a test or a check.
 fn admits_a_skip(said: &str) -> bool {
-    let work =
-        ["test", "tests", "check", "checks", "lint", "comparison", "verification", "validation"];
-    said.lines().any(|line| line.contains("skip") && mentions(line, &work))
-}
-
-fn runs_script(command: &Simple) -> bool {
-    command
-        .program()
-        .into_iter()
-        .chain(command.arguments().take(1))
-        .any(|word| word.ends_with(".sh") || word.ends_with(".py"))
+    let work = "test tests ci check checks lint comparison verification validation";
+    said.lines().any(|line| line.contains("skip") && words_of(line).any(|it| is_listed(it, work)))
 }
 
 /// `[ -f FILE ]` or the like, and nothing else.

@@ -1,6 +1,6 @@
 //! The steps that run a POSIX shell, and the options that the runner starts it with.
 
-use super::rule::Subject;
+use super::subject::Subject;
 use crate::pipeline::{PipelineKind, azure_steps, github_steps};
 use crate::shell::{Options, ShellStep};
 use crate::yaml::Node;
@@ -23,7 +23,8 @@ pub(super) fn shell_steps<'a>(subject: &'a Subject) -> Option<Vec<ShellStep<'a>>
             .collect(),
         PipelineKind::Workflow => {
             let of_job = |job| {
-                github_steps(job).into_iter().filter_map(move |step| github(step, &[job, root]))
+                let steps = github_steps(job).into_iter();
+                steps.filter_map(move |step| github(step, &[job, root])).chain(handed_over(job))
             };
             subject.jobs().flat_map(of_job).collect()
         }
@@ -53,11 +54,9 @@ fn of_gitlab<'a>(root: &'a Node<'a>) -> Option<Vec<ShellStep<'a>>> {
         let shells = [[lines("before_script")?, lines("script")?].concat(), lines("after_script")?];
         steps.extend(shells.map(|lines| ShellStep {
             lines,
-            escapes_dollars: false,
             options: Options { errexit: true, pipefail: true },
-            folder: None,
             environment: pipeline.variables(&job).into_iter().rev().collect(),
-            is_path: false,
+            ..ShellStep::default()
         }));
     }
     Some(steps)
@@ -70,9 +69,9 @@ fn of_buildkite<'a>(step: &'a Node<'a>, root: &'a Node<'a>) -> Option<ShellStep<
         lines: buildkite::commands(step),
         escapes_dollars: true,
         options: Options { errexit: true, pipefail: false },
-        folder: None,
+        title: step.get("label").text().unwrap_or(""),
         environment: [root, step].into_iter().filter_map(|holder| holder.own("env")).collect(),
-        is_path: false,
+        ..ShellStep::default()
     })
 }
 
@@ -83,11 +82,8 @@ fn github<'a>(step: &'a Node<'a>, around: &[&'a Node<'a>]) -> Option<ShellStep<'
         let defaults = around.iter().map(|holder| holder.get("defaults").get("run"));
         std::iter::once(step).chain(defaults).find_map(|holder| holder.get(key).text())
     };
-    let is_windows = |job: &&Node| {
-        job.get("runs-on").texts().iter().any(|label| label.to_lowercase().contains("windows"))
-    };
     let options = match setting("shell").map(str::to_lowercase).as_deref() {
-        None if around.first().is_some_and(is_windows) => return None,
+        None if around.first().is_some_and(|job| names_windows(job.get("runs-on"))) => return None,
         None | Some("sh") => Options { errexit: true, pipefail: false },
         Some("bash") => Options { errexit: true, pipefail: true },
         Some(custom) => Options::of_command_line(custom)?,
@@ -95,12 +91,21 @@ fn github<'a>(step: &'a Node<'a>, around: &[&'a Node<'a>]) -> Option<ShellStep<'
     let environment = around.iter().rev().chain([&step]).map(|holder| holder.get("env")).collect();
     Some(ShellStep {
         lines: vec![script],
-        escapes_dollars: false,
+        title: step.get("name").text().unwrap_or(""),
         options,
         folder: setting("working-directory"),
         environment,
-        is_path: false,
+        ..ShellStep::default()
     })
+}
+
+/// PyTorch's shared workflows run their input `script` after `set -eou pipefail`.
+fn handed_over<'a>(job: &'a Node<'a>) -> Option<ShellStep<'a>> {
+    let called = job.get("uses").text()?.strip_prefix("pytorch/test-infra/.github/workflows/")?;
+    let script = job.get("with").get("script").scalar()?;
+    let options = Options { errexit: true, pipefail: true };
+    let step = ShellStep { lines: vec![script], options, ..ShellStep::default() };
+    (called.starts_with("linux_job") || called.starts_with("macos_job")).then_some(step)
 }
 
 fn azure<'a>(step: &'a Node<'a>) -> Option<ShellStep<'a>> {
@@ -126,10 +131,10 @@ fn azure<'a>(step: &'a Node<'a>) -> Option<ShellStep<'a>> {
         [step, inputs].into_iter().find_map(|holder| holder.get("workingDirectory").text());
     Some(ShellStep {
         lines: vec![script.scalar()?],
-        escapes_dollars: false,
-        options: Options::default(),
+        title: step.get("displayName").text().unwrap_or(""),
         folder,
         environment: vec![step.get("env")],
         is_path,
+        ..ShellStep::default()
     })
 }

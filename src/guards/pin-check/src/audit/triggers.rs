@@ -13,7 +13,6 @@ pub(super) struct Trigger<'a> {
 
 /// The branches or the tags that a trigger takes.
 pub(super) enum Filter<'a> {
-    Nothing,
     Only(Vec<&'a str>),
     AllBut(Vec<&'a str>),
 }
@@ -52,7 +51,7 @@ impl<'a> Trigger<'a> {
             ((Some(patterns), _), _) => Filter::Only(patterns),
             ((_, Some(patterns)), _) => Filter::AllBut(patterns),
             (_, (None, None)) => Filter::AllBut(Vec::new()),
-            _ => Filter::Nothing,
+            _ => Filter::Only(Vec::new()),
         }
     }
 }
@@ -65,7 +64,6 @@ impl Filter<'_> {
         let fits =
             |pattern: &&&str| wildcard(pattern.trim_start_matches('!'), name) || **pattern == name;
         match self {
-            Self::Nothing => false,
             Self::Only(patterns) => {
                 patterns.iter().rfind(fits).is_some_and(|last| !last.starts_with('!'))
             }

@@ -1,7 +1,6 @@
 //! `unpinned-docker-run`: `docker run` or `docker pull` of an outside image without a digest.
 
 use super::programs::mentions;
-use super::rule::Audit;
 use crate::finding::{Finding, Rule};
 use crate::pins::split_tag;
 use crate::shell::Site;
@@ -46,54 +45,44 @@ const OFFICIAL: [&str; 18] = [
     "nginx",
 ];
 
-pub(super) struct UnpinnedDockerRun;
-
-impl Audit for UnpinnedDockerRun {
-    fn may_apply(&self, script: &str) -> bool {
-        mentions(script, &ENGINES) && mentions(script, &["run", "pull", "create"])
-    }
-
-    fn command(&self, site: &Site) -> Option<Finding> {
-        site.command.program().filter(|name| ENGINES.contains(name))?;
-        let words = site.command.unwrapped().iter().skip(1).map(|word| (site.spelling(word), word));
-        let mut words = words.skip_while(|(text, _)| ["container", "image"].contains(&&**text));
-        let (verb, _) =
-            words.next().filter(|(verb, _)| ["run", "pull", "create"].contains(&&**verb))?;
-        // A variable may hold flags, or the image itself.
-        let mut follows_unknown = false;
-        let (image, word) = loop {
-            let (text, word) = words.next()?;
-            if let Some(flags) = text.strip_prefix('-') {
-                let is_switch =
-                    SWITCHES.contains(&&*text) || flags.chars().all(|flag| "ditqP".contains(flag));
-                let has_value =
-                    text.contains(['=', ' ']) || text.len() > 2 && !text.starts_with("--");
-                follows_unknown = false;
-                if !is_switch && !has_value {
-                    words.next();
-                }
-            } else if text.is_empty() || text == "$" {
-                follows_unknown = true;
-            } else {
-                break (text, word);
+pub(super) fn check(site: &Site) -> Option<Finding> {
+    site.command.program().filter(|name| ENGINES.contains(name))?;
+    let words = site.command.unwrapped().iter().skip(1).map(|word| (site.spelling(word), word));
+    let mut words = words.skip_while(|(text, _)| ["container", "image"].contains(&&**text));
+    let (verb, _) =
+        words.next().filter(|(verb, _)| ["run", "pull", "create"].contains(&&**verb))?;
+    // A variable may hold flags, or the image itself.
+    let mut follows_unknown = false;
+    let (image, word) = loop {
+        let (text, word) = words.next()?;
+        if let Some(flags) = text.strip_prefix('-') {
+            let is_switch =
+                SWITCHES.contains(&&*text) || flags.chars().all(|flag| "ditqP".contains(flag));
+            let has_value = text.contains(['=', ' ']) || text.len() > 2 && !text.starts_with("--");
+            follows_unknown = false;
+            if !is_switch && !has_value {
+                words.next();
             }
-        };
-        let (name, tag) = split_tag(&image);
-        let is_plain = image.chars().all(|c| c.is_ascii_alphanumeric() || "-_./:".contains(c))
-            && name.starts_with(|c: char| c.is_ascii_alphanumeric());
-        let is_outside = name.contains('/') && !name.starts_with("localhost")
-            || verb == "pull"
-            || OFFICIAL.contains(&name);
-        let is_image = is_plain && (!follows_unknown || tag.is_some());
-        let finding = Finding::new(
-            Rule::UnpinnedDockerRun,
-            site.spot(word.span.clone()),
-            format!("`{image}` is not pinned to a digest"),
-            "add `@sha256:…`, which `docker buildx imagetools inspect IMAGE` prints",
-        );
-        (is_image && is_outside && !is_built_here(&image, site))
-            .then(|| finding.about(name, &image))
-    }
+        } else if text.is_empty() || text == "$" {
+            follows_unknown = true;
+        } else {
+            break (text, word);
+        }
+    };
+    let (name, tag) = split_tag(&image);
+    let is_plain = image.chars().all(|c| c.is_ascii_alphanumeric() || "-_./:".contains(c))
+        && name.starts_with(|c: char| c.is_ascii_alphanumeric());
+    let is_outside = name.contains('/') && !name.starts_with("localhost")
+        || verb == "pull"
+        || OFFICIAL.contains(&name);
+    let is_image = is_plain && (!follows_unknown || tag.is_some());
+    let finding = Finding::new(
+        Rule::UnpinnedDockerRun,
+        site.spot(word.span.clone()),
+        format!("`{image}` is not pinned to a digest"),
+        "add `@sha256:…`, which `docker buildx imagetools inspect IMAGE` prints",
+    );
+    (is_image && is_outside && !is_built_here(&image, site)).then(|| finding.about(name, &image))
 }
 
 fn is_built_here(image: &str, site: &Site) -> bool {

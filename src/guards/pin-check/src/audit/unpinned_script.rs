@@ -1,7 +1,7 @@
 //! `unpinned-script`: a script that is downloaded from a branch, or another moving address, and run.
 
 use super::programs::mentions;
-use super::rule::Audit;
+use super::work::file_name;
 use crate::finding::{Finding, Rule};
 use crate::pins::is_hex;
 use crate::shell::{Command, Simple, Site, is_shell};
@@ -9,41 +9,32 @@ use crate::shell::{Command, Simple, Site, is_shell};
 const CHECKS: [&str; 7] =
     ["sha256sum", "sha512sum", "shasum", "gpg", "cosign", "minisign", "attestation"];
 
-pub(super) struct UnpinnedScript;
-
-impl Audit for UnpinnedScript {
-    fn may_apply(&self, script: &str) -> bool {
-        (script.contains("curl") || script.contains("wget")) && !mentions(script, &CHECKS)
+pub(super) fn check(site: &Site) -> Option<Finding> {
+    let program = site.command.program()?;
+    let is_module = program.starts_with("python") && site.command.has_word("wget");
+    if !["curl", "wget"].contains(&program) && !is_module {
+        return None;
     }
-
-    fn command(&self, site: &Site) -> Option<Finding> {
-        let program = site.command.program()?;
-        let is_module = program.starts_with("python") && site.command.has_word("wget");
-        if !["curl", "wget"].contains(&program) && !is_module {
-            return None;
-        }
-        let words: Vec<_> = site.command.words.iter().map(|word| site.spelling(word)).collect();
-        let url = words
-            .iter()
-            .find(|word| word.starts_with("https://") || word.starts_with("http://"))?;
-        let later = site.later();
-        let is_run = site.piped_into().first().and_then(Command::simple).is_some_and(runs_stdin)
-            || site
-                .enclosing()
-                .into_iter()
-                .skip(1)
-                .find_map(Command::simple)
-                .is_some_and(|user| runs_argument(user, site))
-            || saved_as(&words, url, site).is_some_and(|file| {
-                later.iter().any(|one| one.any_simple(&mut |simple| runs_file(simple, &file, site)))
-            });
-        let is_checked = later.iter().any(|one| mentions(site.text_of(&one.span), &CHECKS));
-        let finding = site.finding(Rule::UnpinnedScript,
-            format!("`{url}` can change at any time, and this runs it"),
-            "download it from a commit SHA, check it with `sha256sum -c`, or keep a copy in the repository",
-        );
-        (is_run && can_move(url) && !is_checked).then(|| finding.about(url, url))
-    }
+    let words: Vec<_> = site.command.words.iter().map(|word| site.spelling(word)).collect();
+    let url =
+        words.iter().find(|word| word.starts_with("https://") || word.starts_with("http://"))?;
+    let later = site.later();
+    let is_run = site.piped_into().first().and_then(Command::simple).is_some_and(runs_stdin)
+        || site
+            .enclosing()
+            .into_iter()
+            .skip(1)
+            .find_map(Command::simple)
+            .is_some_and(|user| runs_argument(user, site))
+        || saved_as(&words, url, site).is_some_and(|file| {
+            later.iter().any(|one| one.any_simple(&mut |simple| runs_file(simple, &file, site)))
+        });
+    let is_checked = later.iter().any(|one| mentions(site.text_of(&one.span), &CHECKS));
+    let finding = site.finding(Rule::UnpinnedScript,
+        format!("`{url}` can change at any time, and this runs it"),
+        "download it from a commit SHA, check it with `sha256sum -c`, or keep a copy in the repository",
+    );
+    (is_run && can_move(url) && !is_checked).then(|| finding.about(url, url))
 }
 
 fn can_move(url: &str) -> bool {
@@ -99,10 +90,6 @@ fn runs_argument(command: &Simple, site: &Site) -> bool {
         && operands
             .next()
             .is_some_and(|word| word.parts.len() == 1 && word.span.contains(&site.span.start))
-}
-
-fn file_name(path: &str) -> &str {
-    path.rsplit('/').next().unwrap_or(path)
 }
 
 fn saved_as(words: &[String], url: &str, site: &Site) -> Option<String> {

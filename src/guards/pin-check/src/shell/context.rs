@@ -22,6 +22,7 @@ pub(super) struct Shell {
 #[derive(Clone, Copy)]
 pub(super) struct Context<'a> {
     pub(super) script: &'a Rc<Script>,
+    pub(super) title: &'a str,
     pub(super) scope: &'a Command,
     pub(super) substitution: Option<&'a Command>,
     /// Its status is tested, which switches `-e` off in a function that it calls.
@@ -32,10 +33,11 @@ pub(super) struct Context<'a> {
 }
 
 impl<'a> Context<'a> {
-    pub(super) fn top_of(script: &'a Rc<Script>, depth: usize) -> Self {
+    pub(super) fn top_of(script: &'a Rc<Script>, title: &'a str, depth: usize) -> Self {
         let scope = &script.root;
         Self {
             script,
+            title,
             scope,
             substitution: None,
             is_tested: false,

@@ -15,9 +15,9 @@ use super::options::{Options, is_shell, is_short_flag};
 use super::paths::Paths;
 use super::script::{Origin, Script, without_expressions};
 use super::site::Site;
-use super::syntax::{Command, Form, Part, Simple, Word};
+use super::syntax::{Command, Form, Simple, Word};
 use crate::entry::Entry;
-use crate::finding::{Failure, Finding, Remarks, Spot, Unchecked};
+use crate::finding::{Failure, Finding, Remarks, Unchecked};
 use crate::settings::Settings;
 use crate::source::{MOST_MIB, Source};
 use crate::yaml::{Node, Scalar};
@@ -31,7 +31,25 @@ pub(crate) fn is_launcher(program: &str) -> bool {
     JOB_LAUNCHERS.contains(&program) || ENGINES.contains(&program)
 }
 
+/// A list of plain commands under `-e` can lose no status. Sparing it the parser is most of the speed.
+fn is_worth_parsing(text: &str, options: Options) -> bool {
+    let signs = ["|", "&", "$(", "<(", "`", "! ", "; do", "done", "then", "set +", "-exec", "2>"];
+    let fetches = ["curl", "wget", "docker", "podman", "nerdctl"];
+    let calls = |command: &str| {
+        let mut words = command.split_whitespace().filter(|word| !word.contains('='));
+        words.clone().any(|word| word.contains(".sh") || is_shell(word))
+            || words.next().is_some_and(|first| {
+                first.starts_with("./") || ["source", ".", "exec"].contains(&first)
+            })
+    };
+    !options.errexit
+        || signs.iter().chain(&fetches).any(|sign| text.contains(sign))
+        || text.split(['\n', ';', '(']).any(calls)
+}
+
+#[derive(Default)]
 pub(crate) struct ShellStep<'a> {
+    pub(crate) title: &'a str,
     /// One shell runs them all, in this order.
     pub(crate) lines: Vec<&'a Scalar<'a>>,
     /// The shell gets one dollar sign for `$$` or `\$`.
@@ -45,14 +63,7 @@ pub(crate) struct ShellStep<'a> {
 }
 
 /// What looks at the commands.
-#[derive(Clone, Copy)]
-pub(crate) struct Inspector {
-    /// Whether shell with this text is worth parsing.
-    pub(crate) may_apply: fn(&str) -> bool,
-    /// Whether it is, if the shell starts without `-e`.
-    pub(crate) may_apply_without_errexit: fn(&str) -> bool,
-    pub(crate) inspect: fn(&Site) -> Vec<Finding>,
-}
+type Inspector = fn(&Site) -> Vec<Finding>;
 
 /// The scripts that were followed, each with its options and working folder.
 #[derive(Debug, Default)]
@@ -61,10 +72,11 @@ pub(crate) struct Visited(Mutex<HashSet<(PathBuf, Options, PathBuf)>>);
 pub(crate) struct Follower<'a> {
     entry: &'a Entry,
     pipeline: &'a Source,
-    inspector: Inspector,
+    inspect: Inspector,
     settings: &'a Settings,
     visited: &'a Visited,
-    remarks: Remarks,
+    pub(crate) remarks: Remarks,
+    opened: HashSet<PathBuf>,
     paths: Option<Result<Paths, QueryError>>,
 }
 
@@ -72,36 +84,27 @@ impl<'a> Follower<'a> {
     pub(crate) fn new(
         entry: &'a Entry,
         pipeline: &'a Source,
-        inspector: Inspector,
+        inspect: Inspector,
         settings: &'a Settings,
         visited: &'a Visited,
     ) -> Self {
-        Self {
-            entry,
-            pipeline,
-            inspector,
-            settings,
-            visited,
-            remarks: Remarks::default(),
-            paths: None,
-        }
-    }
-
-    pub(crate) fn finish(self) -> Remarks {
-        self.remarks
+        let (remarks, opened, paths) = Default::default();
+        Self { entry, pipeline, inspect, settings, visited, remarks, opened, paths }
     }
 
     pub(crate) fn follow(&mut self, step: &ShellStep) {
         let (mut text, mut scalars) = (String::new(), Vec::new());
         for line in &step.lines {
             text.extend((!text.is_empty()).then_some('\n'));
+            text.extend(step.is_path.then_some("bash "));
             scalars.push((text.len(), line.span.clone()));
             match step.escapes_dollars {
+                _ if step.is_path => text.extend(["\"", line.text.trim(), "\""]),
                 true => text.push_str(&line.text.replace("$$", "$").replace("\\$", "$")),
                 false => text.push_str(&line.text),
             }
         }
-        if !step.is_path && !self.is_worth_parsing(&text, step.options) {
+        if !is_worth_parsing(&text, step.options) {
             return;
         }
         let Some(mut paths) = self.paths() else { return };
@@ -109,19 +112,31 @@ impl<'a> Follower<'a> {
         let plain = entries
             .filter_map(|(name, value)| Some((name.text.to_string(), value.text()?.to_owned())));
         paths.environment = Rc::new(plain.collect());
-        let locate = |paths: &Paths, text: &str| {
-            let parsed = lower::parse(&format!("\"{}\"", without_expressions(text.trim())));
+        let folder = step.folder.and_then(|folder| {
+            let parsed = lower::parse(&format!("\"{}\"", without_expressions(folder)));
             paths.locate(parsed.first_simple()?.words.first()?, None)
-        };
-        paths.working =
-            step.folder.and_then(|folder| locate(&paths, folder)).unwrap_or(paths.working);
-        if !step.is_path {
-            let script = Script::new(text, Origin::Step(scalars));
-            self.run(&Rc::new(script), step.options, paths, 0);
-        } else if let Some(path) = locate(&paths, &text) {
-            self.execute(&path, Some(step.options), &paths, 0);
-        } else if let Some((_, span)) = scalars.pop() {
-            self.unresolved(self.pipeline.spot(span), &text);
+        });
+        paths.working = folder.unwrap_or(paths.working);
+        let script = Rc::new(Script::new(text, Origin::Step(scalars)));
+        self.run(Context::top_of(&script, step.title, 0), step.options, paths);
+    }
+
+    /// Walks the scripts that `text` names and no step was seen to start. They run in ways that
+    /// cannot be followed: over ssh, from a matrix, or as a copy.
+    pub(crate) fn follow_named(&mut self, text: &str) {
+        let lines =
+            text.lines().filter(|line| line.contains(".sh") && !line.trim().starts_with('#'));
+        let words =
+            lines.flat_map(|line| line.split(|c: char| c.is_whitespace() || "\"'=;()".contains(c)));
+        for name in words.filter(|word| word.ends_with(".sh")) {
+            let Some(paths) = self.paths() else { return };
+            let path = paths.locate_by_end(name).filter(|path| !self.opened.contains(path));
+            // Without a first line of its own, it may be sourced, under options that are not known.
+            if let Some(path) = path
+                && self.read(&path).is_some_and(|it| it.text.starts_with("#!"))
+            {
+                self.execute(&path, None, &paths, 0);
+            }
         }
     }
 
@@ -142,15 +157,10 @@ impl<'a> Follower<'a> {
         None
     }
 
-    fn unresolved(&mut self, spot: Spot, name: &str) {
-        let why =
-            format!("the script `{}` was not found in the repository", text::excerpt(name, 200));
-        self.remarks.unchecked.push(Unchecked { spot, why });
-    }
-
     /// The script that `word` names. One that cannot be found is listed as unchecked.
     fn script_named(&mut self, word: &Word, context: Context, paths: &Paths) -> Option<PathBuf> {
-        let path = paths.locate(word, context.file()).or_else(|| paths.locate_by_end(word));
+        let path =
+            paths.locate(word, context.file()).or_else(|| paths.locate_by_end(&word.sketch()));
         let name =
             context.script.text.get(word.span.clone()).unwrap_or("").trim_matches(['"', '\'']);
         // These only set a shell up, and are never a repository's own.
@@ -158,30 +168,20 @@ impl<'a> Follower<'a> {
             .iter()
             .any(|end| name.ends_with(end));
         if path.is_none() && !is_set_up && !name.starts_with('<') {
-            self.unresolved(context.script.spot(word.span.clone(), self.pipeline), name);
+            let spot = context.script.spot(word.span.clone(), self.pipeline);
+            let why = format!(
+                "the script `{}` was not found in the repository",
+                text::excerpt(name, 200)
+            );
+            self.remarks.unchecked.push(Unchecked { spot, why });
         }
         path
     }
 
-    fn is_worth_parsing(&self, text: &str, options: Options) -> bool {
-        let may_call = |line: &str| {
-            line.split(['&', ';', '|', '(']).any(|command| {
-                let mut words = command.split_whitespace().filter(|word| !word.contains('='));
-                words.clone().any(|word| word.contains(".sh") || is_shell(word))
-                    || words.next().is_some_and(|first| {
-                        first.starts_with("./") || ["source", ".", "exec"].contains(&first)
-                    })
-            })
-        };
-        (self.inspector.may_apply)(text)
-            || !options.errexit && (self.inspector.may_apply_without_errexit)(text)
-            || text.lines().any(may_call)
-    }
-
-    fn run(&mut self, script: &Rc<Script>, options: Options, paths: Paths, depth: usize) {
+    fn run(&mut self, context: Context, options: Options, paths: Paths) {
         let (functions, called, sourced) = Default::default();
         let mut shell = Shell { options, paths, functions, called, sourced };
-        let context = Context::top_of(script, depth);
+        let script = context.script;
         self.walk(&script.root, context, &mut shell);
         // A function that nothing names may be picked by an argument.
         let called: HashSet<_> = shell.called.iter().map(|(name, ..)| name.clone()).collect();
@@ -200,11 +200,12 @@ impl<'a> Follower<'a> {
             is_opted_into: context.is_opted_into || condition.opts_in(),
             ..context
         };
+        // bash does not hand `-e` on to a substitution.
+        for body in command.substitutions() {
+            self.in_subshell(body, Context { substitution: Some(body), ..tested }, shell);
+        }
         match &command.form {
-            Form::Simple(simple) => {
-                self.substitutions(command, context, shell);
-                self.simple(simple, &command.span, context, shell);
-            }
+            Form::Simple(simple) => self.simple(simple, &command.span, context, shell),
             Form::Function { name, body } => {
                 drop(shell.functions.insert(name.clone(), (context.script.clone(), body.clone())))
             }
@@ -218,18 +219,10 @@ impl<'a> Follower<'a> {
             }
             Form::Not(inner) => self.walk(inner, tested, shell),
             Form::Subshell(inner) => self.in_subshell(inner, context, shell),
-            Form::Loop { .. } => {
-                self.substitutions(command, context, shell);
-                command.children().into_iter().for_each(|child| self.walk(child, context, shell));
-            }
             Form::Unread => {
                 let spot = context.script.spot(command.span.clone(), self.pipeline);
-                if (self.inspector.may_apply)(&context.script.text) {
-                    self.remarks.unchecked.push(Unchecked {
-                        spot,
-                        why: "this shell code could not be parsed".to_owned(),
-                    });
-                }
+                let why = "this shell code could not be parsed".to_owned();
+                self.remarks.unchecked.push(Unchecked { spot, why });
             }
             _ => command.children().into_iter().for_each(|child| self.walk(child, context, shell)),
         }
@@ -239,14 +232,6 @@ impl<'a> Follower<'a> {
         let outside = (shell.options, shell.paths.working.clone());
         self.walk(body, context, shell);
         (shell.options, shell.paths.working) = outside;
-    }
-
-    fn substitutions<'c>(&mut self, of: &'c Command, context: Context<'c>, shell: &mut Shell) {
-        // bash does not hand `-e` on to a substitution.
-        for body in of.substitutions() {
-            let context = Context { substitution: Some(body), is_tested: true, ..context };
-            self.in_subshell(body, context, shell);
-        }
     }
 
     fn simple<'c>(
@@ -270,13 +255,14 @@ impl<'a> Follower<'a> {
                 errexit: shell.options.errexit && !context.ignores_errexit,
                 ..shell.options
             },
+            title: context.title,
             scope: context.scope,
             paths: &shell.paths,
             functions: &shell.functions,
             script: context.script,
             pipeline: self.pipeline,
         };
-        self.remarks.findings.extend((self.inspector.inspect)(&site));
+        self.remarks.findings.extend((self.inspect)(&site));
 
         for (name, value) in &simple.assignments {
             shell.paths.assign(name, value, context.file());
@@ -300,12 +286,10 @@ impl<'a> Follower<'a> {
                     .first()
                     .and_then(|word| self.script_named(word, context, &shell.paths));
                 let path = path.filter(|path| shell.sourced.insert(path.clone()));
-                if let Some(source) = path.as_ref().and_then(|path| self.read(path)) {
-                    let script = Rc::new(Script::new(
-                        source.text.clone(),
-                        Origin::File(source, path.unwrap_or_default()),
-                    ));
-                    self.walk(&script.root, Context::top_of(&script, context.depth), shell);
+                if let Some((source, path)) = path.and_then(|it| Some((self.read(&it)?, it))) {
+                    let script =
+                        Rc::new(Script::new(source.text.clone(), Origin::File(source, path)));
+                    self.walk(&script.root, Context::top_of(&script, "", context.depth), shell);
                 }
             }
             Some(name) if shell.functions.contains_key(name) => {
@@ -327,7 +311,7 @@ impl<'a> Follower<'a> {
             }
             Some(name) if is_shell(name) => self.start_shell(arguments, context, &shell.paths),
             // The launcher may be in a variable, as in `$ENGINE exec a bash -c …`.
-            name if name.is_none_or(is_launcher)
+            name if name.is_none_or(|name| is_launcher(name) || name == "eval")
                 && !simple.has_word("--entrypoint")
                 && let Some(at) =
                     arguments.iter().position(|word| word.literal().is_some_and(is_shell)) =>
@@ -336,9 +320,7 @@ impl<'a> Follower<'a> {
             }
             Some(name) if !name.contains('/') => {}
             _ => {
-                let is_script =
-                    matches!(first.parts.last(), Some(Part::Text(end)) if end.ends_with(".sh"));
-                let path = match is_script {
+                let path = match first.sketch().ends_with(".sh") {
                     true => self.script_named(first, context, &shell.paths),
                     false => shell.paths.locate(first, context.file()),
                 };
@@ -355,10 +337,11 @@ impl<'a> Follower<'a> {
         let has = |letter| given().any(|flag| is_short_flag(flag, &[letter]));
         // After `-c` comes shell text, and after `-s` come arguments.
         if has('c') {
-            if let Some(script) = context.script.quoted(&word.span) {
+            if let Some(script) = context.script.quoted(&word.span).map(Rc::new) {
                 // The outer shell may fill in any part of it, so what cannot be read is no news.
                 let unchecked = self.remarks.unchecked.len();
-                self.run(&Rc::new(script), options, paths.clone(), context.depth);
+                let inside = Context::top_of(&script, context.title, context.depth);
+                self.run(inside, options, paths.clone());
                 self.remarks.unchecked.truncate(unchecked);
             }
         } else if !has('s')
@@ -376,7 +359,7 @@ impl<'a> Follower<'a> {
                 scope: &body,
                 ignores_errexit,
                 is_opted_into: from.is_opted_into,
-                ..Context::top_of(&script, from.depth)
+                ..Context::top_of(&script, name, from.depth)
             };
             self.walk(&body, context, shell);
         }
@@ -390,14 +373,15 @@ impl<'a> Follower<'a> {
         }
         let Some(source) = self.read(path) else { return };
         let options = options.or_else(|| Options::of_file(path, &source.text));
-        let Some(options) = options.filter(|it| self.is_worth_parsing(&source.text, *it)) else {
+        let Some(options) = options.filter(|it| is_worth_parsing(&source.text, *it)) else {
             return;
         };
         let key = (path.to_owned(), options, paths.working.clone());
         if self.visited.0.lock().unwrap_or_else(PoisonError::into_inner).insert(key) {
             self.remarks.warnings.extend(source.faulty_ignores());
+            let title = path.to_string_lossy().replacen(&*paths.top.to_string_lossy(), "", 1);
             let script = Script::new(source.text.clone(), Origin::File(source, path.to_owned()));
-            self.run(&Rc::new(script), options, paths.for_child(), depth);
+            self.run(Context::top_of(&Rc::new(script), &title, depth), options, paths.for_child());
         }
     }
 
@@ -405,6 +389,7 @@ impl<'a> Follower<'a> {
         if matches!(files::is_folder(path), Ok(true)) || self.settings.excludes(path, false) {
             return None;
         }
+        self.opened.insert(path.to_owned());
         let name = self.entry.name_for(path);
         let failure = match Source::read(name.clone(), path) {
             Ok(program) if program.text.contains('\0') => return None,

@@ -17,7 +17,16 @@ thread_local! {
     static PARSER: RefCell<Parser> = RefCell::new(Parser::new());
 }
 
+/// The grammar has no place for the `&` on a here-document's first line.
+fn is_detached(line: &str) -> bool {
+    line.contains("<<") && line.split(" #").next().is_some_and(|it| it.trim_end().ends_with(" &"))
+}
+
 pub(super) fn parse(text: &str) -> Command {
+    let hide = |line: &str| line.replace(" & ", "   ").replace(" &\n", "  \n");
+    let lines = text.split_inclusive('\n');
+    let shown: String =
+        lines.map(|it| if is_detached(it) { hide(it) } else { it.into() }).collect();
     let tree = PARSER.with_borrow_mut(|parser| {
         // This also resets a parser that was stopped.
         #[expect(
@@ -30,7 +39,7 @@ pub(super) fn parse(text: &str) -> Command {
             true => ControlFlow::Continue(()),
             false => ControlFlow::Break(()),
         };
-        let mut read = |at: usize, _| text.as_bytes().get(at..).unwrap_or(&[]);
+        let mut read = |at: usize, _| shown.as_bytes().get(at..).unwrap_or(&[]);
         parser.parse_with_options(
             &mut read,
             None,
@@ -39,7 +48,7 @@ pub(super) fn parse(text: &str) -> Command {
     });
     match tree {
         Some(tree) => Lowering { text, depth: 0 }.command(tree.root_node()),
-        None => Command { span: 0..text.len(), form: Form::Unread },
+        None => Command::new(0..text.len(), Form::Unread),
     }
 }
 
@@ -78,21 +87,19 @@ impl Lowering<'_> {
     fn block(self, nodes: &[Node]) -> Command {
         let mut all: Vec<Command> = Vec::new();
         for node in nodes {
-            if node.is_named() {
-                all.push(self.command(*node));
-            } else if let Some(last) = all.pop_if(|_| node.kind() == "&") {
-                all.push(Command {
-                    span: last.span.clone(),
-                    form: Form::Background(Box::new(last)),
-                });
+            all.extend(node.is_named().then(|| self.command(*node)));
+            let is_detached = node.kind() == "redirected_statement"
+                && self.text_of(*node).lines().next().is_some_and(is_detached);
+            if let Some(last) = all.pop_if(|_| node.kind() == "&" || is_detached) {
+                all.push(Command::new(last.span.clone(), Form::Background(Box::new(last))));
             }
         }
-        Command { span: spanning(&all), form: Form::Block(all) }
+        Command::new(spanning(&all), Form::Block(all))
     }
 
     fn command(self, node: Node) -> Command {
         let form = self.deeper().and_then(|deeper| deeper.form(node));
-        Command { span: node.byte_range(), form: form.unwrap_or(Form::Unread) }
+        Command::new(node.byte_range(), form.unwrap_or(Form::Unread))
     }
 
     fn form(self, node: Node) -> Option<Form> {
@@ -117,10 +124,8 @@ impl Lowering<'_> {
                 let (body, head) = parts.split_last()?;
                 let mut condition = self.block(head);
                 if head.first()?.kind() == "until" {
-                    condition = Command {
-                        span: condition.span.clone(),
-                        form: Form::Not(Box::new(condition)),
-                    };
+                    condition =
+                        Command::new(condition.span.clone(), Form::Not(Box::new(condition)));
                 }
                 Form::Loop {
                     condition: Some(Box::new(condition)),
@@ -177,10 +182,10 @@ impl Lowering<'_> {
             [first, later @ ..] => self.deeper()?.branches(&[&children(*first), later].concat())?,
         };
         let span = parts.first()?.start_byte()..parts.last()?.end_byte();
-        Some(Command {
+        Some(Command::new(
             span,
-            form: Form::If(Box::new([self.block(condition), self.block(then), otherwise])),
-        })
+            Form::If(Box::new([self.block(condition), self.block(then), otherwise])),
+        ))
     }
 
     fn flatten(self, node: Node, tokens: &mut Vec<Token>) -> Option<()> {
@@ -306,17 +311,12 @@ impl Lowering<'_> {
                 fallback: None,
             }),
             "expansion" => parts.push(deeper.expansion(&children(node)).unwrap_or(Part::Unknown)),
-            "command_substitution" => {
-                let start = node.end_byte() - text.trim_start().len();
-                parts.push(Part::Substitution(Command {
-                    span: start..node.end_byte(),
-                    ..deeper.block(&children(node))
-                }));
+            kind @ ("command_substitution" | "process_substitution") => {
+                let span = node.end_byte() - text.trim_start().len()..node.end_byte();
+                let body = Command::new(span, deeper.block(&children(node)).form);
+                let is_process = kind == "process_substitution";
+                parts.push(if is_process { Part::Process(body) } else { Part::Substitution(body) });
             }
-            "process_substitution" => parts.push(Part::Process(Command {
-                span: node.byte_range(),
-                ..deeper.block(&children(node))
-            })),
             "array" => {
                 let mut list = Word { span: node.byte_range(), parts: Vec::new() };
                 let items = children(node).into_iter().filter(Node::is_named);
@@ -363,19 +363,16 @@ fn associate(tokens: Vec<Token>) -> Option<Command> {
                 let span = spanning(&stages);
                 let mut next = match stages.len() {
                     0 | 1 => stages.pop()?,
-                    _ => Command {
-                        span: span.clone(),
-                        form: Form::Pipe(std::mem::take(&mut stages)),
-                    },
+                    _ => Command::new(span.clone(), Form::Pipe(std::mem::take(&mut stages))),
                 };
                 if std::mem::take(&mut is_negated) {
-                    next = Command { span: span.clone(), form: Form::Not(Box::new(next)) };
+                    next = Command::new(span.clone(), Form::Not(Box::new(next)));
                 }
                 if let Some((first, on_success)) = whole {
-                    next = Command {
-                        span: first.span.start..span.end,
-                        form: Form::Chain(Box::new([first, next]), on_success),
-                    };
+                    next = Command::new(
+                        first.span.start..span.end,
+                        Form::Chain(Box::new([first, next]), on_success),
+                    );
                 }
                 whole = Some((next, on_success));
             }

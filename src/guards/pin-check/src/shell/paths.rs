@@ -63,8 +63,11 @@ impl Paths {
     /// The file or folder, if it is inside the repository. One that cannot be reached is returned
     /// too, so that reading it reports the cause.
     pub(super) fn locate(&self, word: &Word, script: Option<&Path>) -> Option<PathBuf> {
-        let text = self.text(word, script)?;
-        let candidates = [&self.working, &self.top].map(|base| base.join(&text));
+        self.locate_text(&self.text(word, script)?)
+    }
+
+    fn locate_text(&self, text: &str) -> Option<PathBuf> {
+        let candidates = [&self.working, &self.top].map(|base| base.join(text));
         let mut found = candidates.into_iter().filter_map(|path| match files::real_path(&path) {
             Ok(Answer::Found(real)) => Some(real),
             Ok(Answer::Empty) => None,
@@ -74,11 +77,10 @@ impl Paths {
     }
 
     /// A script below a place that is not known, such as a container's mount of the checkout.
-    pub(super) fn locate_by_end(&self, word: &Word) -> Option<PathBuf> {
-        let Some(Part::Text(text)) = word.parts.last() else { return None };
-        let ends = text.match_indices('/').take(4).map(|(at, _)| text[at + 1..].to_owned());
-        let mut ends = ends.filter(|end| text.starts_with('/') && end.contains('/'));
-        ends.find_map(|end| self.locate(&Word { span: 0..0, parts: vec![Part::Text(end)] }, None))
+    pub(super) fn locate_by_end(&self, path: &str) -> Option<PathBuf> {
+        let ends = path.match_indices('/').take(4).map(|(at, _)| &path[at + 1..]);
+        let mut ends = [path].into_iter().chain(ends.filter(|end| end.contains('/')));
+        ends.find_map(|end| self.locate_text(end))
     }
 
     /// The word's value, with a `$` for each part that is not known.

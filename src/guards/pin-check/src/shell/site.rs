@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use super::options::Options;
 use super::paths::Paths;
-use super::script::{Origin, Script};
+use super::script::Script;
 use super::syntax::{Command, Form, Simple, Word};
 use crate::finding::{Finding, Rule, Spot};
 use crate::source::Source;
@@ -25,7 +25,8 @@ pub(crate) struct Site<'a> {
     /// It is reached only if a variable such as `ALLOW_SKIP` says so.
     pub(crate) is_opted_into: bool,
     pub(crate) options: Options,
-    /// The function or script that it stands in.
+    /// The name of the step, script or function that it stands in.
+    pub(crate) title: &'a str,
     pub(super) scope: &'a Command,
     pub(super) paths: &'a Paths,
     pub(super) functions: &'a Functions,
@@ -59,11 +60,6 @@ impl<'a> Site<'a> {
     /// Searches the whole script or pipeline once for each `question`, and not for each command.
     pub(crate) fn remembered(&self, question: &str, search: impl FnOnce() -> bool) -> bool {
         *self.script.facts.borrow_mut().entry(question.to_owned()).or_insert_with(search)
-    }
-
-    /// The path of the script, unless it is a step's own text.
-    pub(crate) fn file_name(&self) -> Option<&str> {
-        if let Origin::File(source, _) = &self.script.origin { Some(&source.path) } else { None }
     }
 
     pub(crate) fn text_of(&self, span: &Range<usize>) -> &'a str {
@@ -129,6 +125,11 @@ impl<'a> Site<'a> {
             }
             _ => &[],
         }
+    }
+
+    /// Whether its scope is a whole script, after which its variables are gone.
+    pub(crate) fn ends_the_script(&self) -> bool {
+        std::ptr::eq(self.scope, &self.script.root)
     }
 
     /// The function that the command calls.

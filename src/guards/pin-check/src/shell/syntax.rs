@@ -91,12 +91,14 @@ impl Word {
         }
     }
 
-    /// Its text, or the end of a path that starts with something unknown.
-    pub(crate) fn file_name(&self) -> Option<&str> {
-        match &self.parts[..] {
-            [_, .., Part::Text(end)] if end.starts_with('/') => Some(end),
-            _ => self.literal(),
-        }
+    /// Its text, with `$name` for a variable and `$` for anything else that is not known.
+    pub(crate) fn sketch(&self) -> String {
+        let parts = self.parts.iter().flat_map(|part| match part {
+            Part::Text(text) => ["", text],
+            Part::Variable { name, .. } => ["$", name],
+            _ => ["$", ""],
+        });
+        parts.collect()
     }
 
     pub(crate) fn substitutions(&self) -> Vec<&Command> {
@@ -168,6 +170,14 @@ impl Simple {
         }
     }
 
+    /// Whether it is an `xargs` that runs nothing if it reads nothing.
+    pub(crate) fn accepts_nothing(&self) -> bool {
+        let says_so = |flag: &str| {
+            ["-r", "-0r", "-r0", "--no-run-if-empty"].contains(&flag) || flag.starts_with("-I")
+        };
+        self.program() == Some("xargs") && self.arguments().any(says_so)
+    }
+
     /// The words after `sudo`, `timeout 5` and the like.
     pub(crate) fn unwrapped(&self) -> &[Word] {
         let mut words = &self.words[..];
@@ -189,6 +199,10 @@ impl Simple {
 }
 
 impl Command {
+    pub(super) fn new(span: Range<usize>, form: Form) -> Self {
+        Self { span, form }
+    }
+
     pub(crate) fn children(&self) -> Vec<&Self> {
         match &self.form {
             Form::Simple(_) | Form::Function { .. } | Form::Unread => Vec::new(),
@@ -236,6 +250,19 @@ impl Command {
     /// Whether it has a command of this name in it.
     pub(crate) fn calls(&self, name: &str) -> bool {
         self.any_simple(&mut |simple| simple.name() == Some(name))
+    }
+
+    /// Whether it does more than print, test and set variables.
+    pub(crate) fn works(&self) -> bool {
+        self.any_simple(&mut |it| {
+            let steers =
+                matches!(it.name(), Some("exit" | "return" | "break" | "continue" | "read"));
+            !(it.words.is_empty()
+                || it.is_chatter()
+                || it.is_test()
+                || it.is_declaration()
+                || steers)
+        })
     }
 
     /// Whether it looks at a variable such as `ALLOW_SKIP`.

@@ -48,7 +48,7 @@ impl<'a> Trial<'a> {
             || self.state.bypassed.is_some()
             || !self.state.emptied.is_empty() && self.steps < MOST_STEPS_TO_READER
             || frame.cause.or(self.state.last.cause).is_some()
-            || self.goal.outlasts_the_failure && self.state.compared.is_some()
+            || self.state.compared.is_some()
             || self.state.variables.values().any(|value| value.cause.is_some())
     }
 
@@ -112,10 +112,11 @@ impl<'a> Trial<'a> {
 
     pub(super) fn note_branching(
         &mut self,
-        branching: Branching,
+        [taken, skipped]: [Option<&Command>; 2],
         at: &Range<usize>,
         cause: Option<Cause>,
     ) {
+        let branching = Branching { taken, skipped, test: self.site.text_of(at) };
         if let Some(cause) = cause
             && self.state.bypassed.is_none()
             && self.goal.is_bypass.is_some_and(|is_bypass| is_bypass(branching))
@@ -129,8 +130,7 @@ impl<'a> Trial<'a> {
         let condition = self.run(test, Frame { is_tested: true, ..frame })?;
         if let Some(holds) = condition.succeeded() {
             let [taken, skipped] = if holds { [then, otherwise] } else { [otherwise, then] };
-            let branching = Branching { taken: Some(taken), skipped: Some(skipped) };
-            self.note_branching(branching, &test.span, condition.cause);
+            self.note_branching([Some(taken), Some(skipped)], &test.span, condition.cause);
             return self.branch(taken, condition.cause, frame);
         }
         if self.is_thorough() {
@@ -154,8 +154,7 @@ impl<'a> Trial<'a> {
 
     /// What the loop would have set now also depends on the failure.
     pub(super) fn skip_loop(&mut self, whole: &Command) {
-        let branching = Branching { taken: None, skipped: Some(whole) };
-        self.note_branching(branching, &whole.span, Some(Cause::Output));
+        self.note_branching([None, Some(whole)], &whole.span, Some(Cause::Output));
         let before = self.site.before();
         let earlier = |name: &str| {
             let sets = |simple: &Simple| simple.assignments.iter().any(|(set, _)| set == name);
@@ -203,9 +202,9 @@ impl<'a> Trial<'a> {
         let is_condition = matches!(&second.form, Form::Not(_))
             || matches!(&second.form, Form::Simple(simple) if simple.is_test());
         if let Some(holds) = status.succeeded() {
-            let [taken, skipped] =
+            let branches =
                 if holds == on_success { [Some(second), None] } else { [None, Some(second)] };
-            self.note_branching(Branching { taken, skipped }, &first.span, status.cause);
+            self.note_branching(branches, &first.span, status.cause);
         }
         match status.succeeded() {
             Some(holds) if holds != on_success => Ok(status),

@@ -15,14 +15,14 @@ pub(super) fn filter(input: Value, stages: &[Command], reads_sums: bool) -> (Val
     stages.iter().fold((input, Status::SUCCESS), |(input, _), stage| {
         let cause = input.cause;
         let (Some(simple), Some("")) = (stage.first_simple(), input.text.as_deref()) else {
-            let passes_on = stage
-                .first_simple()
-                .and_then(Simple::name)
-                .is_some_and(|name| ["tr", "xargs", "tee"].contains(&name));
-            return if passes_on {
-                (input, Status::SUCCESS)
-            } else {
-                (Value::default(), Status::default())
+            let passes_on = |it: &Simple| match it.name() {
+                Some("grep") => input.text.as_deref().is_some_and(|text| it.has_word(text)),
+                name => matches!(name, Some("tr" | "xargs" | "tee")),
+            };
+            return match stage.first_simple().is_some_and(passes_on) {
+                true if stage.calls("grep") => (input, Status::of(Some(true), cause)),
+                true => (input, Status::SUCCESS),
+                false => (Value::default(), Status::default()),
             };
         };
         let literals = || simple.words.iter().skip(1).filter_map(Word::literal);
@@ -36,14 +36,9 @@ pub(super) fn filter(input: Value, stages: &[Command], reads_sums: bool) -> (Val
             "grep" | "egrep" => (input, Status::SUCCESS),
             "jq" if has_flag('e') => (input, no_match),
             "jq" if has_flag('s') || has_flag('n') => (Value::default(), Status::SUCCESS),
-            "awk" | "gawk" if reads_sums && literals().any(ends_in_sum) => {
-                (Value::known("0", cause), Status::SUCCESS)
-            }
-            "awk" | "gawk" if reads_sums && literals().any(ends_in_unset) => {
-                (input, Status::SUCCESS)
-            }
             "awk" | "gawk" if literals().any(|program| program.contains("END")) => {
-                (Value::default(), Status::SUCCESS)
+                let text = literals().find_map(printed_at_end).filter(|_| reads_sums);
+                (text.map_or(Value::default(), |text| Value::known(text, cause)), Status::SUCCESS)
             }
             name if FILTERS.contains(&name) => (input, Status::SUCCESS),
             // It may well refuse an empty input, but makes up no answer.
@@ -53,20 +48,15 @@ pub(super) fn filter(input: Value, stages: &[Command], reads_sums: bool) -> (Val
     })
 }
 
-/// As in `END { print n }`, which prints an empty line if no line has set `n`.
-fn ends_in_unset(program: &str) -> bool {
+/// What awk's `END { print … }` prints if there was no line: 0 for a sum, and nothing for a variable.
+fn printed_at_end(program: &str) -> Option<&'static str> {
     let program: String = program.split_whitespace().collect();
-    let printed = program.rsplit_once("END{print").filter(|_| !program.contains("BEGIN"));
-    printed.is_some_and(|(_, name)| name.chars().all(|c| c.is_alphabetic() || "_;}".contains(c)))
-}
-
-/// As in `END { print n + 0 }`, or `BEGIN { n = 0 } … END { print n }`.
-fn ends_in_sum(program: &str) -> bool {
-    let program: String = program.split_whitespace().collect();
-    let Some((before, printed)) = program.rsplit_once("END{print") else { return false };
+    let (before, printed) = program.rsplit_once("END{print")?;
     let printed = printed.trim_matches([';', '}', '(', ')']);
-    printed.ends_with("+0")
+    let is_sum = printed.ends_with("+0")
         || printed == "NR"
         || printed.starts_with("f\"%d\"")
-        || before.contains(&format!("BEGIN{{{printed}=0"))
+        || before.contains(&format!("BEGIN{{{printed}=0"));
+    let is_name = printed.chars().all(|c| c.is_alphabetic() || c == '_');
+    is_sum.then_some("0").or((is_name && !before.contains("BEGIN")).then_some(""))
 }

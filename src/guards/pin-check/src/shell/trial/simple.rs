@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::filters::filter;
-use super::state::{Branching, Flow, Frame, Leave, Stop, Trial};
+use super::state::{Flow, Frame, Leave, Stop, Trial};
 use crate::shell::condition;
 use crate::shell::syntax::{Command, Form, Part, Simple, Word};
 use crate::shell::value::{Cause, Status, Value};
@@ -141,9 +141,7 @@ impl<'a> Trial<'a> {
                     .iter()
                     .filter_map(Command::simple)
                     .for_each(|stage| self.note_files(stage));
-                if let Some(last @ Command { form: Form::Loop { .. }, .. }) = stages.last()
-                    && self.is_thorough()
-                {
+                if let Some(last) = stages.last().filter(|it| self.is_thorough() && repeats(it)) {
                     self.skip_loop(last);
                 }
                 let keeps_first = self.state.options.pipefail && last.succeeded() != Some(false);
@@ -177,7 +175,7 @@ impl<'a> Trial<'a> {
     }
 
     fn failing(&self, simple: &Simple) -> (Value, Status) {
-        let text = (!simple.merges_stderr).then(String::new);
+        let text = (!simple.merges_stderr).then(|| self.goal.prints.to_owned());
         (
             Value { text, cause: Some(Cause::Output) },
             Status { code: Some(self.failure), cause: Some(Cause::Status) },
@@ -252,10 +250,11 @@ impl<'a> Trial<'a> {
             let name = self.written(file);
             self.state.emptied.retain(|emptied| emptied != name);
             if ci_guards_ci::github::reaches_later_steps(name) {
-                let is_empty =
-                    |word: &&Value| word.text.as_ref().is_some_and(|text| text.ends_with('='));
+                let is_empty = |word: &&Value| {
+                    word.text.as_ref().is_some_and(|text| text.is_empty() || text.ends_with('='))
+                };
                 let cause = words.iter().find(is_empty).and_then(|word| word.cause);
-                self.note_branching(Branching { taken: None, skipped: None }, span, cause);
+                self.note_branching([None, None], span, cause);
             }
         }
         match simple.name() {
@@ -298,11 +297,11 @@ impl<'a> Trial<'a> {
         {
             return Status::of(Some(!negation.is_empty()), Some(Cause::Output));
         }
-        if let [number, operator, _] = &mut words[..]
+        if let [number, rest @ ..] = &mut words[..]
             && self.is_thorough()
             && *number == Value::known("", Some(Cause::Output))
             && (bracket == "(("
-                || operator.text.as_ref().is_some_and(|text| text.len() == "-eq".len()))
+                || matches!(rest, [Value { text: Some(operator), .. }, _] if operator.len() == "-eq".len()))
         {
             // As a number, no text is 0 to the shell's own tests, and an error to `[`.
             match bracket {
@@ -402,13 +401,18 @@ impl<'a> Trial<'a> {
             Err(Stop::Left(Leave::Return, status)) => Ok(status),
             // A logging function does not affect the result, however complex it is.
             Err(Stop::Undecided)
-                if simple.is_chatter() && !body.any_simple(&mut |s| s.name() == Some("exit")) =>
+                if (simple.is_chatter() || !body.works()) && !body.calls("exit") =>
             {
                 Ok(Status::SUCCESS)
             }
             flow => flow,
         }
     }
+}
+
+/// Whether it works once for each line of its input.
+fn repeats(stage: &Command) -> bool {
+    matches!(stage.form, Form::Loop { .. }) || stage.simple().is_some_and(Simple::accepts_nothing)
 }
 
 fn fills_array(simple: &Simple) -> bool {

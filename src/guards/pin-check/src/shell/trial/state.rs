@@ -39,12 +39,14 @@ pub(crate) struct Branching<'c> {
     pub(crate) taken: Option<&'c Command>,
     /// It is a whole loop if the loop's list is empty.
     pub(crate) skipped: Option<&'c Command>,
+    /// The condition, as it is written.
+    pub(crate) test: &'c str,
 }
 
 pub(crate) struct Goal<'g> {
     pub(crate) is_reached: &'g dyn Fn(&Ending) -> bool,
-    /// The goal may lie past the last thing that the failure decides.
-    pub(crate) outlasts_the_failure: bool,
+    /// What the command prints as it fails.
+    pub(crate) prints: &'g str,
     /// Whether a choice passes over something that matters. With it the trial is thorough: it also
     /// follows arrays, `<(…)`, loops over lists, and awk's sums.
     pub(crate) is_bypass: Option<&'g dyn Fn(Branching) -> bool>,
@@ -52,7 +54,7 @@ pub(crate) struct Goal<'g> {
 
 impl<'g> Goal<'g> {
     pub(crate) fn new(is_reached: &'g dyn Fn(&Ending) -> bool) -> Self {
-        Self { is_reached, outlasts_the_failure: false, is_bypass: None }
+        Self { is_reached, prints: "", is_bypass: None }
     }
 }
 

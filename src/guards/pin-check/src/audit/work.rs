@@ -1,0 +1,164 @@
+//! Tells which commands run tests or checks. A project's own programs are known by their names.
+
+use super::programs::is_listed;
+use crate::shell::{Command, Ending, Form, Leave, Simple, Site, Word, is_launcher};
+
+/// Test runners, and checkers that say by their status what they found.
+const RUNNERS: &str = "pytest py.test unittest ctest tox nox run-phase jest vitest bats lit llvm-lit \
+    lm_eval lm-eval clang-tidy run-clang-tidy run-clang-tidy.py cppcheck cpplint flake8 pylint mypy \
+    pyright shellcheck codespell yamllint pre-commit lintrunner compute-sanitizer valgrind";
+/// These check when they are asked to.
+const FORMATTERS: &str = "clang-format black isort ruff yapf cmake-format";
+/// These run what their target names.
+const BUILD_TOOLS: &str =
+    "cargo go npm yarn pnpm bazel bazelisk mvn gradle gradlew dotnet meson make ninja hatch";
+/// Like the launchers, these run the command that is among their arguments.
+const WRAPPERS: &str = "uv uvx poetry pipenv conda mamba micromamba pixi npx coverage xvfb-run \
+    bash sh ssh eval xargs timeout numactl taskset accelerate deepspeed";
+/// With one of these, a program runs no test.
+const NO_RUN: &str = "--version --help --collect-only --co -N --list --no-run install add stop \
+    cleanup pip venv cp";
+
+/// The words in a name that say what a program, folder, function or step is for.
+const TESTS: &str = "test tests unittest unittests nextest bench benchmark benchmarks";
+const CHECKS: &str = "check checks verify validate compare lint eval accuracy regression smoke e2e";
+const CHORES: &str = "utils env setup install build prepare generate gen get list parse summarize \
+    upload download plot clean cleanup collect start stop kill wait server print show dump info \
+    notify publish";
+/// To handle these is a chore, and to check them is not.
+const PRODUCTS: &str = "report summary results logs";
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Work {
+    /// One of the project's own programs, whose name does not say what it is for.
+    Unnamed,
+    Tests,
+}
+
+pub(super) fn work_of(command: &Simple) -> Option<Work> {
+    let words = command.unwrapped();
+    let program = words.first()?.sketch();
+    let line = words.iter().map(Word::sketch).collect::<Vec<_>>().join(" ");
+    if launches(file_name(&program)) { work_in(&line) } else { work_in_line(&line) }
+}
+
+/// The same for shell that has not been parsed.
+pub(super) fn work_in(script: &str) -> Option<Work> {
+    script.split(['\n', ';', '&', '|']).filter_map(work_in_line).max()
+}
+
+pub(super) fn runs_tests(command: &Simple) -> bool {
+    work_of(command) == Some(Work::Tests)
+}
+
+pub(super) fn has_tests(command: &Command) -> bool {
+    command.any_simple(&mut runs_tests)
+}
+
+pub(super) fn has_work(command: &Command) -> bool {
+    command.any_simple(&mut |simple| work_of(simple).is_some())
+}
+
+/// Whether it is the last program of a step, script or function that is named for tests.
+pub(super) fn is_main_work(site: &Site) -> bool {
+    is_for_tests(site) && work_of(site.command).is_some() && !site.later().into_iter().any(has_work)
+}
+
+/// Whether it has tests, or programs that the site or its scope calls tests.
+pub(super) fn has_tests_of(site: &Site, command: &Command) -> bool {
+    let says_so = |word| is_listed(word, TESTS) || word == "examples";
+    let is_named = is_for_tests(site) || words_of(site.text_of(&site.span)).any(says_so);
+    if is_named { has_work(command) } else { has_tests(command) }
+}
+
+pub(super) fn is_for_tests(site: &Site) -> bool {
+    site.title.split(" and ").any(|part| purpose(part, true) == Some(Work::Tests))
+}
+
+/// Whether this way out leaves tests behind that would have run.
+pub(super) fn passes_over_tests(site: &Site, ending: &Ending) -> bool {
+    let enclosing = site.enclosing();
+    let round = enclosing.iter().find(|outer| matches!(outer.form, Form::Loop { .. }));
+    let is_left = |one: &&Command| match ending.leave {
+        Leave::Exit | Leave::Return => true,
+        Leave::Continue => round.is_some_and(|round| round.holds(one)),
+        Leave::Break | Leave::End => false,
+    };
+    let mut later = site.later().into_iter().filter(is_left);
+    later.any(|one| one.span.start >= ending.at.end && has_tests_of(site, one))
+}
+
+pub(super) fn file_name(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or(path)
+}
+
+fn launches(name: &str) -> bool {
+    is_launcher(name)
+        || is_listed(name, WRAPPERS)
+        || name.starts_with("python")
+        || name.starts_with('$')
+}
+
+fn work_in_line(line: &str) -> Option<Work> {
+    let words: Vec<_> = line.split_whitespace().skip_while(|word| word.contains('=')).collect();
+    let names: Vec<_> = words.iter().map(|word| file_name(word)).collect();
+    let tests_if = |holds: bool| holds.then_some(Work::Tests);
+    let work_at = |at: usize| match (names[at], &names[at + 1..]) {
+        (name, rest) if is_listed(name, RUNNERS) => {
+            tests_if(!rest.iter().any(|word| word.contains("-fix")))
+        }
+        (name, rest) if is_listed(name, FORMATTERS) => tests_if(
+            rest.iter().any(|it| is_listed(it.trim_start_matches('-'), "check check-only Werror")),
+        ),
+        ("mpirun" | "mpiexec" | "torchrun", [_, ..]) => tests_if(!names.contains(&"hostname")),
+        (name, rest) if is_listed(name, BUILD_TOOLS) => {
+            let is_target = |it: &&&str| it.starts_with(char::is_alphabetic) && !it.contains('=');
+            let rest =
+                if let ["-C", _, rest @ ..] | ["run", rest @ ..] = rest { rest } else { rest };
+            let target = rest.iter().find(is_target)?;
+            tests_if(purpose(target, true) == Some(Work::Tests))
+        }
+        _ => own_program(words[at], at.checked_sub(1).map(|before| names[before])),
+    };
+    let reach = if launches(names.first()?) { names.len() } else { 1 };
+    (0..reach).filter_map(work_at).max().filter(|_| !names.iter().any(|it| is_listed(it, NO_RUN)))
+}
+
+/// `before` is the word that precedes it behind a launcher.
+fn own_program(word: &str, before: Option<&str>) -> Option<Work> {
+    let name = file_name(word).to_lowercase();
+    let is_script = name.ends_with(".py") || name.ends_with(".sh");
+    // As in `python3 $test_file` or `eval $COMMAND`.
+    let is_held = name.starts_with('$')
+        && (words_of(&name).last().is_some_and(|it| is_listed(it, "cmd command script"))
+            || is_listed(&name.replace('_', ""), "$test $testcase $testfile $testbin"));
+    match before {
+        _ if word.contains('=') => None,
+        Some("-m") if word.contains('.') => purpose(&word.replace('.', "/"), true),
+        Some(flag) if flag.starts_with("--") && flag.len() > 2 && !flag.contains('=') => None,
+        _ if is_script || is_held => purpose(word, true),
+        Some("python" | "python3" | "bash") if word.starts_with('$') => Some(Work::Unnamed),
+        _ if word.starts_with("./") && word.len() > 2 => purpose(word, false),
+        Some(_) => None,
+        None if word.contains('/') && !word.starts_with('/') => purpose(word, false),
+        // A function, or a program on the PATH.
+        None if name.contains(['_', '-']) && !name.contains(['.', '$']) => {
+            purpose(word, false).filter(|work| *work == Work::Tests)
+        }
+        None => None,
+    }
+}
+
+pub(super) fn words_of(name: &str) -> impl Iterator<Item = &str> {
+    name.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty())
+}
+
+/// What a name or a path promises. `None` for a chore.
+fn purpose(path: &str, counts_checks: bool) -> Option<Work> {
+    let path = path.to_lowercase();
+    let says = |list| words_of(file_name(&path)).any(|word| is_listed(word, list));
+    let is_among_tests = path.rsplit('/').skip(1).any(|folder| is_listed(folder, TESTS));
+    let is_named = says(TESTS) || counts_checks && says(CHECKS) || is_among_tests;
+    let is_chore = says(CHORES) || says(PRODUCTS) && !says(CHECKS);
+    (!is_chore).then_some(if is_named { Work::Tests } else { Work::Unnamed })
+}
