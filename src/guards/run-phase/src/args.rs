@@ -20,24 +20,24 @@ use crate::settings::planning::{self, Name};
 #[derive(Debug, Parser)]
 #[command(name = "run-phase", version, long_about = None)]
 pub struct Args {
+    #[command(flatten)]
+    settings: Settings,
+
     /// The phase's name in the log and the summary
-    #[arg(long, value_name = "NAME", conflicts_with_all = ["phase", "all"])]
+    #[arg(long, value_name = "NAME", conflicts_with_all = ["phase", "all"], help_heading = "Phases")]
     name: Option<String>,
 
     /// Run this phase of .ci-guards.yml. Other flags override its settings
-    #[arg(long, value_name = "NAME", conflicts_with = "all")]
+    #[arg(long, value_name = "NAME", conflicts_with = "all", help_heading = "Phases")]
     phase: Option<String>,
 
     /// Run every phase of .ci-guards.yml, in order
-    #[arg(long, conflicts_with = "command")]
+    #[arg(long, conflicts_with = "command", help_heading = "Phases")]
     all: bool,
 
     /// The settings file, if it is not the nearest .ci-guards.yml
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", help_heading = "Phases")]
     config: Option<PathBuf>,
-
-    #[command(flatten)]
-    settings: Settings,
 }
 
 /// run-phase's keys in the settings file.
@@ -112,6 +112,15 @@ pub fn spec() -> Spec {
         .output("cause", "The family of the failure, such as `driver-mismatch`, or empty")
         .output("attempts", "1, plus the number of retries; 0 if nothing was started")
         .example("Pass only if tests ran", "run-phase -- pytest tests")
+        .example("Fill every GPU", "run-phase --jobs auto --gpus-each 1 -- pytest tests")
+        .example(
+            "Run a quarter of the tests",
+            "run-phase --jobs auto --gpus-each 1 --shard 1/4 --record records/1.json -- pytest tests",
+        )
+        .example(
+            "Prove that the shards together ran everything",
+            "run-phase --merge 'records/*.json'",
+        )
         .example(
             "One process for each file, taking turns on the GPU",
             "run-phase --each 'tests/test_*.py' --gpus 1 --lease /tmp/gpu.lock -- pytest {}",
@@ -119,18 +128,6 @@ pub fn spec() -> Spec {
         .example(
             "Test a server",
             "run-phase --serve 'vllm serve model --port {service.port}' --ready 'http://127.0.0.1:{service.port}/health' -- pytest",
-        )
-        .example(
-            "Fill every GPU",
-            "run-phase --each 'tests/test_*.py' --jobs auto --gpus-each 1 -- pytest {}",
-        )
-        .example(
-            "Run a quarter of the files",
-            "run-phase --each 'tests/test_*.py' --shard 1/4 --record records/1.json -- pytest {}",
-        )
-        .example(
-            "Prove that the shards together ran everything",
-            "run-phase --merge 'records/*.json'",
         )
         .example("Run a phase of .ci-guards.yml", "run-phase --phase cuda")
 }

@@ -26,11 +26,210 @@ use crate::split::Shard;
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 #[schemars(rename = "Phase", transform = describe_run)]
 pub(crate) struct Settings {
+    // The common flags have no heading, so `--help` shows them first.
+    /// Run this many items or tests at once. `auto` is as many as the GPUs allow, or else the number of cores
+    #[arg(long, value_name = "N|auto")]
+    #[serde(deserialize_with = "parsed")]
+    #[schemars(with = "TextOrNumber")]
+    jobs: Option<Jobs>,
+
+    /// Give each process this many GPUs of its own
+    #[arg(long, value_name = "K")]
+    #[serde(deserialize_with = "parsed")]
+    gpus_each: Option<NonZeroUsize>,
+
+    /// Run only part I of N, counted from 1. `auto` takes it from the parallel jobs of GitLab, Buildkite or Azure
+    #[arg(long, value_name = "I/N")]
+    #[serde(deserialize_with = "parsed")]
+    #[schemars(with = "String")]
+    shard: Option<Shard>,
+
+    /// Write each result to this file as it comes, for --merge and --resume
+    #[arg(long, value_name = "FILE")]
+    record: Option<PathBuf>,
+
+    /// Run nothing, and pass only if these records show that every item passed once
+    #[arg(long, value_name = "GLOB")]
+    #[serde(deserialize_with = "one_or_many")]
+    #[schemars(with = "OneOrMany<String>")]
+    merge: Vec<Glob>,
+
+    /// Stop a process that runs for longer than this
+    #[arg(long, value_name = "DURATION")]
+    #[serde(deserialize_with = "parsed")]
+    #[schemars(with = "TextOrNumber")]
+    timeout: Option<Limit>,
+
     /// Take the test counts from these JUnit files. A failure in the log still fails the run
-    #[arg(long, value_name = "GLOB", help_heading = "Evidence")]
+    #[arg(long, value_name = "GLOB")]
     #[serde(deserialize_with = "one_or_many")]
     #[schemars(with = "OneOrMany<String>")]
     junit: Vec<Glob>,
+
+    /// Require no test results, for a command that runs no tests, such as a build
+    #[arg(long)]
+    no_tests: bool,
+
+    /// Fail a test of pytest that runs for longer than this, and go on with the next one
+    #[arg(long, value_name = "DURATION", help_heading = "Time-outs and retries")]
+    #[serde(deserialize_with = "parsed")]
+    #[schemars(with = "TextOrNumber")]
+    test_timeout: Option<Limit>,
+
+    /// Stop a process that prints nothing for this long
+    #[arg(long, value_name = "DURATION", help_heading = "Time-outs and retries")]
+    #[serde(deserialize_with = "parsed")]
+    #[schemars(with = "TextOrNumber")]
+    idle_timeout: Option<Limit>,
+
+    /// After this long, start no more items and stop the running ones
+    #[arg(long, value_name = "DURATION", help_heading = "Time-outs and retries")]
+    #[serde(deserialize_with = "parsed")]
+    #[schemars(with = "TextOrNumber")]
+    deadline: Option<Limit>,
+
+    /// After a timeout, wait this long before SIGKILL. The default is 4s
+    #[arg(long, value_name = "DURATION", help_heading = "Time-outs and retries")]
+    #[serde(deserialize_with = "parsed")]
+    #[schemars(with = "TextOrNumber")]
+    kill_after: Option<Limit>,
+
+    /// Run this script before a timeout stops a process. $CI_GUARDS_PIDS lists the processes
+    #[arg(long, value_name = "SCRIPT", help_heading = "Time-outs and retries")]
+    on_timeout: Option<String>,
+
+    /// Run a failed process or test again, up to this many times
+    #[arg(long, value_name = "N", help_heading = "Time-outs and retries")]
+    #[serde(deserialize_with = "parsed")]
+    retries: Option<u8>,
+
+    /// Retry failures with these reasons, such as infrastructure,hang
+    #[arg(long, value_name = "REASON", value_delimiter = ',', help_heading = "Time-outs and retries")]
+    #[serde(deserialize_with = "one_or_many")]
+    #[schemars(with = "OneOrMany<String>")]
+    retry_on: Vec<Reason>,
+
+    /// Also retry a failure whose log matches this pattern
+    #[arg(long, value_name = "REGEX", help_heading = "Time-outs and retries")]
+    #[serde(deserialize_with = "one_or_many")]
+    #[schemars(with = "OneOrMany<String>")]
+    retry_if: Vec<LogRegex>,
+
+    /// Never retry a failure whose log matches this pattern
+    #[arg(long, value_name = "REGEX", help_heading = "Time-outs and retries")]
+    #[serde(deserialize_with = "one_or_many")]
+    #[schemars(with = "OneOrMany<String>")]
+    retry_unless: Vec<LogRegex>,
+
+    /// Wait this long before the first retry. The default is 250ms
+    #[arg(long, value_name = "DURATION", value_parser = duration::parse, help_heading = "Time-outs and retries")]
+    #[serde(deserialize_with = "any_duration")]
+    #[schemars(with = "TextOrNumber")]
+    retry_delay: Option<Duration>,
+
+    /// Let this many processes share a GPU
+    #[arg(long, value_name = "M", help_heading = "Side by side")]
+    #[serde(deserialize_with = "parsed")]
+    jobs_per_gpu: Option<NonZeroUsize>,
+
+    /// Give matching tests or items N GPUs of their own, as pytest's mark gpus(N) does
+    #[arg(long, value_name = "GLOB=N", help_heading = "Side by side")]
+    #[serde(deserialize_with = "one_or_many")]
+    #[schemars(with = "OneOrMany<String>")]
+    gpus_for: Vec<GpusFor>,
+
+    /// Put slots on every node of the Slurm allocation. --jobs counts for each node
+    #[arg(long, help_heading = "Side by side")]
+    all_nodes: bool,
+
+    /// Run matching items last and alone, with all GPUs
+    #[arg(long, value_name = "GLOB", help_heading = "Side by side")]
+    #[serde(deserialize_with = "one_or_many")]
+    #[schemars(with = "OneOrMany<String>")]
+    solo: Vec<ItemPattern>,
+
+    /// Let matching items skip all their tests, and skip what needs more GPUs than there are
+    #[arg(long, value_name = "GLOB", help_heading = "Side by side")]
+    #[serde(deserialize_with = "one_or_many")]
+    #[schemars(with = "OneOrMany<String>")]
+    may_skip: Vec<ItemPattern>,
+
+    /// Start no more items after one has failed
+    #[arg(long, help_heading = "Side by side")]
+    fail_fast: bool,
+
+    /// Show which tests or items would run, and where. None is run
+    #[arg(long, help_heading = "Side by side")]
+    #[serde(skip)]
+    list: bool,
+
+    /// Use the durations in this file to start the longest items first and balance the shards. A full run or a merge updates it
+    #[arg(long, value_name = "FILE", help_heading = "Shards")]
+    timings: Option<PathBuf>,
+
+    /// Run only what has not passed in the --record, unless the commit, the work tree or the command differs
+    #[arg(long, help_heading = "Shards")]
+    resume: bool,
+
+    /// The id that the shards and the merge of one run share, if not the CI system's own
+    #[arg(long, value_name = "ID", help_heading = "Shards")]
+    run_id: Option<String>,
+
+    /// Run one process for each matching file, put in place of {}
+    #[arg(long, value_name = "GLOB", help_heading = "One process for each item")]
+    #[serde(deserialize_with = "one_or_many")]
+    #[schemars(with = "OneOrMany<String>")]
+    each: Vec<Glob>,
+
+    /// Run one process for each line that this script prints, put in place of {}
+    #[arg(long, value_name = "SCRIPT", help_heading = "One process for each item")]
+    each_from: Option<String>,
+
+    /// Run one process for each test that pytest collects with these arguments, put in place of {}
+    #[arg(long, value_name = "ARGS", allow_hyphen_values = true, help_heading = "One process for each item")]
+    each_test: Option<String>,
+
+    /// Import these Python modules once for each slot, and fork each pytest from there
+    #[arg(long, value_name = "MODULE", value_delimiter = ',', help_heading = "One process for each item")]
+    #[serde(deserialize_with = "one_or_many")]
+    #[schemars(with = "OneOrMany<String>")]
+    preload: Vec<String>,
+
+    /// Hide all GPUs (none), or fail before the start if fewer than N are usable
+    #[arg(long, value_name = "none|N", help_heading = "GPUs")]
+    #[serde(deserialize_with = "parsed")]
+    #[schemars(with = "TextOrNumber")]
+    gpus: Option<Gpus>,
+
+    /// Hold a host-wide lock on this file while the phase runs
+    #[arg(long, value_name = "FILE", help_heading = "GPUs")]
+    lease: Option<PathBuf>,
+
+    /// Give up waiting for the lease after this long. The default is 1h
+    #[arg(long, value_name = "DURATION", value_parser = duration::parse, help_heading = "GPUs")]
+    #[serde(deserialize_with = "any_duration")]
+    #[schemars(with = "TextOrNumber")]
+    lease_timeout: Option<Duration>,
+
+    /// Keep the lease until the CI job ends
+    #[arg(long, help_heading = "GPUs")]
+    keep_lease: bool,
+
+    /// Run this script as a server beside the tests. {service.port} is a free port for it
+    #[arg(long, value_name = "SCRIPT", help_heading = "Server")]
+    serve: Option<String>,
+
+    /// Start the tests once this holds: a URL that answers 2xx, tcp:PORT, log:REGEX or run:SCRIPT
+    #[arg(long, value_name = "SIGN", help_heading = "Server")]
+    #[serde(deserialize_with = "one_or_many")]
+    #[schemars(with = "OneOrMany<String>")]
+    ready: Vec<Ready>,
+
+    /// Wait this long for a server to be ready. The default is 20m
+    #[arg(long, value_name = "DURATION", help_heading = "Server")]
+    #[serde(deserialize_with = "parsed")]
+    #[schemars(with = "TextOrNumber")]
+    ready_timeout: Option<Limit>,
 
     /// Fail if fewer tests pass
     #[arg(long, value_name = "N", help_heading = "Evidence")]
@@ -76,10 +275,6 @@ pub(crate) struct Settings {
     #[arg(long, help_heading = "Evidence")]
     report_only: bool,
 
-    /// Require no test results, for a command that runs no tests, such as a build
-    #[arg(long, help_heading = "Evidence")]
-    no_tests: bool,
-
     /// Load no plugin into pytest, and read its results from the log
     #[arg(long, help_heading = "Evidence")]
     no_plugin: bool,
@@ -89,83 +284,6 @@ pub(crate) struct Settings {
     #[serde(deserialize_with = "one_or_many")]
     #[schemars(with = "OneOrMany<String>")]
     pattern: Vec<Pattern>,
-
-    /// Run one process for each matching file, put in place of {}
-    #[arg(long, value_name = "GLOB", help_heading = "Running")]
-    #[serde(deserialize_with = "one_or_many")]
-    #[schemars(with = "OneOrMany<String>")]
-    each: Vec<Glob>,
-
-    /// Run one process for each line that this script prints, put in place of {}
-    #[arg(long, value_name = "SCRIPT", help_heading = "Running")]
-    each_from: Option<String>,
-
-    /// Run one process for each test that pytest collects with these arguments, put in place of {}
-    #[arg(long, value_name = "ARGS", allow_hyphen_values = true, help_heading = "Running")]
-    each_test: Option<String>,
-
-    /// Stop a process that runs for longer than this
-    #[arg(long, value_name = "DURATION", help_heading = "Running")]
-    #[serde(deserialize_with = "parsed")]
-    #[schemars(with = "TextOrNumber")]
-    timeout: Option<Limit>,
-
-    /// Fail a test of pytest that runs for longer than this, and go on with the next one
-    #[arg(long, value_name = "DURATION", help_heading = "Running")]
-    #[serde(deserialize_with = "parsed")]
-    #[schemars(with = "TextOrNumber")]
-    test_timeout: Option<Limit>,
-
-    /// Stop a process that prints nothing for this long
-    #[arg(long, value_name = "DURATION", help_heading = "Running")]
-    #[serde(deserialize_with = "parsed")]
-    #[schemars(with = "TextOrNumber")]
-    idle_timeout: Option<Limit>,
-
-    /// After this long, start no more items and stop the running ones
-    #[arg(long, value_name = "DURATION", help_heading = "Running")]
-    #[serde(deserialize_with = "parsed")]
-    #[schemars(with = "TextOrNumber")]
-    deadline: Option<Limit>,
-
-    /// After a timeout, wait this long before SIGKILL. The default is 4s
-    #[arg(long, value_name = "DURATION", help_heading = "Running")]
-    #[serde(deserialize_with = "parsed")]
-    #[schemars(with = "TextOrNumber")]
-    kill_after: Option<Limit>,
-
-    /// Run this script before a timeout stops a process. $CI_GUARDS_PIDS lists the processes
-    #[arg(long, value_name = "SCRIPT", help_heading = "Running")]
-    on_timeout: Option<String>,
-
-    /// Run a failed process or test again, up to this many times
-    #[arg(long, value_name = "N", help_heading = "Running")]
-    #[serde(deserialize_with = "parsed")]
-    retries: Option<u8>,
-
-    /// Retry failures with these reasons, such as infrastructure,hang
-    #[arg(long, value_name = "REASON", value_delimiter = ',', help_heading = "Running")]
-    #[serde(deserialize_with = "one_or_many")]
-    #[schemars(with = "OneOrMany<String>")]
-    retry_on: Vec<Reason>,
-
-    /// Also retry a failure whose log matches this pattern
-    #[arg(long, value_name = "REGEX", help_heading = "Running")]
-    #[serde(deserialize_with = "one_or_many")]
-    #[schemars(with = "OneOrMany<String>")]
-    retry_if: Vec<LogRegex>,
-
-    /// Never retry a failure whose log matches this pattern
-    #[arg(long, value_name = "REGEX", help_heading = "Running")]
-    #[serde(deserialize_with = "one_or_many")]
-    #[schemars(with = "OneOrMany<String>")]
-    retry_unless: Vec<LogRegex>,
-
-    /// Wait this long before the first retry. The default is 250ms
-    #[arg(long, value_name = "DURATION", value_parser = duration::parse, help_heading = "Running")]
-    #[serde(deserialize_with = "any_duration")]
-    #[schemars(with = "TextOrNumber")]
-    retry_delay: Option<Duration>,
 
     /// Also write the command's output to this file
     #[arg(long, value_name = "FILE", help_heading = "Running")]
@@ -180,123 +298,6 @@ pub(crate) struct Settings {
     /// Work in this folder. Relative paths start there
     #[arg(long, value_name = "DIR", help_heading = "Running")]
     working_directory: Option<PathBuf>,
-
-    /// Hide all GPUs (none), or fail before the start if fewer than N are usable
-    #[arg(long, value_name = "none|N", help_heading = "GPUs")]
-    #[serde(deserialize_with = "parsed")]
-    #[schemars(with = "TextOrNumber")]
-    gpus: Option<Gpus>,
-
-    /// Hold a host-wide lock on this file while the phase runs
-    #[arg(long, value_name = "FILE", help_heading = "GPUs")]
-    lease: Option<PathBuf>,
-
-    /// Give up waiting for the lease after this long. The default is 1h
-    #[arg(long, value_name = "DURATION", value_parser = duration::parse, help_heading = "GPUs")]
-    #[serde(deserialize_with = "any_duration")]
-    #[schemars(with = "TextOrNumber")]
-    lease_timeout: Option<Duration>,
-
-    /// Keep the lease until the CI job ends
-    #[arg(long, help_heading = "GPUs")]
-    keep_lease: bool,
-
-    /// Run this many items or tests at once. `auto` is as many as the GPUs allow, or else the number of cores
-    #[arg(long, value_name = "N|auto", help_heading = "Side by side")]
-    #[serde(deserialize_with = "parsed")]
-    #[schemars(with = "TextOrNumber")]
-    jobs: Option<Jobs>,
-
-    /// Give each process this many GPUs of its own
-    #[arg(long, value_name = "K", help_heading = "Side by side")]
-    #[serde(deserialize_with = "parsed")]
-    gpus_each: Option<NonZeroUsize>,
-
-    /// Let this many processes share a GPU
-    #[arg(long, value_name = "M", help_heading = "Side by side")]
-    #[serde(deserialize_with = "parsed")]
-    jobs_per_gpu: Option<NonZeroUsize>,
-
-    /// Give matching tests or items N GPUs of their own, as pytest's mark gpus(N) does
-    #[arg(long, value_name = "GLOB=N", help_heading = "Side by side")]
-    #[serde(deserialize_with = "one_or_many")]
-    #[schemars(with = "OneOrMany<String>")]
-    gpus_for: Vec<GpusFor>,
-
-    /// Put slots on every node of the Slurm allocation. --jobs counts for each node
-    #[arg(long, help_heading = "Side by side")]
-    all_nodes: bool,
-
-    /// Run matching items last and alone, with all GPUs
-    #[arg(long, value_name = "GLOB", help_heading = "Side by side")]
-    #[serde(deserialize_with = "one_or_many")]
-    #[schemars(with = "OneOrMany<String>")]
-    solo: Vec<ItemPattern>,
-
-    /// Let matching items skip all their tests, and skip what needs more GPUs than there are
-    #[arg(long, value_name = "GLOB", help_heading = "Side by side")]
-    #[serde(deserialize_with = "one_or_many")]
-    #[schemars(with = "OneOrMany<String>")]
-    may_skip: Vec<ItemPattern>,
-
-    /// Start no more items after one has failed
-    #[arg(long, help_heading = "Side by side")]
-    fail_fast: bool,
-
-    /// Show which tests or items would run, and where. None is run
-    #[arg(long, help_heading = "Side by side")]
-    #[serde(skip)]
-    list: bool,
-
-    /// Import these Python modules once for each slot, and fork each pytest from there
-    #[arg(long, value_name = "MODULE", value_delimiter = ',', help_heading = "Side by side")]
-    #[serde(deserialize_with = "one_or_many")]
-    #[schemars(with = "OneOrMany<String>")]
-    preload: Vec<String>,
-
-    /// Use the durations in this file to start the longest items first and balance the shards. A full run or a merge updates it
-    #[arg(long, value_name = "FILE", help_heading = "Shards")]
-    timings: Option<PathBuf>,
-
-    /// Run only part I of N, counted from 1. `auto` takes it from the parallel jobs of GitLab, Buildkite or Azure
-    #[arg(long, value_name = "I/N", help_heading = "Shards")]
-    #[serde(deserialize_with = "parsed")]
-    #[schemars(with = "String")]
-    shard: Option<Shard>,
-
-    /// Write each result to this file as it comes, for --merge and --resume
-    #[arg(long, value_name = "FILE", help_heading = "Shards")]
-    record: Option<PathBuf>,
-
-    /// Run only what has not passed in the --record, unless the commit, the work tree or the command differs
-    #[arg(long, help_heading = "Shards")]
-    resume: bool,
-
-    /// The id that the shards and the merge of one run share, if not the CI system's own
-    #[arg(long, value_name = "ID", help_heading = "Shards")]
-    run_id: Option<String>,
-
-    /// Run nothing, and pass only if these records show that every item passed once
-    #[arg(long, value_name = "GLOB", help_heading = "Shards")]
-    #[serde(deserialize_with = "one_or_many")]
-    #[schemars(with = "OneOrMany<String>")]
-    merge: Vec<Glob>,
-
-    /// Run this script as a server beside the tests. {service.port} is a free port for it
-    #[arg(long, value_name = "SCRIPT", help_heading = "Server")]
-    serve: Option<String>,
-
-    /// Start the tests once this holds: a URL that answers 2xx, tcp:PORT, log:REGEX or run:SCRIPT
-    #[arg(long, value_name = "SIGN", help_heading = "Server")]
-    #[serde(deserialize_with = "one_or_many")]
-    #[schemars(with = "OneOrMany<String>")]
-    ready: Vec<Ready>,
-
-    /// Wait this long for a server to be ready. The default is 20m
-    #[arg(long, value_name = "DURATION", help_heading = "Server")]
-    #[serde(deserialize_with = "parsed")]
-    #[schemars(with = "TextOrNumber")]
-    ready_timeout: Option<Limit>,
 
     /// Several servers to run beside the tests, by name
     #[arg(skip)]
