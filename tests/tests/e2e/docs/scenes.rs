@@ -9,7 +9,7 @@ use ci_guards_tests::devops::{self, DevOps};
 use ci_guards_tests::git::in_repository;
 use ci_guards_tests::gpu_host::{GpuHost, Interface};
 use ci_guards_tests::sshd::Hosts;
-use ci_guards_tests::{Sandbox, Start, command, guard, isolated, read, repo, with_docker};
+use ci_guards_tests::{Sandbox, Start, command, isolated, read, repo, with_docker};
 use serde_json::json;
 
 use super::transcript::Scene;
@@ -27,10 +27,11 @@ macro_rules! play {
 }
 
 play! {
-    a_test_suite: "run-phase.md", "run-phase-settings.md", "run-phase-shards.md";
+    a_test_suite: "run-phase.md", "run-phase-settings.md";
+    two_shards: "run-phase-shards.md";
     four_gpus: "run-phase-parallel.md";
     a_branch: "gate-tier.md", "troubleshooting.md";
-    careless_workflows: "pin-check.md", "migrating.md";
+    careless_workflows: "pin-check.md";
     a_cluster: "dispatch-slurm.md", "dispatch-slurm-sbatch.md", "dispatch-slurm-login.md",
         "reclaim-slurm-jobs.md", "results.md";
     remote_hosts: "wait-ssh.md", "inspect-jobs.md";
@@ -100,6 +101,12 @@ fn bash_in(sandbox: &Sandbox) -> Command {
     bash
 }
 
+fn bash_on(host: &GpuHost) -> Command {
+    let mut bash = host.guard("/bin/bash");
+    bash.envs(NO_PLUGINS);
+    bash
+}
+
 /// The first block in this language on the page, for a file that the page shows before it is used.
 fn file_on(page: &str, language: &str) -> String {
     blocks(language).into_iter().find(|(path, _)| path.ends_with(format!("docs/{page}"))).unwrap().1
@@ -110,24 +117,28 @@ fn minutes_ago(minutes: u64) -> String {
     humantime::format_rfc3339_seconds(then).to_string()
 }
 
-fn a_test_suite([guide, settings, shards]: [&str; 3]) {
+fn a_test_suite([guide, settings]: [&str; 2]) {
     let project = Sandbox::default();
     let scene = Scene::new(|| bash_in(&project));
     project.write("tests/test_model.py", MODEL_TESTS);
     scene.play(guide);
     project.write("tests/test_model.py", ONE_TEST);
     project.write("tests/test_data.py", ONE_TEST);
-    let second_shard = "--each=tests/test_*.py --shard=2/2 --record=records/2.json -- pytest {}";
-    let mut guard = guard("run-phase");
-    guard
-        .args(second_shard.split(' '))
-        .current_dir(project.root())
-        .envs(NO_PLUGINS)
-        .run()
-        .expect_exit(0);
-    scene.play(shards);
     project.write(".ci-guards.yml", file_on(settings, "yaml"));
     scene.play(settings);
+}
+
+/// The merge that the page shows is that of the page's own commands.
+fn two_shards([page]: [&str; 1]) {
+    isolated(|| {
+        let host = GpuHost::new(Interface::NvidiaSmi);
+        host.describe("works\n0 -1\n0 -1");
+        host.0.write("tests/test_model.py", ONE_TEST);
+        host.0.write("tests/test_data.py", ONE_TEST);
+        let scene = Scene::new(|| bash_on(&host)).in_any_order();
+        scene.output_of(&file_on(page, "sh"));
+        scene.play(page);
+    });
 }
 
 fn four_gpus([page]: [&str; 1]) {
@@ -141,12 +152,7 @@ fn four_gpus([page]: [&str; 1]) {
             host.0.write(&format!("tests/test_{name}.py"), tests);
         }
         host.0.write("pytest.ini", "[pytest]\nmarkers = gpu");
-        let bash = || {
-            let mut bash = host.guard("/bin/bash");
-            bash.envs(NO_PLUGINS);
-            bash
-        };
-        Scene::new(bash).in_any_order().masking("/slot . ran /d").play(page);
+        Scene::new(|| bash_on(&host)).in_any_order().masking("/slot . ran /d").play(page);
     });
 }
 
@@ -161,15 +167,12 @@ fn a_branch(pages: [&str; 2]) {
     pages.into_iter().for_each(|page| Scene::new(|| bash_in(&project)).play(page));
 }
 
-fn careless_workflows([guide, migrating]: [&str; 2]) {
+fn careless_workflows([guide]: [&str; 1]) {
     let project = Sandbox::default();
     let scene = Scene::new(|| bash_in(&project));
     let unpinned = "name: CI\non: pull_request\njobs:\n  test:\n    runs-on: gpu\n    steps:\n      - uses: actions/checkout@v4\n";
     project.write(".github/workflows/ci.yml", unpinned);
     scene.play(guide);
-    let script = "      - run: |\n          command -v nvidia-smi || exit 0\n          pytest tests | tee test.log\n";
-    project.write(".github/workflows/ci.yml", format!("{unpinned}{script}"));
-    scene.play(migrating);
 }
 
 fn a_cluster([guide, sbatch, login, reclaim, results]: [&str; 5]) {

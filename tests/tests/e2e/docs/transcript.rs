@@ -19,6 +19,7 @@ const MASKS: &str = r"
     s/ $//
     # A slow run gets heartbeats, and lasts until the GPUs' memory is sampled.
     /^still /d
+    /^run-phase: tests: [0-9]+ of [0-9]+ done/d
     /^ PHASE GPU PEAK MEMORY, ALL JOBS$/d
     /^ [a-z]+ [0-9]+: .* SIZE of SIZE$/d
 ";
