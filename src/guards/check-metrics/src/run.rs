@@ -108,11 +108,7 @@ fn past(results: &Results, rules: &MetricRules, accepts: bool, step: &Step) -> R
             None => {
                 lacking("missing-baseline", absent("baseline with a measurement", path), nothing)
             }
-            Some(old)
-                if old.hardware.is_some()
-                    && results.hardware.is_some()
-                    && hardware(&old) != ours =>
-            {
+            Some(old) if old.hardware != results.hardware && !results.metrics.is_empty() => {
                 let message =
                     format!("the baseline is from {}, and the result from {ours}", hardware(&old));
                 lacking("other-hardware", message, nothing)

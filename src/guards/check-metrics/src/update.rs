@@ -39,7 +39,7 @@ pub(crate) fn baseline(
             old.metrics.insert(name.clone(), metric.clone());
         }
     }
-    Results { hardware: new.hardware.clone().or(old.hardware), ..old }
+    Results { hardware: new.hardware.clone(), ..old }
 }
 
 /// An accepted change starts its metric's history anew.

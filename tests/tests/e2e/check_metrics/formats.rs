@@ -89,6 +89,23 @@ fn a_change_in_a_gpu_tools_file_is_judged_by_that_tools_rules() {
 }
 
 #[test]
+fn hardware_that_only_one_side_names_is_other_hardware() {
+    let unnamed = NCCL.replace("#  Rank", "# ").replace("device  0 [0000:07:00] H100", "");
+    for (new, old) in [(NCCL, &*unnamed), (&*unnamed, NCCL)] {
+        let run = check(new, old, "--baseline old");
+        run.expect_result(4, "other-hardware").expect_text("unnamed hardware");
+        check(new, old, "--baseline old --hardware H100").expect_exit(0);
+    }
+    let sandbox = Sandbox::default();
+    sandbox.write("new", unnamed);
+    let run = |flags| check_metrics(&sandbox, &format!("new --baseline old {flags}")).run();
+    run("--update --accept --hardware H100").expect_exit(0);
+    run("--update").expect_result(4, "other-hardware");
+    run("--update --accept").expect_exit(0);
+    run("--hardware H100").expect_result(4, "other-hardware");
+}
+
+#[test]
 fn a_skipped_benchmark_is_missing_from_a_glob() {
     let skipped = |why: &str| {
         let state = json!({ "name": "N=9", "is_skipped": true, "skip_reason": why });

@@ -97,6 +97,15 @@ fn each_row_of_a_sweep_is_compared() {
         r#"[{"name": "a", "tile": 1, "t": 55}, {"name": "a", "tile": 2, "t": 20}]"#,
         r#"[{"n": 1, "tile": 1, "t": 55}, {"n": 1, "tile": 2, "t": 20}, {"n": 2, "tile": 1, "t": 9}]"#,
         "{\"dtype\": \"fp32\", \"t\": 55}\n{\"dtype\": \"fp16\", \"t\": 20}\n",
+        // A parameter may be nested, or be a shape.
+        r#"[{"params": {"tile": 16}, "t": 55}, {"params": {"tile": 64}, "t": 20}]"#,
+        r#"[{"a": {"b": {"dtype": "fp32"}}, "s": {"t": 55}}, {"a": {"b": {"dtype": "fp16"}}, "s": {"t": 20}}]"#,
+        r#"[{"name": "a", "p": {"n": 1}, "t": 55}, {"name": "a", "p": {"n": 2}, "t": 20}]"#,
+        r#"{"p": {"n": 1}, "t": 54} {"p": {"n": 1}, "t": 55} {"p": {"n": 2}, "t": 20}"#,
+        r#"{"p": {"tile": 1}, "w": 1, "t": 55} {"p": {"tile": 2}, "w": 1, "t": 20}
+           {"p": {"tile": 1}, "w": 2, "t": 21} {"p": {"tile": 2}, "w": 2, "t": 22}"#,
+        r#"[{"shape": [16, 16], "t": 55}, {"shape": [16, 64], "t": 20}]"#,
+        r#"{"shape": "16x16", "t": 55} {"shape": "16x64", "t": 20}"#,
     ] {
         check(old, old, "--baseline old --lower *t").expect_exit(0);
         check(&old.replace("55", "99"), old, "--baseline old --lower *t")
@@ -120,6 +129,10 @@ fn a_series_is_compared_by_its_last_row() {
         ("loss,t\n2.513,55\n2.172,20\n", "t"),
         ("errors,t\n0,55\n0,21\n1,20\n", "t"),
         ("tokens,t\n10,55\n20,20\n", "last(t)"),
+        (
+            r#"{"at": {"step": 1, "tokens": 8}, "t": 55} {"at": {"step": 2, "tokens": 9}, "t": 20}"#,
+            "t",
+        ),
         (
             r#"[{"t": 55, "n_seen": 8, "train/epoch": 1}, {"t": 20, "n_seen": 9, "train/epoch": 2}]"#,
             "t",

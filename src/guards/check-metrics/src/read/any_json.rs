@@ -14,6 +14,11 @@ use crate::unit;
 /// Paths grow with depth, so a small file could otherwise fill the memory.
 const LONGEST_NAME: usize = 1000;
 const NAME_KEYS: [&str; 3] = ["name", "benchmark", "metric"];
+/// A longer list holds samples, and not the sides of a shape.
+const MOST_SIDES: usize = 8;
+
+/// The keys that lead from a record to one of its values.
+type Keys<'a> = Vec<&'a str>;
 
 pub(super) struct Reader<'a> {
     /// The keys that have a number somewhere. A word under one stands for a failed measurement.
@@ -23,7 +28,7 @@ pub(super) struct Reader<'a> {
     /// The records' names alone do not tell them apart.
     repeats_names: bool,
     /// What tells the documents of JSON Lines apart, if they are a sweep.
-    line_keys: Vec<&'a str>,
+    line_keys: Vec<Keys<'a>>,
     rules: &'a MetricRules,
 }
 
@@ -66,18 +71,25 @@ impl<'a> Reader<'a> {
         record: Json,
         path: &str,
         otherwise: &str,
-        keys: &[&str],
+        keys: &[Keys],
         results: &mut Results,
     ) -> Result<(), String> {
         let name = name_of(record);
-        let numbers = || record.members().filter(|member| quantity(*member).is_some());
+        let numbers = || {
+            record.members().flat_map(|member| {
+                let is_group = member.is_object()
+                    && numbers_in(member).all(|number| is_parameter(number.key()));
+                let own = quantity(member).map(|_| member);
+                own.into_iter().chain(numbers_in(member).take_while(move |_| is_group))
+            })
+        };
         let leading = Vec::from_iter(numbers().take_while(|member| is_parameter(member.key())));
         let is_case = name.map_or(otherwise == path, |_| self.repeats_names)
             && leading.iter().any(|member| self.swept.contains(member.key()))
             && leading.len() < numbers().count();
         let leading = match is_case && keys.len() <= leading.len() {
             true => leading,
-            false => Vec::from_iter(keys.iter().map(|key| record.get(key))),
+            false => Vec::from_iter(keys.iter().map(|keys| at(record, keys))),
         };
         if leading.is_empty() || name.is_none() && otherwise != path {
             return self.walk(
@@ -94,9 +106,26 @@ impl<'a> Reader<'a> {
         if record.has("unit") {
             return self.walk(record, &path, results);
         }
-        let mut rest =
-            record.members().filter(|member| !leading.iter().any(|it| it.key() == member.key()));
-        rest.try_for_each(|member| self.walk(member, &below(&path, member.key()), results))
+        self.walk_without(record, &leading, &path, results)
+    }
+
+    fn walk_without(
+        &self,
+        object: Json,
+        parameters: &[Json],
+        path: &str,
+        results: &mut Results,
+    ) -> Result<(), String> {
+        object.members().try_for_each(|member| {
+            let path = below(path, member.key());
+            if !parameters.iter().any(|parameter| member.holds(*parameter)) {
+                self.walk(member, &path, results)
+            } else if member.is_object() {
+                self.walk_without(member, parameters, &path, results)
+            } else {
+                Ok(())
+            }
+        })
     }
 
     fn walk(&self, value: Json, path: &str, results: &mut Results) -> Result<(), String> {
@@ -144,21 +173,58 @@ impl<'a> Reader<'a> {
 }
 
 /// The keys whose values name the records of a sweep, if the records' names do not.
-fn sweep_keys<'a>(records: impl Iterator<Item = Json<'a>>, rules: &MetricRules) -> Vec<&'a str> {
+fn sweep_keys<'a>(records: impl Iterator<Item = Json<'a>>, rules: &MetricRules) -> Vec<Keys<'a>> {
     let records = Vec::from_iter(records.take_while(|record| record.is_object()));
     let mut names = HashSet::new();
     if records.iter().all(|record| name_of(*record).is_some_and(|name| names.insert(name))) {
         return Vec::new();
     }
-    let keys = records[0].members().map(Json::key);
-    let keys = Vec::from_iter(keys.filter(|key| !NAME_KEYS.contains(key) && *key != "unit"));
-    let cell = |row: usize, column: usize| written(records[row].get(keys[column]));
-    let columns = parameter::by_values(&keys, records.len(), cell, rules);
-    columns.into_iter().map(|column| keys[column]).collect()
+    let chosen_of = |all: &[Keys<'a>]| {
+        let titles = Vec::from_iter(all.iter().map(|keys| keys.join(".")));
+        let titles = Vec::from_iter(titles.iter().map(String::as_str));
+        let cell = |row: usize, column: usize| written(at(records[row], &all[column]));
+        let columns = parameter::by_values(&titles, records.len(), cell, rules);
+        Vec::from_iter(columns.into_iter().map(|column| all[column].clone()))
+    };
+    let cases = |chosen: &[Keys]| {
+        let case = |record| Vec::from_iter(chosen.iter().map(|keys| written(at(record, keys))));
+        records.iter().copied().map(case).collect::<HashSet<_>>().len()
+    };
+    let members =
+        || records[0].members().filter(|it| !NAME_KEYS.contains(&it.key()) && it.key() != "unit");
+    let own = Vec::from_iter(members().map(|member| vec![member.key()]));
+    let nested = Vec::from_iter(members().flat_map(leaves));
+    let outer = chosen_of(&own);
+    if nested == own {
+        return outer;
+    }
+    // Nested objects also hold a run's counters and dates, so they name rows only where that tells more apart.
+    let inner = chosen_of(&nested);
+    if cases(&inner) > cases(&outer) { inner } else { outer }
 }
 
-/// A parameter's value, as part of a name.
+/// The keys down to each value within a member. A value with its unit is one value.
+fn leaves(member: Json<'_>) -> Vec<Keys<'_>> {
+    if !member.is_object() || member.has("unit") {
+        return vec![vec![member.key()]];
+    }
+    member.members().flat_map(leaves).map(|rest| [vec![member.key()], rest].concat()).collect()
+}
+
+fn at<'a>(record: Json<'a>, keys: &[&str]) -> Json<'a> {
+    keys.iter().fold(record, |value, key| value.get(key))
+}
+
+fn numbers_in(object: Json<'_>) -> impl Iterator<Item = Json<'_>> {
+    object.members().filter(|member| quantity(*member).is_some())
+}
+
+/// A parameter's value, as part of a name. A short list of numbers is a shape, such as `64x64`.
 fn written(value: Json<'_>) -> Option<Cow<'_, str>> {
+    if value.is_list() && value.members().nth(MOST_SIDES).is_none() {
+        let sides = value.members().map(|side| Some(side.number()?.to_string()));
+        return Some(sides.collect::<Option<Vec<_>>>()?.join("x").into());
+    }
     let number = quantity(value).map(|(number, unit)| format!("{number}{unit}").into());
     number.or_else(|| Some(value.text()?.into())).or_else(|| Some(value.flag()?.to_string().into()))
 }

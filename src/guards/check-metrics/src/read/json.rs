@@ -121,6 +121,11 @@ impl<'a> Json<'a> {
         found.flatten().unwrap_or(Self { at: self.all.cells.len(), ..self })
     }
 
+    /// Whether `other` is this very value, or lies within it.
+    pub(super) fn holds(self, other: Self) -> bool {
+        (self.at..self.end()).contains(&other.at)
+    }
+
     pub(super) fn has(self, key: &str) -> bool {
         !self.get(key).is_null()
     }

@@ -38,8 +38,8 @@ const NUMBERINGS: [&str; 11] =
 const MOST_COLUMNS: usize = 32;
 
 fn ends_in(words: &[&str], title: &str) -> bool {
-    let name = title.split(['(', '[']).next().unwrap_or(title).trim();
-    let last = name.rsplit(['_', '-', ' ']).next().unwrap_or(name);
+    let name = title.split(['(', '[']).next().unwrap_or(title).trim().trim_end_matches('.');
+    let last = name.rsplit(['_', '-', ' ', '.']).next().unwrap_or(name);
     !name.contains("_per_") && words.iter().any(|word| last.eq_ignore_ascii_case(word))
 }
 
@@ -48,13 +48,16 @@ pub(super) fn is_parameter(title: &str) -> bool {
     ends_in(&WORDS, title)
 }
 
-/// People choose words, whole numbers and numbers of two digits, such as 0.25 or 1e-4.
+/// People choose words, shapes such as 64x64, whole numbers and numbers of two digits, such as 0.25 or 1e-4.
 fn is_chosen(cell: &str) -> bool {
     match text::number::<f64>(cell) {
         Some(number) => {
             number.fract() == 0.0 || text::number(&format!("{number:.1e}")) == Some(number)
         }
-        None => cell.starts_with(char::is_alphabetic),
+        None => {
+            cell.starts_with(char::is_alphabetic)
+                || cell.split('x').all(|side| text::number::<u64>(side).is_some())
+        }
     }
 }
 
