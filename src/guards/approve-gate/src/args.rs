@@ -23,7 +23,7 @@ pub struct Args {
     pub(crate) project: Option<String>,
 
     /// The build's id, or its URL, which also gives the organisation and the project
-    #[arg(long, value_name = "ID", global = true)]
+    #[arg(long, value_name = "ID", global = true, display_order = 0)]
     pub(crate) build: Option<String>,
 
     #[arg(hide = true, value_name = "BUILD", global = true, conflicts_with = "build")]
@@ -49,7 +49,7 @@ pub(crate) enum Command {
     /// Say why a build waits or how it ended, and what to do next
     Triage {
         /// The agent's folder, when run on its host. Also checks the agent's logs, its service and Docker
-        #[arg(long, value_name = "DIR")]
+        #[arg(long, value_name = "DIR", display_order = 1)]
         agent_dir: Option<PathBuf>,
     },
     /// Print each change of a build's state, and exit with the build's result

@@ -20,11 +20,11 @@ pub struct Args {
     pub(crate) given: MetricRules,
 
     /// Use the rules of this name under `metrics` in the settings file. Flags add to them
-    #[arg(long, value_name = "NAME")]
+    #[arg(long, value_name = "NAME", help_heading = "Settings file")]
     rules: Option<String>,
 
     /// The settings file, if it is not the nearest .ci-guards.yml
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", help_heading = "Settings file")]
     config: Option<PathBuf>,
 
     /// Show the metrics that the files hold, and check nothing
@@ -41,6 +41,7 @@ pub struct Args {
 
     /// The longest that one run of the --confirm script may take
     #[arg(long, value_name = "DURATION", default_value = "1h", value_parser = duration::parse)]
+    #[arg(help_heading = "Noise")]
     pub(crate) timeout: Duration,
 }
 
@@ -64,7 +65,7 @@ pub(crate) struct MetricRules {
     pub(crate) baseline: Option<PathBuf>,
 
     /// Compare with the last results in this file, and set each limit from that metric's noise
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", help_heading = "Noise")]
     pub(crate) history: Option<PathBuf>,
 
     /// Compare only these metrics. 'median(GLOB)' and the like reduce a series
@@ -92,23 +93,23 @@ pub(crate) struct MetricRules {
     pub(crate) lower: Vec<Glob>,
 
     /// Read the files as logs. Each match of the regex's group adds a value to the series NAME
-    #[arg(long, value_name = "NAME=REGEX")]
+    #[arg(long, value_name = "NAME=REGEX", help_heading = "Reading")]
     #[serde(deserialize_with = "one_or_many")]
     #[schemars(with = "OneOrMany<String>")]
     pub(crate) from_log: Vec<LogPattern>,
 
     /// The CSV columns that name a row, if those are not its text columns
-    #[arg(long, value_name = "COLUMN")]
+    #[arg(long, value_name = "COLUMN", help_heading = "Reading")]
     #[serde(deserialize_with = "one_or_many")]
     #[schemars(with = "OneOrMany<String>")]
     pub(crate) row_key: Vec<String>,
 
     /// The kind of hardware that the results are from, in place of what the files say
-    #[arg(long, value_name = "NAME")]
+    #[arg(long, value_name = "NAME", help_heading = "Reading")]
     pub(crate) hardware: Option<String>,
 
     /// A script that writes the result files again. A broken limit counts only if two more runs break it too
-    #[arg(long, value_name = "SCRIPT")]
+    #[arg(long, value_name = "SCRIPT", help_heading = "Noise")]
     pub(crate) confirm: Option<String>,
 
     /// Draw the series and their limits into this SVG file

@@ -18,7 +18,7 @@ pub struct Args {
     pub(crate) action: Action,
 
     /// The settings file, if it is not the nearest .ci-guards.yml
-    #[arg(long, value_name = "FILE", global = true)]
+    #[arg(long, value_name = "FILE", global = true, display_order = 100)]
     pub(crate) config: Option<PathBuf>,
 }
 
@@ -52,6 +52,7 @@ pub(crate) struct Comparison {
 
     /// Give up on git, or on a probe, after this long
     #[arg(long, value_name = "DURATION", default_value = "2m", value_parser = duration::parse)]
+    #[arg(display_order = 100)]
     pub(crate) timeout: Duration,
 }
 
@@ -114,6 +115,7 @@ pub(crate) struct RequireArgs {
 
     /// Give up on a probe after this long
     #[arg(long, value_name = "DURATION", default_value = "2m", value_parser = duration::parse)]
+    #[arg(display_order = 100)]
     pub(crate) timeout: Duration,
 }
 

@@ -28,23 +28,24 @@ pub struct Args {
     pub(crate) tail: usize,
 
     /// The interpreter for --probe
-    #[arg(long, value_name = "EXE", default_value = "python3")]
+    #[arg(long, value_name = "EXE", default_value = "python3", help_heading = "Python")]
     pub(crate) python: String,
 
     /// A module that each virtual environment should be able to import
-    #[arg(long, visible_alias = "python-import", value_name = "MODULE")]
+    #[arg(long, visible_alias = "python-import", value_name = "MODULE", help_heading = "Python")]
     pub(crate) import: Vec<String>,
 
     /// Also run Python on the host, and report its version, torch's version and whether CUDA is available
-    #[arg(long)]
+    #[arg(long, help_heading = "Python")]
     pub(crate) probe: bool,
 
     /// Start the probe with this command, such as `srun --gpus 1`
-    #[arg(long, value_name = "COMMAND")]
+    #[arg(long, value_name = "COMMAND", help_heading = "Python")]
     pub(crate) probe_with: Option<String>,
 
     /// The timeout for each import check and for the probe, enforced on the host
     #[arg(long, value_name = "DURATION", default_value = "60s", value_parser = duration::parse)]
+    #[arg(help_heading = "Python")]
     pub(crate) probe_timeout: Duration,
 
     /// Save the tail of each log, and the result files, in this folder. It must not be the one that holds the jobs

@@ -50,15 +50,15 @@ pub(crate) struct Scope {
     pub(crate) priority: Priority,
 
     /// Never delete a resource whose name matches this glob
-    #[arg(long, value_name = "GLOB")]
+    #[arg(long, value_name = "GLOB", help_heading = "Protection")]
     pub(crate) protect_name: Vec<String>,
 
     /// Never delete a resource whose resource group matches this glob
-    #[arg(long, value_name = "GLOB")]
+    #[arg(long, value_name = "GLOB", help_heading = "Protection")]
     pub(crate) protect_group: Vec<String>,
 
     /// Never delete a resource that has this tag, or whose group has it. buildID, KEEP_VMSS and DO-NOT-DELETE always protect a resource
-    #[arg(long, value_name = "KEY[=VALUE]")]
+    #[arg(long, value_name = "KEY[=VALUE]", help_heading = "Protection")]
     pub(crate) protect_tag: Vec<String>,
 
     /// Delete only in resource groups that match this glob
@@ -71,22 +71,24 @@ pub(crate) struct Scope {
 
     /// Never delete a resource that is younger than this
     #[arg(long, value_name = "DURATION", default_value = "1h", value_parser = duration::parse)]
+    #[arg(help_heading = "Protection")]
     pub(crate) min_age: Duration,
 
     /// The timeout for reading the inventory, and for each deletion, including another pipeline's. The create command has no limit
     #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = duration::parse)]
+    #[arg(help_heading = "Timing")]
     pub(crate) timeout: Duration,
 
     /// The URL of Azure Resource Manager, for a cloud other than the public one
-    #[arg(long, value_name = "URL")]
+    #[arg(long, value_name = "URL", help_heading = "Sign-in")]
     pub(crate) endpoint: Option<Url>,
 
     /// In the Azure task: sign in with this service connection
-    #[arg(long, value_name = "NAME")]
+    #[arg(long, value_name = "NAME", help_heading = "Sign-in")]
     pub(crate) service_connection: Option<String>,
 
     /// Trust this CA certificate, in addition to the system's certificates
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", help_heading = "Sign-in")]
     pub(crate) ca_file: Option<PathBuf>,
 }
 
@@ -105,10 +107,12 @@ pub(crate) struct Create {
 
     /// The pause after a confirmed deletion
     #[arg(long, value_name = "DURATION", default_value = "15s", value_parser = duration::parse)]
+    #[arg(help_heading = "Timing")]
     pub(crate) pause: Duration,
 
     /// The pause between two polls of a deletion, unless Azure asks for a different one
     #[arg(long, value_name = "DURATION", default_value = "5s", value_parser = duration::parse)]
+    #[arg(help_heading = "Timing")]
     pub(crate) interval: Duration,
 
     /// Where the count of this CI attempt's deletions is kept. The default is the job's temporary folder

@@ -45,10 +45,12 @@ pub(crate) struct CheckArgs {
 
     /// Wait this long for the GPUs' memory to be released
     #[arg(long, value_name = "DURATION", default_value = "2m", value_parser = duration::parse)]
+    #[arg(help_heading = "Timing")]
     pub(crate) wait: Duration,
 
     /// Give up on the driver, the engine, a folder or a script after this long
     #[arg(long, value_name = "DURATION", default_value = "2m", value_parser = duration::parse)]
+    #[arg(help_heading = "Timing")]
     pub(crate) timeout: Duration,
 }
 
@@ -63,10 +65,11 @@ pub(crate) struct CleanArgs {
 
     /// How long a process or container gets to exit after each signal
     #[arg(long, value_name = "DURATION", default_value = "10s", value_parser = duration::parse)]
+    #[arg(help_heading = "Timing")]
     pub(crate) grace: Duration,
 
     /// Also remove the container with exactly this name
-    #[arg(long, value_name = "NAME")]
+    #[arg(long, value_name = "NAME", help_heading = "Removing more")]
     pub(crate) container: Vec<String>,
 
     /// Never remove a process, container, image or cache entry whose name matches this glob
@@ -74,11 +77,11 @@ pub(crate) struct CleanArgs {
     pub(crate) keep: Vec<GlobMatcher>,
 
     /// Also remove what this job has left so far. Use it in a job's last step
-    #[arg(long)]
+    #[arg(long, help_heading = "Removing more")]
     pub(crate) this_job: bool,
 
     /// Remove every container and every process that uses a GPU. Use it only if this runner has the machine to itself
-    #[arg(long)]
+    #[arg(long, help_heading = "Removing more")]
     pub(crate) whole_host: bool,
 
     /// Give the files of root and other users in this folder to the folder's owner
@@ -90,27 +93,28 @@ pub(crate) struct CleanArgs {
     pub(crate) helper_image: Option<String>,
 
     /// Delete cache entries and images, oldest first, until this much disk is free
-    #[arg(long, value_name = "SIZE", requires = "prunable")]
+    #[arg(long, value_name = "SIZE", requires = "prunable", help_heading = "Pruning")]
     pub(crate) prune_below: Option<Size>,
 
     /// A folder whose entries --prune-below, --prune-older-than, --cache-max-size and --cache-keep may delete
-    #[arg(long, value_name = "DIR", requires = "prune_rule")]
+    #[arg(long, value_name = "DIR", requires = "prune_rule", help_heading = "Pruning")]
     pub(crate) cache: Vec<PathBuf>,
 
     /// Delete the cache entries in which nothing was modified for this long, such as 7d
     #[arg(long, value_name = "DURATION", requires = "cache", value_parser = age)]
+    #[arg(help_heading = "Pruning")]
     pub(crate) prune_older_than: Option<Duration>,
 
     /// Delete each cache's oldest entries until it is no larger than this
-    #[arg(long, value_name = "SIZE", requires = "cache")]
+    #[arg(long, value_name = "SIZE", requires = "cache", help_heading = "Pruning")]
     pub(crate) cache_max_size: Option<Size>,
 
     /// Delete all but the newest N entries of each cache
-    #[arg(long, value_name = "N", requires = "cache")]
+    #[arg(long, value_name = "N", requires = "cache", help_heading = "Pruning")]
     pub(crate) cache_keep: Option<usize>,
 
     /// Let --prune-below delete the images that no container uses
-    #[arg(long, requires = "prune_below")]
+    #[arg(long, requires = "prune_below", help_heading = "Pruning")]
     pub(crate) prune_images: bool,
 
     /// Run this shell script if the host has a lasting problem, to take the runner out of service
