@@ -65,7 +65,7 @@ fn a_status_that_nothing_reads() {
             "set +e; for t in a b; do\npytest $t #!\ndone; true",
             "bash -c \"\n  cd \\\".\\\"\n  pytest #!\n  echo done\"",
             "pytest a & a=$! #!\nsleep 1 & wait $a $!",
-            "pytest a &\np=$!\nwait $p || true #!",
+            "pytest a & #!\np=$!\nwait $p || true",
             "ssh node ./rank 1 & #!\nwait",
             "sleep 1 & a=$!; pytest & wait $a $!",
             "ssh node ./server & kill $!; wait",
@@ -90,6 +90,71 @@ fn a_status_that_nothing_reads() {
     - {run: 'pytest; make', shell: 'bash -l {0}'} #! ignored-test-failure
     - {run: make docs, continue-on-error: true}";
     expect_marked(&[(WORKFLOW, &with_steps(steps))], &["--strict"]);
+}
+
+#[test]
+fn a_status_is_followed_to_the_end_of_the_step() {
+    expect(
+        "ignored-test-failure",
+        &[
+            "pytest || { docker logs server || true; ls; } #!",
+            "bad=0; pytest || bad=$((bad + 1)) #!\necho \"$bad failed\"; ls",
+            "if ! pytest; then echo failed; ls; fi #!",
+            "echo a | xargs pytest | tee log #!",
+            "for t in a b; do\npytest $t & #!\nids+=($!); done; wait \"${ids[@]}\" || true",
+            "set +e; python3 site.py\necho built #!\nif [ $? -ne 0 ]; then exit 1; fi",
+            "bad=0; pytest || bad=$((bad + 1)); if [ $bad -gt 0 ]; then exit 1; fi",
+            "bad=0; pytest || ((bad++)); exit $bad",
+            "pytest || a=$?; ctest || b=$?; exit $((a + b))",
+            "judge() { [ -z \"$bad\" ] || exit 1; }; pytest || bad=1; echo $bad; judge",
+            "ok=0; pytest && ok=1; [ $ok = 1 ]",
+            "pytest | tee log; cat log | grep -q passed; ls",
+            "pytest && touch passed; ls",
+            "pytest >log || true; python3 judge.py log",
+            "for t in a b; do pytest $t & ids+=($!); done; for i in \"${ids[@]}\"; do wait $i; done",
+            "pytest a & ids+=($!); ctest & ids+=($!); for i in \"${ids[@]}\"; do wait $i; done",
+            "python3 test_server.py & sleep 1",
+            "if ./has_test_data; then ./fetch; fi",
+        ],
+    );
+    let complains = "if grep -q nan log; then echo ERROR; fi";
+    let steps = format!(
+        "    - {{name: Check the loss, run: '{complains}'}} #! ignored-test-failure
+    - {{name: Check the loss, run: '{complains}; ! grep nan log || exit 1'}}
+    - {{name: Show the loss, run: '{complains}'}}
+    - {{name: Smoke test, run: 'curl $URL | tee a; test -s a'}} #! hidden-query-error
+    - {{name: Smoke test, run: 'curl $URL | tee a; grep -q ok a'}}
+    - {{run: make check-logs, if: failure(), continue-on-error: true}}"
+    );
+    expect_marked(&[(WORKFLOW, &with_steps(&steps))], &["--strict"]);
+}
+
+#[test]
+fn any_program_whose_silence_disarms_the_step() {
+    expect(
+        "failed-query-as-answer",
+        &[
+            "n=0; for f in $(uv run typer | cat); do grep -q $f known || ((n++)); done #!\nexit $n",
+            "code=$(curl -w %{http_code} a) || true #!\nif [ \"$code\" -ne 200 ]; then if ! ./again; then exit 1; fi; fi",
+            "new=$(python3 new.py | sort) #!\n[ -z \"$new\" ] && exit 0; ./judge $new || exit 1",
+            "ids=$(python3 leases.py | sort) #!\nfor id in $ids; do scancel $id; done",
+            "a=$(git ls-remote a | cut -f1) #!\nb=$(git ls-remote b | cut -f1)\nif [ \"$a\" = \"$b\" ]; then echo same; else exit 1; fi",
+            "name=$($HELM list | awk 1) #!\n[ -z \"$name\" ] || $HELM uninstall $name",
+            "curl a | tee reply; if [ ! -s reply ]; then exit 1; fi; [ -s other ] || exit 1",
+            "sm=$(python3 sm.py || true); if [ \"$sm\" = 90 ]; then ./add || exit 1; fi",
+            "test -z \"$(flake8 -q)\" #!",
+            "! git diff --name-only | grep lock #!",
+            "if kubectl logs a 2>&1 | grep -q Traceback; then exit 1; fi #!",
+            "state=$(squeue -ho %T | head -1) #!\ncase $state in FAILED) exit 1 ;; esac",
+            "for u in a b; do sleep 1; c=$(curl $u) || true #!\nif [ \"$c\" -ne 200 ]; then bad=1; fi; done\nif [ \"$bad\" = 1 ]; then exit 1; fi",
+            "test -n \"$(flake8 --version)\"",
+            "for key in $(gh cache list | cut -f1); do gh cache delete $key; done",
+        ],
+    );
+    expect(
+        "blind-cleanup",
+        &["docker images -q | xargs -r docker rmi", "docker ps -qf name=ours | xargs -r docker rm"],
+    );
 }
 
 #[test]
@@ -185,6 +250,7 @@ jobs:
     steps:
       - run: ssh node bash '~/work/ci/remote.sh'
       - run: cp ci/sourced.sh /opt
+      - run: ssh node bash suites/gpu_${{ matrix.suite }}.sh
       - run: bash -o pipefail ci/strict.sh
   b:
     uses: pytorch/test-infra/.github/workflows/linux_job_v2.yml@SHA
@@ -199,6 +265,9 @@ jobs:
         (WORKFLOW, workflow),
         ("ci/listed.sh", &found),
         ("ci/remote.sh", &found),
+        ("suites/gpu_a.sh", "#!/bin/bash -e\nuv run bash ci/inner.sh"),
+        ("suites/cpu_a.sh", piped),
+        ("ci/inner.sh", &found),
         ("ci/filter.sh", piped),
         ("ci/strict.sh", piped),
         ("ci/sourced.sh", "pytest | tee log"),
@@ -220,7 +289,13 @@ fn a_summing_job_that_accepts_a_skip() {
         ("always()", "[lint, gpu]", unless("[ $r = success ]"), true),
         ("always()", "[plan, gpu]", unless("[ $r = success ]"), false),
         ("true", "[plan, gpu]", "{run: make publish}".to_owned(), false),
-        ("always()", "[plan, gpu]", on_failure.to_owned(), false),
+        ("always()", "[plan, gpu]", on_failure.to_owned(), true),
+        (
+            "always()",
+            "[plan, gpu]",
+            on_failure.replace(")", ") || contains(needs.*.result, 'cancelled')"),
+            false,
+        ),
         ("always()", "gpu", unless("[ $r = success ]"), false),
         ("always()", "gpu", "{run: 'echo ${{ needs.gpu.result }}'}".to_owned(), false),
     ];

@@ -34,6 +34,7 @@ fn of_github(workflow: &Subject, step: &Node) -> Option<Finding> {
     let script = step.get("run").scalar()?;
     let (text, id) = (&workflow.source.text, step.get("id").text());
     let is_judged = id.is_some_and(|id| text.contains(&format!("steps.{id}.")))
+        || step.get("if").text().is_some_and(|it| it.contains("failure()"))
         || has_any(&script.text, &["junit", "xml"]) && judges_reports(text);
     let said = format!("{} {}", step.get("name").text().unwrap_or(""), script.text).to_lowercase();
     let is_meant = has_any(&said, &["best-effort", "non-blocking", "advisory", "informational"]);

@@ -1,9 +1,9 @@
 //! `blind-cleanup`: a clean-up that passes when it could not list, or deletes on a guess.
 
-use super::lost_status::{Loss, loss};
-use super::programs::{check_the_status, query_at, removes};
+use super::lost_status::is_lost;
+use super::programs::{check_the_status, is_housekeeping, mentions, query_at, removes};
 use crate::finding::{Finding, Rule};
-use crate::shell::{Command, Ending, Form, Goal, Leave, Simple, Site, Word, try_failing};
+use crate::shell::{Command, Ending, Form, Goal, Leave, Simple, Site, try_failing};
 
 pub(super) fn check(site: &Site) -> Option<Finding> {
     let at = |problem: String, fix: String| site.finding(Rule::BlindCleanup, problem, fix);
@@ -13,11 +13,10 @@ pub(super) fn check(site: &Site) -> Option<Finding> {
         let fix = "use the guard reclaim-gpu-quota, which deletes only after a confirmed core-quota error";
         return Some(at(problem.to_owned(), fix.to_owned()));
     }
-    let query = query_at(site)?;
-    let passes = match site.starts_substitution {
-        Some(_) => feeds_a_forgiven_removal(site),
-        None => is_piped_into_a_removal(site),
-    };
+    // A container that is left over under a known name stops the next one from starting.
+    let is_named = site.text_of(&site.span).contains("name=");
+    let query = query_at(site).filter(|_| !is_named && !is_housekeeping(site))?;
+    let passes = feeds_a_forgiven_removal(site);
     passes.then(|| {
         let problem =
             format!("if `{query}` fails, nothing is removed, and the clean-up still passes");
@@ -39,33 +38,26 @@ fn follows_a_mention_of_quota(site: &Site) -> bool {
     })
 }
 
-/// Whether the site's output becomes the arguments of a removal whose failure stops nothing.
+/// Whether the site's output becomes the arguments of a removal that passes without any.
 fn feeds_a_forgiven_removal(site: &Site) -> bool {
-    let enclosing = site.enclosing();
-    let mut users = enclosing.iter().enumerate().skip(1);
-    let Some((at, user)) = users.find_map(|(at, outer)| Some((at, outer.simple()?))) else {
-        return false;
+    let is_forgiven = |removal: &Command| {
+        site.moved_to(removal).is_some_and(|there| removes(there.command) && is_lost(&there, 1))
     };
-    if removes(user) {
-        return loss(&enclosing[at..], site).is_some();
-    }
-    let [(list, _)] = &user.assignments[..] else { return false };
+    let enclosing = site.enclosing();
+    let Some(user) = enclosing.iter().skip(1).find(|outer| outer.simple().is_some()) else {
+        // An `xargs` that does not accept an empty list runs the removal with no argument, and fails.
+        let xargs = site.piped_into().last();
+        let is_idle = |it: &Simple| removes(it) && it.accepts_nothing() && !site.options.pipefail;
+        return xargs.is_some_and(|it| it.simple().is_some_and(is_idle) || is_forgiven(it));
+    };
+    let Some([(list, _)]) = user.simple().map(|it| &it.assignments[..]) else {
+        return is_forgiven(user);
+    };
     let takes_the_list = |statement: &&Command| {
         let Form::Chain(both, false) = &statement.form else { return false };
-        both[0].simple().is_some_and(|first| {
-            removes(first) && first.words.iter().flat_map(Word::variables).any(|name| name == list)
-        }) && loss(&[&both[0], statement], site).is_some()
+        mentions(site.text_of(&both[0].span), &[list.as_str()]) && is_forgiven(&both[0])
     };
     let reaches_the_end = |ending: &Ending| ending.leave == Leave::End;
-    site.after(enclosing[at]).iter().any(takes_the_list)
+    site.after(user).iter().any(takes_the_list)
         && try_failing(site, 1, &Goal::new(&reaches_the_end)).is_some()
-}
-
-fn is_piped_into_a_removal(site: &Site) -> bool {
-    // An `xargs` that does not accept an empty list runs the removal with no argument, and fails.
-    let passes = |xargs: &Simple| {
-        xargs.accepts_nothing() && !site.options.pipefail
-            || loss(&site.enclosing(), site) == Some(Loss::Forgiven)
-    };
-    site.piped_into().last().and_then(Command::simple).is_some_and(|it| removes(it) && passes(it))
 }

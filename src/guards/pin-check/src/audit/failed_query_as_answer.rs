@@ -1,10 +1,10 @@
 //! `failed-query-as-answer`: a failed query that is read as "no", "none" or "finished".
 
 use super::programs::{
-    GATE_TIER_CHANGES, GPU_TOOLS, SLURM, check_the_status, guard_for, has_any, query_at, query_of,
-    reader_at, removes, tool_at, warns_of_failure,
+    GATE_TIER_CHANGES, GPU_TOOLS, SLURM, check_the_status, guard_for, has_any, is_housekeeping,
+    query_at, query_of, reader_at, removes, tool_at, warns_of_failure,
 };
-use super::work::{has_tests_of, passes_over_tests};
+use super::work::{has_tests_of, is_for_tests, passes_over};
 use crate::finding::{Finding, Rule};
 use crate::shell::{
     Branching, Cause, Command, Ending, Form, Goal, Leave, Simple, Site, Word, try_failing,
@@ -22,8 +22,12 @@ pub(super) fn check(site: &Site) -> Option<Finding> {
     let reader = reader_at(site);
     let query = known.or_else(|| reader.or_else(|| tool_at(site)).filter(|_| is_read))?;
     let awaits = |next: &Simple| next.name() == Some("wait") && next.words.len() > 1;
+    let is_fed =
+        |it: &&Command| matches!(it.form, Form::Pipe(_)) && it.span.start < site.span.start;
     // `blind-cleanup` reports a pipe into a removal.
-    if site.later().first().and_then(|next| next.simple()).is_some_and(awaits)
+    if is_housekeeping(site)
+        || site.enclosing().get(1).is_some_and(is_fed)
+        || site.later().first().and_then(|next| next.simple()).is_some_and(awaits)
         || site.piped_into().last().and_then(Command::simple).is_some_and(removes)
     {
         return None;
@@ -41,24 +45,37 @@ pub(super) fn check(site: &Site) -> Option<Finding> {
         || known == Some("pytest")
         || query == "git" && site.command.has_word("grep");
     let counts = |cause: Cause| hides_status || cause == Cause::Output;
-    let polls = |outer: &&Command| matches!(outer.form, Form::Loop { .. }) && outer.calls("sleep");
+    let polls = |outer: &&Command| {
+        let can_end =
+            has_any(site.text_of(&outer.span), &["while", "until", "break", "exit 0", "return"]);
+        matches!(outer.form, Form::Loop { .. }) && outer.calls("sleep") && can_end
+    };
     let is_polled = site.enclosing().iter().any(polls);
+    let is_count = |one: &&Command| has_any(site.text_of(&one.span), &[" -c", "wc ", "length"]);
+    let counts_lines = site.enclosing().iter().take(2).any(is_count);
     let is_bypass = |Branching { taken, skipped, test }: Branching| {
         // From a plain tool, "none" is a fair answer, unless a limit expects a measured value.
-        let is_limit = has_any(test, &[" bc", " -lt ", " -gt "]) && !counts_lines(site);
+        let is_limit = has_any(test, &[" bc", " -lt ", " -gt "]) && !counts_lines;
         let may_check = reader.is_none() || is_limit;
         let acts = |skipped: &Command| {
+            let assigns = site.text_of(&skipped.span).contains('=');
             skipped.any_simple(&mut removes)
                 || switches(skipped, true, site)
-                || lists_changes
-                    && (skipped.works() || site.text_of(&skipped.span).contains("=true"))
-                || is_slurm_probe && only_assigns(skipped)
+                || lists_changes && (skipped.works() || assigns)
+                || is_slurm_probe && !skipped.works() && assigns
         };
-        let decides = lists_changes && taken.or(skipped).is_none()
+        let decides = taken.or(skipped).is_none() && (lists_changes || !test.contains("GITHUB_"))
             || taken.is_some_and(|taken| switches(taken, false, site))
             || skipped.is_some_and(acts);
-        known.is_some() && decides
-            || skipped.is_some_and(|it| has_tests_of(site, it) || may_check && checks(it))
+        // Code that only has its own errors to report is a check where the script says so.
+        let is_check = |it: &Command| match it.form {
+            Form::Block(_) if known.is_none() && !is_for_tests(site) => {
+                it.statements().iter().any(|one| one.simple().is_some() && checks(one, site))
+            }
+            _ => checks(it, site),
+        };
+        reader.is_none() && decides
+            || skipped.is_some_and(|it| has_tests_of(site, it) || may_check && is_check(it))
     };
     let goal = |ending: &Ending| {
         // `skipped-tests` reports the GPU probes that exit the script.
@@ -74,9 +91,11 @@ pub(super) fn check(site: &Site) -> Option<Finding> {
             && ending.at.contains(&site.span.start);
         let is_decided = ending.cause.is_some_and(counts);
         let answers = known.is_some() && (leaves && is_decided || ends_a_wait);
+        let matters =
+            |it: &Command| reader.is_none() && (checks(it, site) || it.any_simple(&mut removes));
         is_own
             && !warns_of_failure(&ending.said)
-            && (bypasses || answers || is_decided && passes_over_tests(site, ending))
+            && (bypasses || answers || is_decided && passes_over(site, ending, matters))
     };
     let ending = try_failing(site, 1, &Goal { is_bypass: Some(&is_bypass), ..Goal::new(&goal) })?;
     let (at, effect) = match ending.bypassed {
@@ -92,11 +111,6 @@ pub(super) fn check(site: &Site) -> Option<Finding> {
     ))
 }
 
-fn counts_lines(site: &Site) -> bool {
-    let counts = |one: &&Command| has_any(site.text_of(&one.span), &[" -c", "wc ", "length"]);
-    site.enclosing().iter().take(2).any(counts)
-}
-
 /// The first query in a function, whose output is taken to depend on it.
 fn query_in(body: &Command) -> Option<&'static str> {
     let mut inner = body.children().into_iter().chain(body.substitutions());
@@ -105,35 +119,18 @@ fn query_in(body: &Command) -> Option<&'static str> {
 
 /// `pytest --collect-only`, whose arguments may be in a variable that says so.
 fn collects_tests(site: &Site) -> bool {
-    let words = &site.command.words;
-    let is_python =
-        site.command.program().is_some_and(|name| name.starts_with("py") || name == "uv");
-    is_python
-        && words.iter().any(|word| {
-            site.spelling(word).split(' ').any(|flag| ["--collect-only", "--co"].contains(&flag))
-                || word.variables().any(|name| name.to_lowercase().starts_with("collect"))
-        })
+    site.command.program().is_some_and(|name| name.starts_with("py") || name == "uv")
+        && has_any(&site.text_of(&site.span).to_lowercase(), &["--collect", "--co ", "{collect"])
 }
 
-fn only_assigns(branch: &Command) -> bool {
-    let all = branch.statements();
-    !all.is_empty()
-        && all.iter().all(|one| one.simple().is_some_and(|simple| simple.words.is_empty()))
-}
-
-/// Whether this branch or loop is there to fail the step.
-fn checks(skipped: &Command) -> bool {
+/// Whether this branch or loop can fail the step.
+fn checks(skipped: &Command, site: &Site) -> bool {
     let raises = |(name, value): &(String, Word)| {
-        has_any(&name.to_lowercase(), &["fail", "error"])
-            && matches!(value.literal(), Some("1" | "true"))
+        let is_raised = !has_any(&value.sketch(), &["0", "false", "$?"]) && !value.parts.is_empty();
+        is_raised && has_any(&name.to_lowercase(), &["fail", "error"])
     };
-    let mut fails = |it: &Simple| {
-        it.name() != Some("return") && it.fails() || it.assignments.iter().any(raises)
-    };
-    match skipped.form {
-        Form::Loop { .. } => skipped.any_simple(&mut fails),
-        _ => skipped.statements().iter().filter_map(Command::simple).any(fails),
-    }
+    let fails = |it: &Simple| it.fails() && (it.name() != Some("return") || is_for_tests(site));
+    skipped.any_simple(&mut |it| fails(it) || it.assignments.iter().any(raises))
 }
 
 /// Whether it sets a variable or a step output such as `run_tests` to this value.

@@ -35,7 +35,7 @@ fn problem(gate: &Node, jobs: &HashMap<&str, &Node>, may_be_required: bool) -> O
         needs.contains(&name) && has_any(&judging, &forms)
     };
     let judges = needs.iter().any(|name| is_judged(name))
-        && has_any(&text, &["exit 1", "exit(1)", "setFailed"]);
+        && has_any(&text, &["exit 1", "exit(1)", "setFailed", "jq -e", "--exit-status", "test \""]);
     // A job that only says that all is well is there to be required.
     let only_talks = |step: &&Node| {
         step.get("run").text().is_some_and(|run| {
@@ -57,19 +57,27 @@ fn problem(gate: &Node, jobs: &HashMap<&str, &Node>, may_be_required: bool) -> O
     // It names a skip beside a success to accept it, and beside a failure to refuse it.
     let seeks_failure = compares("failure") && !(compares("success") && text.contains("!="));
     let accepts_skip = if compares("skipped") { compares("success") } else { seeks_failure };
-    let is_seen = |name: &str| is_judged(name) || text.contains(&format!("needs.{name}.outputs"));
+    // The outputs of a job that failed are empty, which only a comparison with `false` tells from a "no".
+    let is_seen = |name: &str| {
+        is_judged(name) || text.contains(&format!("needs.{name}.outputs")) && text.contains("false")
+    };
     let needed = || needs.iter().filter_map(|name| Some((*name, *jobs.get(name)?)));
     let mut skippable = needed().filter(|(_, job)| accepts_skip && !outlives_failure(job));
     let skipped = skippable.find_map(|(name, job)| {
         let unseen = job.get("needs").texts().into_iter().find(|other| !is_seen(other))?;
         Some(format!("if `{unseen}` fails, `{name}` is skipped, and this job accepts the skip"))
     });
-    let is_awaited = |name: &str| needed().any(|(_, job)| job.get("needs").texts().contains(&name));
-    let is_optional = |job: &Node| job.has("continue-on-error");
-    let is_lost =
-        |&(name, job): &(&str, &Node)| !(is_seen(name) || is_awaited(name) || is_optional(job));
-    let lost = needed().find(is_lost).filter(|_| may_be_required);
-    skipped.or(lost.map(|(name, _)| format!("if `{name}` fails, this job still counts as passed")))
+    let is_lost = |&(name, job): &(&str, &Node)| {
+        let awaits =
+            |job: &Node| !outlives_failure(job) && job.get("needs").texts().contains(&name);
+        !(is_seen(name) || needed().any(|(_, job)| awaits(job)) || job.has("continue-on-error"))
+    };
+    let lost = needed().find(is_lost).filter(|_| judges || may_be_required);
+    let is_blind = seeks_failure && !compares("cancelled") && !compares("success");
+    let cancelled = (is_blind && may_be_required)
+        .then(|| format!("if `{first}` is cancelled, this job still passes"));
+    let lost = lost.map(|(name, _)| format!("if `{name}` fails, this job still counts as passed"));
+    skipped.or(lost).or(cancelled)
 }
 
 fn outlives_failure(job: &Node) -> bool {

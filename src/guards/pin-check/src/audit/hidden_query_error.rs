@@ -1,5 +1,7 @@
 //! `hidden-query-error`: a query whose failure prints the same as an empty answer, and passes.
 
+use super::programs::has_any;
+use super::work::is_for_tests;
 use crate::finding::{Finding, Rule};
 use crate::shell::{Command, Form, Simple, Site, is_short_flag};
 
@@ -16,6 +18,10 @@ pub(super) fn check(site: &Site) -> Option<Finding> {
                 }
                 _ => "pass `--fail`, drop the `?`, and set `pipefail`",
             },
+        ),
+        "curl" if takes_any_reply(site) => (
+            "without `--fail`, an error page passes this test, as nothing looks at what the reply says",
+            "pass `--fail`, and check the reply's content",
         ),
         "ssh" if hides_remote_error(site) => (
             "this prints nothing both when the file is missing and when it cannot be read",
@@ -34,7 +40,7 @@ pub(super) fn check(site: &Site) -> Option<Finding> {
 }
 
 /// Whether the command `height` levels above the site is a statement whose output and status nothing takes.
-fn is_statement(site: &Site, height: usize) -> bool {
+pub(super) fn is_statement(site: &Site, height: usize) -> bool {
     let enclosing = site.enclosing();
     enclosing.windows(2).skip(height).all(|pair| match &pair[1].form {
         Form::Block(_) => true,
@@ -44,14 +50,26 @@ fn is_statement(site: &Site, height: usize) -> bool {
     })
 }
 
+fn sees_http_error(curl: &Simple) -> bool {
+    curl.arguments().any(|flag| flag.starts_with("--fail") || is_short_flag(flag, &['f', 'w']))
+}
+
+fn takes_any_reply(site: &Site) -> bool {
+    let is_read = site.starts_substitution.is_some() || !site.piped_into().is_empty();
+    let signs = ["grep", "jq", "=~", " == ", " = ", "assert", "https:", "http_code", "sleep"];
+    let looks = |it: &Command| has_any(site.text_of(&it.span), &signs);
+    let around = site.enclosing().into_iter().take(5).filter(|it| it.statements().len() < 2);
+    let is_blind = is_read && !sees_http_error(site.command) && is_for_tests(site);
+    is_blind && !around.chain(site.later()).any(looks)
+}
+
 fn hides_http_error(site: &Site) -> bool {
-    let checks = |flag: &str| flag.starts_with("--fail") || is_short_flag(flag, &['f', 'w']);
     let forgives = |jq: &Simple| {
         jq.program() == Some("jq")
             && !jq.has_word("-e")
             && jq.arguments().any(|filter| filter.contains("]?"))
     };
-    !site.command.arguments().any(checks)
+    !sees_http_error(site.command)
         && site.piped_into().iter().filter_map(Command::simple).any(forgives)
         && is_statement(site, 1)
 }

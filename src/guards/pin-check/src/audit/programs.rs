@@ -103,6 +103,19 @@ pub(super) fn query_of(command: &Simple) -> Option<&'static str> {
     is_query.then_some(name)
 }
 
+/// Whether the command or its scope only looks after things that no result depends on.
+pub(super) fn is_housekeeping(site: &Site) -> bool {
+    let things = "cache caches artifact artifacts comment comments notify notification \
+        baseline diagnostics debug logs changelog";
+    let verb = site.command.arguments().next().filter(|verb| *verb != "logs");
+    let line = format!("{} {}", verb.unwrap_or(""), site.title).to_lowercase();
+    !line.contains("check") && words_of(&line).any(|word| is_listed(word, things))
+}
+
+pub(super) fn words_of(name: &str) -> impl Iterator<Item = &str> {
+    name.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty())
+}
+
 /// A branch that says this does not take the failure for an answer.
 pub(super) fn warns_of_failure(said: &str) -> bool {
     said.contains("warn") && has_any(said, &["could not", "unable to", "failed to"])
@@ -134,7 +147,9 @@ pub(super) fn removes(command: &Simple) -> bool {
             |verbs: &[&str]| words[at + 1..].iter().take(4).any(|word| verbs.contains(word));
         match words[at] {
             "scancel" | "qdel" | "bkill" | "kill" => !has_verb(&["-0"]),
-            "docker" | "podman" | "nerdctl" => has_verb(&["stop", "kill", "rm", "rmi"]),
+            // The program is in a variable.
+            "uninstall" | "delete" => at == 0,
+            "docker" | "podman" | "nerdctl" => has_verb(&["stop", "kill", "rm"]),
             "kubectl" | "oc" | "helm" | "az" | "gcloud" | "aws" | "gh" => {
                 has_verb(&["delete", "uninstall", "terminate-instances", "cancel"])
             }

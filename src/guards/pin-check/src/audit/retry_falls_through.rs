@@ -1,6 +1,6 @@
 //! `retry-falls-through`: a retry loop that carries on after its last try has failed.
 
-use super::programs::mentions;
+use super::work::has_tests;
 use crate::finding::{Finding, Rule};
 use crate::shell::{Command, Form, Simple, Site, Word};
 
@@ -14,123 +14,90 @@ pub(super) fn check(site: &Site) -> Option<Finding> {
     }
     let enclosing = site.enclosing();
     let height = enclosing.iter().position(|outer| matches!(outer.form, Form::Loop { .. }))?;
-    let retry = Retry::of(&enclosing[..=height], site)?;
-    let later = site.after(retry.whole);
+    let whole = enclosing[height];
+    let (attempt, body) = retried(&enclosing[..=height], site)?;
+    let later = site.after(whole);
+    // Any docker command fails without the daemon or the image.
+    let is_same = |simple: &Simple| {
+        simple.program() == attempt.program()
+            && (simple.program() == Some("docker")
+                || simple.arguments().next() == attempt.arguments().next())
+    };
+    let may_notice = |one: &&Command| {
+        has_tests(one) || one.any_simple(&mut |it| it.fails() || it.is_test() || is_same(it))
+    };
     let passes = match (is_break, later.is_empty()) {
         // A loop's status is that of its last command, which for `CMD && break` is the failure.
-        (_, true) => !matches!(retry.body.statements().last()?.form, Form::Chain(_, true)),
-        (true, false) => !retry.is_checked_by(&later, site),
+        (_, true) => !matches!(body.statements().last()?.form, Form::Chain(_, true)),
+        (true, false) => !later.iter().any(may_notice),
         // What follows runs only after the last failure.
         (false, false) => later.iter().all(|one| {
             one.simple().is_some_and(|simple| simple.is_chatter() && simple.output.is_none())
         }),
     };
-    let program = retry.attempt.program().unwrap_or("the command");
+    let program = attempt.program().unwrap_or("the command");
     let fix = match program {
         "ssh" | "nc" | "ssh-keyscan" => "use the guard wait-ssh, or fail after the last try",
         _ => "fail after the last try, or use the guard `run-phase --no-tests --retries N`",
     };
     let problem =
         format!("if `{program}` fails every time, this loop ends and the script carries on");
-    passes.then(|| {
-        Finding::new(Rule::RetryFallsThrough, site.spot(retry.whole.span.clone()), problem, fix)
-    })
+    passes
+        .then(|| Finding::new(Rule::RetryFallsThrough, site.spot(whole.span.clone()), problem, fix))
 }
 
-struct Retry<'c> {
-    whole: &'c Command,
-    body: &'c Command,
-    /// The command that is tried.
-    attempt: &'c Simple,
-    /// The variables that the loop sets.
-    variables: Vec<String>,
-}
-
-impl<'c> Retry<'c> {
-    /// `enclosing` leads from the `break` out to its loop.
-    fn of(enclosing: &[&'c Command], site: &Site) -> Option<Self> {
-        let whole = enclosing.last()?;
-        let Form::Loop { condition, variable, items, body } = &whole.form else { return None };
-        let guard = enclosing.windows(2).find_map(|pair| match &pair[1].form {
-            Form::Chain(both, true) if both[1].holds(pair[0]) => Some(&both[0]),
-            Form::If(parts) if parts[1].holds(pair[0]) => Some(&parts[0]),
-            _ => None,
-        });
-        let mut earlier =
-            body.statements().iter().rev().filter(|one| one.span.end <= site.span.start);
-        let guard = match guard {
-            // `CMD; [ $? -eq 0 ] && break`
-            Some(test) if site.text_of(&test.span).contains("$?") && !site.options.errexit => {
-                earlier.next()?
-            }
-            Some(guard) => guard,
-            // `CMD || continue; break`
-            None => earlier.find(
-                |one| matches!(&one.form, Form::Chain(both, false) if both[1].calls("continue")),
-            )?,
-        };
-        let counts = |command: &Command| {
-            let is_order = |word: &str| {
-                ["-lt", "-le", "-gt", "-ge", "-eq", "<", "<=", ">", ">="].contains(&word)
-            };
-            command.any_simple(&mut |simple| simple.is_test() && simple.arguments().any(is_order))
-        };
-        let is_count = |item: &Word| {
-            let text = site.text_of(&item.span);
-            text.contains("seq ")
-                || text.trim_start_matches('{').starts_with(|c: char| c.is_ascii_digit())
-        };
-        let attempt = match condition.as_deref() {
-            None if variable.is_none() || items.iter().all(is_count) && !items.is_empty() => {
-                guard.first_simple()?
-            }
-            Some(limit) if counts(limit) => guard.first_simple()?,
-            // `until CMD; do … [ $n -ge 5 ] && break; done` leaves when it gives up.
-            Some(until) if counts(guard) && site.command.name() == Some("break") => {
-                match &until.form {
-                    Form::Not(tried) => tried.first_simple()?,
-                    _ => return None,
-                }
-            }
+/// The command that is tried, and the loop's body. `enclosing` leads from the `break` out to its loop.
+fn retried<'c>(enclosing: &[&'c Command], site: &Site) -> Option<(&'c Simple, &'c Command)> {
+    let whole = enclosing.last()?;
+    let Form::Loop { condition, variable, items, body } = &whole.form else { return None };
+    let guard = enclosing.windows(2).find_map(|pair| match &pair[1].form {
+        Form::Chain(both, true) if both[1].holds(pair[0]) => Some(&both[0]),
+        Form::If(parts) if parts[1].holds(pair[0]) => Some(&parts[0]),
+        _ => None,
+    });
+    let mut earlier = body.statements().iter().rev().filter(|one| one.span.end <= site.span.start);
+    let guard = match guard {
+        // `CMD; [ $? -eq 0 ] && break`
+        Some(test) if site.text_of(&test.span).contains("$?") && !site.options.errexit => {
+            earlier.next()?
+        }
+        Some(guard) => guard,
+        // `CMD || continue; break`
+        None => earlier.find(
+            |one| matches!(&one.form, Form::Chain(both, false) if both[1].calls("continue")),
+        )?,
+    };
+    let counts = |command: &Command| {
+        let is_order =
+            |word: &str| ["-lt", "-le", "-gt", "-ge", "-eq", "<", "<=", ">", ">="].contains(&word);
+        command.any_simple(&mut |simple| simple.is_test() && simple.arguments().any(is_order))
+    };
+    let is_count = |item: &Word| {
+        let text = site.text_of(&item.span);
+        text.contains("seq ")
+            || text.trim_start_matches('{').starts_with(|c: char| c.is_ascii_digit())
+    };
+    let attempt = match condition.as_deref() {
+        None if variable.is_none() || items.iter().all(is_count) && !items.is_empty() => {
+            guard.first_simple()?
+        }
+        Some(limit) if counts(limit) => guard.first_simple()?,
+        // `until CMD; do … [ $n -ge 5 ] && break; done` leaves when it gives up.
+        Some(until) if counts(guard) && site.command.name() == Some("break") => match &until.form {
+            Form::Not(tried) => tried.first_simple()?,
             _ => return None,
-        };
-        let mut variables = Vec::from_iter(variable.clone());
-        let is_search = !body.calls("sleep")
-            && attempt
-                .all_words()
-                .flat_map(Word::variables)
-                .any(|name| Some(name) == variable.as_deref());
-        let gives_up = whole.any_simple(&mut |simple| {
-            variables.extend(simple.assignments.iter().map(|(name, _)| name.clone()));
-            let is_output = simple
-                .output
-                .as_ref()
-                .is_some_and(|file| file.variables().any(|name| name.starts_with("GITHUB_")));
-            simple.fails() || is_output || simple.name() == Some("exit") && simple.words.len() == 1
-        });
-        let counters =
-            condition.iter().flat_map(|limit| limit.first_simple()).flat_map(Simple::all_words);
-        variables.extend(counters.flat_map(Word::variables).map(str::to_owned));
-        let is_retry = !is_search && !attempt.is_test() && !attempt.is_chatter();
-        (is_retry && !gives_up).then_some(Self { whole, body, attempt, variables })
-    }
-
-    fn is_checked_by(&self, later: &[&Command], site: &Site) -> bool {
-        let variables: Vec<_> = self.variables.iter().map(String::as_str).chain(["$?"]).collect();
-        // Any docker command fails without the daemon or the image.
-        let is_same = |simple: &Simple| {
-            simple.program() == self.attempt.program()
-                && (simple.program() == Some("docker")
-                    || simple.arguments().next() == self.attempt.arguments().next())
-        };
-        let asks_again = |command: &&Command| {
-            command.any_simple(&mut |simple| simple.fails() || simple.is_test() || is_same(simple))
-        };
-        let looks = |command: &&Command| {
-            command.any_simple(&mut |simple| simple.fails() || simple.is_test())
-                && mentions(site.text_of(&command.span), &variables)
-        };
-        let mut work = later.iter().filter(|one| !one.simple().is_some_and(Simple::is_chatter));
-        work.next().is_some_and(asks_again) || later.iter().any(looks)
-    }
+        },
+        _ => return None,
+    };
+    let is_search = !body.calls("sleep")
+        && attempt
+            .all_words()
+            .flat_map(Word::variables)
+            .any(|name| Some(name) == variable.as_deref());
+    let gives_up = whole.any_simple(&mut |it| {
+        let is_output = it.output.iter().any(|file| file.sketch().contains("$GITHUB_"));
+        it.fails() || is_output || it.name() == Some("exit") && it.words.len() == 1
+    });
+    let is_retry = !is_search && !attempt.is_test() && !attempt.is_chatter();
+    (is_retry && !gives_up).then_some((attempt, &**body))
 }

@@ -65,7 +65,7 @@ pub(super) fn forgiven_exit(
 }
 
 fn is_only_probes(body: &Command) -> bool {
-    body.chained().is_some_and(|all| all.into_iter().all(is_probe))
+    body.first_simple().is_some() && !body.any_simple(&mut |it| !is_probe(it))
 }
 
 pub(super) fn runs_pytest(command: &Simple) -> bool {

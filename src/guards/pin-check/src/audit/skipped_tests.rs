@@ -1,8 +1,10 @@
 //! `skipped-tests`: tests that are left out on a runner whose GPU, tool or file is missing.
 
-use super::programs::{GPU_TOOLS, has_any, is_listed, is_probe, tool_at};
+use super::programs::{
+    GPU_TOOLS, has_any, is_housekeeping, is_listed, is_probe, tool_at, words_of,
+};
 use super::silent_skip::{forgiven_exit, runs_pytest};
-use super::work::{has_tests, has_work, is_for_tests, passes_over_tests, runs_tests, words_of};
+use super::work::{has_tests, has_work, is_for_tests, passes_over, runs_tests};
 use crate::finding::{Finding, Rule};
 use crate::shell::{Branching, Cause, Command, Ending, Goal, Leave, Simple, Site, try_failing};
 
@@ -42,9 +44,9 @@ pub(super) fn check(site: &Site) -> Option<Finding> {
         _ if ending.bypassed.is_some() => true,
         _ if ending.cause.is_none() || is_other && ending.cause == Some(Cause::Output) => false,
         Leave::Exit if asks_file && is_for_tests(site) && site.later().iter().any(judges) => true,
-        _ if asks_file => passes_over_tests(site, ending),
+        _ if asks_file => passes_over(site, ending, |_| false),
         Leave::Continue => false,
-        _ if is_other => admits_a_skip(&ending.said) || passes_over_tests(site, ending),
+        _ if is_other => admits_a_skip(&ending.said) || passes_over(site, ending, |_| false),
         Leave::Exit => asks_gpu && guards_tests(ending),
         _ => asks_gpu && ending.said.contains("skip") && guards_tests(ending),
     };
@@ -54,8 +56,9 @@ pub(super) fn check(site: &Site) -> Option<Finding> {
     };
     // `[ ! -e /dev/kfd ]` succeeds where the device is missing.
     let succeeds = site.command.is_test() && site.command.has_word("!") || !prints.is_empty();
-    let goal = Goal { prints, is_bypass: Some(&is_bypass), ..Goal::new(&goal) };
+    let goal = Goal { prints: Some(prints), is_bypass: Some(&is_bypass), ..Goal::new(&goal) };
     let ending = try_failing(site, i64::from(!succeeds), &goal)?;
+    (!is_housekeeping(site) && !has_any(&ending.said, &["notif", "baseline"])).then_some(())?;
     let line = site.spot(ending.bypassed.map_or(ending.at, |(at, _)| at)).line;
     let (cause, flag) = match (asks_gpu, asks_file || is_other) {
         (true, _) => ("the driver does not answer", Some("--gpus")),

@@ -1,17 +1,17 @@
 //! Tells which commands run tests or checks. A project's own programs are known by their names.
 
-use super::programs::is_listed;
+use super::programs::{is_listed, words_of};
 use crate::shell::{Command, Ending, Form, Leave, Simple, Site, Word, is_launcher};
 
 /// Test runners, and checkers that say by their status what they found.
 const RUNNERS: &str = "pytest py.test unittest ctest tox nox run-phase jest vitest bats lit llvm-lit \
-    lm_eval lm-eval clang-tidy run-clang-tidy run-clang-tidy.py cppcheck cpplint flake8 pylint mypy \
-    pyright shellcheck codespell yamllint pre-commit lintrunner compute-sanitizer valgrind";
+    lm_eval lm-eval clang-tidy run-clang-tidy run-clang-tidy.py cppcheck flake8 mypy pyright ginkgo \
+    shellcheck codespell pre-commit lintrunner compute-sanitizer valgrind gotestsum";
 /// These check when they are asked to.
 const FORMATTERS: &str = "clang-format black isort ruff yapf cmake-format";
 /// These run what their target names.
 const BUILD_TOOLS: &str =
-    "cargo go npm yarn pnpm bazel bazelisk mvn gradle gradlew dotnet meson make ninja hatch";
+    "cargo go npm yarn pnpm bazel bazelisk mvn gradle gradlew dotnet meson make ninja hatch helm";
 /// Like the launchers, these run the command that is among their arguments.
 const WRAPPERS: &str = "uv uvx poetry pipenv conda mamba micromamba pixi npx coverage xvfb-run \
     bash sh ssh eval xargs timeout numactl taskset accelerate deepspeed";
@@ -21,10 +21,11 @@ const NO_RUN: &str = "--version --help --collect-only --co -N --list --no-run in
 
 /// The words in a name that say what a program, folder, function or step is for.
 const TESTS: &str = "test tests unittest unittests nextest bench benchmark benchmarks";
-const CHECKS: &str = "check checks verify validate compare lint eval accuracy regression smoke e2e";
+const CHECKS: &str = "check checks verify validate compare lint eval accuracy regression smoke e2e \
+    sanity integration validation linkcheck ut";
 const CHORES: &str = "utils env setup install build prepare generate gen get list parse summarize \
     upload download plot clean cleanup collect start stop kill wait server print show dump info \
-    notify publish";
+    notify publish comment merge prune extract update send post push fetch select";
 /// To handle these is a chore, and to check them is not.
 const PRODUCTS: &str = "report summary results logs";
 
@@ -75,8 +76,12 @@ pub(super) fn is_for_tests(site: &Site) -> bool {
     site.title.split(" and ").any(|part| purpose(part, true) == Some(Work::Tests))
 }
 
-/// Whether this way out leaves tests behind that would have run.
-pub(super) fn passes_over_tests(site: &Site, ending: &Ending) -> bool {
+/// Whether this way out leaves something behind that would have run, and that `matters`.
+pub(super) fn passes_over(
+    site: &Site,
+    ending: &Ending,
+    matters: impl Fn(&Command) -> bool,
+) -> bool {
     let enclosing = site.enclosing();
     let round = enclosing.iter().find(|outer| matches!(outer.form, Form::Loop { .. }));
     let is_left = |one: &&Command| match ending.leave {
@@ -85,7 +90,7 @@ pub(super) fn passes_over_tests(site: &Site, ending: &Ending) -> bool {
         Leave::Break | Leave::End => false,
     };
     let mut later = site.later().into_iter().filter(is_left);
-    later.any(|one| one.span.start >= ending.at.end && has_tests_of(site, one))
+    later.any(|one| one.span.start >= ending.at.end && (has_tests_of(site, one) || matters(one)))
 }
 
 pub(super) fn file_name(path: &str) -> &str {
@@ -104,7 +109,7 @@ fn work_in_line(line: &str) -> Option<Work> {
     let names: Vec<_> = words.iter().map(|word| file_name(word)).collect();
     let tests_if = |holds: bool| holds.then_some(Work::Tests);
     let work_at = |at: usize| match (names[at], &names[at + 1..]) {
-        (name, rest) if is_listed(name, RUNNERS) => {
+        (name, rest) if is_listed(name, RUNNERS) || name.ends_with("lint") => {
             tests_if(!rest.iter().any(|word| word.contains("-fix")))
         }
         (name, rest) if is_listed(name, FORMATTERS) => tests_if(
@@ -115,8 +120,8 @@ fn work_in_line(line: &str) -> Option<Work> {
             let is_target = |it: &&&str| it.starts_with(char::is_alphabetic) && !it.contains('=');
             let rest =
                 if let ["-C", _, rest @ ..] | ["run", rest @ ..] = rest { rest } else { rest };
-            let target = rest.iter().find(is_target)?;
-            tests_if(purpose(target, true) == Some(Work::Tests))
+            purpose(rest.iter().find(is_target)?, true)
+                .filter(|it| *it == Work::Tests || name == "make")
         }
         _ => own_program(words[at], at.checked_sub(1).map(|before| names[before])),
     };
@@ -147,10 +152,6 @@ fn own_program(word: &str, before: Option<&str>) -> Option<Work> {
         }
         None => None,
     }
-}
-
-pub(super) fn words_of(name: &str) -> impl Iterator<Item = &str> {
-    name.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty())
 }
 
 /// What a name or a path promises. `None` for a chore.

@@ -35,12 +35,12 @@ pub(super) fn evaluate(words: &[Value], is_arithmetic: bool) -> Status {
             Some("-x" | "-e" | "-f") if is_filled(word) == Some(false) => {
                 Status::of(Some(false), word.cause)
             }
-            _ => Status::default(),
+            _ => Status::of(None, word.cause),
         },
         [a, operator, b] => {
             Status::of(compare(a, operator, b, is_arithmetic), a.cause.max(b.cause))
         }
-        _ => Status::default(),
+        _ => Status::of(None, words.iter().find_map(|word| word.cause)),
     }
 }
 
@@ -50,7 +50,7 @@ pub(super) fn either(a: Status, b: Status, decisive: bool) -> Status {
         (Some(holds), _) if holds == decisive => a,
         (_, Some(holds)) if holds == decisive => b,
         (Some(_), Some(_)) => Status { cause: joint(a.cause, b.cause), ..b },
-        _ => Status::default(),
+        _ => Status { code: None, cause: joint(a.cause, b.cause) },
     }
 }
 

@@ -1,7 +1,7 @@
 //! Walks a step's shell in order, into the functions and scripts that it calls, and shows each
 //! command to the rules with the options that hold there.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
@@ -77,6 +77,7 @@ pub(crate) struct Follower<'a> {
     visited: &'a Visited,
     pub(crate) remarks: Remarks,
     opened: HashSet<PathBuf>,
+    named: BTreeSet<String>,
     paths: Option<Result<Paths, QueryError>>,
 }
 
@@ -88,8 +89,8 @@ impl<'a> Follower<'a> {
         settings: &'a Settings,
         visited: &'a Visited,
     ) -> Self {
-        let (remarks, opened, paths) = Default::default();
-        Self { entry, pipeline, inspect, settings, visited, remarks, opened, paths }
+        let (remarks, opened, named, paths) = Default::default();
+        Self { entry, pipeline, inspect, settings, visited, remarks, opened, named, paths }
     }
 
     pub(crate) fn follow(&mut self, step: &ShellStep) {
@@ -121,21 +122,31 @@ impl<'a> Follower<'a> {
         self.run(Context::top_of(&script, step.title, 0), step.options, paths);
     }
 
-    /// Walks the scripts that `text` names and no step was seen to start. They run in ways that
-    /// cannot be followed: over ssh, from a matrix, or as a copy.
-    pub(crate) fn follow_named(&mut self, text: &str) {
-        let lines =
-            text.lines().filter(|line| line.contains(".sh") && !line.trim().starts_with('#'));
-        let words =
-            lines.flat_map(|line| line.split(|c: char| c.is_whitespace() || "\"'=;()".contains(c)));
-        for name in words.filter(|word| word.ends_with(".sh")) {
+    /// Notes the scripts that `text` names.
+    pub(crate) fn note_named(&mut self, text: &str) {
+        let is_code = |line: &&str| {
+            !["#", "echo ", "chmod ", "shellcheck "].iter().any(|it| line.trim().starts_with(it))
+        };
+        for line in text.lines().filter(|line| line.contains(".sh")).filter(is_code) {
+            let line = without_expressions(line);
+            let words = line.split(|c: char| c.is_whitespace() || "\"'=;()".contains(c));
+            self.named.extend(words.filter(|word| word.ends_with(".sh")).map(str::to_owned));
+        }
+    }
+
+    /// Walks the named scripts that no step was seen to start. They run in ways that cannot be
+    /// followed: over ssh, from a matrix, or as a copy.
+    pub(crate) fn follow_named(&mut self) {
+        while let Some(name) = self.named.pop_first() {
             let Some(paths) = self.paths() else { return };
-            let path = paths.locate_by_end(name).filter(|path| !self.opened.contains(path));
-            // Without a first line of its own, it may be sourced, under options that are not known.
-            if let Some(path) = path
-                && self.read(&path).is_some_and(|it| it.text.starts_with("#!"))
-            {
-                self.execute(&path, None, &paths, 0);
+            let one = Vec::from_iter(paths.locate_by_end(&name));
+            for path in paths.fitting(&name).unwrap_or(one) {
+                // Without a first line of its own, it may be sourced, under options that are not known.
+                if !self.opened.contains(&path)
+                    && self.read(&path).is_some_and(|it| it.text.starts_with("#!"))
+                {
+                    self.execute(&path, None, &paths, 0);
+                }
             }
         }
     }
@@ -379,6 +390,7 @@ impl<'a> Follower<'a> {
         let key = (path.to_owned(), options, paths.working.clone());
         if self.visited.0.lock().unwrap_or_else(PoisonError::into_inner).insert(key) {
             self.remarks.warnings.extend(source.faulty_ignores());
+            self.note_named(&source.text);
             let title = path.to_string_lossy().replacen(&*paths.top.to_string_lossy(), "", 1);
             let script = Script::new(source.text.clone(), Origin::File(source, path.to_owned()));
             self.run(Context::top_of(&Rc::new(script), &title, depth), options, paths.for_child());

@@ -282,7 +282,10 @@ impl Lowering<'_> {
                 words.push(self.word(next));
             }
         }
-        Form::Simple(Simple { words, ..Simple::default() })
+        let counted = words.windows(2).filter(|it| matches!(it[1].literal(), Some("++" | "+=")));
+        let unknown = || Word { span: node.byte_range(), parts: vec![Part::Unknown] };
+        let assignments = counted.map(|it| (it[0].sketch(), unknown())).collect();
+        Form::Simple(Simple { words, assignments, ..Simple::default() })
     }
 
     fn word(self, node: Node) -> Word {

@@ -83,6 +83,16 @@ impl Paths {
         ends.find_map(|end| self.locate_text(end))
     }
 
+    /// The scripts that a path such as `tests/$name.sh` or `tests/*.sh` may stand for.
+    pub(super) fn fitting(&self, path: &str) -> Option<Vec<PathBuf>> {
+        let (folder, name) = path.rsplit_once('/').filter(|it| it.0 != ".")?;
+        let (start, folder) = (name.split_once(['$', '*'])?.0, self.locate_by_end(folder)?);
+        let Ok(Answer::Found(entries)) = files::list(&folder) else { return None };
+        let names = entries.iter().filter_map(|entry| entry.name.to_str());
+        let fitting = names.filter(|it| it.starts_with(start) && it.ends_with(".sh"));
+        Some(fitting.filter_map(|it| self.locate_text(folder.join(it).to_str()?)).collect())
+    }
+
     /// The word's value, with a `$` for each part that is not known.
     pub(super) fn spelling(&self, word: &Word) -> String {
         let part = |part: &Part| match part {

@@ -39,6 +39,12 @@ impl<'a> Site<'a> {
         self.script.spot(span, self.pipeline)
     }
 
+    /// Another command of the same scope.
+    pub(crate) fn moved_to<'c>(&'c self, other: &'c Command) -> Option<Site<'c>> {
+        let (command, span) = (other.simple()?, other.span.clone());
+        Some(Site { command, span, starts_substitution: None, ..*self })
+    }
+
     /// A finding at the command itself.
     pub(crate) fn finding(
         &self,

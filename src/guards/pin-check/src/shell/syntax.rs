@@ -170,11 +170,21 @@ impl Simple {
         }
     }
 
-    /// Whether it is an `xargs` that runs nothing if it reads nothing.
-    pub(crate) fn accepts_nothing(&self) -> bool {
-        let says_so = |flag: &str| {
-            ["-r", "-0r", "-r0", "--no-run-if-empty"].contains(&flag) || flag.starts_with("-I")
+    /// Whether it leaves something in a file or a pipeline variable. A summary is only read.
+    pub(crate) fn records(&self) -> bool {
+        let sets = |word: &Word| {
+            ["vso[task.set", "task.complete", "::set-"].iter().any(|it| word.sketch().contains(it))
         };
+        let copies = self.words.last().filter(|_| self.name() == Some("tee"));
+        self.output.iter().chain(copies).any(|file| !file.sketch().contains("STEP_SUMMARY"))
+            || self.name() == Some("touch")
+            || self.words.iter().any(sets)
+    }
+
+    /// Whether it is an `xargs` that does nothing, and passes, if it reads nothing.
+    pub(crate) fn accepts_nothing(&self) -> bool {
+        let signs = ["-r", "-0r", "--no-run-if-empty", "-I", "clang-format"];
+        let says_so = |word: &str| signs.iter().any(|sign| word.starts_with(sign)) && word != "-rf";
         self.program() == Some("xargs") && self.arguments().any(says_so)
     }
 
@@ -290,14 +300,5 @@ impl Command {
         let (last, before) = all.split_last()?;
         let only_sets = |command: &Self| matches!(&command.form, Form::Simple(s) if s.words.is_empty() || s.is_declaration());
         before.iter().all(only_sets).then_some(last)
-    }
-
-    /// The commands of `a && b || c`, if it is nothing else.
-    pub(crate) fn chained(&self) -> Option<Vec<&Simple>> {
-        match &self.form {
-            Form::Simple(simple) => Some(vec![simple]),
-            Form::Chain(both, _) => Some([both[0].chained()?, both[1].chained()?].concat()),
-            _ => None,
-        }
     }
 }

@@ -2,9 +2,10 @@
 
 use std::ops::Range;
 
-use super::state::{Branching, Ending, Flow, Frame, Leave, Stop, Trial};
+use super::dependence::PIPE_STATUS;
+use super::state::{Ending, Flow, Frame, Leave, Stop, Trial};
 use crate::shell::condition::{either, joint};
-use crate::shell::syntax::{Command, Form, Part, Simple, Word};
+use crate::shell::syntax::{Command, Form, Word};
 use crate::shell::value::{Cause, Status, Value};
 use crate::wildcard::wildcard;
 
@@ -33,20 +34,26 @@ impl<'a> Trial<'a> {
             said: self.state.said.clone(),
             compared: self.state.compared.clone(),
             bypassed: self.state.bypassed.clone(),
+            is_recorded: self.state.is_recorded || self.follows_status() && self.outlives_scope(),
         };
         let leaves_the_scope = frame.call.is_none() || leave == Leave::Exit;
-        if status.succeeded() == Some(true) && leaves_the_scope && (self.goal.is_reached)(&ending) {
+        // What does not depend on the failure is taken to go well.
+        let cause = status.cause.or(frame.cause);
+        let is_healthy = if self.follows_status() { cause.is_none() } else { leave == Leave::End };
+        let succeeds = status.succeeded().unwrap_or(is_healthy);
+        if succeeds && leaves_the_scope && (self.goal.is_reached)(&ending) {
             Stop::Reached(ending)
         } else {
-            Stop::Left(leave, status)
+            Stop::Left(leave, Status { cause, ..status })
         }
     }
 
     /// Whether the failure can still decide anything.
     fn is_alive(&self, frame: Frame) -> bool {
         self.is_seeking
+            || self.follows_status()
             || self.state.bypassed.is_some()
-            || !self.state.emptied.is_empty() && self.steps < MOST_STEPS_TO_READER
+            || !self.state.written.is_empty() && self.steps < MOST_STEPS_TO_READER
             || frame.cause.or(self.state.last.cause).is_some()
             || self.state.compared.is_some()
             || self.state.variables.values().any(|value| value.cause.is_some())
@@ -74,14 +81,27 @@ impl<'a> Trial<'a> {
                 let (_, status) = self.capture(command).ok_or(Stop::Undecided)?;
                 self.under_errexit(status, frame)?
             }
-            Form::Pipe(stages) => self.pipe(stages, frame)?,
+            Form::Pipe(stages) => {
+                self.pipe(stages, frame).and_then(|it| self.under_errexit(it, frame))?
+            }
             Form::Block(all) => {
                 let is_past = |one: &Command| one.span.end <= self.site.span.start;
                 let first = if self.is_seeking { all.partition_point(is_past) } else { 0 };
                 all[first..].iter().try_fold(Status::SUCCESS, |_, next| self.run(next, frame))?
             }
-            Form::Subshell(inner) if self.holds_site(&command.span) => self.run(inner, frame)?,
-            Form::Subshell(_) if frame.cause.is_none() => Status::default(),
+            Form::Subshell(inner) if self.holds_site(&command.span) => {
+                self.subshell(inner, frame).and_then(|status| self.under_errexit(status, frame))?
+            }
+            Form::Subshell(_) if frame.cause.is_none() => {
+                self.under_errexit(Status::of(None, self.dependence(&command.span)), frame)?
+            }
+            // `$!` stands for the job's status, which `wait` hands over.
+            Form::Background(inner) if self.follows_status() => {
+                let job =
+                    if self.is_seeking { self.subshell(inner, frame)? } else { Status::SUCCESS };
+                self.state.variables.insert("!".to_owned(), job.as_value());
+                Status::SUCCESS
+            }
             Form::Background(inner) => self.run(inner, frame)?,
             Form::Not(inner) => self.run(inner, tested)?.negated(),
             Form::Chain(both, on_success) => self.chain(both, *on_success, frame)?,
@@ -91,16 +111,26 @@ impl<'a> Trial<'a> {
                 None => self.conditional(parts, frame)?,
             },
             Form::Loop { items, .. } if self.has_no_items(items)? => {
-                self.skip_loop(command);
+                self.note_branching([None, Some(command)], &command.span, Some(Cause::Output));
                 Status::SUCCESS
+            }
+            Form::Loop { items, body, .. }
+                if let Some(cause) = items.iter().find_map(|it| self.dependence(&it.span)) =>
+            {
+                self.fork(&[body], Some(cause), frame)?
             }
             Form::Loop { condition, body, .. } => self.repeat(condition.as_deref(), body, frame)?,
             Form::Case { subject, arms } => self.case(subject, arms, frame)?,
             Form::Function { .. } => Status::SUCCESS,
             Form::Subshell(_) | Form::Unread => return Err(Stop::Undecided),
         };
+        let is_assertion =
+            matches!(command.form, Form::Not(_)) || command.simple().is_some_and(|it| it.is_test());
+        if is_assertion && !frame.is_tested && status.code == Some(0) {
+            self.note_branching([None, None], &command.span, status.cause);
+        }
         if is_next {
-            self.state.variables.remove("PIPESTATUS[0]");
+            self.state.variables.remove(PIPE_STATUS);
         }
         self.state.last = status;
         Ok(status)
@@ -110,19 +140,9 @@ impl<'a> Trial<'a> {
         self.goal.is_bypass.is_some()
     }
 
-    pub(super) fn note_branching(
-        &mut self,
-        [taken, skipped]: [Option<&Command>; 2],
-        at: &Range<usize>,
-        cause: Option<Cause>,
-    ) {
-        let branching = Branching { taken, skipped, test: self.site.text_of(at) };
-        if let Some(cause) = cause
-            && self.state.bypassed.is_none()
-            && self.goal.is_bypass.is_some_and(|is_bypass| is_bypass(branching))
-        {
-            self.state.bypassed = Some((at.clone(), cause));
-        }
+    pub(super) fn subshell(&mut self, inner: &'a Command, frame: Frame<'a>) -> Flow {
+        let flow = self.run(inner, frame);
+        if let Err(Stop::Left(Leave::Exit, status)) = flow { Ok(status) } else { flow }
     }
 
     fn conditional(&mut self, [test, then, otherwise]: &'a [Command; 3], frame: Frame<'a>) -> Flow {
@@ -133,17 +153,11 @@ impl<'a> Trial<'a> {
             self.note_branching([Some(taken), Some(skipped)], &test.span, condition.cause);
             return self.branch(taken, condition.cause, frame);
         }
-        if self.is_thorough() {
-            // As in `[[ $status -eq 5 && $PLATFORM == a ]]`, which forgives on some runs.
-            if !had_compared && self.state.compared.is_some() && !test.opts_in() {
-                return self.branch(then, Some(Cause::Status), frame);
-            }
-            let fails = |branch: &&Command| branch.any_simple(&mut |simple| simple.fails());
-            if condition.cause.is_some() && [then, otherwise].iter().any(fails) {
-                return Err(Stop::Undecided);
-            }
+        // As in `[[ $status -eq 5 && $PLATFORM == a ]]`, which forgives on some runs.
+        if self.is_thorough() && !had_compared && self.state.compared.is_some() && !test.opts_in() {
+            return self.branch(then, Some(Cause::Status), frame);
         }
-        self.fork(&[then, otherwise], false, frame)
+        self.fork(&[then, otherwise], condition.cause, frame)
     }
 
     /// Whether the failure has left a loop's list empty.
@@ -152,33 +166,15 @@ impl<'a> Trial<'a> {
         Ok(self.is_thorough() && self.expand(item)? == Value::known("", Some(Cause::Output)))
     }
 
-    /// What the loop would have set now also depends on the failure.
-    pub(super) fn skip_loop(&mut self, whole: &Command) {
-        self.note_branching([None, Some(whole)], &whole.span, Some(Cause::Output));
-        let before = self.site.before();
-        let earlier = |name: &str| {
-            let sets = |simple: &Simple| simple.assignments.iter().any(|(set, _)| set == name);
-            let last = before.iter().find(|one| one.any_simple(&mut |simple| sets(simple)))?;
-            let (_, value) = last.simple()?.assignments.iter().find(|(set, _)| set == name)?;
-            value.literal().map(str::to_owned)
-        };
-        whole.any_simple(&mut |simple| {
-            for (name, value) in &simple.assignments {
-                // An array that the loop fills stays empty.
-                let text = matches!(value.parts.first(), Some(Part::List(_))).then(String::new);
-                let text = text.or_else(|| earlier(name));
-                self.state
-                    .variables
-                    .insert(name.clone(), Value { text, cause: Some(Cause::Output) });
-            }
-            false
-        });
-    }
-
     fn under_errexit(&self, status: Status, frame: Frame) -> Flow {
+        let cause = status.cause.or(frame.cause);
         match status.succeeded() {
             Some(false) if self.state.options.errexit && !frame.is_tested => {
-                Err(Stop::Left(Leave::Exit, status))
+                Err(Stop::Left(Leave::Exit, Status { cause, ..status }))
+            }
+            // It may be the check that catches the failure.
+            None if self.follows_status() && status.cause.is_some() && !frame.is_tested => {
+                Err(Stop::Undecided)
             }
             _ => Ok(status),
         }
@@ -218,14 +214,21 @@ impl<'a> Trial<'a> {
                 Ok(Status { cause: next.cause.or(status.cause), ..next })
             }
             Some(_) => self.branch(second, status.cause, frame),
-            None => self.fork(&[second], true, frame),
+            None => self.fork(&[second], status.cause, frame),
         }
     }
 
     /// Tries each branch of a choice that is not known, and keeps what they agree on.
-    fn fork(&mut self, branches: &[&'a Command], may_skip_all: bool, frame: Frame<'a>) -> Flow {
+    fn fork(&mut self, branches: &[&'a Command], cause: Option<Cause>, frame: Frame<'a>) -> Flow {
+        let fails = |branch: &&Command| branch.any_simple(&mut |simple| simple.fails());
+        if self.is_thorough() && cause.is_some() && branches.iter().any(fails) {
+            return Err(Stop::Undecided);
+        }
+        let cause = cause.filter(|_| self.follows_status());
+        let frame = Frame { cause: joint(cause, frame.cause), ..frame };
         let before = self.state.clone();
-        let mut after: Vec<_> = may_skip_all.then(|| before.clone()).into_iter().collect();
+        // Of two branches one is taken. Any other choice may take none.
+        let mut after = Vec::from_iter((branches.len() != 2).then(|| before.clone()));
         let mut left = None;
         for branch in branches {
             self.state = before.clone();
@@ -238,18 +241,28 @@ impl<'a> Trial<'a> {
                 {
                     return Err(Stop::Reached(ending));
                 }
+                Err(Stop::Undecided) if self.follows_status() => return Err(Stop::Undecided),
+                Err(Stop::Left(_, left)) if left.cause.is_some() && left.code != Some(0) => {
+                    return Err(Stop::Undecided);
+                }
                 Err(stop @ Stop::Left(..)) => left = Some(stop),
                 Err(_) => {}
             }
         }
         self.state = after.pop().ok_or(left.unwrap_or(Stop::Undecided))?;
         for other in after {
-            self.state.variables.retain(|name, value| other.variables.get(name) == Some(value));
+            let both = [&std::mem::take(&mut self.state.variables), &other.variables];
+            for name in both.iter().flat_map(|side| side.keys()) {
+                let [a, b] = both.map(|side| side.get(name).cloned().unwrap_or_default());
+                let either = Value { text: None, cause: joint(a.cause, b.cause) };
+                self.state.variables.insert(name.clone(), if a == b { a } else { either });
+            }
+            self.state.is_recorded |= other.is_recorded;
             self.state.compared = self.state.compared.take().or(other.compared);
             self.state.bypassed = self.state.bypassed.take().or(other.bypassed);
-            self.state.emptied.retain(|file| other.emptied.contains(file));
+            self.state.written.retain(|file| other.written.contains(file));
         }
-        Ok(Status::default())
+        Ok(Status { code: None, cause })
     }
 
     /// Simulates one iteration. A condition that the empty output ends counts as a `break`.
@@ -271,12 +284,8 @@ impl<'a> Trial<'a> {
             .map_or(Ok(Status::default()), |c| self.run(c, Frame { is_tested: true, ..frame }))?;
         match (status.succeeded(), condition) {
             (Some(false), Some(condition)) => {
-                match self.leave(
-                    Leave::Break,
-                    Status::SUCCESS,
-                    &condition.span,
-                    Frame { cause: status.cause, ..frame },
-                ) {
+                let frame = Frame { cause: status.cause, ..frame };
+                match self.leave(Leave::Break, Status::SUCCESS, &condition.span, frame) {
                     reached @ Stop::Reached(_) => Err(reached),
                     _ => Ok(Status::SUCCESS),
                 }
@@ -284,7 +293,7 @@ impl<'a> Trial<'a> {
             // The loop repeats the query.
             _ if status.cause.is_some() || frame.cause.is_some() => Err(Stop::Undecided),
             _ if started_inside => Ok(Status::default()),
-            _ => self.fork(&[body], true, frame),
+            _ => self.fork(&[body], None, frame),
         }
     }
 
@@ -299,20 +308,19 @@ impl<'a> Trial<'a> {
         }
         let value = self.expand(subject)?;
         let Some(text) = &value.text else {
-            return self.fork(&arms.iter().map(|(_, body)| body).collect::<Vec<_>>(), true, frame);
+            let bodies: Vec<_> = arms.iter().map(|(_, body)| body).collect();
+            return self.fork(&bodies, value.cause, frame);
         };
         for (patterns, body) in arms {
             for pattern in patterns {
                 let literal = pattern.literal().ok_or(Stop::Undecided)?;
                 if literal.split('|').any(|literal| wildcard(literal, text)) {
-                    self.note_comparison(
-                        &[value.clone(), Value::known(literal, None)],
-                        &pattern.span,
-                        frame,
-                    );
+                    let sides = [value.clone(), Value::known(literal, None)];
+                    self.note_comparison(&sides, &pattern.span, frame);
                     return self.branch(body, value.cause, frame);
                 }
             }
+            self.note_branching([None, Some(body)], &subject.span, value.cause);
         }
         Ok(Status::SUCCESS)
     }

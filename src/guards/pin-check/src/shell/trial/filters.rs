@@ -5,9 +5,9 @@ use crate::shell::syntax::{Command, Form, Simple, Word};
 use crate::shell::value::{Cause, Status, Value};
 
 /// With no input, these print nothing and succeed.
-const FILTERS: [&str; 19] = [
+const FILTERS: [&str; 20] = [
     "awk", "gawk", "sed", "cut", "tr", "head", "tail", "sort", "uniq", "xargs", "jq", "yq", "tee",
-    "cat", "paste", "column", "rev", "tac", "base64",
+    "cat", "paste", "column", "rev", "tac", "base64", "ts",
 ];
 
 /// What the later stages of a pipe make of `input`, and the status of the last.
@@ -22,7 +22,10 @@ pub(super) fn filter(input: Value, stages: &[Command], reads_sums: bool) -> (Val
             return match stage.first_simple().is_some_and(passes_on) {
                 true if stage.calls("grep") => (input, Status::of(Some(true), cause)),
                 true => (input, Status::SUCCESS),
-                false => (Value::default(), Status::default()),
+                false if reads_sums && input.text.is_none() && !only_filters(stage) => {
+                    (input, Status::of(None, cause))
+                }
+                false => (Value { text: None, cause }, Status::default()),
             };
         };
         let literals = || simple.words.iter().skip(1).filter_map(Word::literal);
@@ -46,6 +49,12 @@ pub(super) fn filter(input: Value, stages: &[Command], reads_sums: bool) -> (Val
             _ => (Value::default(), Status::default()),
         }
     })
+}
+
+/// Whether it succeeds whatever its input says.
+fn only_filters(stage: &Command) -> bool {
+    let is_listed = |it: &Simple| it.program().is_some_and(|name| FILTERS.contains(&name));
+    stage.simple().is_some_and(|it| is_listed(it) || stage.calls("grep") && it.has_word("-v"))
 }
 
 /// What awk's `END { print … }` prints if there was no line: 0 for a sum, and nothing for a variable.

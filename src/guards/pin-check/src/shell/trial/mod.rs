@@ -2,12 +2,12 @@
 //! ends with no result if a branch that the failure chose holds something undecidable.
 
 mod control;
+mod dependence;
 mod filters;
 mod simple;
 mod state;
 
 use super::site::Site;
-use super::value::Status;
 pub(crate) use state::{Branching, Ending, Goal, Leave};
 use state::{Frame, State, Stop, Trial};
 
@@ -16,13 +16,7 @@ pub(crate) fn try_failing(site: &Site, failure: i64, goal: &Goal) -> Option<Endi
     let state = State { options: site.options, ..State::default() };
     let mut trial = Trial { site, failure, goal, is_seeking: true, steps: 0, state };
     let stop = match trial.run(site.scope, Frame::default()) {
-        // The status of the last command does not matter here.
-        Ok(status) => trial.leave(
-            Leave::End,
-            Status { code: status.code.or(Some(0)), ..status },
-            &site.span,
-            Frame::default(),
-        ),
+        Ok(status) => trial.leave(Leave::End, status, &site.span, Frame::default()),
         Err(stop) => stop,
     };
     if let Stop::Reached(ending) = stop { Some(ending) } else { None }

@@ -2,9 +2,10 @@
 
 use std::ops::Range;
 
+use super::dependence::PIPE_STATUS;
 use super::filters::filter;
 use super::state::{Flow, Frame, Leave, Stop, Trial};
-use crate::shell::condition;
+use crate::shell::condition::{self, joint};
 use crate::shell::syntax::{Command, Form, Part, Simple, Word};
 use crate::shell::value::{Cause, Status, Value};
 
@@ -26,12 +27,17 @@ impl<'a> Trial<'a> {
                 },
                 Part::Substitution(body) if self.holds_site(&body.span) => {
                     let (output, status) = self.capture(body).ok_or(Stop::Undecided)?;
-                    self.state.last = status;
+                    (self.state.last, self.state.substituted) = (status, status);
                     output
+                }
+                Part::Substitution(body) if self.asks_again(body) => {
+                    self.state.substituted = Status::default();
+                    self.capture(body).unwrap_or_default().0
                 }
                 Part::Substitution(body) => {
                     let (output, status) = self.reread(body).unwrap_or_default();
-                    self.state.substituted = status;
+                    let cause = status.cause.or_else(|| self.dependence(&body.span));
+                    self.state.substituted = Status { cause, ..status };
                     output
                 }
                 _ if !self.is_thorough() => Value::default(),
@@ -39,28 +45,30 @@ impl<'a> Trial<'a> {
                     self.capture(body).ok_or(Stop::Undecided)?.0
                 }
                 Part::List(items) => self.expand(items)?,
-                Part::Count(name) => match self.variable(name) {
-                    Value { text: Some(text), cause } if text.is_empty() => {
-                        Value::known("0", cause)
-                    }
-                    value => Value { text: None, ..value },
-                },
+                Part::Count(name) => {
+                    let Value { text, cause } = self.variable(name);
+                    Value { text: text.filter(String::is_empty).map(|_| "0".to_owned()), cause }
+                }
                 Part::Process(_) | Part::Folder(_) | Part::Unknown => Value::default(),
             });
         }
+        let is_unknown = whole.text.is_none();
+        whole.cause = whole.cause.or_else(|| self.dependence(&word.span).filter(|_| is_unknown));
         Ok(whole)
     }
 
+    /// What has failed once is taken to print nothing the next time either.
+    fn asks_again(&self, body: &Command) -> bool {
+        let verb = |it: &Simple| it.words.iter().take(2).map(Word::sketch).collect::<Vec<_>>();
+        let is_query = self.is_thorough() && !self.follows_status() && !self.is_seeking;
+        is_query && body.first_simple().map(verb) == Some(verb(self.site.command))
+    }
+
     fn variable(&self, name: &str) -> Value {
-        match name {
+        let array = name.strip_suffix("[@]").or(name.strip_suffix("[*]"));
+        match array.filter(|_| self.is_thorough()).unwrap_or(name) {
             "?" => self.state.last.as_value(),
-            _ => {
-                let array = name
-                    .strip_suffix("[@]")
-                    .or(name.strip_suffix("[*]"))
-                    .filter(|_| self.is_thorough());
-                self.state.variables.get(array.unwrap_or(name)).cloned().unwrap_or_default()
-            }
+            name => self.state.variables.get(name).cloned().unwrap_or_default(),
         }
     }
 
@@ -73,22 +81,22 @@ impl<'a> Trial<'a> {
         for file in copies.chain(&writer.output) {
             let name = self.written(file);
             if self.is_thorough() && !name.starts_with('-') {
-                self.state.emptied.push(name.to_owned());
+                self.state.written.push(name.to_owned());
             }
         }
     }
 
     /// What filters make of the empty answer later on, as in `echo "$empty" | awk …` or `grep x log`.
     pub(super) fn reread(&self, command: &Command) -> Option<(Value, Status)> {
-        let work = command.only_work().filter(|_| !self.is_seeking)?;
-        let first = work.first_simple()?;
+        let work = command.only_work().filter(|_| !self.is_seeking && !self.follows_status())?;
+        let first = work.first_simple().filter(|it| !it.is_test())?;
         let mut stages =
             if let Form::Pipe(all) = &work.form { &all[..] } else { std::slice::from_ref(work) };
         let empty = Value::known("", Some(Cause::Output));
         let is_empty =
             |word: &Word| word.variables().next().is_some_and(|name| self.variable(name) == empty);
         let is_emptied =
-            |word: &Word| self.state.emptied.iter().any(|file| file == self.written(word));
+            |word: &Word| self.state.written.iter().any(|file| file == self.written(word));
         let is_echoed = matches!(first.name()?, "echo" | "printf");
         if is_echoed && stages.len() > 1 && is_empty(first.words.last()?) {
             stages = &stages[1..];
@@ -104,10 +112,7 @@ impl<'a> Trial<'a> {
             status.code = Some(1);
         }
         // `echo` adds a line break, which a count would see.
-        let is_known = output
-            .text
-            .as_ref()
-            .is_some_and(|text| text.is_empty() || !is_echoed || !last.calls("wc"));
+        let is_known = output.text.as_ref()?.is_empty() || !is_echoed || !last.calls("wc");
         is_known.then_some((output, Status { cause: Some(Cause::Output), ..status }))
     }
 
@@ -118,39 +123,30 @@ impl<'a> Trial<'a> {
                 self.is_seeking = false;
                 self.note_files(simple);
                 // A function that wraps the query may lose the status itself.
-                match self.site.function_body().and_then(Command::only_work) {
-                    Some(work)
-                        if matches!(work.form, Form::Pipe(_))
-                            || work.chained().is_some_and(ends_in_chatter) =>
-                    {
-                        self.capture(work)
-                    }
-                    _ => Some(self.failing(simple)),
-                }
+                let work = self.site.function_body().and_then(Command::only_work);
+                let work = work.filter(|it| matches!(it.form, Form::Pipe(_) | Form::Chain(..)));
+                work.and_then(|it| self.capture(it)).or(Some(self.failing(simple)))
             }
             Form::Simple(simple) if !self.is_seeking => Some(self.failing(simple)),
             Form::Block(all) if all.len() == 1 => self.capture(&all[0]),
             Form::Subshell(inner) => self.capture(inner),
             Form::Pipe(stages) => {
+                let at = stages.iter().position(|stage| self.holds_site(&stage.span));
+                let stages = &stages[at.filter(|_| self.is_thorough()).unwrap_or(0)..];
                 let (mut input, first) = self.capture(stages.first()?)?;
                 // A filter is taken to drop an error message.
-                input.text.get_or_insert_default();
-                self.state.variables.insert("PIPESTATUS[0]".to_owned(), first.as_value());
+                input.text = input.text.or(self.goal.prints.map(|_| String::new()));
+                self.state.variables.insert(PIPE_STATUS.to_owned(), first.as_value());
                 let (output, last) = filter(input, &stages[1..], self.is_thorough());
-                stages[1..]
-                    .iter()
-                    .filter_map(Command::simple)
-                    .for_each(|stage| self.note_files(stage));
-                if let Some(last) = stages.last().filter(|it| self.is_thorough() && repeats(it)) {
-                    self.skip_loop(last);
+                stages.iter().filter_map(Command::simple).for_each(|it| self.note_files(it));
+                if let Some(last) = stages[1..].last().filter(|it| repeats(it)) {
+                    self.note_branching([None, Some(last)], &last.span, Some(Cause::Output));
                 }
-                let keeps_first = self.state.options.pipefail && last.succeeded() != Some(false);
-                Some((
-                    output,
-                    if keeps_first && first.succeeded() == Some(false) { first } else { last },
-                ))
+                let is_seen = self.state.options.pipefail && last.succeeded() != Some(false);
+                let keeps_first = is_seen && first.succeeded() == Some(false) || stages.len() == 1;
+                Some((output, if keeps_first { first } else { last }))
             }
-            Form::Chain(both, on_success) => {
+            Form::Chain(both, on_success) if !self.holds_site(&both[1].span) => {
                 let (output, status) = self.capture(&both[0])?;
                 if status.succeeded()? != *on_success {
                     return Some((output, status));
@@ -165,29 +161,34 @@ impl<'a> Trial<'a> {
                 };
                 // `|| echo 0` and `|| echo []` say "none" too. Any other word marks the failure.
                 let cause = if NOTHING.contains(&printed) { Cause::Output } else { Cause::Status };
-                Some((
-                    Value { cause: Some(cause), ..output.followed_by(Value::known(printed, None)) },
-                    Status::SUCCESS,
-                ))
+                let output = output.followed_by(Value::known(printed, None));
+                Some((Value { cause: Some(cause), ..output }, Status::SUCCESS))
+            }
+            _ if self.is_thorough() && self.is_seeking && command.simple().is_none() => {
+                let Ok(status) = self.subshell(command, Frame::default()) else { return None };
+                Some((self.failing(self.site.command).0, status))
             }
             _ => None,
         }
     }
 
     fn failing(&self, simple: &Simple) -> (Value, Status) {
-        let text = (!simple.merges_stderr).then(|| self.goal.prints.to_owned());
-        (
-            Value { text, cause: Some(Cause::Output) },
-            Status { code: Some(self.failure), cause: Some(Cause::Status) },
-        )
+        let text = self.goal.prints.filter(|_| !simple.merges_stderr).map(str::to_owned);
+        let status = Status { code: Some(self.failure), cause: Some(Cause::Status) };
+        (Value { text, cause: Some(Cause::Output) }, status)
     }
 
-    pub(super) fn pipe(&mut self, stages: &'a [Command], frame: Frame<'a>) -> Flow {
-        let only_talks = |stage: &Command| stage.first_simple().is_some_and(Simple::is_chatter);
+    pub(super) fn pipe(&mut self, all: &'a [Command], frame: Frame<'a>) -> Flow {
+        let is_aside = all.iter().all(|it| it.first_simple().is_some_and(self.goal.is_aside));
+        let readers = all.iter().filter(|stage| !stage.calls("tee"));
+        let cause = readers.filter_map(|stage| self.dependence(&stage.span)).min();
+        let mut stages = all.iter().filter_map(Command::simple);
+        self.state.is_recorded |=
+            joint(frame.cause, cause) == Some(Cause::Status) && stages.any(Simple::records);
         match frame.cause {
-            Some(_) if stages.iter().all(only_talks) => self.run(&stages[0], frame),
+            Some(_) if is_aside => self.run(&all[0], frame),
             Some(_) => Err(Stop::Undecided),
-            None => Ok(Status::default()),
+            None => Ok(Status::of(None, cause.filter(|_| frame.is_tested || !is_aside))),
         }
     }
 
@@ -201,35 +202,35 @@ impl<'a> Trial<'a> {
             self.is_seeking = false;
             self.note_files(simple);
             let (_, status) = self.failing(simple);
-            self.state.variables.insert("PIPESTATUS[0]".to_owned(), status.as_value());
+            self.state.variables.insert(PIPE_STATUS.to_owned(), status.as_value());
             return Ok(status);
         }
-        let was_seeking = self.is_seeking;
         let mut status = Status::SUCCESS;
         for (name, word) in &simple.assignments {
             let mut value = self.expand(word)?;
             if !word.substitutions().is_empty() {
-                status = if was_seeking {
-                    self.state.last
-                } else {
-                    std::mem::take(&mut self.state.substituted)
-                };
+                status = std::mem::take(&mut self.state.substituted);
             }
-            let held_output = self.variable(name).cause == Some(Cause::Output);
+            let (name, index) = name.split_once('[').unwrap_or((name, ""));
+            let held = self.variable(name).cause;
+            // What is added to a list or a text leaves the rest of it there.
+            if !index.is_empty() || matches!(word.parts.last(), Some(Part::Unknown)) {
+                value = Value { text: None, cause: value.cause.or(held) };
+            }
+            let held_output = held == Some(Cause::Output);
+            let may_fall_back = !self.is_thorough() || !word.substitutions().is_empty();
             match (frame.cause, &value.text) {
-                (Some(_), None) => return Err(Stop::Undecided),
+                (Some(_), None) if may_fall_back => return Err(Stop::Undecided),
                 // `x=$(…) || x=""` is as empty as before, and so is `|| x=0`.
                 (Some(_), Some(text))
                     if text.is_empty() || held_output && NOTHING.contains(&&**text) =>
                 {
                     value.cause = Some(Cause::Output)
                 }
-                (Some(cause), Some(_)) => {
-                    value.cause = value.cause.or(Some(cause.min(Cause::Status)))
-                }
+                (Some(cause), _) => value.cause = value.cause.or(Some(cause.min(Cause::Status))),
                 (None, _) => {}
             }
-            self.state.variables.insert(name.clone(), value);
+            self.state.variables.insert(name.to_owned(), value);
         }
         let words =
             simple.words.iter().map(|word| self.expand(word)).collect::<Result<Vec<_>, _>>()?;
@@ -237,18 +238,19 @@ impl<'a> Trial<'a> {
             && self.is_thorough()
             && fills_array(simple)
         {
-            let array = simple
-                .arguments()
-                .last()
-                .filter(|name| !name.starts_with('-'))
-                .unwrap_or("MAPFILE");
+            let named = simple.arguments().last().filter(|name| !name.starts_with('-'));
             let lines = self.expand(input)?;
-            self.state.variables.insert(array.to_owned(), lines);
+            self.state.variables.insert(named.unwrap_or("MAPFILE").to_owned(), lines);
             return Ok(Status::SUCCESS);
         }
+        let cause = words.iter().filter_map(|word| word.cause).chain(frame.cause).min();
+        // A function may print its status for its caller.
+        let is_answer = matches!(&words[..], [_, word] if word.cause == Some(Cause::Status));
+        self.state.is_recorded |= cause.is_some() && (simple.records() || simple.has_word("kill"))
+            || is_answer && simple.is_chatter() && !self.site.ends_the_script();
         if let Some(file) = &simple.output {
             let name = self.written(file);
-            self.state.emptied.retain(|emptied| emptied != name);
+            self.state.written.retain(|emptied| emptied != name);
             if ci_guards_ci::github::reaches_later_steps(name) {
                 let is_empty = |word: &&Value| {
                     word.text.as_ref().is_some_and(|text| text.is_empty() || text.ends_with('='))
@@ -263,8 +265,7 @@ impl<'a> Trial<'a> {
             _ if simple.is_declaration() => Ok(Status::SUCCESS),
             Some(name) if simple.is_test() => Ok(self.test(name, words, span, frame)),
             Some(name) => self.named(name, &words[1..], simple, span, frame),
-            None if frame.cause.is_some() => Err(Stop::Undecided),
-            None => Ok(Status::default()),
+            None => self.named("", &words[1..], simple, span, frame),
         }
     }
 
@@ -293,7 +294,8 @@ impl<'a> Trial<'a> {
         if let [negation @ .., operator, _] = &words[..]
             && negation.len() < 2
             && operator.text.as_deref() == Some("-s")
-            && self.state.emptied.iter().any(|file| self.site.text_of(span).contains(file))
+            && !self.follows_status()
+            && self.state.written.iter().any(|file| self.site.text_of(span).contains(file))
         {
             return Status::of(Some(!negation.is_empty()), Some(Cause::Output));
         }
@@ -309,7 +311,9 @@ impl<'a> Trial<'a> {
                 _ => return Status::of(Some(false), number.cause),
             }
         }
-        condition::evaluate(&words, bracket == "((")
+        let status = condition::evaluate(&words, bracket == "((");
+        let unknown = self.dependence(span).filter(|_| status.code.is_none());
+        Status { cause: status.cause.or(unknown), ..status }
     }
 
     fn named(
@@ -332,10 +336,8 @@ impl<'a> Trial<'a> {
                 }
             }
         }
-        if matches!(name, "exit" | "return")
-            && !arguments.is_empty()
-            && given.cause == Some(Cause::Output)
-        {
+        let leaves_with = matches!(name, "exit" | "return") && !arguments.is_empty();
+        if leaves_with && given.cause == Some(Cause::Output) {
             // As in `exit $errors`, which is a check of its own.
             self.state.bypassed.get_or_insert((span.clone(), Cause::Output));
         }
@@ -350,18 +352,27 @@ impl<'a> Trial<'a> {
                 Ok(Status::SUCCESS)
             }
             "read" | "mapfile" | "readarray" | "unset" => {
-                arguments
-                    .iter()
-                    .filter_map(|word| word.text.as_ref())
-                    .for_each(|name| drop(self.state.variables.remove(name)));
+                let value = Value { text: None, cause: self.dependence(span) };
+                let names = arguments.iter().filter_map(|word| word.text.clone());
+                self.state.variables.extend(names.map(|name| (name, value.clone())));
                 Ok(Status::default())
+            }
+            // It has the status of the last job that it is given.
+            "wait" if self.follows_status() => {
+                let job = arguments.last().filter(|_| !self.site.text_of(span).contains("[@]"));
+                let is_any = simple.has_word("-n") || self.site.script_text().contains("jobs -");
+                let cause = frame.cause.or(is_any.then_some(Cause::Status));
+                let status =
+                    |job: &Value| Status { code: job.number(), cause: job.cause.or(cause) };
+                Ok(job.map_or(Status::SUCCESS, status))
             }
             _ if self.site.functions.contains_key(name) => {
                 self.call(simple, arguments, span, frame)
             }
             _ if simple.is_chatter() => Ok(Status::SUCCESS),
-            _ if frame.cause.is_some() => Err(Stop::Undecided),
-            _ => Ok(Status::default()),
+            _ if (self.goal.is_aside)(simple) && !frame.is_tested => Ok(Status::SUCCESS),
+            _ if frame.cause.is_some() && !(self.goal.is_aside)(simple) => Err(Stop::Undecided),
+            _ => Ok(Status::of(None, self.dependence(span))),
         }
     }
 
@@ -375,20 +386,20 @@ impl<'a> Trial<'a> {
         let (_, body) =
             simple.name().and_then(|name| self.site.functions.get(name)).ok_or(Stop::Undecided)?;
         let (outermost, depth) = frame.call.unwrap_or((span, 0));
-        let is_concerned =
-            frame.cause.is_some() || arguments.iter().any(|argument| argument.cause.is_some());
+        if depth == MOST_CALLS_DEEP {
+            return Err(Stop::Undecided);
+        }
+        let is_concerned = frame.cause.is_some()
+            || self.follows_status()
+            || arguments.iter().any(|argument| argument.cause.is_some());
         if !is_concerned {
-            body.any_simple(&mut |simple| {
-                simple
-                    .assignments
-                    .iter()
-                    .for_each(|(name, _)| drop(self.state.variables.remove(name)));
+            body.any_simple(&mut |it| {
+                self.state
+                    .variables
+                    .retain(|name, _| it.assignments.iter().all(|set| set.0 != *name));
                 false
             });
             return Ok(Status::default());
-        }
-        if depth == MOST_CALLS_DEEP {
-            return Err(Stop::Undecided);
         }
         let positional = |index: usize| (index + 1).to_string();
         self.state.variables.extend(
@@ -397,14 +408,11 @@ impl<'a> Trial<'a> {
         let flow = self.run(body, Frame { call: Some((outermost, depth + 1)), ..frame });
         (0..arguments.len())
             .for_each(|index| drop(self.state.variables.remove(&positional(index))));
+        let only_logs = simple.is_chatter() || !body.works() && !self.follows_status();
         match flow {
             Err(Stop::Left(Leave::Return, status)) => Ok(status),
             // A logging function does not affect the result, however complex it is.
-            Err(Stop::Undecided)
-                if (simple.is_chatter() || !body.works()) && !body.calls("exit") =>
-            {
-                Ok(Status::SUCCESS)
-            }
+            Err(Stop::Undecided) if only_logs && !body.calls("exit") => Ok(Status::SUCCESS),
             flow => flow,
         }
     }
@@ -420,8 +428,4 @@ fn fills_array(simple: &Simple) -> bool {
         Some("read") => simple.arguments().any(|flag| flag.starts_with('-') && flag.ends_with('a')),
         name => matches!(name, Some("mapfile" | "readarray")),
     }
-}
-
-fn ends_in_chatter(chain: Vec<&Simple>) -> bool {
-    chain.last().is_some_and(|last| last.is_chatter())
 }

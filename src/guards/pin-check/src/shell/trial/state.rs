@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use crate::shell::options::Options;
 use crate::shell::site::Site;
-use crate::shell::syntax::Command;
+use crate::shell::syntax::{Command, Simple};
 use crate::shell::value::{Cause, Status, Value};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -31,9 +31,12 @@ pub(crate) struct Ending {
     pub(crate) compared: Option<Range<usize>>,
     /// The branching on the way that the goal objects to, and why it went that way.
     pub(crate) bypassed: Option<(Range<usize>, Cause)>,
+    /// The failure was put where code that the trial does not see may judge it.
+    pub(crate) is_recorded: bool,
 }
 
-/// A choice that the failure has decided. With neither branch, the empty answer goes to later steps.
+/// A choice that the failure has decided. With neither branch, the empty answer satisfies an
+/// assertion or goes to later steps.
 #[derive(Clone, Copy)]
 pub(crate) struct Branching<'c> {
     pub(crate) taken: Option<&'c Command>,
@@ -45,16 +48,19 @@ pub(crate) struct Branching<'c> {
 
 pub(crate) struct Goal<'g> {
     pub(crate) is_reached: &'g dyn Fn(&Ending) -> bool,
-    /// What the command prints as it fails.
-    pub(crate) prints: &'g str,
+    /// What the command prints as it fails. With `None` it prints as usual, and the trial asks only
+    /// what becomes of its status.
+    pub(crate) prints: Option<&'g str>,
     /// Whether a choice passes over something that matters. With it the trial is thorough: it also
-    /// follows arrays, `<(…)`, loops over lists, and awk's sums.
+    /// follows arrays, `<(…)`, loops over lists, awk's sums, and whatever else mentions the result.
     pub(crate) is_bypass: Option<&'g dyn Fn(Branching) -> bool>,
+    /// Whether a command can neither make up for the failure nor judge it.
+    pub(crate) is_aside: &'g dyn Fn(&Simple) -> bool,
 }
 
 impl<'g> Goal<'g> {
     pub(crate) fn new(is_reached: &'g dyn Fn(&Ending) -> bool) -> Self {
-        Self { is_reached, prints: "", is_bypass: None }
+        Self { is_reached, prints: Some(""), is_bypass: None, is_aside: &Simple::is_chatter }
     }
 }
 
@@ -70,15 +76,16 @@ pub(super) type Flow = Result<Status, Stop>;
 #[derive(Clone, Default)]
 pub(super) struct State {
     pub(super) variables: BTreeMap<String, Value>,
-    /// The files that the failed command has left without an answer, as they are written.
-    pub(super) emptied: Vec<String>,
+    /// The files that hold the failed command's output, as they are written.
+    pub(super) written: Vec<String>,
     pub(super) last: Status,
-    /// That of the last `$(…)` after the site.
+    /// That of the last `$(…)`.
     pub(super) substituted: Status,
     pub(super) options: Options,
     pub(super) said: String,
     pub(super) bypassed: Option<(Range<usize>, Cause)>,
     pub(super) compared: Option<Range<usize>>,
+    pub(super) is_recorded: bool,
 }
 
 /// What surrounds a command.
