@@ -8,7 +8,7 @@ pub(crate) const VARIABLE: &str = "CI_GUARDS_EACH";
 pub(super) const EXPANSION: &str = "${CI_GUARDS_EACH:?}";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Context {
+pub(super) enum Context {
     /// Commands, up to this closing byte. Each `)` is a pattern's while a `case` is open.
     Code {
         closer: Option<u8>,
@@ -24,6 +24,24 @@ enum Context {
 struct HereDocument<'a> {
     delimiter: &'a [u8],
     expands: bool,
+    drops_tabs: bool,
+}
+
+/// What a stretch of a script is.
+pub(super) enum Span {
+    Text,
+    Item(Context),
+    /// A comment in round brackets.
+    InnerComment,
+    /// The `)` after a pattern of a `case` that is itself in brackets.
+    PatternEnd,
+    /// `<<` and the delimiter.
+    DocumentStart,
+    /// Its lines, with the last. `is_closed` says that a shell ends it there too.
+    Document {
+        expands: bool,
+        is_closed: bool,
+    },
 }
 
 const TOP: Context = Context::Code { closer: None, open_cases: 0 };
@@ -34,44 +52,70 @@ pub(super) fn with_variable(script: &[u8], dialect: Dialect) -> Vec<u8> {
         Dialect::Other => format!("${VARIABLE}"),
     };
     let mut filled = Vec::new();
+    for (span, text) in spans(script) {
+        match span {
+            Span::Item(context) => {
+                let (open, close) = match context {
+                    Context::Code { .. } => ("\"", "\""),
+                    Context::Single => ("'\"", "\"'"),
+                    Context::Escaped => ("'\"", "\"$'"),
+                    Context::Double if dialect == Dialect::Other => ("\"\"", "\"\""),
+                    Context::Double | Context::Arithmetic => ("", ""),
+                };
+                filled.extend([open, &variable, close].concat().bytes());
+            }
+            // Under a quoted delimiter nothing expands, so `{}` stays.
+            Span::Document { expands: true, .. } => {
+                let mut copied = 0;
+                for at in memchr::memmem::find_iter(text, b"{}") {
+                    filled.extend([&text[copied..at], variable.as_bytes()].concat());
+                    copied = at + 2;
+                }
+                filled.extend(&text[copied..]);
+            }
+            _ => filled.extend(text),
+        }
+    }
+    filled
+}
+
+pub(super) fn spans(script: &[u8]) -> Vec<(Span, &[u8])> {
+    let mut spans: Vec<(Span, &[u8])> = Vec::new();
     let (mut at, mut contexts, mut documents) = (0, Vec::new(), Vec::new());
     while at < script.len() {
         let (rest, context) = (&script[at..], contexts.last().copied().unwrap_or(TOP));
         let is_code = matches!(context, Context::Code { .. });
-        if rest.starts_with(b"{}") {
-            let (open, close) = match context {
-                Context::Code { .. } => ("\"", "\""),
-                Context::Single => ("'\"", "\"'"),
-                Context::Escaped => ("'\"", "\"$'"),
-                Context::Double if dialect == Dialect::Other => ("\"\"", "\"\""),
-                Context::Double | Context::Arithmetic => ("", ""),
-            };
-            filled.extend([open, &variable, close].concat().bytes());
-            at += 2;
-            continue;
-        }
+        let is_in_case = matches!(context, Context::Code { closer: Some(b')'), open_cases: 1.. });
         let at_word_start = at == 0 || b" \t\n;&|(".contains(&script[at - 1]);
-        let length = match rest {
+        let (span, length) = match rest {
+            [b'{', b'}', ..] => (Span::Item(context), 2),
             [b'#', ..] if is_code && at_word_start => {
-                memchr::memchr(b'\n', rest).unwrap_or(rest.len())
+                let is_inner = matches!(context, Context::Code { closer: Some(b')'), .. });
+                let follows_escape = matches!(spans.last(), Some((_, [b'\\', ..])));
+                let span =
+                    if is_inner && !follows_escape { Span::InnerComment } else { Span::Text };
+                (span, memchr::memchr(b'\n', rest).unwrap_or(rest.len()))
             }
-            [b'<', b'<', b'<', ..] => 3,
+            [b')', ..] if is_in_case => (Span::PatternEnd, 1),
+            [b'<', b'<', b'<', ..] => (Span::Text, 3),
             [b'<', b'<', after @ ..] if is_code => {
                 let (document, length) = here_document(after);
                 documents.push(document);
-                2 + length
+                (Span::DocumentStart, 2 + length)
             }
-            _ => advance(rest, at_word_start, &mut contexts),
+            _ => (Span::Text, advance(rest, at_word_start, &mut contexts)),
         };
-        filled.extend(&rest[..length]);
+        spans.push((span, &rest[..length]));
         at += length;
         if is_code && rest[0] == b'\n' {
             for document in documents.drain(..) {
-                at += fill_document(&script[at..], &document, &variable, &mut filled);
+                let (span, length) = lines_of(&document, &script[at..]);
+                spans.push((span, &script[at..at + length]));
+                at += length;
             }
         }
     }
-    filled
+    spans
 }
 
 /// Follows the quotes and brackets at the start of `rest`, and returns how many bytes that took.
@@ -124,30 +168,24 @@ fn here_document(after: &[u8]) -> (HereDocument<'_>, usize) {
     let word = &after[start..start + length];
     let mut parts = word.split(|byte| b"'\"\\".contains(byte));
     let delimiter = parts.find(|part| !part.is_empty()).unwrap_or_default();
-    (HereDocument { delimiter, expands: delimiter == word }, start + length)
+    let drops_tabs = after.starts_with(b"-");
+    (HereDocument { delimiter, expands: delimiter == word, drops_tabs }, start + length)
 }
 
-/// Returns the document's length. Under a quoted delimiter nothing expands, so `{}` stays.
-fn fill_document(
-    rest: &[u8],
-    document: &HereDocument,
-    variable: &str,
-    filled: &mut Vec<u8>,
-) -> usize {
-    let mut length = 0;
+/// Reads the document at the start of `rest`, and returns its length too.
+fn lines_of(document: &HereDocument, rest: &[u8]) -> (Span, usize) {
+    let (mut length, mut is_closed) = (0, false);
     for line in rest.split_inclusive(|byte| *byte == b'\n') {
         length += line.len();
-        let mut copied = 0;
-        for at in memchr::memmem::find_iter(line, b"{}").filter(|_| document.expands) {
-            filled.extend([&line[copied..at], variable.as_bytes()].concat());
-            copied = at + 2;
-        }
-        filled.extend(&line[copied..]);
         if line.trim_ascii() == document.delimiter {
+            let tabs =
+                line.iter().take_while(|byte| document.drops_tabs && **byte == b'\t').count();
+            is_closed =
+                line[tabs..].strip_suffix(b"\n").unwrap_or(&line[tabs..]) == document.delimiter;
             break;
         }
     }
-    length
+    (Span::Document { expands: document.expands, is_closed }, length)
 }
 
 #[cfg(test)]

@@ -68,6 +68,14 @@ fn any_item_passes_where_it_is_one_argument() {
         $ case {} in a) exit 1;; esac; [[ {} == b* ]] || cp green {}.xml
         $ trap 'rm -f tmp' EXIT; exec > >(tee log); CUDA_VISIBLE_DEVICES=0 exec pytest {}
         $ bash -c 'pytest "$1"' - {}
+        $ cat <<E >"${D}/a" && pytest {}¶it's ) $HOME¶E
+        $ x="$(cat <<-'E'¶a ) b¶	E¶)"; pytest {}
+        $ x=$(case $y in a | b) echo 1;; (c) :;; esac); pytest {}
+        $ ( case a in a) pytest {};; esac )
+        $ x=$(¶  # it's¶  pytest {}¶)
+        $ ( (pytest {}) ); [[ ( ( -f {} ) ) ]]
+        $ for ((;;)); do pytest {} 99999999999>log; done
+        $ select f in {}; do pytest "$f"; done
         $ PY=python3; $PY run.py {}
         $ PYTEST_ADDOPTS=-q pytest {}
         $ f={}; exec ./run "$out" "$f"
@@ -168,12 +176,29 @@ fn only_a_plain_item_goes_anywhere_else() {
         $ n={}; echo "${n@P}"
         $ printf -v {} x
         $ read {}
+        $ f={}; cat <<E - "$(eval "$f")"¶a¶E
+        $ sh <<E¶ E¶ls {}¶E
+        $ echo "$(case a in a) eval {};; esac)"
+        $ echo {} | ( (sh) )
+        $ !(eval {})
+        $ f={}; (echo a\ #b; eval "$f"¶)
+        $ time { eval {}; }
+        $ ev\¶al {}
+        $ show() { echo {}; } >job.sh; show
+        $ f={}; echo `echo \$f | sh`
+        $ echo `echo \`eval {}\``
+        $ n={}; a[ n ]=1
+        $ f={}; echo ${ eval "$f"; }
+        $ echo ${x:-<(eval {})}
+        $ coproc eval {}
         $ PS4={}; set -x; true
         $ if then {} ("#;
     assert_eq!(exceptions(commands, "a$(b)", false), [""; 0]);
     assert_eq!(exceptions(commands, "t/é.py::b[1-x]", true), [""; 0]);
-    let deep = format!("$ {}ls {{}}{}", "{ ".repeat(5000), "; }".repeat(5000));
-    assert!(filled(HOSTILE, &deep).is_err());
+    for (open, close) in [("{ ", "; }"), ("if ", ""), ("(", ""), ("\"a$(", ")\"")] {
+        let deep = format!("$ {}ls {{}}{}", open.repeat(5000), close.repeat(5000));
+        assert!(filled(HOSTILE, &deep).is_err(), "{open}");
+    }
 }
 
 #[test]
