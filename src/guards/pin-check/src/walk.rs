@@ -1,18 +1,19 @@
 //! Finds every YAML file that is committed, or that git does not ignore.
 
+mod ignores;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
-use std::sync::mpsc;
 use std::time::Duration;
 
 use ci_guards_core::{Answer, Halt, QueryError, Signal, files, parallel};
 use ci_guards_git::Git;
 use ci_guards_step::{Call, Step};
-use ignore::{DirEntry, WalkBuilder, WalkState};
 
 use crate::entry::{Entry, nearest_with};
 use crate::finding::Failure;
 use crate::settings::Settings;
+pub(crate) use ignores::Ignores;
 
 /// More would add memory and no speed.
 const MOST_THREADS: usize = 4;
@@ -21,6 +22,23 @@ enum Found {
     File { is_link: bool },
     Checkout,
     Unreadable(QueryError),
+}
+
+/// How far the patterns of a `.gitignore` reach.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Hiding {
+    Nothing,
+    /// Up to a checkout inside their own.
+    InEachCheckout,
+    /// Where the search starts outside any checkout.
+    Throughout,
+}
+
+/// What one folder holds.
+#[derive(Default)]
+struct Listing {
+    found: Vec<(PathBuf, Found)>,
+    folders: Vec<(PathBuf, Ignores)>,
 }
 
 #[expect(clippy::disallowed_methods, reason = "with one thread the walk only takes longer")]
@@ -87,14 +105,12 @@ fn search(
     step: &Step,
     timeout: Duration,
 ) -> Result<BTreeMap<PathBuf, Found>, Signal> {
-    let above = root.ancestors().try_for_each(check_ignore_file);
-    let top = match above.and_then(|()| nearest_with(root, &[".git"])) {
-        Ok(top) => top,
+    let (top, above) = match surroundings(root) {
+        Ok(found) => found,
         Err(error) => return Ok([(root.to_owned(), Found::Unreadable(error))].into()),
     };
-    let mut walker = WalkBuilder::new(root);
-    walker.standard_filters(false).git_ignore(true).git_exclude(true);
-    let seen = visit(walker.parents(top.is_some()).require_git(top.is_some()), settings, step)?;
+    let hiding = if top.is_some() { Hiding::InEachCheckout } else { Hiding::Throughout };
+    let seen = visit(root, above, hiding, settings, step)?;
     let nested = seen.iter().filter(|(_, found)| matches!(found, Found::Checkout));
     let checkouts = BTreeSet::from_iter(nested.map(|(path, _)| path.as_path()).chain(top));
     let checkouts = Vec::from_iter(checkouts.into_iter().map(Path::to_owned));
@@ -111,8 +127,7 @@ fn search(
             Err(halt) => {
                 let error = halt.into_failure()?;
                 let start = if checkout.starts_with(root) { checkout } else { root };
-                let mut more =
-                    visit(WalkBuilder::new(start).standard_filters(false), settings, step)?;
+                let mut more = visit(start, Ignores::default(), Hiding::Nothing, settings, step)?;
                 more.retain(|found| is_result(found) && is_new(&found.0));
                 if !more.is_empty() {
                     step.degrade(
@@ -133,67 +148,88 @@ fn is_result((_, found): &(PathBuf, Found)) -> bool {
     !matches!(found, Found::Checkout)
 }
 
+/// The checkout that `root` is in, and the patterns of its folders above `root`.
+fn surroundings(root: &Path) -> Result<(Option<&Path>, Ignores), QueryError> {
+    let texts = root.ancestors().map(|folder| Ok((folder, ignores::file_in(folder)?)));
+    let texts = texts.collect::<Result<Vec<_>, QueryError>>()?;
+    let Some(top) = nearest_with(root, &[".git"])? else { return Ok((None, Ignores::default())) };
+    let above = texts.iter().skip(1).rev().filter(|(folder, _)| folder.starts_with(top));
+    let local = Ignores::default().with_local(top);
+    Ok((Some(top), above.fold(local, |ignores, (folder, text)| ignores.with(folder, text))))
+}
+
+/// Lists the folders of each depth side by side.
 fn visit(
-    walker: &mut WalkBuilder,
+    root: &Path,
+    above: Ignores,
+    hiding: Hiding,
     settings: &Settings,
     step: &Step,
 ) -> Result<Vec<(PathBuf, Found)>, Signal> {
-    let (sender, receiver) = mpsc::channel();
-    let (refusals, excluded) = (sender.clone(), settings.clone());
-    walker.threads(threads()).filter_entry(move |entry| {
-        let (path, is_folder) = (entry.path(), is_folder(entry));
-        let is_wanted = entry.file_name() != ".git"
-            && (is_folder || is_yaml(path) || holds_workflows(path))
-            && !excluded.excludes(path, is_folder || holds_workflows(path));
-        match (is_wanted && is_folder).then(|| check_ignore_file(path)) {
-            Some(Err(error)) => {
-                let _ = refusals.send((path.to_owned(), Found::Unreadable(error)));
-                false
-            }
-            _ => is_wanted,
+    let (mut found, mut folders) = (Vec::new(), vec![(root.to_owned(), above)]);
+    while !folders.is_empty() {
+        let listings =
+            parallel::map(&std::mem::take(&mut folders), threads(), |(folder, above)| {
+                step.checkpoint()?;
+                Ok::<_, Signal>(list(folder, above, hiding, settings).unwrap_or_else(|error| {
+                    let found = vec![(folder.clone(), Found::Unreadable(error))];
+                    Listing { found, folders: Vec::new() }
+                }))
+            });
+        for listing in listings {
+            let listing = listing?;
+            found.extend(listing.found);
+            folders.extend(listing.folders);
         }
-    });
-    walker.build_parallel().run(|| {
-        Box::new(|entry| {
-            if let Some(found) = entry.map_or_else(|error| not_listed(&error), classify) {
-                let _ = sender.send(found);
-            }
-            if step.checkpoint().is_ok() { WalkState::Continue } else { WalkState::Quit }
-        })
-    });
-    step.checkpoint().map(|()| receiver.try_iter().collect())
+    }
+    step.checkpoint().map(|()| found)
 }
 
-fn classify(entry: DirEntry) -> Option<(PathBuf, Found)> {
-    let found = match entry.path() {
-        path if is_folder(&entry) => may_exist(&path.join(".git")).then_some(Found::Checkout)?,
-        // No link is followed, but a broken one here would hide every workflow.
-        path if holds_workflows(path) => match files::list(path) {
-            Ok(_) => return None,
-            Err(error) => Found::Unreadable(error),
-        },
-        _ => Found::File { is_link: entry.path_is_symlink() },
-    };
-    Some((entry.into_path(), found))
-}
-
-/// `None` for a pattern that is not understood, which only hides less.
-fn not_listed(error: &ignore::Error) -> Option<(PathBuf, Found)> {
-    let path = match error {
-        ignore::Error::WithDepth { err, .. } => return not_listed(err),
-        ignore::Error::WithPath { path, .. } => path.clone(),
-        _ => PathBuf::new(),
-    };
-    let found = unreadable(&path, error.io_error()?);
-    Some((path, found))
-}
-
-fn unreadable(path: &Path, cause: impl ToString) -> Found {
-    Found::Unreadable(files::unreadable(path, cause))
-}
-
-fn is_folder(entry: &DirEntry) -> bool {
-    entry.file_type().is_some_and(|kind| kind.is_dir())
+fn list(
+    folder: &Path,
+    above: &Ignores,
+    hiding: Hiding,
+    settings: &Settings,
+) -> Result<Listing, QueryError> {
+    let entries = files::list(folder)?.or_missing(folder)?;
+    let has = |name: &str| entries.iter().any(|entry| entry.name == name);
+    let (mut listing, mut ignores) = (Listing::default(), above.clone());
+    let is_checkout = has(".git") && may_exist(&folder.join(".git"));
+    if hiding == Hiding::InEachCheckout && (is_checkout || has(".jj")) {
+        ignores = Ignores::default();
+    }
+    if is_checkout {
+        listing.found.push((folder.to_owned(), Found::Checkout));
+        ignores = ignores.with_local(folder);
+    }
+    if has(".gitignore") {
+        ignores = ignores.with(folder, &ignores::file_in(folder)?);
+    }
+    for files::Entry { name, kind } in &entries {
+        // Most names end here, before a path is built.
+        let may_matter =
+            kind.is_dir() || is_yaml(name.as_ref()) || name == ".github" || name == "workflows";
+        if !may_matter || name == ".git" {
+            continue;
+        }
+        let path = folder.join(name);
+        if hiding != Hiding::Nothing && ignores.hide(&path, kind.is_dir())
+            || settings.excludes(&path, kind.is_dir() || holds_workflows(&path))
+        {
+            continue;
+        }
+        if kind.is_dir() {
+            listing.folders.push((path, ignores.clone()));
+        } else if is_yaml(&path) {
+            listing.found.push((path, Found::File { is_link: kind.is_symlink() }));
+        } else if holds_workflows(&path)
+            && let Err(error) = files::list(&path)
+        {
+            // No link is followed, but a broken one here would hide every workflow.
+            listing.found.push((path, Found::Unreadable(error)));
+        }
+    }
+    Ok(listing)
 }
 
 fn is_yaml(path: &Path) -> bool {
@@ -208,12 +244,6 @@ fn holds_workflows(path: &Path) -> bool {
 #[expect(clippy::disallowed_methods, reason = "a folder that is closed fails when it is listed")]
 fn may_exist(path: &Path) -> bool {
     path.exists()
-}
-
-/// The walker would wait for ever on a pipe, and read a link to a device without end.
-fn check_ignore_file(folder: &Path) -> Result<(), QueryError> {
-    let file = folder.join(".gitignore");
-    if may_exist(&file) { files::read(&file, 16).map(drop) } else { Ok(()) }
 }
 
 fn committed_yaml(checkout: &Path, git: Git) -> Result<Vec<PathBuf>, Halt> {

@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use ci_guards_ci::{Platform, Setting};
 use ci_guards_core::text;
 use ci_guards_step::Step;
-use regex::RegexBuilder;
+use regex_lite::RegexBuilder;
 use ureq::{Proxy, ProxyProtocol};
 
 use crate::url::{Origin, Url};
