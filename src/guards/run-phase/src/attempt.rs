@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 use std::fs::File;
-use std::io::{Cursor, Write};
+use std::io::Write;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
@@ -117,11 +117,7 @@ pub(crate) fn run(
     let program = station.load_plugin(program);
     let observed = watch(station, program, junit, log, None);
     let (recorded, has_unheeded_marks) = match (&station.seat, &station.plugin) {
-        (Some(seat), _) => {
-            let mut remains = seat.remains();
-            let records = remains.records.drain(..).map(|it| it.map(|bytes| Cursor::new(bytes.0)));
-            (plugin::runs_in(records), remains.has_unheeded_marks)
-        }
+        (Some(seat), _) => (seat.take_runs(), seat.remains().has_unheeded_marks),
         (None, Some(plugin)) => (plugin.take_runs(), plugin.has_unheeded_marks()),
         (None, None) => Default::default(),
     };

@@ -36,9 +36,9 @@ impl GpuTime {
         self.rank(name, gpus, gpu_seconds);
     }
 
-    /// The slots had `gpus` for this long.
-    pub(crate) fn over(self, gpus: usize, took: Duration) -> Self {
-        Self { idle: (gpus as f64 * took.as_secs_f64() - self.used).max(0.0), ..self }
+    /// The slots had so many GPU-seconds.
+    pub(crate) fn over(self, held: f64) -> Self {
+        Self { idle: (held - self.used).max(0.0), ..self }
     }
 
     /// `None` without any shard.
@@ -79,7 +79,7 @@ mod tests {
         let (mut time, seconds) = (GpuTime::default(), Duration::from_secs);
         (1..=12).for_each(|n| time.add(&n.to_string(), 1, 0.5, seconds(n)));
         [2, 1].into_iter().for_each(|took| time.add("large", 8, 8.0, seconds(took)));
-        let time = time.over(8, seconds(10));
+        let time = time.over(80.0);
         assert_eq!((time.used, time.idle, time.costliest[0].gpu_seconds), (63.0, 17.0, 24.0));
         let mut other = GpuTime::default();
         other.add("other", 2, 2.0, seconds(4));

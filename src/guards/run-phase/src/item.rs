@@ -122,6 +122,12 @@ impl ItemPattern {
             || name.split_once("::").is_some_and(|(file, _)| self.matches_text(file))
     }
 
+    /// As [`Self::matches_test`], and also by any folder or class that the test is in.
+    pub(crate) fn covers(&self, name: &str) -> bool {
+        let ends = name.match_indices(['/', ':', '[']).flat_map(|(at, _)| [at, at + 1]);
+        ends.chain([name.len()]).any(|end| self.matches_text(&name[..end]))
+    }
+
     pub(crate) fn matches_text(&self, text: &str) -> bool {
         let label = text.trim_start_matches("./");
         label == self.text || self.matchers.iter().flatten().any(|glob| glob.is_match(label))

@@ -19,7 +19,7 @@ impl Need {
     /// The mark is closer to the test than any glob, and of the globs the last one counts.
     pub(crate) fn of(name: &str, mark: Option<&Self>, schedule: &Schedule) -> Option<Self> {
         schedule.gpus_each?;
-        let rule = || schedule.gpus_for.iter().rfind(|rule| rule.glob.matches_test(name));
+        let rule = || schedule.gpus_for.iter().rfind(|rule| rule.glob.covers(name));
         mark.cloned().or_else(|| Some(Self::Gpus(rule()?.gpus)))
     }
 
@@ -68,7 +68,7 @@ pub(crate) fn unmatched<'a>(
     names: impl Iterator<Item = impl AsRef<str>> + Clone + 'a,
 ) -> impl Iterator<Item = String> + 'a {
     let is_unmatched =
-        move |rule: &&GpusFor| !names.clone().any(|it| rule.glob.matches_test(it.as_ref()));
+        move |rule: &&GpusFor| !names.clone().any(|it| rule.glob.covers(it.as_ref()));
     let rules = schedule.gpus_for.iter().filter(is_unmatched);
     rules.map(|rule| format!("--gpus-for {} matches nothing", rule.glob.text))
 }

@@ -35,10 +35,24 @@ impl Allocation {
         Some(Self { slurm, job })
     }
 
-    /// How many nodes it has, unless this process is one of a step's several tasks.
-    pub fn nodes_for_one_task(&self) -> Option<usize> {
-        let number = |name| self.slurm.variables().get(name).and_then(|it| text::number(it));
-        number("SLURM_JOB_NUM_NODES").filter(|_| number("SLURM_STEP_NUM_TASKS") <= Some(1))
+    /// How many nodes it was given.
+    pub fn nodes(&self) -> Option<usize> {
+        self.number("SLURM_JOB_NUM_NODES")
+    }
+
+    /// Whether this process is one of a step's several tasks, which all run the same command.
+    pub fn has_siblings(&self) -> bool {
+        self.number("SLURM_STEP_NUM_TASKS") > Some(1)
+    }
+
+    fn number(&self, variable: &str) -> Option<usize> {
+        text::number(self.slurm.variables().get(variable)?)
+    }
+
+    /// Makes an MPI launcher take this node for the whole job, so that its ranks stay there.
+    pub fn confine(program: Program, node: &str) -> Program {
+        let program = program.env("SLURM_NODELIST", node).env("SLURM_JOB_NODELIST", node);
+        program.env("SLURM_NNODES", "1").env("SLURM_JOB_NUM_NODES", "1")
     }
 
     /// The nodes that the job has now, which leaves out those that have failed.

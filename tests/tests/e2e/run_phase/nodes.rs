@@ -132,6 +132,52 @@ def test_it(n):
 }
 
 #[test]
+fn a_lost_item_gets_a_spare_node_unless_a_test_of_it_had_failed() {
+    with_cluster("", |cluster| {
+        let body = r#"
+def test_first(): assert FILE == 0 or os.path.exists("down1")
+def test_second():
+    if not os.path.exists(f"down{FILE}"): open(f"down{FILE}", "w"); time.sleep(1); down()"#;
+        write_tests(cluster, 2, body);
+        let run = |words: &str| {
+            let words = format!("--json --all-nodes {words} -- pytest -q {{}}");
+            let run = in_salloc(cluster, &words).run();
+            cluster
+                .command("scontrol")
+                .args(["update", "nodename=n1", "state=resume"])
+                .run()
+                .expect_exit(0);
+            run
+        };
+        expect(run("--each test_0.py").expect_text("test_0.py was lost on n1"), passed(2, 0));
+        let failed = run("--each test_1.py");
+        failed.expect_result(1, "tests-failed").expect_text("test_1.py::test_first");
+    });
+}
+
+#[test]
+fn ranks_stay_on_their_slots_node_and_one_guard_has_the_job() {
+    let srun = phase(&Sandbox::default(), &["--all-nodes"], "cd tests;srun pytest").run();
+    srun.expect_result(2, "usage").expect_text("srun would leave");
+    with_cluster("", |cluster| {
+        write_tests(cluster, 2, "def test_it(): note(f'it{FILE}')");
+        let words =
+            "--json --all-nodes --ranks 2 --each 'test_*.py' -- mpiexec.mpich -n 2 pytest {}";
+        expect(&in_salloc(cluster, words).run(), passed(2, 0));
+        let notes = notes(cluster);
+        assert!(notes.values().all(|ranks| ranks[0][0] == ranks[1][0]), "{notes:?}");
+
+        let mut twice = cluster.command("srun");
+        twice.arg("--nodes=2").arg(bin_dir().join("run-phase")).args([
+            "--all-nodes",
+            "--",
+            "pytest",
+        ]);
+        twice.run().expect_exit(2).expect_text("start run-phase once");
+    });
+}
+
+#[test]
 fn a_test_that_takes_two_nodes_down_gets_no_third() {
     with_cluster("", |cluster| {
         let body = "def test_fatal():\n    note('fatal'); down()\ndef test_other(): pass";

@@ -284,3 +284,27 @@ def test_crashes(): print(WORDS, flush=True); os.abort()"#;
     assert!(log.matches("<a-secret-of-23-letters>").count() > 10_000, "{run}");
     assert_eq!(log.split_whitespace().find(is_part), None);
 }
+
+#[test]
+fn the_plugin_is_no_part_of_the_coverage_data() {
+    let path = format!("PATH={}:$PATH", repo().join(".tools/coverage/bin").display());
+    for run in [
+        "-- coverage run -m pytest",
+        "--jobs 1 -- coverage run -m pytest",
+        "--jobs 1 -- pytest -p pytest_cov --cov",
+    ] {
+        let sandbox = project(&[("test_a.py", "def test_it(): note(1)")]);
+        let report = format!("{path}; guard {run} >/dev/null && coverage report");
+        let report = script(&sandbox, "", &report);
+        assert_eq!(report.expect_exit(0).stdout.matches(".py ").count(), 1, "{report}");
+    }
+}
+
+#[test]
+fn a_hook_before_pytests_loop_is_called() {
+    let sandbox = project(&[
+        ("conftest.py", "def pytest_runtestloop(): os.environ['STRICT'] = '1'"),
+        ("test_a.py", "def test_it(): assert 'STRICT' not in os.environ"),
+    ]);
+    expect(&script(&sandbox, "", "guard --jobs 1 -- pytest"), failed(0, 1));
+}

@@ -341,3 +341,22 @@ fn bad_sizes_are_refused() {
         phase(&Sandbox::default(), flags, script).run().expect_exit(2).expect_text(words);
     }
 }
+
+#[test]
+fn a_marked_file_may_skip_on_import_only_for_a_missing_module() {
+    isolated(|| {
+        let marked = |skip: &str| format!("{skip}\n@pytest.mark.gpus(2)\ndef test_it(): use(2)");
+        let files = [
+            ("test_few.py", &*marked("pytest.skip('too few', allow_module_level=True)")),
+            ("test_module.py", &*marked("pytest.importorskip('no_such_module')")),
+            ("large/test_folder.py", "def test_it(): use(2)"),
+        ];
+        let run = script(&with_gpus(2, &files), "guard --jobs auto --gpus-for large=2 -- pytest");
+        let result =
+            run.expect_exit(1).expect_text("collected with 1 GPU, fewer than it needs").json();
+        assert_eq!(
+            json!([result["passed"], result["skipped"], result["failures"][0]["name"]]),
+            json!([1, 1, "test_few.py"])
+        );
+    });
+}

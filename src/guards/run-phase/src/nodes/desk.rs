@@ -1,5 +1,6 @@
 //! One conversation, on its node: answers questions about the node, and runs commands on a bench.
 
+use std::fs::File;
 use std::io::{self, Read, Write};
 use std::net::Shutdown;
 use std::os::unix::net::{UnixListener, UnixStream};
@@ -134,9 +135,16 @@ impl<'a> Desk<'a> {
         let kernel = Kernel::new("/proc".as_ref());
         let kills = kernel.kills();
         let ended = thread::scope(|scope| {
-            let relay = Relay { desk: self, listener: listener.as_ref(), scope };
+            let relay = Relay {
+                desk: self,
+                plugin,
+                listener: listener.as_ref(),
+                scope,
+                records: Mutex::default(),
+            };
             let ended = bench.assign(program).supervise(self.step, limits, &relay);
             relay.accept();
+            relay.send_records();
             // What the sessions have sent is still read.
             let sessions = std::mem::take(&mut *lock(&self.controls.sessions));
             sessions.iter().for_each(|session| drop(session.shutdown(Shutdown::Read)));
@@ -145,7 +153,6 @@ impl<'a> Desk<'a> {
         let remains = Remains {
             oom: kernel.kills().since(kills),
             lost_worker: bench.worker().loss(),
-            records: plugin.take_records().into_iter().map(|it| it.map(Bytes)).collect(),
             has_unheeded_marks: plugin.has_unheeded_marks(),
             captured: slot.map(|slot| captured::take(plugin.folder(), slot)).unwrap_or_default(),
         };
@@ -176,9 +183,26 @@ struct Relay<'scope, 'env> {
     desk: &'env Desk<'env>,
     listener: Option<&'env UnixListener>,
     scope: &'scope Scope<'scope, 'env>,
+    plugin: &'env Plugin,
+    records: Mutex<Vec<Result<File, QueryError>>>,
 }
 
 impl Relay<'_, '_> {
+    fn send_records(&self) {
+        let mut records = lock(&self.records);
+        records.extend(self.plugin.take_files());
+        for (number, record) in records.iter_mut().enumerate() {
+            let mut more = Vec::new();
+            let read = record.as_mut().map_err(|error| error.clone());
+            let read =
+                read.and_then(|file| file.read_to_end(&mut more).map_err(plugin::unreadable));
+            if read != Ok(0) {
+                let news = News::Record(number, read.map(|_| Bytes(more)));
+                self.desk.uplink.send(self.desk.conversation, &news);
+            }
+        }
+    }
+
     fn accept(&self) {
         let Desk { conversation, uplink, .. } = *self.desk;
         while let Some(Ok((connection, _))) = self.listener.map(UnixListener::accept) {
@@ -221,6 +245,9 @@ impl Watcher for Relay<'_, '_> {
     /// The worker asks this each tick.
     fn wants_stop(&self) -> bool {
         self.accept();
+        if self.listener.is_none() {
+            self.send_records();
+        }
         self.desk.controls.must_stop.load(Relaxed)
     }
 }

@@ -20,7 +20,6 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use crate::gpus::Probe;
 use crate::launch::Launch;
 use crate::plan::Gpus;
-use crate::pool::cards::Cards;
 use crate::pool::host::Host;
 use crate::verdict::{halted, red, worst};
 use node::Node;
@@ -38,6 +37,10 @@ pub(crate) fn around(
         Verdict::usage("--all-nodes needs a Slurm allocation, and SLURM_JOB_ID is not set")
             .advise("start run-phase with dispatch-slurm run, sbatch or salloc")
     })?;
+    if allocation.has_siblings() {
+        let message = "run-phase is one of several tasks of srun, and with --all-nodes each would run every test";
+        return Err(Verdict::usage(message).advise("start run-phase once, without srun"));
+    }
     let mut wait = Wait::new(step, launch.deadline.cap(CONTROLLER_TIME), Duration::from_secs(2));
     let allotments = wait.retry(|call| allocation.allotments(call)).map_err(|halt| {
         let advice = "check the controller with `scontrol ping`";
@@ -60,7 +63,8 @@ pub(crate) fn around(
         Some(why) if hosts.is_empty() || why.is_interrupted() => Err(why.clone()),
         _ => {
             for why in &refusals {
-                let said = why.quotes.iter().map(|quote| format!(": {}", quote.words));
+                let said =
+                    why.quotes.iter().map(|quote| format!(": {}", quote.words.replace('\n', "; ")));
                 step.warn(&format!(
                     "a node takes no test: {}{}",
                     why.message,
@@ -78,7 +82,9 @@ pub(crate) fn around(
 
 /// For a pool without `--all-nodes`.
 pub(crate) fn mention_others(phase: &str, step: &Step) {
-    if let Some(nodes @ 2..) = Allocation::current().and_then(|it| it.nodes_for_one_task()) {
+    if let Some(nodes @ 2..) =
+        Allocation::current().filter(|it| !it.has_siblings()).and_then(|it| it.nodes())
+    {
         step.say(&format!(
             "run-phase: {phase}: using 1 of the allocation's {nodes} nodes; --all-nodes uses all"
         ));
@@ -117,10 +123,7 @@ fn meet(node: &Arc<Node>, launch: &Launch) -> Result<Result<Host, Verdict>, Quer
         }
         _ => Ok(Vec::new()),
     };
-    Ok(devices
-        .map(|devices| Host { node: Some(node.clone()), cores, cards: Cards::new(devices) })
-        .map_err(|why| Verdict {
-            message: format!("on node {}, {}", node.name(), why.message),
-            ..why
-        }))
+    Ok(devices.map(|devices| Host::new(Some(node.clone()), cores, devices)).map_err(|why| {
+        Verdict { message: format!("on node {}, {}", node.name(), why.message), ..why }
+    }))
 }

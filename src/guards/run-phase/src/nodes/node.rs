@@ -7,10 +7,11 @@ use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender, SyncSender};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use ci_guards_core::parallel::lock;
-use ci_guards_core::{Fault, Halt, QueryError, duration};
+use ci_guards_core::{Fault, Halt, QueryError, Verdict, duration};
+use ci_guards_diagnose::Reason;
 use ci_guards_gpu::{Device, Vendor};
 use ci_guards_process::{Peer, Program};
 use ci_guards_step::{Step, TICK};
@@ -18,6 +19,7 @@ use serde::de::DeserializeOwned;
 
 use super::wire::{self, BEAT, MOST_SILENT_BEATS, News, Order, Question};
 use crate::gpus::Probe;
+use crate::verdict::{caused_by, failed};
 
 /// `srun`'s sockets hold a small write back until the one before it is acknowledged, which takes
 /// 40 ms on a quiet line. So whatever arrives gets a line back within this time.
@@ -41,7 +43,7 @@ struct Line {
     inboxes: Mutex<HashMap<u64, SyncSender<News>>>,
     silent_beats: AtomicU32,
     errors: Mutex<Vec<u8>>,
-    loss: OnceLock<QueryError>,
+    loss: OnceLock<(QueryError, Instant)>,
 }
 
 enum Outgoing {
@@ -83,7 +85,20 @@ impl Node {
 
     /// Why the node runs nothing more, if that is so.
     pub(crate) fn loss(&self) -> Option<&QueryError> {
-        self.line.loss.get()
+        self.line.loss.get().map(|(why, _)| why)
+    }
+
+    pub(crate) fn lost_at(&self) -> Option<Instant> {
+        self.line.loss.get().map(|(_, at)| *at)
+    }
+
+    /// Of what its loss has kept from running. Slurm's own words tell a time limit from a fault.
+    pub(crate) fn verdict(&self) -> Option<Verdict> {
+        let loss = self.loss()?;
+        let cause = ci_guards_diagnose::diagnose(&loss.said).and_then(|found| found.cause);
+        let reason = cause.and_then(|cause| cause.reason()).unwrap_or(Reason::Infrastructure);
+        let verdict = failed(reason, loss.to_string()).quote("srun said", &loss.said);
+        Some(cause.into_iter().fold(verdict, caused_by))
     }
 
     pub(super) fn open(self: &Arc<Self>) -> Conversation {
@@ -116,7 +131,8 @@ impl Node {
         let is_news =
             |_: &&QueryError| !self.is_mourned.swap(true, Relaxed) && step.checkpoint().is_ok();
         if let Some(loss) = self.loss().filter(is_news) {
-            step.warn(&format!("{}; what it was running goes to the other nodes", loss.in_full()));
+            let loss = loss.in_full().replace('\n', "; ");
+            step.warn(&format!("{loss}; any other node takes over what it was running"));
         }
     }
 }
@@ -151,7 +167,8 @@ impl Line {
     /// The first reason stands. An agent that still lives ends its commands when its stdin closes.
     fn lose(&self, fault: Fault) {
         let said = || String::from_utf8_lossy(&lock(&self.errors)).trim().to_owned();
-        self.loss.get_or_init(|| QueryError::new(format!("node {}", self.name), fault, said()));
+        let why = || QueryError::new(format!("node {}", self.name), fault, said());
+        self.loss.get_or_init(|| (why(), Instant::now()));
         self.post(Outgoing::End);
     }
 
@@ -253,7 +270,7 @@ impl Conversation {
                 if !node.is_cancelled.swap(true, Relaxed) {
                     self.send(&Order::Cancel(signal));
                 }
-                if cancelled_at.get_or_insert_with(std::time::Instant::now).elapsed() > LEAVING {
+                if cancelled_at.get_or_insert_with(Instant::now).elapsed() > LEAVING {
                     node.line.lose(Fault::Unavailable("it did not answer a cancel".to_owned()));
                 }
             }

@@ -1,6 +1,7 @@
 //! Where a slot's commands run on a node, as the guard sees it.
 
-use std::io::{self, BufRead, BufReader, Write};
+use std::collections::BTreeMap;
+use std::io::{self, BufRead, BufReader, Cursor, Write};
 use std::net::Shutdown;
 use std::os::unix::net::UnixStream;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -13,23 +14,27 @@ use ci_guards_process::Program;
 use ci_guards_process::containers::Started;
 use ci_guards_process::pool::Spool;
 use ci_guards_process::supervise::{Ended, Limits, Watcher};
+use ci_guards_runners::Evidence;
+use ci_guards_slurm::Allocation;
 use ci_guards_step::Step;
 
 use super::node::{Conversation, Node};
 use super::wire::{Bytes, Finished, News, Order, Question, Remains, Role};
+use crate::plugin;
 
 pub(crate) struct Seat {
     conversation: Conversation,
     pub(crate) spool: Spool,
     role: Mutex<Role>,
     remains: Mutex<Remains>,
+    records: Mutex<BTreeMap<usize, Result<Vec<u8>, QueryError>>>,
     went_down: AtomicBool,
 }
 
 impl Seat {
     pub(crate) fn new(node: &Arc<Node>, spool: Spool) -> Self {
-        let (role, remains, went_down) = Default::default();
-        Self { conversation: node.open(), spool, role, remains, went_down }
+        let (role, remains, records, went_down) = Default::default();
+        Self { conversation: node.open(), spool, role, remains, records, went_down }
     }
 
     /// For the commands that follow.
@@ -51,6 +56,12 @@ impl Seat {
         lock(&self.remains)
     }
 
+    /// As [`plugin::Plugin::take_runs`].
+    pub(crate) fn take_runs(&self) -> Evidence {
+        let records = std::mem::take(&mut *lock(&self.records));
+        plugin::runs_in(records.into_values().map(|record| record.map(Cursor::new)))
+    }
+
     /// The first of a block that is this seat's until it takes another.
     pub(crate) fn take_ports(&self, step: &Step) -> Result<u16, String> {
         let answer = self.conversation.ask(Question::TakePorts, step);
@@ -63,7 +74,7 @@ impl Seat {
         self.conversation.ask(Question::RemoveContainers(all.into()), step) == Ok(true)
     }
 
-    /// As [`Program::supervise`] in a worker.
+    /// As [`Program::supervise`] in a worker. A command that is lost with its node has no exit.
     pub(crate) fn supervise(
         &self,
         program: Program,
@@ -72,7 +83,8 @@ impl Seat {
         watcher: &impl Watcher,
     ) -> Result<Ended, QueryError> {
         step.trace(|| format!("run on {}: {}", self.node().name(), program.shown()));
-        let role = lock(&self.role).clone();
+        let (program, role) =
+            (Allocation::confine(program, self.node().name()), lock(&self.role).clone());
         let question = Question::Run(Box::new(program), limits, role.clone());
         let (mut is_stopped, mut unspooled) = (false, None);
         let finished: Result<Result<Finished, QueryError>, _> = thread::scope(|scope| {
@@ -109,6 +121,13 @@ impl Seat {
                             let _ = connection.shutdown(Shutdown::Write);
                         }
                     }
+                    Some(News::Record(number, more)) => {
+                        match (lock(&self.records).entry(number).or_insert(Ok(Vec::new())), more) {
+                            (Ok(record), Ok(Bytes(more))) => record.extend(more),
+                            (record, Err(error)) => *record = Err(error),
+                            (Err(_), Ok(_)) => {}
+                        }
+                    }
                     Some(News::Answer(..)) | None => {}
                 }
                 if watcher.wants_stop() && !std::mem::replace(&mut is_stopped, true) {
@@ -126,7 +145,7 @@ impl Seat {
             }
         };
         *self.remains() = remains;
-        let mut ended = ended?;
+        let mut ended = if self.went_down() { Ended::default() } else { ended? };
         let unspooled =
             unspooled.map(|it| format!("the disk of the temporary folder did not take it: {it}"));
         ended.lost_output = ended.lost_output.or(unspooled);

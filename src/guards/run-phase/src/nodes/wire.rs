@@ -75,6 +75,8 @@ pub(super) enum News {
     /// From the pytest session with this number. The first is empty, and says that it has connected.
     Forward(usize, Bytes),
     Left(usize),
+    /// More of the record with this number. It is sent as it grows, so that a failure outlives the node.
+    Record(usize, Result<Bytes, QueryError>),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -88,8 +90,6 @@ pub(super) struct Finished {
 pub(crate) struct Remains {
     pub(crate) oom: Oom,
     pub(crate) lost_worker: Option<QueryError>,
-    /// The records of its pytest sessions, or why they could not be read.
-    pub(crate) records: Vec<Result<Bytes, QueryError>>,
     pub(crate) has_unheeded_marks: bool,
     /// What the running test had printed.
     pub(crate) captured: Vec<String>,

@@ -8,7 +8,7 @@ mod session;
 use std::env;
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
-use std::io::{self, BufRead, BufReader, Read, Write};
+use std::io::{self, BufRead, BufReader, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net::UnixListener;
 use std::path::{Path, PathBuf};
@@ -158,17 +158,9 @@ impl Plugin {
         runs_in(self.take_files().map(|file| file.map(BufReader::new)))
     }
 
-    /// As [`Self::take_runs`], for a guard on another host.
-    pub(crate) fn take_records(&self) -> Vec<Result<Vec<u8>, QueryError>> {
-        let read = |mut file: File| {
-            let mut record = Vec::new();
-            file.read_to_end(&mut record).map(|_| record).map_err(unreadable)
-        };
-        self.take_files().map(|file| file.and_then(read)).collect()
-    }
-
+    /// The records that are new since the last call. A session that runs goes on writing to its own.
     /// Where the command has emptied the temporary folder there is none, and the log decides.
-    fn take_files(&self) -> impl Iterator<Item = Result<File, QueryError>> {
+    pub(crate) fn take_files(&self) -> impl Iterator<Item = Result<File, QueryError>> {
         let folder = self.folder().join(SESSIONS);
         let entries = match files::list(&folder) {
             Ok(entries) => entries.found().into_iter().flatten().map(Ok).collect(),
@@ -183,7 +175,7 @@ impl Plugin {
     }
 }
 
-fn unreadable(error: io::Error) -> QueryError {
+pub(crate) fn unreadable(error: io::Error) -> QueryError {
     files::unreadable(SESSIONS.as_ref(), error)
 }
 

@@ -1,6 +1,7 @@
 //! A machine that takes slots.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use ci_guards_gpu::Device;
 
@@ -12,11 +13,16 @@ pub(crate) struct Host {
     pub(crate) node: Option<Arc<Node>>,
     pub(crate) cores: usize,
     pub(crate) cards: Cards,
+    gpus_at_first: usize,
 }
 
 impl Host {
+    pub(crate) fn new(node: Option<Arc<Node>>, cores: usize, devices: Vec<Device>) -> Self {
+        Self { node, cores, gpus_at_first: devices.len(), cards: Cards::new(devices) }
+    }
+
     pub(crate) fn here(devices: Vec<Device>) -> Self {
-        Self { node: None, cores: cores(), cards: Cards::new(devices) }
+        Self::new(None, cores(), devices)
     }
 
     /// What follows a slot's name in messages.
@@ -48,4 +54,13 @@ pub(crate) fn despite_losses(hosts: &[Host], mut round: impl FnMut()) {
 pub(crate) fn largest(hosts: &[Host]) -> usize {
     let left = hosts.iter().filter(|host| !host.is_lost());
     left.map(|host| host.cards.usable().len()).max().unwrap_or(0)
+}
+
+/// What the hosts have offered since then, each until it was lost.
+pub(crate) fn gpu_seconds(hosts: &[Host], since: Instant) -> f64 {
+    let of_host = |host: &Host| {
+        let end = host.node.as_ref().and_then(|node| node.lost_at()).unwrap_or_else(Instant::now);
+        host.gpus_at_first as f64 * end.saturating_duration_since(since).as_secs_f64()
+    };
+    hosts.iter().map(of_host).sum()
 }

@@ -55,10 +55,9 @@ pub(crate) fn run(
             None => due.push(*one),
         }
     }
-    let gpus = hosts.iter().map(|host| host.cards.usable().len()).sum();
     let (solo, shared): (Vec<Due>, Vec<_>) =
         due.iter().partition(|due| due.item.is_among(&schedule.solo));
-    let slots = Slot::all(schedule, hosts, shared.len(), launch.step);
+    let slot_count = Slot::all(schedule, hosts, shared.len(), launch.step).len().max(1);
     let common = Common {
         launch,
         schedule,
@@ -73,7 +72,6 @@ pub(crate) fn run(
         claims: Default::default(),
         lost_slot: Default::default(),
     };
-    let slot_count = slots.len().max(1);
     let rounds = |work: &(dyn Fn(&Slot) -> Done + Sync)| {
         let (mut shared, mut solo, mut done) = (shared.clone(), solo.clone(), Vec::new());
         let mut round = |items: &mut _, slots: &[Slot]| {
@@ -83,6 +81,7 @@ pub(crate) fn run(
             done.extend(common.pool.offer(items, queue, all));
         };
         host::despite_losses(hosts, || {
+            let slots = Slot::all(schedule, hosts, shared.len(), launch.step);
             round(&mut shared, &slots);
             round(&mut solo, Slot::alone(schedule, hosts).as_slice());
         });
@@ -119,7 +118,9 @@ pub(crate) fn run(
         not_run: left.iter().map(|item| item.label().into_owned()).collect(),
         stop: (!left.is_empty()).then(|| why_stopped(launch, lost_slot)),
         slots: slot_count,
-        gpu_time: schedule.gpus_each.map(|_| gpu_time.over(gpus, common.started.elapsed())),
+        gpu_time: schedule
+            .gpus_each
+            .map(|_| gpu_time.over(host::gpu_seconds(hosts, common.started))),
         ..Ran::default()
     }
 }
@@ -170,14 +171,11 @@ pub(crate) fn why_stopped(launch: &Launch, lost_slot: Option<Verdict>) -> Verdic
         (Err(signal), ..) => {
             red(State::Interrupted(signal), Reason::Cancelled, format!("stopped by {signal}"))
         }
-        (_, Some(Duration::ZERO), _) => failed(
-            Reason::Timeout,
-            if launch.run.limits.phase.is_some() {
-                "the --deadline has passed"
-            } else {
-                "the --timeout has passed"
-            },
-        ),
+        (_, Some(Duration::ZERO), _) => {
+            let flag = if launch.run.limits.phase.is_some() { "--deadline" } else { "--timeout" };
+            Verdict::new(State::Failed, Reason::Timeout.name(), format!("the {flag} has passed"))
+                .advise(format!("split the phase, or raise {flag} if it was still making progress"))
+        }
         (_, _, Some(why)) => why,
         _ => failed(Reason::TestsFailed, "--fail-fast stopped the phase"),
     }

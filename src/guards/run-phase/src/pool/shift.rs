@@ -30,7 +30,7 @@ use crate::plugin::Given;
 use crate::process;
 use crate::shard::journal::Journal;
 use crate::sizes::Refusal;
-use crate::verdict::{halted, no_tests, took_nodes_down, undelivered};
+use crate::verdict::{failed, halted, no_tests, took_nodes_down, undelivered};
 
 const WARM_UP_TIME: Duration = Duration::from_secs(600);
 
@@ -160,30 +160,52 @@ impl<'s, 'a> Shift<'s, 'a> {
             None => self.start_as_if_cold(item),
         };
         let went_down = self.station.went_down();
-        if went_down && common.pool.take_back(&self.slot, item) {
-            common.progress.count(number, None);
-            return None;
+        if went_down {
+            let has_failure = outcome.tally.as_ref().is_some_and(|it| it.counts.failed > 0);
+            if !has_failure && common.pool.take_back(&self.slot, item) {
+                common.progress.count(number, None);
+                let title = || {
+                    format!(
+                        "run-phase: {}: {} was lost{}",
+                        common.launch.name,
+                        item.label(),
+                        self.slot.host.place()
+                    )
+                };
+                // The next try has its own output, which decides.
+                let _ = self
+                    .place
+                    .as_ref()
+                    .map(|it| output::print(it.spool(), title, true, log.as_deref(), step));
+                return None;
+            }
+            outcome.verdict = match has_failure {
+                true => failed(Reason::TestsFailed, "a test failed, and then its node was lost"),
+                false => took_nodes_down(),
+            };
         }
         if schedule.items_are_tests || may_skip {
             outcome.allow_skipping();
         }
         allow_deselecting(&mut outcome);
         outcome.excuse(&item.label(), &common.launch.run.evidence.quarantine);
-        if went_down {
-            outcome.verdict = took_nodes_down();
-        } else if let Some(loss) = self.place.as_ref().and_then(Workplace::loss) {
+        if let Some(loss) = self.place.as_ref().and_then(Workplace::loss).filter(|_| !went_down) {
             let advice = "look for what killed the worker, such as `pkill run-phase` in a test or the OOM killer";
             let unknown = "the item's result is unknown";
             outcome.verdict = halted(&loss.into(), Reason::NoEvidence, unknown, advice);
         }
         let is_green = outcome.verdict.state == State::Ok;
+        if !is_green {
+            outcome.verdict.message += &self.slot.host.place();
+        }
         if !is_green && common.schedule.fails_fast {
             common.pool.close();
         }
         let title = || {
             let (start, took) = (common.progress.end(number, is_green), outcome.took);
             let (message, took) = (&outcome.verdict.message, duration::display(took));
-            format!("{start}: {message} ({took}{})", self.slot.host.place())
+            let place = if is_green { self.slot.host.place() } else { String::new() };
+            format!("{start}: {message}{place} ({took})")
         };
         let print =
             |place: &Workplace| output::print(place.spool(), title, is_green, log.as_deref(), step);

@@ -23,15 +23,18 @@ pub(crate) struct Slot<'a> {
 }
 
 impl<'a> Slot<'a> {
-    /// On each host, as many as the schedule wants and the GPUs have room for. At most `most` in all.
+    /// On each host that is left, as many as the schedule wants and the GPUs have room for. At most `most` in all.
     pub(crate) fn all(
         schedule: &Schedule,
         hosts: &'a [Host],
         most: usize,
         step: &Step,
     ) -> Vec<Self> {
-        let mut all: Vec<_> =
-            hosts.iter().flat_map(|host| Self::of_host(host, schedule, most, step)).collect();
+        let mut all: Vec<_> = hosts
+            .iter()
+            .filter(|host| !host.is_lost())
+            .flat_map(|host| Self::of_host(host, schedule, most, step))
+            .collect();
         // Few items are spread over the hosts.
         all.sort_by_key(|slot| slot.number);
         (0..most).zip(all).map(|(number, slot)| Self { number, ..slot }).collect()
@@ -47,7 +50,10 @@ impl<'a> Slot<'a> {
         };
         if let Some(room) = room.filter(|room| *room < wanted) {
             let room = text::count(room, "job");
-            step.warn(&format!("--jobs is {wanted}, but the GPUs have room for {room}"));
+            step.warn(&format!(
+                "--jobs is {wanted}, but the GPUs{} have room for {room}",
+                host.place()
+            ));
         }
         let count = wanted.min(room.unwrap_or(wanted)).min(most).min(Jobs::MOST);
         let slot = |number: usize| Self {
@@ -113,11 +119,7 @@ impl<'a> Slot<'a> {
     }
 
     pub(crate) fn check(&self) -> Result<(), Verdict> {
-        if let Some(loss) = self.host.node.as_ref().and_then(|node| node.loss()) {
-            return Err(
-                failed(Reason::Infrastructure, loss.to_string()).quote("srun said", &loss.said)
-            );
-        }
+        self.host.node.as_ref().and_then(|node| node.verdict()).map_or(Ok(()), Err)?;
         let Some(devices) = &self.devices else { return Ok(()) };
         let problem = match self.host.cards.first_failed(devices) {
             Some(gpu) => {

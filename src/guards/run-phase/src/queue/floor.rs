@@ -74,11 +74,6 @@ impl<C: Clone + PartialEq> Floor<C> {
         staffed.map(|machine| machine.cards.len()).max().unwrap_or(0)
     }
 
-    /// The working cards of all machines.
-    pub(crate) fn cards(&self) -> usize {
-        self.machines.iter().map(|machine| machine.cards.len()).sum()
-    }
-
     pub(crate) fn held(&self, slot: usize) -> Option<(Size, &[C])> {
         let hold = self.machine(slot).holds.iter().find(|hold| hold.slots.contains(&slot))?;
         Some((hold.size, &hold.cards))

@@ -17,12 +17,12 @@ pub(super) fn add(report: Report, phase: &str, ran: &Ran) -> Report {
         ran.gpu_time_of_shards.iter().map(|(shard, own)| row(format!("shard {shard}"), own));
     let rows = [row(phase.to_owned(), total)].into_iter().chain(shards);
     let costs = total.costliest.iter().map(|cost| {
-        let (seconds, share) = (cost.gpu_seconds, share(cost.gpu_seconds, total.held()));
+        let (seconds, share) = (cost.gpu_seconds, share(cost.gpu_seconds, total.used));
         [cost.name.clone(), cost.gpus.to_string(), format!("{seconds:.1}"), percent(share)]
     });
     report
-        .summary_table(Table::new(["GPU-SECONDS OF", "USED", "IDLE", "SHARE"], rows))
-        .summary_table(Table::new(["COSTLIEST", "GPUS", "GPU-SECONDS", "SHARE"], costs))
+        .summary_table(Table::new(["GPU-SECONDS OF", "USED", "IDLE", "SHARE OF BOTH"], rows))
+        .summary_table(Table::new(["COSTLIEST", "GPUS", "GPU-SECONDS", "SHARE OF USED"], costs))
 }
 
 pub(super) fn field(ran: &Ran) -> Option<Value> {

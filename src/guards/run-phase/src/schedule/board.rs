@@ -162,11 +162,17 @@ impl<'a> Board<'a> {
         let marks = std::mem::take(&mut collected.gpus);
         if let Some((_, first)) = self.collected {
             if let Some((name, is_firsts)) = self.sizing().difference(slot, &names, &marks) {
-                let (has, lacks) = if is_firsts { (first, slot) } else { (slot, first) };
+                let floor = &self.queue.floor;
+                let usual = floor.size(None);
+                let [first, own] = match floor.held(slot).filter(|(size, _)| *size != usual) {
+                    Some((own, _)) => [usual, own]
+                        .map(|it| format!("a process with {}", text::count(it.gpus, "GPU"))),
+                    None => [first, slot].map(|it| format!("slot {it}")),
+                };
+                let (has, lacks) = if is_firsts { (first, own) } else { (own, first) };
                 let name = text::excerpt(name, 500);
-                let message = format!(
-                    "the collections differ: slot {has} has {name}, and slot {lacks} does not"
-                );
+                let message =
+                    format!("the collections differ: {has} has {name}, and {lacks} does not");
                 self.halt(Verdict::new(State::QueryFailed, Reason::NoEvidence.name(), message)
                     .advise("make the tests' names and number independent of the time, of random numbers and of the GPU"));
             }

@@ -74,7 +74,6 @@ pub(crate) fn run(
     let shares = &Shares::new(plugin, launch.run.is_on_all_nodes);
     let slots = Slot::all(schedule, hosts, usize::MAX, step);
     let floor = Slot::floor(&slots, schedule);
-    let gpus = floor.cards();
     let setting = Setting { launch, each, journal, progress, started };
     let board = Mutex::new(Board::new(setting, floor));
     let mut reports = ReportWatch::default();
@@ -95,7 +94,7 @@ pub(crate) fn run(
         }
     });
     let mut board = board.into_inner().unwrap_or_else(PoisonError::into_inner);
-    let gpu_time = std::mem::take(&mut board.gpu_time).over(gpus, started.elapsed());
+    let gpu_time = std::mem::take(&mut board.gpu_time).over(host::gpu_seconds(hosts, started));
     if let Err(why) = shares.check(board.processes.measured) {
         board.processes.trouble.get_or_insert(ProcessOutcome::new(why));
     }

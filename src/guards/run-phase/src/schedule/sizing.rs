@@ -77,9 +77,8 @@ impl<'a> Sizing<'a> {
             return file;
         }
         let gpus = text::count(usual, "GPU");
-        let message = format!(
-            "it skipped itself when it was collected with {gpus}, fewer than --gpus-for gives it"
-        );
+        let message =
+            format!("it skipped itself when it was collected with {gpus}, fewer than it needs");
         let verdict = Verdict::new(State::Failed, Reason::CollectionError.name(), message)
             .advise("skip its tests with a mark and not on import, or pass --each or --may-skip");
         Trial::lost(name, None, verdict, Duration::ZERO)

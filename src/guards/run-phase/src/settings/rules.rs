@@ -38,6 +38,10 @@ pub(super) fn check(given: &Settings, invocation: &Invocation) -> Result<(), &'s
     let by_test = given.goes_test_by_test();
     let needs_split =
         !given.solo.is_empty() || given.fail_fast || given.timings.is_some() && !is_merge;
+    let calls_srun = |word: &OsString| {
+        let is_apart = |c: char| c.is_whitespace() || "/;|&(".contains(c);
+        word.to_string_lossy().split(is_apart).any(|it| it == "srun")
+    };
     let is_word = |part: &str| {
         !part.trim().is_empty() && part.trim().chars().all(|c| c.is_alphanumeric() || c == '_')
     };
@@ -94,6 +98,8 @@ pub(super) fn check(given: &Settings, invocation: &Invocation) -> Result<(), &'s
             => "--test-timeout is for a plain pytest command; with --each, --timeout bounds each item",
         given.all_nodes && (given.serve.is_some() || !given.services.is_empty())
             => "a server listens on one host, and --all-nodes runs tests on others: leave one of them out",
+        given.all_nodes && given.command.iter().any(calls_srun)
+            => "with --all-nodes, srun would leave its slot's node and GPUs: start the ranks with torchrun or mpiexec",
         given.all_nodes && (given.lease.is_some() || !given.preload.is_empty())
             => "--lease and --preload work on one host: leave them out with --all-nodes",
         is_split && shares_report && (given.all_nodes || given.jobs.is_some_and(|jobs| jobs != Jobs::Exactly(1)))

@@ -107,7 +107,16 @@ fn judge(records: &[(PathBuf, Record)], quota: Quota, ran: &mut Ran) -> Result<V
             Some(red) if red.state == State::ConfirmedEmpty => {
                 Verdict { state: State::Failed, ..red.clone() }
             }
-            Some(red) => red.clone(),
+            Some(red) => match verdicts.iter().filter(|it| it.state != State::Ok).count() {
+                1 => red.clone(),
+                all => {
+                    let others = text::count(all - 1, "other shard");
+                    Verdict {
+                        message: format!("{}; {others} did not pass either", red.message),
+                        ..red.clone()
+                    }
+                }
+            },
             None => {
                 let verdict = outcome::of_phase(&ran.processes, quota);
                 let of_tests = by_number.iter().all(|record| record.unit() == Unit::Test);
@@ -139,7 +148,8 @@ fn latest_attempts(records: &[(PathBuf, Record)]) -> Result<Vec<&Record>, Verdic
     let shards = || latest.iter().map(|(_, record)| record.head.shard);
     let unordered = shards().zip(shards().skip(1)).find(|(a, b)| a == b);
     match twice.or(unordered.map(|(shard, _)| format!("shard {shard} has two records"))) {
-        Some(problem) => Err(mismatch(problem)),
+        Some(problem) => Err(Verdict { advice: Vec::new(), ..mismatch(problem) }
+            .advise("remove old records, and give each leg of a matrix a merge of its own")),
         None => Ok(latest.into_iter().map(|(_, record)| record).collect()),
     }
 }

@@ -29,6 +29,14 @@ def needs(items: Iterable[tuple[str, pytest.Item]]) -> dict[str, int | str]:
     return {name: own for name, item in items if (own := need(item)) is not None}
 
 
+def hidden_in(path: str, reason: str) -> int | None:
+    """The largest size in a file that skipped itself on import, unless that was for a missing module."""
+    if reason.startswith("could not import") or not os.path.isfile(path):
+        return None
+    with open(path, "rb") as source:
+        return max(map(int, re.findall(rb"mark\.gpus\(\s*(\d{1,9})\s*\)", source.read())), default=None)
+
+
 class Workers:
     """xdist's workers run without the plugin, and report only the names of a test's marks and folders."""
 

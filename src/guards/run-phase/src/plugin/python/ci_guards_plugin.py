@@ -22,6 +22,7 @@ if '"socket"' in os.environ.get(traces.VARIABLE, ""):
     from ci_guards_slot import Slot
 
 ORDERS = traces.erase()
+traces.stay_out_of_coverage()
 STACKS = "ci-guards-stacks"
 sessions: list[pytest.Config] = []
 
@@ -87,6 +88,12 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
         recorder.channel.close()
 
     early_config.add_cleanup(close)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_configure() -> None:
+    """pytest-cov has started by now."""
+    traces.stay_out_of_coverage()
 
 
 if ORDERS is not None:

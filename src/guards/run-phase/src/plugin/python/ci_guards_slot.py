@@ -50,6 +50,7 @@ class Slot(Recorder):
         self.junit: Any = None
         self.error = ""
         self.session_seconds = 0.0
+        self.hidden_sizes: dict[str, int] = {}
 
     def lose_guard(self) -> None:
         pytest.exit("run-phase has closed its connection", returncode=pytest.ExitCode.INTERRUPTED)
@@ -90,6 +91,11 @@ class Slot(Recorder):
         self.channel.descriptor = connection.detach()
         self.send({"session": self.opening()})
         self.junit = self.config.stash.get(xml_key, None)
+        # In the place of pytest's own loop, so that every hook which comes before that is still called.
+        hooks: list[Any] = self.config.hook.pytest_runtestloop.get_hookimpls()
+        for hook in hooks:
+            if hook.plugin_name == "main":
+                hook.function = self.loop
 
     def suite(self, session: pytest.Session) -> dict[str, Any]:
         config = self.config
@@ -107,7 +113,7 @@ class Slot(Recorder):
             "names": list(self.items),
             "lines": [(item.location[1] or 0) + 1 for item in session.items],
             "groups": never_split(session.items),
-            "gpus": mark.needs(self.items.items()),
+            "gpus": {**self.hidden_sizes, **mark.needs(self.items.items())},
             "failed_before": [name for name, item in self.items.items() if item.nodeid in failed],
             "most_failures": 1 if getattr(config.option, "stepwise", False) else config.option.maxfail or None,
             "is_broken": bool(session.testsfailed) and not config.option.continue_on_collection_errors,
@@ -164,6 +170,9 @@ class Slot(Recorder):
             self.error = getattr(getattr(report.longrepr, "reprcrash", None), "message", "")
 
     def conclude(self, kind: str, event: dict[str, Any]) -> None:
+        if kind == "file" and event["outcome"] == "skipped":
+            size = mark.hidden_in(os.path.join(self.start, event["name"]), event["message"])
+            self.hidden_sizes.update({} if size is None else {event["name"]: size})
         if "seconds" in event:
             event["seconds"] -= self.session_seconds
             self.session_seconds = 0.0
@@ -198,8 +207,7 @@ class Slot(Recorder):
         finally:
             del fixtures.teardown_exact
 
-    @pytest.hookimpl(tryfirst=True)
-    def pytest_runtestloop(self, session: pytest.Session) -> bool:
+    def loop(self, session: pytest.Session) -> bool:
         coverage = Share.of_this_process(self.config, self.orders["coverage"])
         self.send({"suite": {**self.suite(session), "has_coverage": coverage is not None}})
         self.config.option.maxfail = 0
