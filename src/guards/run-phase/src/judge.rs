@@ -21,7 +21,8 @@ pub(crate) fn evidence(observed: &Observed, sought: &plan::Evidence) -> Option<A
         return None;
     }
     let inner = observed.ended.inner_results().iter();
-    let inner: Vec<_> = inner.filter(|inner| inner.counts.contains_key("passed")).collect();
+    let mut inner: Vec<_> = inner.filter(|inner| inner.counts.contains_key("passed")).collect();
+    drop_repeats(&mut inner);
     let runs = inner.iter().map(|inner| Run { tests: counts_of(inner).into(), ..Run::default() });
     let relayed = Evidence::from(runs.collect::<Vec<_>>());
     let sources = Sources { ranks: sought.ranks, ..Sources::default() };
@@ -42,6 +43,18 @@ pub(crate) fn evidence(observed: &Observed, sought: &plan::Evidence) -> Option<A
     let is_clean = failed == 0 && own.gap.is_none();
     let adds_to_it = !own.found || relayed.tally.counts.passed > passed;
     Some(if relayed.found && is_clean && adds_to_it { relayed } else { own })
+}
+
+/// A merge, or a reading of reports, starts no command and counts what the guards before it ran.
+fn drop_repeats(inner: &mut Vec<&InnerResult>) {
+    let mut passed = 0_u64;
+    inner.retain(|one| {
+        let (own, has_command) = (counts_of(one).passed, one.counts.contains_key("exit_code"));
+        if has_command {
+            passed = passed.saturating_add(own);
+        }
+        has_command || one.exit_code != 0 || own == 0 || own != std::mem::take(&mut passed)
+    });
 }
 
 /// Whether all that went wrong in the log is what inner guards have seen, and have then retried or

@@ -70,6 +70,10 @@ impl Matches {
         self.forbidden = self.forbidden.take().or(other.forbidden);
     }
 
+    pub(crate) fn has_forbidden(&self) -> bool {
+        self.forbidden.is_some()
+    }
+
     /// Fails a process that would pass, by `--forbid-log` and `--require-log`.
     pub(crate) fn enforce(&self, patterns: &Patterns, verdict: Verdict) -> Verdict {
         let mut required = patterns.required.iter().enumerate();

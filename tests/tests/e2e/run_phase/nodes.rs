@@ -142,11 +142,8 @@ def test_second():
         let run = |words: &str| {
             let words = format!("--json --all-nodes {words} -- pytest -q {{}}");
             let run = in_salloc(cluster, &words).run();
-            cluster
-                .command("scontrol")
-                .args(["update", "nodename=n1", "state=resume"])
-                .run()
-                .expect_exit(0);
+            // Slurm refuses this if the node has come back by itself.
+            cluster.command("scontrol").args(["update", "nodename=n1", "state=resume"]).run();
             run
         };
         expect(run("--each test_0.py").expect_text("test_0.py was lost on n1"), passed(2, 0));

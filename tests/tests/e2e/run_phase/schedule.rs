@@ -308,3 +308,43 @@ fn a_hook_before_pytests_loop_is_called() {
     ]);
     expect(&script(&sandbox, "", "guard --jobs 1 -- pytest"), failed(0, 1));
 }
+
+#[test]
+fn a_resumed_run_trusts_no_pass_after_a_failure_outside_the_tests_or_with_another_server() {
+    let sandbox = project(&[("test_a.py", "def test_it(): note(1); print('LEAK')")]);
+    let serve = |word| format!("--serve 'echo {word}; sleep 60' --ready log:up -- pytest");
+    for (first, second, code) in [
+        ("--forbid-log LEAK -- pytest -s", None, 1),
+        ("-- sh -c 'rm -f notes; pytest; ! test -e notes'", None, 1),
+        (&*serve("up"), Some(&*serve("up again")), 0),
+    ] {
+        let run = |words| script(&sandbox, "", &format!("guard --record r.json --resume {words}"));
+        run(first).expect_exit(code);
+        run(second.unwrap_or(first)).expect_exit(code).expect_text("starting afresh");
+    }
+}
+
+#[test]
+fn an_inner_merge_adds_no_tests_and_a_report_of_a_part_is_red() {
+    let sandbox =
+        project(&[("test_a.py", "def test_it(): pass"), ("test_b.py", "def test_it(): pass")]);
+    let shards = "for n in 1 2; do $GUARD --shard $n/2 --record $n.json -- pytest; done; $GUARD --merge \\?.json";
+    expect(&script(&sandbox, "", &format!("guard -- bash -ec '{shards}'")), passed(2, 0));
+
+    sandbox.write(
+        "test_b.py",
+        "import os, time\ndef test_it(): os.kill(int(open('guard').read()), 15); time.sleep(60)",
+    );
+    script(&sandbox, "", "guard --jobs 1 -- pytest --junitxml r.xml").expect_exit(143);
+    script(&sandbox, "", "guard --report-only --junit r.xml")
+        .expect_exit(1)
+        .expect_text("1 test did not run");
+}
+
+#[test]
+fn a_doctests_message_is_what_went_wrong() {
+    let sandbox = Sandbox::default();
+    sandbox.write("m.py", "def f():\n    \'\'\'\n    >>> 1 / 0\n    \'\'\'\n");
+    let run = script(&sandbox, "", "guard --jobs 1 -- pytest --doctest-modules");
+    run.expect_exit(1).expect_text("tests-failed: UNEXPECTED EXCEPTION: ZeroDivisionError");
+}

@@ -220,3 +220,17 @@ fn a_container_on_the_hosts_network_is_the_servers_own_listener() {
         run.expect_result(0, "tests-passed").expect_text("which was free before");
     });
 }
+
+#[test]
+fn a_full_temporary_folder_starts_no_server() {
+    isolated(|| {
+        let sandbox = project();
+        let fill =
+            "mkdir full; mount -t tmpfs -o size=4k none full; head -c 4096 /dev/zero >full/all";
+        command("bash").args(["-ec", fill]).current_dir(sandbox.root()).run().expect_exit(0);
+        let mut guard =
+            phase(&sandbox, &["--serve", SERVE, "--ready", HEALTH, "--ready-timeout=1m"], PASS);
+        guard.env("TMPDIR", sandbox.path("full")).run().expect_exit(4).expect_text("No space left");
+        command("umount").arg(sandbox.path("full")).run().expect_exit(0);
+    });
+}

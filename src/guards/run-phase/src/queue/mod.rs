@@ -87,12 +87,7 @@ impl Queue {
             self.lanes[slot].running = Some(Running { at, since: now, is_in_fixtures: is_new });
             return Next::Run(self.row.tests[at].0);
         }
-        let may_split = |lane: &Lane| self.row.first_cut(lane.ahead.start) < lane.ahead.end;
-        if self.lanes.iter().any(|lane| !lane.ahead.is_empty() && may_split(lane)) {
-            Next::Wait
-        } else {
-            Next::Done
-        }
+        if self.may_split() { Next::Wait } else { Next::Done }
     }
 
     /// The slot's test has built its file's fixtures.
@@ -146,7 +141,13 @@ impl Queue {
     /// Whether tests would still wait when a process that starts now is ready, after `start` seconds.
     /// `busy` counts the other processes.
     pub(crate) fn is_worth_starting(&self, start: f64, busy: usize, now: f64) -> bool {
-        self.has_work() && (busy == 0 || self.work_left(now) / busy as f64 >= start)
+        (!self.waiting.is_empty() || self.may_split())
+            && (busy == 0 || self.work_left(now) / busy as f64 >= start)
+    }
+
+    fn may_split(&self) -> bool {
+        let may_split = |ahead: &Stretch| self.row.first_cut(ahead.start) < ahead.end;
+        self.lanes.iter().any(|lane| !lane.ahead.is_empty() && may_split(&lane.ahead))
     }
 
     /// Splits the stretch that would end last, among those that it pays to split.

@@ -119,3 +119,14 @@ fn a_million_tests_keep_1024_slots_busy() {
         assert!(ratio <= most, "{is_timed}: {ratio}");
     }
 }
+
+#[test]
+fn no_process_is_started_for_tests_that_cannot_leave_their_slot() {
+    for is_tied in [false, true] {
+        let entry = |id| Entry { id, weight: 100.0, is_tied: is_tied && id > 0 };
+        let class = Batch { tests: (0..9).map(entry).collect(), ..Batch::default() };
+        let mut queue = Queue::new(&[class], false, 2);
+        assert_eq!(queue.next(0, 0.0), Next::Run(0));
+        assert_eq!(queue.is_worth_starting(0.1, 1, 50.0), !is_tied);
+    }
+}

@@ -47,6 +47,13 @@ pub(super) fn case_of(name: &str, outcome: &ProcessOutcome, text: &str) -> Strin
     )
 }
 
+pub(super) fn case_of_unrun(tests: usize) -> String {
+    let tests = ci_guards_core::text::count(tests, "test");
+    format!(
+        r#"<testcase classname="run-phase" name="not run"><error message="{tests} did not run" /></testcase>"#
+    )
+}
+
 /// Notes in the case of a pass that an earlier try failed, in Surefire's form.
 pub(super) fn mark_flaky(case: &mut String, message: &str) {
     let open = case.strip_suffix("</testcase>").map(str::to_owned);

@@ -194,6 +194,9 @@ impl<'a> Crew<'_, 'a> {
             slot.review_cards(&outcome, launch);
         }
 
+        if observed.matches.has_forbidden() {
+            self.setting.journal.add_trouble("the log matches --forbid-log");
+        }
         let mut board = lock(self.board);
         let all = &mut board.processes;
         all.logged_failures = all.logged_failures.saturating_add(observed.logged_failures());
@@ -237,6 +240,7 @@ impl<'a> Crew<'_, 'a> {
                 outcome.verdict.message =
                     format!("{}, outside any test: {}", slot.name(), outcome.verdict.message);
                 board.note_survival(None, true);
+                self.setting.journal.add_trouble(&outcome.verdict.message);
                 board.processes.trouble.get_or_insert(outcome);
             }
         }

@@ -138,6 +138,10 @@ pub(super) fn conclude(
     };
     let start = rerun_start(&launch.run.invocation.words, collected, launch.folder);
     let printed = print_failures(&board, &start, log, launch.step);
+    if board.ledger.due > 0 && board.ledger.failed == 0 {
+        // Otherwise the report of a run that was cut short would pass for a whole one.
+        board.ledger.cases.insert(usize::MAX, junit::case_of_unrun(board.ledger.due));
+    }
     let delivered = deliver_report(&board, setting, reports)
         .and(printed.map_err(|it| undelivered(&it.to_string())));
     if let (Some(path), None, Ok(())) = (&each.timings, each.shard, launch.step.checkpoint()) {

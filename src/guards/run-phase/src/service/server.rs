@@ -4,16 +4,16 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use ci_guards_ci::Platform;
 use ci_guards_core::{Halt, QueryError, Signal, files};
 use ci_guards_process::Program;
-use ci_guards_process::pool::Bench;
+use ci_guards_process::pool::{Bench, Spool};
 use ci_guards_process::proc::Process;
 use ci_guards_process::supervise::{Ended, Limits, Unwatched};
 use ci_guards_step::{Step, TICK};
 
 use super::log::Log;
 use super::ready::{Address, Sign};
+use crate::pool::output;
 
 const POLL: Duration = Duration::from_millis(80);
 
@@ -46,7 +46,9 @@ pub(super) struct Server {
 impl Server {
     pub(super) fn start(start: Start, guard: &Step) -> Result<Self, QueryError> {
         let Start { label, shell, words, signs, addresses } = start;
-        let folder = Platform::any(|known| known.temp_folder()).unwrap_or_else(std::env::temp_dir);
+        let folder = output::spool_folder();
+        // The first line of its log tells its pid, so on a full disk it could never be seen to be ready.
+        Spool::new(&folder)?.append(b"\n").map_err(|error| files::unreadable(&folder, error))?;
         let bench = Bench::start(&folder, guard)?;
         let spool = files::open(&bench.spool().path())?.or_missing(&bench.spool().path())?;
         let patterns = signs.iter().filter_map(|sign| match sign {

@@ -104,7 +104,12 @@ pub(crate) struct Settings {
     retries: Option<u8>,
 
     /// Retry failures with these reasons, such as infrastructure,hang
-    #[arg(long, value_name = "REASON", value_delimiter = ',', help_heading = "Time-outs and retries")]
+    #[arg(
+        long,
+        value_name = "REASON",
+        value_delimiter = ',',
+        help_heading = "Time-outs and retries"
+    )]
     #[serde(deserialize_with = "one_or_many")]
     #[schemars(with = "OneOrMany<String>")]
     retry_on: Vec<Reason>,
@@ -186,11 +191,21 @@ pub(crate) struct Settings {
     each_from: Option<String>,
 
     /// Run one process for each test that pytest collects with these arguments, put in place of {}
-    #[arg(long, value_name = "ARGS", allow_hyphen_values = true, help_heading = "One process for each item")]
+    #[arg(
+        long,
+        value_name = "ARGS",
+        allow_hyphen_values = true,
+        help_heading = "One process for each item"
+    )]
     each_test: Option<String>,
 
     /// Import these Python modules once for each slot, and fork each pytest from there
-    #[arg(long, value_name = "MODULE", value_delimiter = ',', help_heading = "One process for each item")]
+    #[arg(
+        long,
+        value_name = "MODULE",
+        value_delimiter = ',',
+        help_heading = "One process for each item"
+    )]
     #[serde(deserialize_with = "one_or_many")]
     #[schemars(with = "OneOrMany<String>")]
     preload: Vec<String>,

@@ -81,17 +81,19 @@ fn record(given: &Settings, phase: Option<String>) -> Option<Record> {
     let listing = (texts(&given.each), &given.each_from, &given.each_test);
     let evidence = (texts(&given.junit), given.ranks.and_then(Ranks::fixed), given.no_tests);
     let demands = (&given.require_log, &given.forbid_log, given.gpus, given.gpus_each);
-    // Empty for the settings that an earlier release had, so that its records still resume.
+    // Each is empty unless it is used, so that an earlier release's records still resume.
     let sizes = given.gpus_for.iter().map(|rule| format!(" {}={}", rule.glob.text, rule.gpus));
     let ranks = (given.ranks == Some(Ranks::OfGpus)).then(|| " ranks".to_owned());
-    let sizes: String = sizes.chain(ranks).collect();
+    let has_servers = given.serve.is_some() || !given.services.is_empty();
+    let servers = has_servers.then(|| format!(" {:?} {:?}", given.serve, given.services));
+    let later: String = sizes.chain(ranks).chain(servers).collect();
     Some(Record {
         path: given.record.clone()?,
         phase,
         run_id: given.run_id.clone(),
         resumes: given.resume,
         is_read_only: given.list,
-        command: format!("{command:?} {listing:?} {evidence:?} {demands:?}{sizes}"),
+        command: format!("{command:?} {listing:?} {evidence:?} {demands:?}{later}"),
         scripts: given.command.iter().take(2).map(PathBuf::from).collect(),
         outputs: given.timings.iter().chain(&given.log).cloned().collect(),
     })

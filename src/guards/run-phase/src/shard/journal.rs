@@ -93,6 +93,9 @@ impl<'a> Journal<'a> {
             (Err(error), _) => Some(error.in_full()),
             (Ok(None), _) => Some(format!("there is no record at {} yet", path.display())),
             (_, Err(halt)) => Some(format!("the work tree cannot be compared: {halt}")),
+            (Ok(Some(Record { trouble: Some(_), .. })), _) => {
+                Some("the last run failed outside any test".to_owned())
+            }
             (Ok(Some(old)), _) => difference(&old.head, &head).map(str::to_owned),
         };
         if let Some(why) = obstacle.as_ref().filter(|_| wanted.resumes) {
@@ -180,6 +183,11 @@ impl<'a> Journal<'a> {
     /// Notes a time that belongs to no one item, for the timings of the merge.
     pub(crate) fn add_time(&self, label: &str, took: Duration) {
         self.append(&Line::Time(label.to_owned(), took.as_secs_f64()));
+    }
+
+    /// Notes a failure outside any test, after which `--resume` trusts no pass.
+    pub(crate) fn add_trouble(&self, message: &str) {
+        self.append(&Line::Trouble(message.to_owned()));
     }
 
     /// Returns the phase's verdict, which is `verdict` unless the record could not be written.

@@ -30,6 +30,8 @@ pub(crate) struct Record {
     pub(super) times: Vec<(String, f64)>,
     #[serde(skip)]
     pub(super) gpu_time: Option<GpuTime>,
+    #[serde(skip)]
+    pub(super) trouble: Option<String>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -55,6 +57,8 @@ pub(super) enum Line<S = Share, E = Entry> {
     Item(E),
     /// Seconds that belong to no one item, such as those of a file's fixtures.
     Time(String, f64),
+    /// A failure that belongs to no one test. Any test that passed may have caused it.
+    Trouble(String),
     Result {
         #[serde(flatten)]
         result: Summary,
@@ -121,13 +125,14 @@ impl Record {
     fn parse_journal(text: &str) -> Result<Self, String> {
         let mut values = serde_json::Deserializer::from_str(text);
         let head = Head::deserialize(&mut values).map_err(|error| error.to_string())?;
-        let (share, result, items, times, gpu_time) = Default::default();
-        let mut record = Self { head, share, result, items, times, gpu_time };
+        let (share, result, items, times, gpu_time, trouble) = Default::default();
+        let mut record = Self { head, share, result, items, times, gpu_time, trouble };
         while record.result.is_none() {
             match <Line>::deserialize(&mut values) {
                 Ok(Line::Share(share)) => record.share = Some(share),
                 Ok(Line::Item(entry)) => record.items.push(entry),
                 Ok(Line::Time(label, seconds)) => record.times.push((label, seconds)),
+                Ok(Line::Trouble(message)) => record.trouble = Some(message),
                 Ok(Line::Result { result, gpu_time }) => {
                     values
                         .end()

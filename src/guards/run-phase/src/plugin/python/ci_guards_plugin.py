@@ -54,6 +54,8 @@ def new_record() -> Channel:
 
 def pytest_configure(config: pytest.Config) -> None:
     mark.register(config)
+    # pytest-cov has started by now.
+    traces.stay_out_of_coverage()
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -88,12 +90,6 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
         recorder.channel.close()
 
     early_config.add_cleanup(close)
-
-
-@pytest.hookimpl(tryfirst=True)
-def pytest_configure() -> None:
-    """pytest-cov has started by now."""
-    traces.stay_out_of_coverage()
 
 
 if ORDERS is not None:

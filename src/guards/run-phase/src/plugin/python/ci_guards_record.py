@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 import sys
 import time
 import traceback
@@ -130,6 +131,8 @@ class Recorder:
         else:
             text = getattr(report.longrepr, "errorstring", None) or str(report.longrepr)
             message = "\n".join(line[1:].strip() for line in text.splitlines() if line.startswith("E  ")) or text
+            # A doctest's text starts with its numbered source.
+            message = re.sub(r"(?s)\A\d{3} .*?\n(?=Expected|UNEXPECTED EXCEPTION)", "", message)
         entries = getattr(getattr(report.longrepr, "reprtraceback", None), "reprentries", [])
         frames = [*(getattr(entry, "reprfileloc", None) for entry in entries), crash]
         places = [(os.path.join(self.start, str(frame.path)), frame.lineno) for frame in frames if frame]

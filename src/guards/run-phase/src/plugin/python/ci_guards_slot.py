@@ -77,6 +77,9 @@ class Slot(Recorder):
             # The slots take the place of xdist's workers.
             if hasattr(option, "numprocesses"):
                 option.numprocesses, option.dist, option.distload, option.tx = 0, "no", False, []
+            # pytest-django names its test database after this, as it would after xdist's worker.
+            if self.orders["slot"] and config.pluginmanager.has_plugin("django"):
+                os.environ["TOX_PARALLEL_ENV"] = f"{os.environ.get('TOX_PARALLEL_ENV', '')}slot{self.orders['slot']}"
             # pytest empties this folder when it starts.
             if getattr(option, "basetemp", None):
                 os.makedirs(option.basetemp, exist_ok=True)
