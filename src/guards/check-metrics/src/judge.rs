@@ -42,7 +42,10 @@ impl Past {
         match self {
             Self::Nothing => None,
             Self::Baseline(baseline) => {
-                let metric = baseline.metrics.get(name)?;
+                let Some(metric) = baseline.metrics.get(name) else {
+                    let is_blank = baseline.blanks.contains(name);
+                    return is_blank.then(|| Err("it has no number".to_owned()));
+                };
                 let track = Track {
                     unit: selector.unit(&metric.unit).to_owned(),
                     better: metric.better,

@@ -237,3 +237,15 @@ fn a_step_takes_named_rules_and_only_this_jobs_results() {
     assert!(read(sandbox.path("plot.svg")).contains("a&lt;b&gt;: ok"));
     run("--rules sped").expect_exit(2).expect_text("did you mean `speed`");
 }
+
+#[test]
+fn a_metric_without_a_number_in_the_baseline_is_not_new() {
+    let sandbox = Sandbox::default();
+    sandbox.write("new", r#"{"qps": 0.001, "ttft": 5}"#);
+    for (old, code) in [(r#"{"qps": null, "ttft": 5}"#, 4), (r#"{"ttft": 5}"#, 0)] {
+        sandbox.write("old", old);
+        check_metrics(&sandbox, "new --baseline old --higher qps --lower ttft")
+            .run()
+            .expect_exit(code);
+    }
+}
