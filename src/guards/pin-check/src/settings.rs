@@ -4,10 +4,11 @@ use std::path::{Path, PathBuf};
 
 use ci_guards_config::{OneOrMany, SettingsFile, one_or_many};
 use ci_guards_core::{Answer, files};
-use ignore::gitignore::{Gitignore, GitignoreBuilder};
+use globset::GlobBuilder;
 use serde::Deserialize;
 
 use crate::finding::Rule;
+use crate::walk::Ignores;
 use crate::wildcard::wildcard;
 
 #[derive(Default, Deserialize, schemars::JsonSchema)]
@@ -42,7 +43,7 @@ pub(crate) fn schema() -> serde_json::Value {
 #[derive(Debug, Default, Clone)]
 pub(crate) struct Settings {
     allow: Vec<String>,
-    exclude: Option<Gitignore>,
+    exclude: Ignores,
     disable: Vec<Rule>,
 }
 
@@ -60,9 +61,7 @@ impl Settings {
         let base = base.map_err(|error| error.in_full())?;
         Ok(Self {
             allow: allow.iter().map(|pattern| pattern.to_lowercase()).collect(),
-            exclude: Some(
-                patterns(&base, &exclude).map_err(|error| format!("`exclude`: {error}"))?,
-            ),
+            exclude: patterns(&base, &exclude).map_err(|error| format!("`exclude`: {error}"))?,
             disable,
         })
     }
@@ -77,14 +76,8 @@ impl Settings {
 
     /// As in git, nothing comes back from a folder that is left out.
     pub(crate) fn excludes(&self, absolute: &Path, is_folder: bool) -> bool {
-        let Some(list) = self.exclude.as_ref().filter(|list| !list.is_empty()) else {
-            return false;
-        };
-        let Ok(relative) = absolute.strip_prefix(list.path()) else { return false };
-        let paths = relative.ancestors().take(relative.iter().count());
-        paths
-            .enumerate()
-            .any(|(height, path)| list.matched(path, is_folder || height > 0).is_ignore())
+        let mut paths = absolute.ancestors().enumerate();
+        paths.any(|(height, path)| self.exclude.hide(path, is_folder || height > 0))
     }
 
     pub(crate) fn is_on(&self, rule: Rule) -> bool {
@@ -92,14 +85,16 @@ impl Settings {
     }
 }
 
-fn patterns(base: &Path, entries: &[String]) -> Result<Gitignore, ignore::Error> {
-    let mut list = GitignoreBuilder::new(base);
-    for line in entries.iter().flat_map(|entry| entry.lines()) {
+fn patterns(base: &Path, entries: &[String]) -> Result<Ignores, globset::Error> {
+    let text = entries.join("\n");
+    // Git passes over a broken pattern in silence.
+    for line in text.lines().filter(|line| !line.starts_with('#')) {
         // To git a brace is plain text, as in a template's folder `{{name}}`.
         let plain = line.replace("\\{", "{").replace("\\}", "}");
-        list.add_line(None, &plain.replace('{', "\\{").replace('}', "\\}"))?;
+        let escaped = plain.replace('{', "\\{").replace('}', "\\}");
+        GlobBuilder::new(&escaped).allow_unclosed_class(true).build()?;
     }
-    list.build()
+    Ok(Ignores::default().with(base, text.as_bytes()))
 }
 
 /// The real folder that `path` is, or is in. The walk reports a path that cannot be read.
