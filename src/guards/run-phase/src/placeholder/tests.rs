@@ -139,6 +139,8 @@ fn only_a_plain_item_goes_anywhere_else() {
         $ bash < <(echo {})
         $ source <(echo {})
         $ echo {} > >(sh)
+        $ echo {} >job; sh <job
+        $ echo {} >job; eval "$(<job)"
         $ echo {} | . /dev/stdin
         $ python <<E¶run("{}")¶E
         $ cat <<E | sh¶ls {}¶E

@@ -206,9 +206,13 @@ impl Flow {
     }
 
     fn argument(&mut self, word: &Word, is_fed: bool) -> Understood<String> {
-        let mut value = self.word(&word.value, false, is_fed)?;
+        self.word(&word.value, false, is_fed).map(|value| self.as_file(word, value))
+    }
+
+    /// Marks the value of a word that names a file which may hold the item.
+    fn as_file(&self, word: &Word, mut value: String) -> String {
         value.extend(self.files.contains(&file_key(&word.value)).then_some(COPY));
-        Ok(value)
+        value
     }
 
     /// The value of a process substitution.
@@ -315,7 +319,7 @@ impl Flow {
     fn target(&mut self, target: &IoFileRedirectTarget, is_fed: bool) -> Understood<String> {
         match target {
             IoFileRedirectTarget::Filename(file) | IoFileRedirectTarget::Duplicate(file) => {
-                self.word(&file.value, true, is_fed)
+                self.word(&file.value, true, is_fed).map(|value| self.as_file(file, value))
             }
             IoFileRedirectTarget::ProcessSubstitution(_, subshell) => self.pipe(subshell, is_fed),
             IoFileRedirectTarget::Fd(_) => Ok(String::new()),
