@@ -232,12 +232,15 @@ fn sweep_asks_about_a_few_runs_at_once_and_waits_out_a_rate_limit() {
         let seen = counts.clone();
         let api = Server::start(move |request| {
             let [asked, open, most_open] = &*seen;
+            let overlap = || eventually("two requests overlap", || most_open.load(SeqCst) > 1);
             if asked.fetch_add(1, SeqCst) == 0 {
+                // After the refusal the guard sends no more, so a lone request would wait in vain.
+                overlap();
                 let refusal = json!({ "message": "You have exceeded a secondary rate limit." });
                 return Reply::json(403, &refusal).header("Retry-After", "8");
             }
             most_open.fetch_max(open.fetch_add(1, SeqCst) + 1, SeqCst);
-            eventually("two requests overlap", || most_open.load(SeqCst) > 1);
+            overlap();
             // The answers together take longer than the last look after a deadline.
             std::thread::sleep(std::time::Duration::from_millis(600));
             open.fetch_sub(1, SeqCst);
