@@ -17,6 +17,7 @@ use crate::machine::{Action, Observation, Poll, State};
 use crate::policy::Policy;
 use crate::records::Records;
 use crate::report::{self, Subject};
+use crate::sbatch::flags;
 use crate::sbatch::values::{self, PathFacts};
 
 /// Each task has logs of its own, so they are read less often than those of `run`.
@@ -153,6 +154,12 @@ impl Driven for Followed<'_> {
                 let ask = |call: Call| cluster.slurm.accounted(cluster.user, self.id, call);
                 Observation::Accounted(unless_signalled(cluster.wait().tries(2).retry(ask))?)
             }
+            Action::FindUnrecorded => {
+                let ask = |call: Call| unrecorded(cluster, self.id, &state.tasks.indices, call);
+                let question = "which tasks the array was submitted with";
+                let tasks = cluster.aside(question, "counting those that were listed", ask)?;
+                Observation::Unrecorded(tasks.unwrap_or_default())
+            }
             _ => Observation::OutOfTurn,
         })
     }
@@ -173,6 +180,26 @@ impl Driven for Followed<'_> {
         }
         self.relay.close(cluster)
     }
+}
+
+/// A task that is cancelled while it waits leaves no record, even in accounting. Only sbatch's
+/// command line proves that it was asked for: a variable may have overridden the script's line.
+fn unrecorded(
+    cluster: &Cluster,
+    id: JobId,
+    seen: &BTreeSet<u64>,
+    call: Call,
+) -> Result<BTreeSet<u64>, Halt> {
+    let Some(&task) = seen.first() else { return Ok(BTreeSet::new()) };
+    let line = cluster.slurm.submit_line(cluster.user, id, task, call)?.found();
+    let asked = line.and_then(|line| flags::array_in(&line)).map(|list| indices::of_flag(&list));
+    // With a task that the line lacks, a site's plugin has changed the array.
+    let Some(asked) = asked.filter(|asked| asked.is_superset(seen) && asked != seen) else {
+        return Ok(BTreeSet::new());
+    };
+    // The controller may have forgotten a task that ran.
+    let accounted = cluster.slurm.accounted(cluster.user, id, call)?;
+    Ok(&(&asked - seen) - &accounted.iter().filter_map(|row| row.task).collect())
 }
 
 fn refuse_unlisted_array(cluster: &Cluster, id: JobId) -> Result<(), Halt> {

@@ -27,7 +27,7 @@ pub(crate) struct End {
     pub(crate) exit_code: i32,
     pub(crate) was_signalled: bool,
     pub(crate) cleanup_code: i32,
-    /// The command read its standard input to the end.
+    /// The command read to the end of an input whose writer had not finished.
     pub(crate) used_up_input: bool,
     /// The sizes of the log and of a separate stderr.
     pub(crate) log_bytes: [u64; 2],

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use ci_guards_core::{Fault, Halt, QueryError, text};
+use ci_guards_core::{Answer, Fault, Halt, QueryError, text};
 use ci_guards_process::Program;
 use ci_guards_step::Call;
 
@@ -54,10 +54,36 @@ impl Slurm {
 
     /// The user's job, or each task of the array, as the accounting database last heard of it.
     pub fn accounted(&self, user: &User, id: JobId, call: Call) -> Result<Vec<Job>, Halt> {
-        let flags = ["-XP", "-o", "JobIDRaw,JobID,State", "-u", user.name(), "-j", &id.to_string()];
-        let cluster = self.cluster().map(|name| format!("--clusters={name}"));
-        let reply = self.ask("sacct", flags.into_iter().chain(cluster.as_deref()), call)?;
+        let reply = self.sacct("JobIDRaw,JobID,State", user, &id.to_string(), call)?;
         parse_accounting(&reply).ok_or_else(|| unreadable("sacct", &reply))
+    }
+
+    /// The command that submitted this task's array, without its quotes. Empty if the cluster
+    /// has no accounting, or that has no such task.
+    pub fn submit_line(
+        &self,
+        user: &User,
+        array: JobId,
+        task: u64,
+        call: Call,
+    ) -> Result<Answer<String>, Halt> {
+        let reply = match self.sacct("JobID,SubmitLine", user, &format!("{array}_{task}"), call) {
+            Err(Halt::Query(error)) if error.said.contains("accounting storage is disabled") => {
+                return Ok(Answer::Empty);
+            }
+            reply => reply?,
+        };
+        let rows = reply.strip_prefix("JobID|SubmitLine").and_then(|it| it.strip_suffix('\n'));
+        let rows = rows.ok_or_else(|| unreadable("sacct", &reply))?;
+        // The command may have several lines.
+        let first = rows.split(&format!("\n{array}_")).nth(1).and_then(|row| row.split_once('|'));
+        Ok(first.map_or(Answer::Empty, |(_, line)| Answer::Found(line.to_owned())))
+    }
+
+    fn sacct(&self, fields: &str, user: &User, job: &str, call: Call) -> Result<String, Halt> {
+        let flags = ["-XP", "-o", fields, "-u", user.name(), "-j", job];
+        let cluster = self.cluster().map(|name| format!("--clusters={name}"));
+        self.ask("sacct", flags.into_iter().chain(cluster.as_deref()), call)
     }
 }
 

@@ -21,6 +21,11 @@ pub(crate) fn expand(list: &str) -> impl Iterator<Item = u64> {
     whole.split(',').filter_map(range).flatten().take(HIGHEST as usize + 1)
 }
 
+/// The indices in a value of `sbatch --array`.
+pub fn of_flag(value: &str) -> BTreeSet<u64> {
+    expand(&format!("{value}]")).collect()
+}
+
 /// The indices as `sbatch --array` takes them.
 pub fn compact(indices: &BTreeSet<u64>) -> String {
     let all = Vec::from_iter(indices.iter().copied());

@@ -60,6 +60,36 @@ fn a_qos_limit_is_waited_out_and_a_preempted_job_runs_again() {
 
 #[test]
 #[ignore = "needs slurmdbd"]
+fn a_task_that_was_cancelled_before_follow_began_is_missed_and_a_sparse_array_is_not() {
+    with_accounting("", |cluster, _| {
+        cluster.sandbox.script("job.sh", "#SBATCH --array=0-9");
+        let follow = |sbatch: &str, cancelled: &str| {
+            let cancel = if cancelled.is_empty() { ":" } else { "scancel" };
+            let script =
+                format!("id=$({sbatch}); {cancel} ${{id}}_{cancelled}; scontrol release $id");
+            let id = shell(cluster, &format!("{script}; echo $id"));
+            guard(cluster, &format!("follow {id} --interval=0.3")).start()
+        };
+        let cut = ["0", "1", "2"].map(|task| {
+            (task, follow("sbatch --parsable -H --array 0-2 --wrap 'ls -a\ntrue'", task))
+        });
+        let sparse = [
+            "sbatch --parsable -H -a0-2:2 job.sh",
+            "SBATCH_ARRAY_INX=0,2 sbatch --parsable -H job.sh --array=0-2",
+        ]
+        .map(|sbatch| follow(sbatch, ""));
+        for (task, running) in cut {
+            let run = running.finish();
+            assert_eq!(run.expect_result(1, "job-cancelled").json()["failed_tasks"], task);
+        }
+        for running in sparse {
+            running.finish().expect_result(0, "completed").expect_text("(tasks 0,2)");
+        }
+    });
+}
+
+#[test]
+#[ignore = "needs slurmdbd"]
 fn a_job_on_a_second_cluster_is_followed_and_cancelled_there() {
     with_accounting("", |cluster, west| {
         let local = cluster.start_job("training");

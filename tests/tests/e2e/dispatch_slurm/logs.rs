@@ -115,3 +115,43 @@ fn standard_input_arrives_and_is_not_consumed() {
         in_shell(cluster, "$run --json -- bash <<<'exit 1'").expect_result(1, "command-failed");
     });
 }
+
+#[test]
+fn a_command_that_missed_a_slow_writers_input_is_not_green() {
+    on_cluster("", |cluster| {
+        // A writer acts only once its job has run.
+        let script = r#"set +e
+            slow() {
+                (printf "$2"; until grep -qs '^ran' $1.log && sleep 1; do sleep 0.05; done; printf "$3") |
+                    $run --json -- sh -c "$4; echo ran" 2>$1.log | grep -o '"reason": *"[^"]*"' | cut -d'"' -f4 >$1
+            }
+            slow all '' late 'cat >/dev/null' &
+            slow named '' late 'cat /dev/stdin' &
+            slow rest early late 'cat >/dev/null' &
+            slow named-rest early late 'cat /dev/stdin >/dev/null' &
+            slow no-more early '' 'cat >/dev/null' &
+            slow unread '' late true &
+            wait; tail all named rest named-rest no-more unread | xargs"#;
+        assert_eq!(
+            in_shell(cluster, script).stdout.replace("==> ", "").replace(" <== ", "="),
+            "all=stdin-incomplete named=stdin-incomplete rest=stdin-incomplete \
+             named-rest=stdin-incomplete no-more=completed unread=completed\n"
+        );
+        let silent = |words: &str| {
+            let writer = "until [ -e over ]; do sleep 0.05; done";
+            let script =
+                format!("rm -f over; {writer} | (trap 'touch over' EXIT; $run --json {words})");
+            in_shell(cluster, &script)
+        };
+        silent("--timeout=10m -- true").expect_result(0, "completed");
+        silent("--timeout=5 -- cat")
+            .expect_result(4, "stdin-incomplete")
+            .expect_text("not finished");
+
+        // As a runner does, which never closes its end.
+        let runner =
+            "import subprocess as s, sys; sys.exit(s.Popen(sys.argv[1:], stdin=s.PIPE).wait())";
+        in_shell(cluster, &format!("python3 -c '{runner}' $run --json -- srun true"))
+            .expect_result(0, "completed");
+    });
+}

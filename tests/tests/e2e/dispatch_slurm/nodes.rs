@@ -27,6 +27,42 @@ fn a_node_that_fails_its_check_is_excluded() {
 }
 
 #[test]
+fn the_check_and_the_cleanup_get_all_gpus_of_an_uneven_split() {
+    on_cluster("", |cluster| {
+        let note = |file| format!("echo $SLURMD_NODENAME $SLURM_GPUS_ON_NODE >>{file}");
+        let (check, cleanup) = (note("checked"), note("cleaned"));
+        let scripts = [&*format!("--node-check={check}"), &*format!("--cleanup={cleanup}")];
+        let total = |file| {
+            let sum = "awk '{ all += $2 } END { print NR, all }'";
+            shell(cluster, &format!("{sum} {file}; rm {file}"))
+        };
+        for words in ["--gpus=5", "--sbatch-arg=-n5 --sbatch-arg=--gpus-per-task=1"] {
+            let words = format!("run --nodes=2 {words}");
+            dispatch_with(cluster, &words, &scripts, "true").run().expect_exit(0);
+            assert_eq!(["checked", "cleaned"].map(total), ["2 5", "2 5"], "{words}");
+        }
+        let uneven = "run --nodes=2 --gpus=5";
+        let running = dispatch_with(cluster, uneven, &scripts[1..], UNTIL_GO).start();
+        running.await_text("begun").signal(Signal::INT);
+        running.finish().expect_exit(130);
+        eventually("the job has left", || cluster.queue().is_empty());
+        assert_eq!(total("cleaned"), "2 5");
+
+        let fails_once = "--node-check=((SLURM_GPUS_ON_NODE < 2)) || ! mkdir bad";
+        let run = dispatch_with(cluster, uneven, &[fails_once], "true").run();
+        assert_eq!(run.expect_exit(0).json()["attempts"], 2);
+        dispatch_with(cluster, uneven, &["--cleanup=((SLURM_GPUS_ON_NODE < 2))"], "true")
+            .run()
+            .expect_result(1, "cleanup-failed");
+        // The node whose step did start must not wait for the other.
+        cluster.wrap("srun", r#"[[ $* != *keep ]] || mkdir one && real "$@""#);
+        dispatch_with(cluster, uneven, &scripts[1..], "true")
+            .run()
+            .expect_result(4, "setup-failed");
+    });
+}
+
+#[test]
 fn a_failed_launch_is_tried_elsewhere_five_times_at_most() {
     on_cluster("", |cluster| {
         cluster.wrap("sbatch", r#"[[ -e tried ]] || set -- "${@/#--output=*/--output=/proc/nowhere/log}"; touch tried; real "$@""#);
@@ -37,6 +73,34 @@ fn a_failed_launch_is_tried_elsewhere_five_times_at_most() {
             dispatch(cluster, "run", "true").run().expect_result(1, "launch-failed").json()["attempts"],
             5
         );
+    });
+}
+
+#[test]
+fn only_a_phase_on_all_nodes_outlives_a_node() {
+    on_cluster("", |cluster| {
+        let phases = "version: 1
+phases:
+  wide: {all-nodes: true, no-tests: true, each-from: seq 2, run: './lose-node {}'}
+  plain: {no-tests: true, run: ./lose-node}";
+        cluster.sandbox.write(".ci-guards.yml", phases);
+        let lose = "[[ $SLURMD_NODENAME == n1 ]] || sleep 600
+            scontrol update NodeName=$(scontrol show hostnames | tail -1) State=DOWN Reason=test
+            sleep 1";
+        cluster.sandbox.script("lose-node", lose);
+        cluster
+            .sandbox
+            .script("job.sh", "# run-phase --phase plain\nrun-phase \\\n --phase='wide'");
+        for (other, words, code) in [
+            ("n2", "-- run-phase --phase wide", 0),
+            ("n3", "--script=job.sh", 0),
+            ("n4", "-- run-phase --phase plain", 1),
+        ] {
+            let script = format!("$run --json --sbatch-arg=-wn1,{other} {words}");
+            let run = super::in_shell(cluster, &script);
+            run.expect_exit(code);
+            assert!(code == 0 || run.json()["reason"] == "node-failure", "{run}");
+        }
     });
 }
 

@@ -58,6 +58,9 @@ fn follow_is_green_only_if_every_task_exited_0() {
             submit("-o /dev/null", "echo own log >own.log") + " --job-log=own.log --log=copy",
         );
         let misnamed = follow(submit("-o /dev/null", "true") + " --job-log=none.log --timeout=3");
+        let sparse = follow(submit("--array=0,2", "true")).finish();
+        sparse.expect_result(0, "completed").expect_text("(tasks 0,2)");
+        assert_eq!(sparse.json()["degraded"], serde_json::json!([]));
         good.finish()
             .expect_result(0, "completed")
             .expect_text("task 1")

@@ -1,9 +1,10 @@
 //! A job or array that another tool submitted, of which only the scheduler can tell.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::messages::{Action, Effect, Listing};
-use super::state::{Phase, State};
+use super::state::{Ending, Phase, State};
 use super::verdict;
 use crate::policy::Policy;
 
@@ -101,7 +102,18 @@ pub(super) fn accounted(state: &mut State, is_whole: bool, rows: Listing) -> Act
 }
 
 fn finish(state: &mut State, is_whole: bool, exit_code: Option<i32>, said: &str) -> Action {
-    let verdict = state.tasks.verdict(is_whole, exit_code).quote("error output", said);
+    let ending = Ending { is_whole, exit_code, said: said.to_owned() };
+    if !state.tasks.is_array() || state.tasks.indices.is_empty() {
+        return counted(state, ending, BTreeSet::new());
+    }
+    state.phase = Phase::Counting(ending);
+    Action::FindUnrecorded
+}
+
+pub(super) fn counted(state: &mut State, ending: Ending, unrecorded: BTreeSet<u64>) -> Action {
+    let Ending { is_whole, exit_code, said } = ending;
+    state.tasks.indices.extend(unrecorded);
+    let verdict = state.tasks.verdict(is_whole, exit_code).quote("error output", &said);
     state.exit_code = exit_code.or(verdict.state.reassures().then_some(0));
     Action::Finish(Ok(verdict))
 }

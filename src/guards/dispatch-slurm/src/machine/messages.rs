@@ -1,5 +1,6 @@
 //! What the state machine and the loop tell each other.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use ci_guards_core::{QueryError, Verdict};
@@ -32,6 +33,8 @@ pub(crate) enum Action {
     /// Ask the controller about a followed job that is over, and about its failed task if there is one.
     Examine(Option<JobId>),
     AskAccounting,
+    /// Ask which tasks the array was submitted with that nothing has a record of.
+    FindUnrecorded,
     Finish(Result<Verdict, QueryError>),
 }
 
@@ -87,6 +90,7 @@ pub(crate) enum Observation {
         memory: Option<(Duration, Duration)>,
     },
     Accounted(Listing),
+    Unrecorded(BTreeSet<u64>),
     /// The action was for another subcommand.
     OutOfTurn,
 }

@@ -39,6 +39,9 @@ pub(crate) fn next(state: &mut State, seen: Observation, now: Duration) -> Actio
         (Phase::Accounting(is_whole), Observation::Accounted(rows)) => {
             follow::accounted(state, is_whole, rows)
         }
+        (Phase::Counting(ending), Observation::Unrecorded(tasks)) => {
+            follow::counted(state, ending, tasks)
+        }
         (phase, Placed { mode, has_room }) => {
             state.saw_room |= has_room;
             match phase {

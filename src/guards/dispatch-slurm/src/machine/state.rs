@@ -39,6 +39,16 @@ pub(super) enum Phase {
     Following(Option<Duration>),
     /// A followed job is over. If `true`, no task can have been forgotten before a listing showed it.
     Accounting(bool),
+    /// A followed array is over, and may have lost tasks before the first listing.
+    Counting(Ending),
+}
+
+#[derive(Debug)]
+pub(super) struct Ending {
+    pub(super) is_whole: bool,
+    pub(super) exit_code: Option<i32>,
+    /// The error of accounting, if it was needed.
+    pub(super) said: String,
 }
 
 #[derive(Debug)]

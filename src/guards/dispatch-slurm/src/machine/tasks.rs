@@ -14,7 +14,7 @@ pub(crate) struct Tasks {
     /// Each task as it was last seen. One row stands for all that wait.
     pub(crate) rows: BTreeMap<JobId, Job>,
     /// Every index that was seen. A task that is cancelled while it waits leaves no row.
-    indices: BTreeSet<u64>,
+    pub(crate) indices: BTreeSet<u64>,
     /// The rows of the latest listing that have not ended. `None` before the first.
     live: Option<Vec<Job>>,
     /// Since when no part has run, or changed its state.
@@ -135,7 +135,12 @@ impl Tasks {
             _ => (State::Ok, "completed", "exited 0"),
         };
         let parts = (state == State::Ok && count > 1).then(|| format!("all {count} parts of "));
-        Verdict::new(state, reason, format!("{}job {id} {what}", parts.unwrap_or_default()))
+        let mut message = format!("{}job {id} {what}", parts.unwrap_or_default());
+        // Nothing may tell a gap that was meant from one that a cancel left.
+        if state == State::Ok && indices::compact(&self.indices).contains(',') {
+            message += &format!(" ({})", named(&self.indices));
+        }
+        Verdict::new(state, reason, message)
     }
 
     fn failure(&self, is_known: bool, exit_code: Option<i32>) -> Option<Verdict> {

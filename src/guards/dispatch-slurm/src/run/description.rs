@@ -223,12 +223,6 @@ fn command_line(job: &JobArgs) -> Result<Vec<Flag>, String> {
             _ => given.push(Flag::new(name, Some(value))),
         }
     }
-    // Otherwise Slurm ends the whole job with one of its nodes, whose tests run-phase would move.
-    let command = job.words.join(" ".as_ref());
-    let command = command.to_string_lossy();
-    if command.contains("run-phase") && command.contains("--all-nodes") {
-        given.insert(0, Flag::new("no-kill", None));
-    }
     Ok(given)
 }
 

@@ -5,10 +5,12 @@ use std::fs::File;
 use std::io::{self, Read, Seek};
 use std::net::TcpStream;
 use std::os::fd::AsFd;
-use std::os::unix::fs::{FileExt, FileTypeExt};
+use std::os::unix::fs::{FileExt, FileTypeExt, MetadataExt};
+use std::path::Path;
 use std::time::{Duration, Instant};
 
-use ci_guards_core::{Halt, QueryError, files};
+use ci_guards_core::{Halt, QueryError, files, text};
+use ci_guards_process::proc::{self, Process};
 use ci_guards_step::{Call, Step};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::ioctl_fionread;
@@ -25,7 +27,7 @@ const LONGEST_WAIT: Duration = Duration::from_secs(2);
 pub(crate) struct Input {
     pub(crate) bytes: Vec<u8>,
     /// The writer had not finished when the copy was made.
-    is_open: bool,
+    pub(crate) is_open: bool,
     /// It had filled the pipe, and so was waiting to write more.
     was_full: bool,
 }
@@ -63,11 +65,68 @@ impl Input {
             .map_err(unreadable)?)
     }
 
-    /// Whether the writer had more than the command was given.
-    pub(crate) fn was_cut_off(&self) -> bool {
-        let has_grown = || matches!(ioctl_fionread(io::stdin()), Ok(waiting) if waiting > self.bytes.len() as u64);
-        self.is_open && (self.was_full || has_grown())
+    /// For a command that read all of the copy: why that may not have been all of the input.
+    pub(crate) fn shortfall(&self, step: &Step, limit: Duration) -> Result<Option<String>, Halt> {
+        if !self.is_open {
+            return Ok(None);
+        }
+        let has_more = || -> Result<bool, QueryError> {
+            let waiting = ioctl_fionread(io::stdin()).map_err(unreadable)?;
+            Ok(self.was_full || waiting > self.bytes.len() as u64)
+        };
+        let given = text::count(self.bytes.len(), "byte");
+        let call = Call::within(step, limit.max(LONGEST_WAIT));
+        if !has_more()? && call.in_thread("the writer of standard input", is_in_pipeline)?? {
+            step.waiting_for("the writer of standard input, which the command read to its end");
+            while is_open(io::stdin()).map_err(unreadable)? && !has_more()? {
+                if call.is_over() {
+                    return Ok(Some(format!(
+                        "the command read to the end of standard input after {given}, and the writer has not finished"
+                    )));
+                }
+                step.sleep(QUIET)?;
+            }
+        }
+        Ok(has_more()?.then(|| {
+            format!(
+                "the command read to the end of standard input after {given}, and more came later"
+            )
+        }))
     }
+}
+
+/// Whether the writer runs beside the guard, and so will finish. A CI runner may hold its end
+/// open for good: it is above the guard, or outside its container.
+fn is_in_pipeline() -> Result<bool, QueryError> {
+    let own = Path::new("/proc/self/fd/0");
+    let pipe = files::link_target(own)?.or_missing(own)?;
+    let writes = |process: &Process| -> Result<bool, QueryError> {
+        for [link, target] in proc::open_files(process)?.seen().into_iter().flatten() {
+            // The link's mode is that with which the file was opened.
+            if target == pipe
+                && files::link_metadata(&link)?.found().is_some_and(|it| it.mode() & 0o200 != 0)
+            {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    };
+    let above = std::iter::successors(Process::find(std::process::id()), Process::parent);
+    let above = Vec::from_iter(above.map(|process| process.pid));
+    let mut writers = Vec::new();
+    for process in Process::all()? {
+        if writes(&process)? {
+            writers.push(process.pid);
+        }
+    }
+    Ok(!writers.is_empty() && !writers.iter().any(|pid| above.contains(pid)))
+}
+
+/// Gives the writer a moment to hang up.
+fn is_open(stdin: impl AsFd) -> io::Result<bool> {
+    let mut hang_up = [PollFd::new(&stdin, PollFlags::RDHUP)];
+    let pause = Timespec { tv_sec: 0, tv_nsec: 10_000_000 };
+    Ok(rustix::io::retry_on_intr(|| poll(&mut hang_up, Some(&pause)))? == 0)
 }
 
 fn peek() -> io::Result<Input> {
@@ -113,9 +172,7 @@ fn peek() -> io::Result<Input> {
 fn settle(stdin: &File, is_pipe: bool) -> io::Result<(usize, bool)> {
     let (started, mut grown, mut waiting) = (Instant::now(), Instant::now(), 0);
     loop {
-        let mut hang_up = [PollFd::new(stdin, PollFlags::RDHUP)];
-        let pause = Timespec { tv_sec: 0, tv_nsec: 10_000_000 };
-        let is_open = rustix::io::retry_on_intr(|| poll(&mut hang_up, Some(&pause)))? == 0;
+        let is_open = is_open(stdin)?;
         let now_waiting = ioctl_fionread(stdin)? as usize;
         if now_waiting > std::mem::replace(&mut waiting, now_waiting) {
             grown = Instant::now();

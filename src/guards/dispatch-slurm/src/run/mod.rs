@@ -1,6 +1,7 @@
 //! `run` and `hold`: describe the job, set its folder up, follow it, leave, and report.
 
 mod actions;
+mod all_nodes;
 mod description;
 mod end;
 pub(crate) mod folder;
@@ -77,6 +78,15 @@ pub(crate) fn run(
         .or(flags::value(&description.directives, "export"));
     let widened = sbatch_export.and_then(|list| environment::widened(list, &job.export));
     description.flags.extend(widened.map(|list| flags::Flag::new("export", Some(&list))));
+    let (words, folder) = (all_nodes::words_of(&description), all_nodes::folder_of(&description));
+    let ask = move || all_nodes::is_asked_for(&words, folder.as_ref());
+    match call().in_thread("run-phase's settings", ask)? {
+        // First, so that the user's own flag overrides it.
+        Ok(true) => description.directives.insert(0, flags::Flag::new("no-kill", None)),
+        Ok(false) => {}
+        Err(problem) => step
+            .warn(&format!("{problem}; if the phase has all-nodes, give --sbatch-arg=--no-kill")),
+    }
     description.warnings.extend(environment::unset(&job.export));
     if access.login().is_none() {
         let named = [&job.export[..], &description.named_to_sbatch].concat();
@@ -97,12 +107,8 @@ pub(crate) fn run(
 
     let id = format!("{:012x}", fastrand::u64(..1 << 48));
     let mut folder = Folder::create(cluster, job.shared_dir.as_deref(), &id)?;
-    let filled = folder.fill(
-        cluster,
-        &description,
-        &Tag::new(id.clone(), Owner::if_in_ci(), None),
-        &input.bytes,
-    );
+    let filled =
+        folder.fill(cluster, &description, &Tag::new(id.clone(), Owner::if_in_ci(), None), &input);
     if let Err(halt) = filled.and_then(|()| transfer.send(cluster, &folder)) {
         step.clean_up(|| {
             folder.remove(&cluster.until(std::time::Instant::now() + Duration::from_secs(2)))
@@ -121,12 +127,12 @@ pub(crate) fn run(
         outcome: None,
         stopping_since: None,
     };
-    let verdict = drive::until_over(cluster, &mut work, &mut state)
-        .map(|verdict| with_input(verdict, &input, &state, step));
+    let verdict = drive::until_over(cluster, &mut work, &mut state);
     if let Ok(verdict) = &verdict {
         work.outcome = Some(verdict.state);
     }
     let remains = end::dispatch(cluster, &mut work, &state);
+    let verdict = verdict.and_then(|verdict| with_input(verdict, &input, &state, timeout, step));
     Ok(report::of_dispatch(verdict, &remains, &state, cluster))
 }
 
@@ -174,21 +180,19 @@ fn warn_of_directives(words: &[OsString], call: Call) {
 }
 
 /// A command that got only the start of its input has not done its work.
-fn with_input(verdict: Verdict, input: &Input, state: &machine::State, step: &Step) -> Verdict {
-    if verdict.state != State::Ok || !input.was_cut_off() {
-        return verdict;
+fn with_input(
+    verdict: Verdict,
+    input: &Input,
+    state: &machine::State,
+    timeout: Duration,
+    step: &Step,
+) -> Result<Verdict, Halt> {
+    let end = state.last_job().and_then(|job| job.records.end());
+    if !verdict.state.reassures() || !end.is_some_and(|end| end.used_up_input) {
+        return Ok(verdict);
     }
-    if state.last_job().and_then(|job| job.records.end()).is_some_and(|end| end.used_up_input) {
-        let message = format!(
-            "the command was given only the first {} bytes of standard input",
-            input.bytes.len()
-        );
-        return Verdict::new(State::QueryFailed, "stdin-incomplete", message);
-    }
-    if input.bytes.is_empty() {
-        step.warn(
-            "standard input arrived too late for the job; if the command needs it, give --stdin",
-        );
-    }
-    verdict
+    let incomplete = |message| Verdict::new(State::QueryFailed, "stdin-incomplete", message);
+    let shortfall = input.shortfall(step, timeout)?;
+    step.done_waiting();
+    Ok(shortfall.map_or(verdict, incomplete))
 }

@@ -107,6 +107,24 @@ pub(crate) fn of_argument(word: &str) -> Result<Vec<Flag>, String> {
     }
 }
 
+/// The `--array` of a command as accounting has it, where that is beyond doubt. The quotes are
+/// lost, so a word may be part of a value, of `--wrap` or of the script's arguments.
+pub(crate) fn array_in(submit_line: &str) -> Option<String> {
+    let words = Vec::from_iter(submit_line.split_whitespace().map(str::to_owned));
+    let (_, words) = words.split_first().filter(|(program, _)| program.ends_with("sbatch"))?;
+    let array_at = |at: usize| {
+        let flag = parse(&words[at..=at]).or_else(|_| parse(&words[at..words.len().min(at + 2)]));
+        let Ok(flag) = flag else { return None };
+        let list = value(&flag, "array").filter(|list| list.starts_with(char::is_numeric))?;
+        Some((at, list.to_owned()))
+    };
+    let [(at, list)] = &Vec::from_iter((0..words.len()).filter_map(array_at))[..] else {
+        return None;
+    };
+    let Ok(before) = parse(&words[..*at]) else { return None };
+    before.iter().all(|flag| !["", "wrap"].contains(&flag.name)).then(|| list.clone())
+}
+
 type Found<'w> = (&'static str, Takes, Option<&'w str>);
 
 /// Any start of a name will do, if no other name has it.
@@ -146,6 +164,24 @@ fn short_flags(letters: &str) -> Vec<Found<'_>> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn only_sbatchs_own_array_flag_counts() {
+        let table = [
+            ("/bin/sbatch --parsable --array 0-2 --wrap ls -a x", Some("0-2")),
+            ("sbatch -J a -Ha1,5-9:2%2 job.sh", Some("1,5-9:2%2")),
+            ("sbatch job.sh --array=0-9", None),
+            ("sbatch --plugin job.sh -a 0-9", None),
+            ("sbatch --wrap tool -a 0-9", None),
+            ("sbatch -J -a0-9 job.sh", None),
+            ("sbatch -a0-9 --comment two words -a3 job.sh", None),
+            ("tool -a0-9", None),
+            ("", None),
+        ];
+        for (line, expected) in table {
+            assert_eq!(array_in(line).as_deref(), expected, "{line}");
+        }
+    }
 
     fn read(line: &str) -> Result<String, String> {
         let flags = parse(&line.split(' ').map(str::to_owned).collect::<Vec<_>>())?;

@@ -48,15 +48,15 @@ fn every_task_is_accounted_for_and_named_by_its_index() {
     let two_pass = "1 8:8_2 Completed; 9:8_1 Completed / => examine(none)";
     let table = [
         (
-            format!("{two_pass}\n1 age 0 => exit 1 job-cancelled"),
+            format!("{two_pass}\n1 age 0 => findunrecorded\n1 unrecorded => exit 1 job-cancelled"),
             "4 of the 6 parts of job 8 failed (tasks 3-6); a cancel from outside this step kept tasks 3-6 from starting",
         ),
         (
-            "1 8 Cancelled; 9:8_1 Failed - n1 / => examine(some(9))\n1 code 3 => exit 1 command-failed".to_owned(),
-            "6 of the 6 parts of job 8 failed (tasks 1-6); task 1: job 8_1 exited with code 3",
+            "1 8 Cancelled; 9:8_1 Failed - n1 / => examine(some(9))\n1 code 3 => findunrecorded\n1 unrecorded 0 => exit 1 command-failed".to_owned(),
+            "7 of the 7 parts of job 8 failed (tasks 0-6); task 1: job 8_1 exited with code 3",
         ),
         (
-            format!("{two_pass}\n1 age 300 => askaccounting\n1 sacct 10:8_3 Completed; 11:8_4 Completed; 12:8_5 Completed; 13:8_6 Completed => exit 0 completed"),
+            format!("{two_pass}\n1 age 300 => askaccounting\n1 sacct 10:8_3 Completed; 11:8_4 Completed; 12:8_5 Completed; 13:8_6 Completed => findunrecorded\n1 unrecorded => exit 0 completed"),
             "all 6 parts of job 8 exited 0",
         ),
         (

@@ -132,6 +132,7 @@ fn observation(text: &str, state: &State) -> Observation {
         ("sacct", rows) => {
             Observation::Accounted(Ok(rows.split_terminator(';').map(row).collect()))
         }
+        ("unrecorded", list) => Observation::Unrecorded(ci_guards_slurm::indices::of_flag(list)),
         ("fits", answer) => Observation::PartitionsChecked { may_fit: answer == "yes" },
         ("exited", code) => exited(code, false),
         ("stopped", code) => exited(code, true),

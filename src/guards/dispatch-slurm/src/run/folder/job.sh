@@ -1,7 +1,7 @@
 # shellcheck shell=bash disable=SC2154
 # The job's script. `Folder::settings` puts its variables above this line.
 # With no argument it is the batch script. With `check` or `keep` it is one node's part.
-unset cleanup command used_up gpu_flag signalled shared node nodes status keepers
+unset cleanup command used_up is_watched allotments signalled shared node nodes status keepers
 shared=${attempt%/*}
 nodes=${SLURM_JOB_NUM_NODES:-$fewest_nodes}
 # On Spur a step inherits the name of the node that started it.
@@ -27,32 +27,77 @@ count() {
 
 users_script() { "$BASH" -eo pipefail -c "$1" </dev/null; }
 
-# One task on each node, whatever the job says about tasks, GPUs, MPI and its environment.
+# step NODES SRUN_WORD…: one task a node, whatever the job says about tasks, GPUs, MPI and its environment.
 step() (
   unset "${!SRUN_@}" "${!SLURM_GPU@}" "${!SLURM_NTASKS@}" "${!SLURM_CPUS_PER@}" "${!SLURM_MEM_PER@}" "${!SLURM_TRES@}" \
     SLURM_NPROCS SLURM_DISTRIBUTION SLURM_THREADS_PER_CORE SLURM_HINT SLURM_GRES SLURM_EXACT SLURM_EXCLUSIVE
   export SLURM_EXPORT_ENV=ALL SLURM_MPI_TYPE=none SLURM_KILL_BAD_EXIT=0 SLURM_WAIT=0
-  # After --export=NONE, PATH may lead to no srun, or to that of another Slurm.
-  srun=$(PATH=$submit_path:$PATH type -P srun) || srun=srun
-  exec "$srun" --overlap --nodes="$nodes" --ntasks="$nodes" --ntasks-per-node=1 ${gpu_flag:+"$gpu_flag"} "$@" </dev/null
+  exec "$(client srun)" --overlap --nodes="$1" --ntasks="$1" --ntasks-per-node=1 "${@:2}" </dev/null
 )
 
-# Slurm refuses a step all of the job's GPUs if it has split them unevenly.
-find_gpu_flag() {
-  local said
-  for gpu_flag in '' --gres=gpu:1 --gres=none; do
-    if said=$(step "$BASH" -c true 2>&1); then
-      [[ -z $gpu_flag ]] || echo "Slurm refuses a step all of this job's GPUs, so --node-check and --cleanup run with $gpu_flag"
-      return 0
-    fi
-    [[ $said == *@(GRES|gres)* ]] || break
-  done
-  printf '%s\n' "$said" >&2
-  return 1
+# After --export=NONE, PATH may lead to no such program, or to that of another Slurm.
+client() { PATH=$submit_path:$PATH type -P "$1" || echo "$1"; }
+
+# Unless the job asks for GPUs by the node, its nodes may have different numbers, and no one step
+# can have them all. Each node then gets an entry NODE:GPUS.
+find_allotments() {
+  local scontrol details line names name gpus gres
+  local spread='TresPer(Job|Socket|Task)=[^[:space:]]*gpu' row='^ +Nodes=([^ ]+) CPU_IDs=.* GRES=(.*)'
+  local one='(^|,)gpu:([^,(]*:)?([0-9]+)(.*)'
+  [[ -z ${SPUR_JOB_ID:-} ]] || return 0
+  scontrol=$(client scontrol)
+  details=$("$scontrol" --details show job "$SLURM_JOB_ID") && [[ $details == *' CPU_IDs='* ]] || return
+  [[ $details =~ $spread ]] || return 0
+  while IFS= read -r line; do
+    [[ $line =~ $row ]] || continue
+    gpus=0 gres=${BASH_REMATCH[2]}
+    names=$("$scontrol" show hostnames "${BASH_REMATCH[1]}" </dev/null) || return
+    # As in `gpu:a100:2(IDX:0,3),gpu:h100:1(IDX:2)`.
+    while [[ $gres =~ $one ]]; do gpus=$((gpus + BASH_REMATCH[3])) gres=${BASH_REMATCH[4]}; done
+    for name in $names; do allotments+=("$name:$gpus"); done
+  done <<<"$details"
+  ((${#allotments[@]} == nodes))
 }
 
+# step_on NODE GPUS COMMAND…
+step_on() {
+  local gpus=--gres=gpu:$2 said
+  if (($2 == 0)); then
+    gpus=--gres=none
+  # Slurm 22.05 refuses this if another node has fewer. With --gpus, 24.11 may wait for ever.
+  elif ! said=$(step 1 --nodelist="$1" "$gpus" "$BASH" -c true 2>&1) && [[ $said == *@(GRES|gres)* ]]; then
+    gpus=--gpus=$2
+  fi
+  step 1 --nodelist="$1" "$gpus" "${@:3}"
+}
+
+# As srun does, this returns the highest exit code.
 on_each_node() {
-  if ((nodes == 1)); then "$BASH" "$attempt/job.sh" "$1"; else step "$BASH" "$attempt/job.sh" "$1"; fi
+  local part=("$BASH" "$attempt/job.sh" "$1") allotment steps=() pid code highest=0
+  if ((nodes == 1)); then "${part[@]}"; return; fi
+  if ((${#allotments[@]} == 0)); then step "$nodes" "${part[@]}"; return; fi
+  for allotment in "${allotments[@]}"; do
+    (
+      trap : TERM
+      step_on "${allotment%:*}" "${allotment##*:}" "${part[@]}" && exit
+      code=$?
+      record "failed.${allotment%:*}" ''
+      exit "$code"
+    ) &
+    steps+=("$!")
+  done
+  for pid in "${steps[@]}"; do
+    await "$pid"
+    code=$?
+    ((code < highest)) || highest=$code
+  done
+  return "$highest"
+}
+
+# A signal ends one `wait` early.
+await() {
+  while kill -0 "$1" 2>/dev/null; do wait "$1"; done
+  wait "$1"
 }
 
 # finish STAGE EXIT_CODE
@@ -86,8 +131,30 @@ become() {
   PATH=$1/bin:$PATH CI_GUARDS_OUTER=$2/inner exec "$BASH" -c 'exec -- "$@"' "$3" "${@:3}"
 }
 
+# Reading an empty file, or /dev/stdin by its name, moves no offset. It does move the time of
+# access, which a shared disk may not keep.
+watch_input() {
+  local copy stdin=/proc/$$/fd/0
+  copy=$(mktemp /dev/shm/dispatch-slurm.XXXXXX) || return
+  cat "$shared/stdin" >"$copy" && exec <"$copy"
+  rm -f "$copy"
+  [[ ! $stdin -ef $shared/stdin ]] || return
+  mark_unread "$stdin" && cat "$stdin" >/dev/null && [[ ! -N $stdin ]] && mark_unread "$stdin"
+}
+mark_unread() { touch -m -t 200101010000 "$1" && touch -a -t 200001010000 "$1" && [[ -N $1 ]]; }
+
+has_used_up_input() {
+  local offset
+  if ((is_watched)); then
+    [[ ! -N /proc/$$/fd/0 ]] || return
+    read -r -u 3 _ offset 3<"/proc/$$/fdinfo/0" && ((offset > 0)) || return 0
+  fi
+  ! read -r -d '' -n 1
+}
+
 run_command() {
-  ((!has_input)) || exec <"$shared/stdin" || finish broken 1
+  [[ $input == none ]] || exec <"$shared/stdin" || finish broken 1
+  if [[ $input == open ]] && watch_input 2>/dev/null; then is_watched=1; fi
   # With job control, a background command has its own group and does not ignore SIGINT.
   set -m
   become "$shared" "$attempt" "${words[@]}" &
@@ -104,7 +171,7 @@ run_command() {
     wait "$command" 2>/dev/null
   fi
   command=
-  ((!has_input)) || read -r -d '' -n 1 || used_up=1
+  if [[ $input == open ]] && has_used_up_input; then used_up=1; fi
 }
 
 hold_nodes() {
@@ -123,7 +190,7 @@ start_keepers() {
   ) &
   keepers=$!
   until count keeper. "$nodes"; do
-    if ((signalled)) || ! kill -0 "$keepers" 2>/dev/null; then finish broken 1; fi
+    if ((signalled)) || count failed. 1 || ! kill -0 "$keepers" 2>/dev/null; then finish broken 1; fi
     sleep 0.1
   done
 }
@@ -141,8 +208,7 @@ clean_up() {
   if [[ -n ${keepers:-} ]]; then
     # Without this record the keepers would wait until the job ends, and then get a signal.
     record 'done' '' || [[ ! -d $attempt ]] || finish broken 1
-    while kill -0 "$keepers" 2>/dev/null; do wait "$keepers"; done
-    wait "$keepers"
+    await "$keepers"
   elif [[ -n $cleanup_script ]]; then
     (
       trap '' TERM
@@ -176,7 +242,9 @@ batch() {
   mkdir "$attempt/claim" || exit 99
   record_start || exit 99
 
-  if [[ -n $node_check$cleanup_script ]] && ((nodes > 1)); then find_gpu_flag || finish broken 1; fi
+  if [[ -n $node_check$cleanup_script ]] && ((nodes > 1)); then
+    find_allotments || { echo "scontrol does not list the job's GPUs on each of its nodes" >&2; finish broken 1; }
+  fi
   if [[ -n $node_check ]]; then
     on_each_node check
     case $? in

@@ -16,6 +16,7 @@ pub(crate) use self::attempt::{Attempt, CLUSTER};
 use crate::cluster::{Cluster, as_usage};
 use crate::policy::JobKind;
 use crate::run::description::Description;
+use crate::run::input::Input;
 use crate::sbatch::script;
 
 /// A folder's name is this and its dispatcher's id.
@@ -30,7 +31,8 @@ pub(crate) struct Folder {
     pub(crate) path: PathBuf,
     /// The words that the job runs.
     command: Vec<OsString>,
-    has_input: bool,
+    /// For `job.sh`: `none`, `whole`, or `open` if the writer had not finished.
+    input: &'static str,
 }
 
 impl Folder {
@@ -53,7 +55,7 @@ impl Folder {
         let path = parent.join(format!("{PREFIX}{id}"));
         // The name is new, so it is taken only by a try whose reply was lost.
         cluster.on_host(|host, call| host.make_folder(&path, call)).map_err(unusable)?;
-        Ok(Self { path, command: Vec::new(), has_input: false })
+        Ok(Self { path, command: Vec::new(), input: "none" })
     }
 
     /// Writes what all submits share.
@@ -62,7 +64,7 @@ impl Folder {
         cluster: &Cluster,
         job: &Description,
         tag: &Tag,
-        input: &[u8],
+        input: &Input,
     ) -> Result<(), Halt> {
         write(cluster, &self.path.join(OWNER), tag.comment().as_bytes(), 0o600)?;
         write(cluster, &self.path.join(".gitignore"), b"*\n", 0o600)?;
@@ -74,9 +76,9 @@ impl Folder {
             write(cluster, &self.path.join("script"), script, 0o700)?;
         }
         self.command.extend(job.words.iter().cloned());
-        self.has_input = !input.is_empty();
-        if self.has_input {
-            write(cluster, &self.path.join("stdin"), input, 0o600)?;
+        if input.is_open || !input.bytes.is_empty() {
+            self.input = if input.is_open { "open" } else { "whole" };
+            write(cluster, &self.path.join("stdin"), &input.bytes, 0o600)?;
         }
         let (words, script) = (self.command.clone(), job.script.clone().unwrap_or_default());
         let guards = cluster.wait().act(|call| {
@@ -151,7 +153,7 @@ impl Folder {
                     .filter(|w| w.is_for_script || !w.looks_like_cancel())
                     .map_or("", |w| &w.signal),
             ),
-            ("has_input", if self.has_input { "1" } else { "0" }),
+            ("input", self.input),
         ];
         let values = texts.map(|(name, text)| (name, OsStr::new(text)));
         let lines = values.into_iter().chain([("attempt", attempt.path.as_os_str())]);
