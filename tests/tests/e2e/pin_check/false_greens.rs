@@ -147,6 +147,7 @@ fn any_program_whose_silence_disarms_the_step() {
             "if kubectl logs a 2>&1 | grep -q Traceback; then exit 1; fi #!",
             "state=$(squeue -ho %T | head -1) #!\ncase $state in FAILED) exit 1 ;; esac",
             "for u in a b; do sleep 1; c=$(curl $u) || true #!\nif [ \"$c\" -ne 200 ]; then bad=1; fi; done\nif [ \"$bad\" = 1 ]; then exit 1; fi",
+            "echo \"FILES=$(git diff --name-only | xargs)\" >>\"$GITHUB_ENV\"",
             "test -n \"$(flake8 --version)\"",
             "for key in $(gh cache list | cut -f1); do gh cache delete $key; done",
         ],
@@ -193,6 +194,7 @@ fn a_failure_or_a_no_that_is_taken_as_a_reason_to_skip() {
             "python3 -c 'print(torch.cuda.is_available())' | grep -q True || exit 1; pytest",
             "gh pr view || { echo 'skipping the comment'; exit 0; }; gh pr comment",
             "grep -q cu changed || exit 0; pytest",
+            "curl -O a || { echo 'no tests.yml; skip the pruning'; exit 0; }",
         ],
     );
 }

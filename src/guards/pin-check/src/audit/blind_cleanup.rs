@@ -1,7 +1,7 @@
 //! `blind-cleanup`: a clean-up that passes when it could not list, or deletes on a guess.
 
 use super::lost_status::is_lost;
-use super::programs::{check_the_status, is_housekeeping, mentions, query_at, removes};
+use super::programs::{check_the_status, is_housekeeping, query_at, removes};
 use crate::finding::{Finding, Rule};
 use crate::shell::{Command, Ending, Form, Goal, Leave, Simple, Site, try_failing};
 
@@ -55,7 +55,8 @@ fn feeds_a_forgiven_removal(site: &Site) -> bool {
     };
     let takes_the_list = |statement: &&Command| {
         let Form::Chain(both, false) = &statement.form else { return false };
-        mentions(site.text_of(&both[0].span), &[list.as_str()]) && is_forgiven(&both[0])
+        let text = site.text_of(&both[0].span).replace('{', "");
+        text.contains(&format!(" ${list}")) && is_forgiven(&both[0])
     };
     let reaches_the_end = |ending: &Ending| ending.leave == Leave::End;
     site.after(user).iter().any(takes_the_list)

@@ -35,7 +35,11 @@ pub(super) fn check(site: &Site) -> Option<Finding> {
     let mut stages = site.piped_into().iter().chain(site.function_body());
     let mut searches = |it: &Simple| it.program().is_some_and(|name| name.ends_with("grep"));
     let is_searched = stages.any(|stage| stage.any_simple(&mut searches));
-    let lists_changes = guard_for(query, site) == Some(GATE_TIER_CHANGES);
+    // After a push, the changes select what is published, and not what is tested.
+    let pipeline = site.pipeline_text();
+    let follows_push = || pipeline.contains("push:") && !has_any(pipeline, &["_request", "_call"]);
+    let lists_changes = guard_for(query, site) == Some(GATE_TIER_CHANGES)
+        && !site.remembered("a push", follows_push);
     let is_slurm_probe = SLURM.contains(&query)
         && !is_captured
         && (site.command.drops_stderr || site.command.merges_stderr);
@@ -64,7 +68,8 @@ pub(super) fn check(site: &Site) -> Option<Finding> {
                 || lists_changes && (skipped.works() || assigns)
                 || is_slurm_probe && !skipped.works() && assigns
         };
-        let decides = taken.or(skipped).is_none() && (lists_changes || !test.contains("GITHUB_"))
+        let is_output = lists_changes && (test.contains("_OUTPUT") || pipeline.contains("{ env."));
+        let decides = taken.or(skipped).is_none() && (is_output || !test.contains("GITHUB_"))
             || taken.is_some_and(|taken| switches(taken, false, site))
             || skipped.is_some_and(acts);
         // Code that only has its own errors to report is a check where the script says so.
@@ -126,8 +131,9 @@ fn collects_tests(site: &Site) -> bool {
 /// Whether this branch or loop can fail the step.
 fn checks(skipped: &Command, site: &Site) -> bool {
     let raises = |(name, value): &(String, Word)| {
-        let is_raised = !has_any(&value.sketch(), &["0", "false", "$?"]) && !value.parts.is_empty();
-        is_raised && has_any(&name.to_lowercase(), &["fail", "error"])
+        let is_raised = !matches!(value.literal(), Some("" | "0" | "false"));
+        let is_counter = has_any(&name.to_lowercase(), &["fail", "error"]);
+        is_counter && is_raised && value.substitutions().is_empty()
     };
     let fails = |it: &Simple| it.fails() && (it.name() != Some("return") || is_for_tests(site));
     skipped.any_simple(&mut |it| fails(it) || it.assignments.iter().any(raises))

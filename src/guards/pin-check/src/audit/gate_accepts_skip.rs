@@ -43,7 +43,7 @@ fn problem(gate: &Node, jobs: &HashMap<&str, &Node>, may_be_required: bool) -> O
         })
     };
     let is_idle = !steps.is_empty() && steps.iter().all(only_talks) && needs.len() > 1;
-    if !judges && !is_idle || gate.has("environment") {
+    if !(judges || is_idle && may_be_required) || gate.has("environment") {
         return None;
     }
     if !outlives_failure(gate) {
@@ -67,17 +67,14 @@ fn problem(gate: &Node, jobs: &HashMap<&str, &Node>, may_be_required: bool) -> O
         let unseen = job.get("needs").texts().into_iter().find(|other| !is_seen(other))?;
         Some(format!("if `{unseen}` fails, `{name}` is skipped, and this job accepts the skip"))
     });
-    let is_lost = |&(name, job): &(&str, &Node)| {
-        let awaits =
-            |job: &Node| !outlives_failure(job) && job.get("needs").texts().contains(&name);
-        !(is_seen(name) || needed().any(|(_, job)| awaits(job)) || job.has("continue-on-error"))
-    };
-    let lost = needed().find(is_lost).filter(|_| judges || may_be_required);
+    let stopped = needed().filter(|(_, job)| !outlives_failure(job));
+    let awaited: Vec<_> = stopped.flat_map(|(_, job)| job.get("needs").texts()).collect();
+    let mut unseen = needed().filter(|(name, _)| !is_seen(name) && !awaited.contains(name));
+    let lost = unseen.find(|(_, job)| !job.has("continue-on-error"));
     let is_blind = seeks_failure && !compares("cancelled") && !compares("success");
-    let cancelled = (is_blind && may_be_required)
-        .then(|| format!("if `{first}` is cancelled, this job still passes"));
-    let lost = lost.map(|(name, _)| format!("if `{name}` fails, this job still counts as passed"));
-    skipped.or(lost).or(cancelled)
+    let cancelled = (is_blind && may_be_required).then_some((*first, "is cancelled"));
+    let missed = lost.map(|(name, _)| (name, "fails")).or(cancelled);
+    skipped.or(missed.map(|(name, end)| format!("if `{name}` {end}, this job counts as passed")))
 }
 
 fn outlives_failure(job: &Node) -> bool {

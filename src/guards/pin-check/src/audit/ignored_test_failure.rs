@@ -69,6 +69,7 @@ pub(super) fn check(site: &Site) -> Option<Finding> {
 fn only_complains(enclosing: &[&Command], site: &Site) -> bool {
     let [_, branch, choice, ..] = enclosing else { return false };
     let mut acts = |it: &Simple| it.fails() || it.records() || !it.assignments.is_empty();
+    let decides = |it: &Command| it.any_simple(&mut acts) || has_tests(it);
     site.command.name() == Some("echo")
         && has_any(
             site.text_of(&site.span),
@@ -77,8 +78,8 @@ fn only_complains(enclosing: &[&Command], site: &Site) -> bool {
         && matches!(choice.form, Form::If(_) | Form::Case { .. })
         && is_for_tests(site)
         && site.ends_the_script()
-        && !(site.command.output.is_some() || has_tests(choice) || branch.works())
-        && !site.later().iter().chain([choice]).any(|it| it.any_simple(&mut acts) || has_tests(it))
+        && !(site.command.output.is_some() || branch.works())
+        && !site.later().into_iter().chain([*choice]).any(decides)
 }
 
 /// Whether the next statement judges `$?`, which an `echo`, a `tee` or `|| true` has replaced.
@@ -88,7 +89,7 @@ fn is_asked_too_late(enclosing: &[&Command], site: &Site) -> bool {
         Form::Block(_) => site.command.name() == Some("echo") && !site.options.errexit,
         _ if outer.span.start < site.span.start || site.command.is_chatter() => false,
         Form::Pipe(all) => !site.options.pipefail && all.last().is_some_and(|it| it.calls("tee")),
-        Form::Chain(both, false) => both[1].simple().is_some_and(|it| it.has_word("true")),
+        Form::Chain(both, false) => both[1].calls("true") && !both[0].calls("wait"),
         _ => false,
     };
     let asks = |next: &&Command| {
@@ -96,8 +97,7 @@ fn is_asked_too_late(enclosing: &[&Command], site: &Site) -> bool {
         let may_judge = line.starts_with("if") || !site.command.is_chatter();
         may_judge && line.contains("$?") && !line.starts_with("echo")
     };
-    let is_trivial = matches!(site.command.name(), Some("wait" | "kill"));
-    is_replaced && !is_trivial && site.later().first().is_some_and(asks)
+    is_replaced && site.later().first().is_some_and(asks)
 }
 
 /// With such a command, a function reports a failure in another way than by its status.

@@ -12,9 +12,9 @@ pub(super) fn is_lost(site: &Site, failure: i64) -> bool {
     // A status that chooses between two courses was a question, and no verdict.
     let chooses = |it: Branching| it.taken.and(it.skipped).is_some_and(|skipped| skipped.works());
     let is_reached = &|ending: &Ending| {
-        let is_used = ending.is_recorded || ending.bypassed.is_some();
         let is_meant = has_any(&ending.said, &["skip", "continuing", "non-blocking", "non-fatal"]);
-        !is_used && !is_meant && !matches!(ending.leave, Leave::Break | Leave::Continue)
+        let goes_on = matches!(ending.leave, Leave::Break | Leave::Continue);
+        !(ending.is_recorded || ending.bypassed.is_some() || is_meant || goes_on)
     };
     let is_aside = &|it: &Simple| {
         let judges = it.program().is_none_or(|name| is_listed(name, JUDGES));

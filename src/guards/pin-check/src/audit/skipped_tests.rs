@@ -9,7 +9,6 @@ use crate::finding::{Finding, Rule};
 use crate::shell::{Branching, Cause, Command, Ending, Goal, Leave, Simple, Site, try_failing};
 
 const DEVICE_QUESTIONS: [&str; 2] = ["is_available()", "device_count()"];
-const FILE_TESTS: [&str; 4] = [" -f ", " -x ", " -d ", " -e "];
 const DEVICES: [&str; 2] = ["/dev/nvidia", "/dev/kfd"];
 
 pub(super) fn check(site: &Site) -> Option<Finding> {
@@ -72,10 +71,11 @@ pub(super) fn check(site: &Site) -> Option<Finding> {
     Some(site.finding(Rule::SkippedTests, problem, fix))
 }
 
-/// Whether one line of this says that it leaves out a test or a check.
+/// Whether one clause of this says that it leaves out a test or a check.
 fn admits_a_skip(said: &str) -> bool {
     let work = "test tests ci check checks lint comparison verification validation";
-    said.lines().any(|line| line.contains("skip") && words_of(line).any(|it| is_listed(it, work)))
+    let clauses = said.split(['\n', ';', ',']).filter(|clause| clause.contains("skip"));
+    clauses.flat_map(words_of).any(|word| is_listed(word, work))
 }
 
 /// `[ -f FILE ]` or the like, and nothing else.
@@ -83,7 +83,7 @@ fn asks_for_file(site: &Site) -> bool {
     let most = 4 + usize::from(site.command.has_word("!"));
     site.command.is_test()
         && site.command.words.len() <= most
-        && FILE_TESTS.iter().any(|flag| site.command.has_word(flag.trim()))
+        && ["-f", "-x", "-d", "-e"].iter().any(|flag| site.command.has_word(flag))
         && site.command.words.iter().all(|word| word.substitutions().is_empty())
 }
 

@@ -25,7 +25,7 @@ const CHECKS: &str = "check checks verify validate compare lint eval accuracy re
     sanity integration validation linkcheck ut";
 const CHORES: &str = "utils env setup install build prepare generate gen get list parse summarize \
     upload download plot clean cleanup collect start stop kill wait server print show dump info \
-    notify publish comment merge prune extract update send post push fetch select";
+    notify publish comment merge prune extract update send post push fetch select versions";
 /// To handle these is a chore, and to check them is not.
 const PRODUCTS: &str = "report summary results logs";
 

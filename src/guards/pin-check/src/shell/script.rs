@@ -1,6 +1,6 @@
 //! A parsed script, and the way from its offsets back to its file.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::path::PathBuf;
@@ -27,6 +27,8 @@ pub(super) struct Script {
     pub(super) root: Command,
     /// The answers to [`super::Site::remembered`].
     pub(super) facts: RefCell<BTreeMap<String, bool>>,
+    /// The steps of all its trials so far, each weighed by the variables that it carried.
+    pub(super) effort: Cell<usize>,
     /// By the start of each scalar, where its bytes are written.
     places: RefCell<BTreeMap<usize, Vec<usize>>>,
 }
@@ -37,8 +39,8 @@ impl Script {
         if !matches!(origin, Origin::File(..)) {
             readable = without_expressions(&readable);
         }
-        let (facts, places) = Default::default();
-        Self { root: lower::parse(&readable), text, origin, facts, places }
+        let (facts, effort, places) = Default::default();
+        Self { root: lower::parse(&readable), text, origin, facts, effort, places }
     }
 
     /// The shell in the quotes at `span`.

@@ -10,8 +10,8 @@ use crate::shell::value::{Cause, Status, Value};
 use crate::wildcard::wildcard;
 
 const MOST_STEPS: usize = 4000;
-/// Each command may start a trial, so steps times the scope's bytes must be bounded too.
-const MOST_STEP_BYTES: usize = 1 << 24;
+/// Each command may start a trial. Once a script has cost this much, its trials are kept short.
+const MOST_EFFORT: usize = 200_000;
 /// Most logs are never read again, and must not each cost a walk to the end of the script.
 const MOST_STEPS_TO_READER: usize = 200;
 
@@ -61,8 +61,11 @@ impl<'a> Trial<'a> {
 
     pub(super) fn run(&mut self, command: &'a Command, frame: Frame<'a>) -> Flow {
         self.steps += 1;
-        let most = MOST_STEP_BYTES / self.site.scope.span.len().max(1);
-        if self.steps > most.clamp(MOST_STEPS_TO_READER, MOST_STEPS) || !self.is_alive(frame) {
+        let effort = &self.site.script.effort;
+        effort.set(effort.get() + 1 + self.state.variables.len());
+        let few = if self.is_thorough() { 20 } else { MOST_STEPS_TO_READER };
+        let most = if effort.get() < MOST_EFFORT { MOST_STEPS } else { few };
+        if self.steps > most || !self.is_alive(frame) {
             return Err(Stop::Undecided);
         }
         let is_next = !self.is_seeking && matches!(command.form, Form::Simple(_) | Form::Pipe(_));
@@ -110,7 +113,11 @@ impl<'a> Trial<'a> {
                 Some(branch) => self.run(branch, frame)?,
                 None => self.conditional(parts, frame)?,
             },
-            Form::Loop { items, .. } if self.has_no_items(items)? => {
+            Form::Loop { items, .. }
+                if let [item] = &items[..]
+                    && self.is_thorough()
+                    && self.expand(item)? == Value::known("", Some(Cause::Output)) =>
+            {
                 self.note_branching([None, Some(command)], &command.span, Some(Cause::Output));
                 Status::SUCCESS
             }
@@ -158,12 +165,6 @@ impl<'a> Trial<'a> {
             return self.branch(then, Some(Cause::Status), frame);
         }
         self.fork(&[then, otherwise], condition.cause, frame)
-    }
-
-    /// Whether the failure has left a loop's list empty.
-    fn has_no_items(&mut self, items: &'a [Word]) -> Result<bool, Stop> {
-        let [item] = items else { return Ok(false) };
-        Ok(self.is_thorough() && self.expand(item)? == Value::known("", Some(Cause::Output)))
     }
 
     fn under_errexit(&self, status: Status, frame: Frame) -> Flow {

@@ -48,8 +48,7 @@ pub(crate) struct Branching<'c> {
 
 pub(crate) struct Goal<'g> {
     pub(crate) is_reached: &'g dyn Fn(&Ending) -> bool,
-    /// What the command prints as it fails. With `None` it prints as usual, and the trial asks only
-    /// what becomes of its status.
+    /// What the command prints as it fails. With `None` it prints as usual, and only its status counts.
     pub(crate) prints: Option<&'g str>,
     /// Whether a choice passes over something that matters. With it the trial is thorough: it also
     /// follows arrays, `<(…)`, loops over lists, awk's sums, and whatever else mentions the result.
