@@ -38,8 +38,8 @@ pub(super) fn check(site: &Site) -> Option<Finding> {
     // After a push, the changes select what is published, and not what is tested.
     let pipeline = site.pipeline_text();
     let follows_push = || pipeline.contains("push:") && !has_any(pipeline, &["_request", "_call"]);
-    let lists_changes = guard_for(query, site) == Some(GATE_TIER_CHANGES)
-        && !site.remembered("a push", follows_push);
+    let lists_changes = guard_for(query, site) == Some(GATE_TIER_CHANGES);
+    (!lists_changes || !site.remembered("a push", follows_push)).then_some(())?;
     let is_slurm_probe = SLURM.contains(&query)
         && !is_captured
         && (site.command.drops_stderr || site.command.merges_stderr);
