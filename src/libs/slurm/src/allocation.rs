@@ -66,22 +66,26 @@ impl Allocation {
     }
 
     /// `srun`, for one task with all that the job has on the node. The command's words follow.
-    pub fn step_on(&self, allotment: &Allotment, name: &str) -> Program {
+    /// The second form is for when Slurm refuses the GPUs of the first.
+    pub fn steps_on(&self, allotment: &Allotment, name: &str) -> (Program, Option<Program>) {
         let is_setting = |name: &str| {
             let rest = name.strip_prefix("SLURM_").unwrap_or("");
             name.starts_with("SRUN_") || STEP_SETTINGS.split(' ').any(|it| rest.starts_with(it))
         };
-        // A step that names no GPUs asks for what the job did, which may be more than one node has.
-        let gres = allotment.gpus.map(|gpus| match gpus {
-            0 => "--gres=none".to_owned(),
-            gpus => format!("--gpus={gpus}"),
-        });
-        self.slurm
-            .aim(Program::new("srun"), is_setting)
+        let srun = (self.slurm.aim(Program::new("srun"), is_setting))
             .args(["--nodes=1", "--ntasks=1", "--overlap", "--mem=0"])
             .args(["--mpi=none", "--export=ALL", "--quiet"])
-            .args([format!("--nodelist={}", allotment.node), format!("--job-name={name}")])
-            .args(gres)
+            .args([format!("--nodelist={}", allotment.node), format!("--job-name={name}")]);
+        // A step that names no GPUs asks for what the job did, which may be more than one node has.
+        // Of an uneven split, Slurm 22.05 refuses the first form, and 24.11 never starts the second.
+        match allotment.gpus {
+            None => (srun, None),
+            Some(0) => (srun.args(["--gres=none"]), None),
+            Some(gpus) => (
+                srun.clone().args([format!("--gres=gpu:{gpus}")]),
+                Some(srun.args([format!("--gpus={gpus}")])),
+            ),
+        }
     }
 }
 

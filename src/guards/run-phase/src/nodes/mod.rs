@@ -13,6 +13,7 @@ use std::time::Duration;
 
 use ci_guards_core::{Halt, QueryError, State, Verdict, parallel, text};
 use ci_guards_diagnose::Reason;
+use ci_guards_process::Program;
 use ci_guards_slurm::{Allocation, Allotment};
 use ci_guards_step::{Step, Wait};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
@@ -101,11 +102,22 @@ fn join(allocation: &Allocation, allotment: &Allotment, launch: &Launch) -> Resu
     let guard = std::env::current_exe().map_err(|error| {
         unusable(ci_guards_core::files::unreadable("run-phase".as_ref(), error))
     })?;
-    let srun = allocation.step_on(allotment, "run-phase").args([guard]).args([AGENT_FLAG]);
-    launch.step.trace(|| format!("run: {}", srun.shown()));
-    let node = Node::start(&allotment.node, &srun).map_err(unusable)?;
-    let host = meet(&node, launch).map_err(unusable).and_then(|host| host);
-    host.inspect_err(|_| node.release())
+    let start = |srun: Program| {
+        let srun = srun.args([&guard]).args([AGENT_FLAG]);
+        launch.step.trace(|| format!("run: {}", srun.shown()));
+        let node = Node::start(&allotment.node, &srun)?;
+        let host = meet(&node, launch);
+        if !matches!(host, Ok(Ok(_))) {
+            node.release();
+        }
+        host
+    };
+    let (first, second) = allocation.steps_on(allotment, "run-phase");
+    let host = match (start(first), second) {
+        (Err(refusal), Some(second)) if refusal.said.contains("(gres)") => start(second),
+        (host, _) => host,
+    };
+    host.map_err(unusable)?
 }
 
 /// The outer error is the node's loss.
