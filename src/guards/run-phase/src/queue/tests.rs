@@ -127,6 +127,7 @@ fn no_process_is_started_for_tests_that_cannot_leave_their_slot() {
         let class = Batch { tests: (0..9).map(entry).collect(), ..Batch::default() };
         let mut queue = Queue::new(&[class], false, 2);
         assert_eq!(queue.next(0, 0.0), Next::Run(0));
+        queue.built_fixtures(0, 0.0, 0.0);
         assert_eq!(queue.is_worth_starting(0.1, 1, 50.0), !is_tied);
     }
 }
