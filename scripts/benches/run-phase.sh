@@ -154,37 +154,9 @@ judge "  with timings, against xdist's best mode (ms)" 'ours / peer' x '<=' 0.99
 compare 3 1 "env CRASH=0-30 $timed" "$timed" --ignore-failure
 judge "  with one crash, against none (ms)" 'ours / peer' x '<=' 1.10
 
-# 160 tests that sleep for a quarter of a second, with one slot on each node.
-mkdir "$work/nodes"
-for n in {1..16}; do printf 'import pytest, time\n@pytest.mark.parametrize("n", range(10))\ndef test_it(n): time.sleep(0.25)\n' >"$work/nodes/test_$n.py"; done
-cluster=$("$OLDPWD/scripts/local-slurm" up "$work/slurm")
-eval "$cluster"
-spread="run-phase --all-nodes --min-passed 160 -- env PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 $pytest -q -p no:cacheprovider $work/nodes"
-compare 1 1 "salloc --quiet --nodes 4 $spread" "salloc --quiet --nodes 1 $spread"
-judge "160 tests on four nodes, against one (ms)" 'peer / ours' x '>=' 3.5
-"$OLDPWD/scripts/local-slurm" down "$work/slurm"
-unset SLURM_CONF
-
-# /proc shows what the guard used, apart from its children.
 for n in {1..100}; do printf 'import pytest\n@pytest.mark.parametrize("n", range(1000))\ndef test_it(n): pass\n' >"$work/trivial/test_$n.py"; done
 rm "$work/trivial/test_it.py"
-own_use=$("$python" - run-phase --jobs 2 --min-passed 100000 --record "$work/tests.json" --timings "$work/tests-timings.json" -- "$pytest" -qq "$work/trivial" <<'PYTHON'
-import os
-import subprocess
-import sys
-import time
-from pathlib import Path
-
-guard, peak_kib = subprocess.Popen(sys.argv[1:], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL), 0
-while not os.waitid(os.P_PID, guard.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT):
-    status = Path(f"/proc/{guard.pid}/status").read_text().partition("VmHWM:")[2].split()
-    peak_kib = int(status[0]) if status else peak_kib
-    time.sleep(0.01)
-ticks = sum(map(int, Path(f"/proc/{guard.pid}/stat").read_text().split()[13:15]))
-assert guard.wait() == 0
-print(ticks * 1000 // os.sysconf("SC_CLK_TCK"), peak_kib // 1024)
-PYTHON
-)
+own_use=$("$python" "$OLDPWD/scripts/benches/run-phase/own_use.py" run-phase --jobs 2 --min-passed 100000 --record "$work/tests.json" --timings "$work/tests-timings.json" -- "$pytest" -qq "$work/trivial")
 ours=${own_use% *} peer=-
 judge "100,000 tests, the guard's CPU time for each (ms)" 'ours / 100000' ms '<=' 0.3
 ours=${own_use#* }
@@ -203,3 +175,6 @@ assert sum(case.is_passed for suite in JUnitXml.fromfile(sys.argv[1]) for case i
 PYTHON
 compare 5 1 "run-phase --report-only --min-passed 190000 --junit $work/report.xml" "$python $work/count.py $work/report.xml"
 judge "200,000 tests, against junitparser (ms)" 'peer / ours' x '>=' 5
+
+# shellcheck source=scripts/benches/run-phase/nodes.sh
+source "$OLDPWD/scripts/benches/run-phase/nodes.sh"
