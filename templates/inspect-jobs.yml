@@ -20,6 +20,9 @@ spec:
     tail:
       description: "How many lines of each log to show. Default: `20`."
       default: ""
+    search-mib:
+      description: "Search a log of up to this many MiB from its start. Of a larger one only the end is read, which proves no success. Default: `256`."
+      default: ""
     python:
       description: "The interpreter for --probe. Default: `python3`."
       default: ""
@@ -64,6 +67,7 @@ spec:
     CI_GUARDS_INPUT_RECENT: "$[[ inputs.recent ]]"
     CI_GUARDS_INPUT_JOB: "$[[ inputs.job ]]"
     CI_GUARDS_INPUT_TAIL: "$[[ inputs.tail ]]"
+    CI_GUARDS_INPUT_SEARCHMIB: "$[[ inputs.search-mib ]]"
     CI_GUARDS_INPUT_PYTHON: "$[[ inputs.python ]]"
     CI_GUARDS_INPUT_IMPORT: "$[[ inputs.import ]]"
     CI_GUARDS_INPUT_PROBE: "$[[ inputs.probe ]] "

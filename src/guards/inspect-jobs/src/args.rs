@@ -27,6 +27,10 @@ pub struct Args {
     #[arg(long, value_name = "N", default_value = "20")]
     pub(crate) tail: usize,
 
+    /// Search a log of up to this many MiB from its start. Of a larger one only the end is read, which proves no success
+    #[arg(long, value_name = "N", default_value = "256")]
+    pub(crate) search_mib: u32,
+
     /// The interpreter for --probe
     #[arg(long, value_name = "EXE", default_value = "python3", help_heading = "Python")]
     pub(crate) python: String,

@@ -90,6 +90,21 @@ slurm_state() {
   ask_slurm squeue -h -t all -j "$id" -o %T || ask_slurm sacct -nXP -j "$id" -o State
 }
 
+# search FILE BYTES: records the passages that may show a failure, if the file has more than the
+# BYTES that were read. The last line is grep's exit code.
+search() {
+  size=$(wc -c 2>/dev/null <"$1") && [ "$size" -gt "$2" ] 2>/dev/null || return 0
+  if [ "$size" -gt "$search_bytes" ]; then
+    say too-large
+    return 0
+  fi
+  case $kind in log) binary=-a ;; *) binary=-I ;; esac
+  say passages
+  # A progress bar rewrites its line, which can grow to megabytes.
+  { LC_ALL=C grep "$binary" -F -B 20 -A 500 -e "$signs" "$1" 2>&1; printf '\n%s\n' "$?"; } |
+    LC_ALL=C sed "s/.*$(printf '\r')\(.\)/\1/" | tail -c "$passage_bytes"
+}
+
 # Lists a file, and reads it if `kind` is set.
 one_file() {
   say file "$1"
@@ -111,6 +126,7 @@ one_file() {
   esac
   # The sizes before and after show whether the content is whole, also while the file grows.
   query size wc -c "$1" && query content "$2" -c "$3" "$1" && query size-after wc -c "$1"
+  case $kind in log | text) search "$1" "$3" ;; esac
   say modified "$(date -r "$1" +%s.%N 2>/dev/null)"
   slurm_state "$1"
 }

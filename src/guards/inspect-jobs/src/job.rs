@@ -7,6 +7,9 @@ use ci_guards_core::{QueryError, encoding};
 
 use crate::slurm::SlurmJob;
 
+/// How much the search of one log may return.
+pub(crate) const MOST_PASSAGE_BYTES: usize = 4 << 20;
+
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) enum FileKind {
     /// It is only listed.
@@ -43,6 +46,10 @@ pub(crate) struct File {
     pub(crate) content: Vec<u8>,
     /// Why `content` is not all that was asked for.
     pub(crate) error: Option<QueryError>,
+    /// Of a log that is longer than `content`: the passages around each sign of a failure.
+    pub(crate) passages: String,
+    /// Why those may not be all.
+    pub(crate) unsearched: Option<QueryError>,
 }
 
 impl File {

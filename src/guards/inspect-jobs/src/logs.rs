@@ -1,6 +1,7 @@
 //! Finds the failure in a log, with no exit code to say that there was one.
 
 use std::cmp::Ordering;
+use std::collections::HashSet;
 
 use ci_guards_diagnose::{Diagnosis, diagnose};
 use ci_guards_slurm::JobState;
@@ -23,16 +24,46 @@ const DEATHS: [&str; 12] = [
     "MPI_ABORT",
     "BAD TERMINATION",
 ];
+/// Signs of a failure that a program may survive, and the line that ends a requeued job's run.
+const OTHER_SIGNS: [&str; 16] = [
+    "*** JOB ",
+    "CUDA error",
+    "HIP error",
+    "NCCL error",
+    "Memory access fault",
+    "out of memory",
+    "No space left on device",
+    "oom_kill event",
+    " Killed",
+    "job killed",
+    "exited on signal",
+    "terminate called",
+    "forrtl: severe",
+    "panic: ",
+    "short test summary info",
+    "FAILED",
+];
+/// Each death is judged with this much of the log before it, and only so many are.
+const BYTES_BEFORE_DEATH: usize = 64 << 10;
+const MOST_DEATHS: usize = 1000;
 /// What a run prints while Slurm stops it.
 const BEING_STOPPED: [&str; 5] =
     [" CANCELLED AT ", "SignalException", "Terminated", "Job step aborted", "SIGTERM"];
 
+/// What the host searches a long log for, one a line.
+pub(crate) fn signs() -> String {
+    [&DEATHS[..], &OTHER_SIGNS].concat().join("\n")
+}
+
+pub(crate) fn may_be_log(file: &File) -> bool {
+    let is_text = |log: &str| !log.contains('\0') && !log.starts_with("#!");
+    file.kind == FileKind::Log || file.kind == FileKind::Text && is_text(&file.text())
+}
+
 /// `state` is Slurm's, if it is known.
 pub(crate) fn fault(file: &File, state: Option<&JobState>) -> Option<Diagnosis> {
-    let log = file.text();
-    let is_text = || !log.contains('\0') && !log.starts_with("#!");
-    (file.kind == FileKind::Log || file.kind == FileKind::Text && is_text())
-        .then(|| fault_in(last_run(&log, state)))?
+    let fault = |log: &str| fault_in(last_run(log, state));
+    may_be_log(file).then(|| fault(&file.text()).or_else(|| fault(&file.passages)))?
 }
 
 /// Whether the log's failure came after `result` was written. Where the times do not tell, it did if
@@ -53,22 +84,37 @@ pub(crate) fn fails_after(file: &File, state: Option<&JobState>, result: &File) 
 pub(crate) fn fault_in(log: &str) -> Option<Diagnosis> {
     let conclusive = |log| diagnose(log).filter(|found| found.is_conclusive);
     conclusive(log).or_else(|| {
-        let death = DEATHS.iter().filter_map(|words| log.rfind(words)).max()?;
-        let mut lines = log[death..].split_inclusive('\n');
-        let first = lines.next()?;
-        let mut end = death + first.len();
-        if first.starts_with(TRACEBACK) {
-            // Its frames are indented, also behind a rank's prefix, and its exception is not.
-            let prefix = log[..death].rsplit('\n').next()?.len();
-            for line in lines {
-                end += line.len();
-                if line.as_bytes().get(prefix) != Some(&b' ') {
-                    break;
-                }
+        let places = DEATHS.iter().flat_map(|words| log.match_indices(words));
+        let mut deaths = Vec::from_iter(places.map(|(at, _)| at));
+        deaths.sort_unstable();
+        // The last one may be harmless, as is an exception that Python ignores at its exit.
+        let mut seen = HashSet::new();
+        let reports = deaths.into_iter().rev().map(|death| death..end_of_report(log, death));
+        reports.filter(|report| seen.insert(&log[report.clone()])).take(MOST_DEATHS).find_map(
+            |report| {
+                let before = &log.as_bytes()[..report.start.saturating_sub(BYTES_BEFORE_DEATH)];
+                conclusive(&log[memchr::memrchr(b'\n', before).map_or(0, |at| at + 1)..report.end])
+            },
+        )
+    })
+}
+
+/// The end of the line at `death`, or of the traceback that starts there.
+fn end_of_report(log: &str, death: usize) -> usize {
+    let mut lines = log[death..].split_inclusive('\n');
+    let first = lines.next().unwrap_or("");
+    let mut end = death + first.len();
+    if first.starts_with(TRACEBACK) {
+        // Its frames are indented, also behind a rank's prefix, and its exception is not.
+        let prefix = log[..death].rsplit('\n').next().map_or(0, str::len);
+        for line in lines {
+            end += line.len();
+            if line.as_bytes().get(prefix) != Some(&b' ') {
+                break;
             }
         }
-        conclusive(&log[..end])
-    })
+    }
+    end
 }
 
 /// A requeued job appends to its log, and only its last run counts.
@@ -133,6 +179,13 @@ mod tests {
                 );
             }
         }
+    }
+
+    #[test]
+    fn a_harmless_sign_hides_no_earlier_death() {
+        let steps = "copying a file\n".repeat(1000);
+        let log = format!("{RAISED}{steps}+ grep 'Segmentation fault' old.log\n{steps}");
+        assert_eq!(fault_in(&log).unwrap().line, "KeyError: 'x'");
     }
 
     #[test]

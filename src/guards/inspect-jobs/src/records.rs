@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use ci_guards_core::{Fault, QueryError, text};
 
-use crate::job::{Check, File, FileKind, Job};
+use crate::job::{Check, File, FileKind, Job, MOST_PASSAGE_BYTES};
 use crate::slurm::SlurmJob;
 
 #[derive(Debug, Default)]
@@ -42,6 +42,10 @@ impl Collected {
             let file = self.job()?.files.last_mut()?;
             // One byte too many shows that the content is wrong, and bounds the work on it.
             file.content = bytes[..bytes.len().min(file.kind.most_bytes() as usize + 1)].to_vec();
+            return Some(());
+        }
+        if word == "passages" {
+            take_passages(self.job()?.files.last_mut()?, bytes);
             return Some(());
         }
         let value = String::from_utf8_lossy(bytes);
@@ -92,6 +96,30 @@ fn time(printed: &str) -> Option<Duration> {
     Duration::from_secs(text::number(seconds)?).checked_add(nanoseconds)
 }
 
+fn only_end(file: &File, why: &str, said: &str) -> Option<QueryError> {
+    Some(partial(&file.path, &format!("only its end was read: {why}"), said))
+}
+
+/// The last line is grep's exit code, which is 1 if nothing matched.
+fn take_passages(file: &mut File, bytes: &[u8]) {
+    let is_cut = bytes.len() >= MOST_PASSAGE_BYTES;
+    let surplus = (bytes.len() + 1).saturating_sub(MOST_PASSAGE_BYTES);
+    let found = String::from_utf8_lossy(
+        &bytes[if is_cut { text::tail_start(bytes, surplus) } else { 0 }..],
+    );
+    match found.strip_suffix("\n0\n").or((found == "\n1\n").then_some("")) {
+        Some(passages) => {
+            passages.clone_into(&mut file.passages);
+            let why = "the rest has too many possible errors to search";
+            file.unsearched = only_end(file, why, "").filter(|_| is_cut);
+        }
+        None => {
+            let said = text::excerpt(found.trim(), 400);
+            file.unsearched = only_end(file, "the search of the rest failed", &said);
+        }
+    }
+}
+
 /// A file counts as unread until its sizes confirm its content.
 fn take_for_file(file: &mut File, word: &str, value: &str) {
     let size = value.split_whitespace().next().and_then(text::number::<u64>);
@@ -120,8 +148,10 @@ fn take_for_file(file: &mut File, word: &str, value: &str) {
                 && file.bytes.max(size) > Some(most)
             {
                 file.content.drain(..text::tail_start(&file.content, 1));
+                file.unsearched = only_end(file, "the rest was not searched", "");
             }
         }
+        "too-large" => file.unsearched = only_end(file, "it is larger than --search-mib", ""),
         "failed" => file.error = Some(partial(&file.path, "it cannot be read", value)),
         _ => {}
     }

@@ -2,8 +2,8 @@
 
 use ci_guards_core::text::shell_word;
 
-use crate::Args;
-use crate::job::FileKind;
+use crate::job::{FileKind, MOST_PASSAGE_BYTES};
+use crate::{Args, logs};
 
 /// How many files under other names are searched in each job.
 const MOST_TEXTS: u32 = 100;
@@ -38,6 +38,9 @@ pub(crate) fn collecting(args: &Args, folder: &str, is_remote: bool, mark: &str)
         ("text_bytes", &FileKind::Text.most_bytes().to_string()),
         ("json_bytes", &FileKind::Json.most_bytes().to_string()),
         ("pickle_bytes", &FileKind::Pickle.most_bytes().to_string()),
+        ("search_bytes", &(u64::from(args.search_mib) << 20).to_string()),
+        ("passage_bytes", &MOST_PASSAGE_BYTES.to_string()),
+        ("signs", &logs::signs()),
         ("most_texts", &MOST_TEXTS.to_string()),
         ("seconds", &args.probe_timeout.as_secs().max(1).to_string()),
         ("imports", &args.import.join(" ").replace(',', " ")),

@@ -105,6 +105,20 @@ pub(crate) fn of(job: &Job) -> Judged<'_> {
         slurm_errors().find(|error| !error.fault.is_permanent()).filter(|_| !has_succeeded);
     let cut_off =
         || QueryError::new(&job.name, Fault::Withheld("its end did not arrive".to_owned()), "");
+    // What was not searched could hold a failure of any rank, unless the log's name tells its rank.
+    let is_outdated = |log: &File| {
+        let rank = rank::of_path(job.path_of(log));
+        let was_rerun = was_rerun(job, log);
+        successes
+            .iter()
+            .any(|result| was_rerun || !rank.is_empty() && speaks_for(job, result, &rank))
+    };
+    let unsearched = |kind| {
+        let logs =
+            job.files.iter().filter(move |file| file.kind == kind && file.unsearched.is_some());
+        logs.filter(|log| logs::may_be_log(log) && !is_outdated(log))
+            .filter_map(|log| log.unsearched.clone())
+    };
     let missing = job
         .read_errors()
         .chain(&unreadable)
@@ -129,7 +143,7 @@ pub(crate) fn of(job: &Job) -> Judged<'_> {
     } else if let Some(error) = missing {
         JobStatus::Unknown(error)
     } else if has_succeeded || slurm_state == Some(JobState::Completed) {
-        JobStatus::Succeeded
+        unsearched(FileKind::Log).next().map_or(JobStatus::Succeeded, JobStatus::Unknown)
     } else if slurm_state.is_some() {
         JobStatus::NoResult
     } else {
@@ -147,6 +161,7 @@ pub(crate) fn of(job: &Job) -> Judged<'_> {
         .into_iter()
         .chain(slurm_errors())
         .chain(texts.filter_map(|file| file.error.clone()))
+        .chain(unsearched(FileKind::Log).chain(unsearched(FileKind::Text)))
         .filter(|doubt| !matches!(&verdict, JobStatus::Unknown(error) if error == doubt))
         .collect();
     Judged { job, verdict, slurm_state, faults, doubts }
@@ -159,7 +174,8 @@ fn rank_of(job: &Job, log: &File, fault: &Diagnosis) -> Vec<u64> {
         return of_path;
     }
     let text = log.text();
-    let lines = text.lines().filter(|line| line.contains(&fault.line)).chain([&*fault.line]);
+    let lines = text.lines().chain(log.passages.lines());
+    let lines = lines.filter(|line| line.contains(&fault.line)).chain([&*fault.line]);
     Vec::from_iter(lines.filter_map(rank::of_line).max())
 }
 
@@ -222,6 +238,7 @@ mod tests {
             bytes: Some(content.len() as u64),
             content: content.as_bytes().to_vec(),
             error: (*content == "closed").then(|| QueryError::new(*path, Fault::Inaccessible, "")),
+            ..File::default()
         };
         let asked = |(id, record): &(&str, &str)| {
             let mut asked = SlurmJob::new(id);

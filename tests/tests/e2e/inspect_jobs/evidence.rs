@@ -131,3 +131,52 @@ fn the_cause_is_the_ranks_error_in_the_last_run() {
         ["disk-full", "disk-full", error]
     );
 }
+
+#[test]
+fn a_failure_counts_wherever_it_is_in_a_long_log_and_an_unsearched_log_proves_no_success() {
+    let raised = |tag: &str| {
+        format!(
+            r#"printf '{tag}%s\n' 'Traceback (most recent call last):' '  File "t.py", line 1' 'KeyError: 1'"#
+        )
+    };
+    let long = |start: &str, name: &str| format!("{{ {start}; seq -f 'step %g' 30000; }} >{name}");
+    let passed = |name: &str| format!(r#"sleep 0.05; echo '{{"ok": 1}}' >{name}"#);
+    let huge = |name: &str| format!("truncate -s 5G {name}; echo done >>{name}");
+    let (completed, untagged) = ("slurm-1.out", raised(""));
+    let requeue =
+        "echo 'slurmstepd: error: *** JOB 1 ON n CANCELLED AT 10:00 DUE TO JOB REQUEUE ***'";
+    let bar = r"yes '50% done' | head -n 600000 | tr '\n' '\r'; echo";
+    let table = [
+        (long(&untagged, completed), "failed", false),
+        (long(CRASH, "run.log"), "failed", false),
+        (long(CRASH, "solver.o4711"), "failed", false),
+        (long(&format!("{untagged}; {bar}"), completed), "failed", false),
+        (long("echo start", completed), "succeeded", false),
+        (long("echo 'CUDA error: out of memory'", completed), "succeeded", false),
+        (long(&format!("{untagged}; seq 1000; {requeue}"), completed), "succeeded", false),
+        (format!("{}; {}", long(&untagged, "a.log"), passed("result.json")), "succeeded", false),
+        (
+            format!("{}; {}", long(&raised("[rank1]: "), "a.log"), passed("result.json")),
+            "failed",
+            false,
+        ),
+        (huge(completed), "unknown", false),
+        (huge("run.log"), "no-result", true),
+        (format!("{}; {}", huge("rank1.log"), passed("result_rank1.json")), "succeeded", false),
+        (format!("{}; {}", huge("rank1.log"), passed("result_rank0.json")), "unknown", false),
+        (format!("yes 'no case is marked FAILED' | head -c 5M >{completed}"), "unknown", false),
+    ];
+    for (set_up, verdict, is_degraded) in table {
+        let sandbox = Sandbox::default();
+        sandbox.script("bin/squeue", "echo COMPLETED");
+        let run = inspect(&sandbox, &format!("mkdir a; cd a; {set_up}"));
+        let seen = (&run.json()["jobs"][0]["verdict"], run.json()["degraded"] != json!([]));
+        assert_eq!(seen, (&json!(verdict), is_degraded), "{set_up}: {run}");
+    }
+    for broken in ["bin/grep", "bin/sed"] {
+        let sandbox = Sandbox::default();
+        sandbox.script("bin/squeue", "echo COMPLETED");
+        sandbox.script(broken, "exit 2");
+        inspect(&sandbox, &long(CRASH, completed)).expect_exit(4).expect_text("only its end");
+    }
+}
