@@ -56,6 +56,11 @@ impl Metric {
         Self { error: error.map(Box::from).or(self.error), ..self }
     }
 
+    /// The number of values in a series.
+    pub(crate) fn length(&self) -> Option<usize> {
+        Some(self.values.len()).filter(|length| *length > 1)
+    }
+
     /// Why no limit can be judged on it.
     pub(crate) fn flaw(&self) -> Option<String> {
         if let Some(error) = &self.error {
@@ -128,6 +133,12 @@ impl Results {
     /// Notes a name that is missing unless it gets a value, such as a skipped benchmark's.
     pub(crate) fn push_absent(&mut self, name: &str) {
         self.blanks.insert(secrets::mask(name).into_owned());
+    }
+
+    /// Whether the name was seen, with a number or without.
+    pub(crate) fn knows(&self, name: &str) -> bool {
+        let name = secrets::mask(name);
+        self.metrics.contains_key(&*name) || self.blanks.contains(&*name)
     }
 
     pub(crate) fn series(&mut self, name: &str) -> &mut Metric {

@@ -1,7 +1,6 @@
 //! CSV, and plain columns of numbers. A metric is `ROW.COLUMN`, where text columns name the row.
 
 use std::borrow::Cow;
-use std::collections::HashMap;
 
 use ci_guards_core::text;
 
@@ -13,23 +12,33 @@ use crate::unit;
 const NO_TABLE: &str =
     "it is not JSON, a table with numbers or nccl-tests' output; a log needs --from-log";
 
-struct Row {
+type Cell<'a> = Cow<'a, str>;
+
+struct Row<'a> {
     line: usize,
-    cells: Box<[String]>,
+    cells: Box<[Cell<'a>]>,
 }
 
-impl Row {
+impl Row<'_> {
+    fn key(&self, columns: &[usize]) -> Cow<'_, str> {
+        match columns {
+            [only] => Cow::Borrowed(&self.cells[*only]),
+            _ => Vec::from_iter(columns.iter().map(|at| &*self.cells[*at])).join("/").into(),
+        }
+    }
+
     fn filled(&self) -> usize {
         self.cells.iter().filter(|cell| !cell.is_empty()).count()
     }
 }
 
 /// The rows that are not blank.
-fn rows(table: &str, separator: u8) -> impl Iterator<Item = Result<Row, String>> {
+fn rows(table: &str, separator: u8) -> impl Iterator<Item = Result<Row<'_>, String>> {
     let mut reader = csv::ReaderBuilder::new();
     reader.delimiter(separator).has_headers(false).flexible(true);
     let (mut reader, mut record) = (reader.from_reader(table.as_bytes()), csv::StringRecord::new());
     let rows = std::iter::from_fn(move || {
+        let start = reader.position().byte() as usize;
         match reader.read_record(&mut record) {
             Ok(has_row) => has_row.then_some(())?,
             Err(error) => return Some(Err(error.to_string())),
@@ -37,9 +46,18 @@ fn rows(table: &str, separator: u8) -> impl Iterator<Item = Result<Row, String>>
         let line = record.position().map_or(0, |position| position.line() as usize);
         let cells =
             record.iter().map(str::trim).filter(|cell| separator != b' ' || !cell.is_empty());
-        let mut owned = Vec::with_capacity(record.len());
-        owned.extend(cells.map(str::to_owned));
-        Some(Ok(Row { line, cells: owned.into() }))
+        // A copy of each cell would scatter the heap, so only one with escaped quotes is copied.
+        let mut rest = table.get(start..reader.position().byte() as usize).unwrap_or("");
+        let mut kept = Vec::with_capacity(record.len());
+        kept.extend(cells.map(|cell| match rest.find(cell) {
+            Some(at) => {
+                let same;
+                (same, rest) = rest[at..].split_at(cell.len());
+                Cow::Borrowed(same)
+            }
+            None => Cow::Owned(cell.to_owned()),
+        }));
+        Some(Ok(Row { line, cells: kept.into() }))
     });
     rows.filter(|row: &Result<Row, String>| !matches!(row, Ok(row) if row.filled() == 0))
 }
@@ -96,7 +114,7 @@ fn name_and_unit(title: &str) -> (&str, &str) {
 
 pub(super) fn read(table: &str, rules: &MetricRules, results: &mut Results) -> Result<(), String> {
     let (row_key, (separator, width)) = (&rules.row_key, layout(table));
-    let is_number = |cell: &String| !matches!(value(cell, 0), Ok(None));
+    let is_number = |cell: &Cell| !matches!(value(cell, 0), Ok(None));
     // Titles and comments may stand above the header.
     let is_title = |row: &Row| row.cells.len() != width || row.filled() < width.min(2);
     let all = rows(table, separator).collect::<Result<Vec<_>, _>>()?;
@@ -109,8 +127,8 @@ pub(super) fn read(table: &str, rules: &MetricRules, results: &mut Results) -> R
         || all[top].cells.iter().filter(|cell| !is_number(cell)).count() > 1;
     let titles = match (has_header, width) {
         (true, _) => all[top].cells.to_vec(),
-        (false, 1) => vec!["value".to_owned()],
-        (false, _) => (1..=width).map(|column| format!("column{column}")).collect(),
+        (false, 1) => vec!["value".into()],
+        (false, _) => (1..=width).map(|column| format!("column{column}").into()).collect(),
     };
     let mut body = Vec::from_iter(
         all[top + usize::from(has_header)..]
@@ -133,8 +151,7 @@ pub(super) fn read(table: &str, rules: &MetricRules, results: &mut Results) -> R
     }
 
     // The units may have a row of their own.
-    let is_unit =
-        |cell: &String| !is_number(cell) && unit::quantity(&format!("1 {cell}")).is_some();
+    let is_unit = |cell: &Cell| !is_number(cell) && unit::quantity(&format!("1 {cell}")).is_some();
     let has_units = body.first().is_some_and(|row| row.cells.iter().all(is_unit));
     let units = has_units.then(|| body.remove(0));
 
@@ -148,7 +165,7 @@ pub(super) fn read(table: &str, rules: &MetricRules, results: &mut Results) -> R
     };
     let texts = Vec::from_iter((0..width).filter(is_text));
     let named = row_key.iter().map(|key| {
-        let hint = || text::suggestion(key, titles.iter().map(String::as_str));
+        let hint = || text::suggestion(key, titles.iter().map(|title| &**title));
         titles
             .iter()
             .position(|title| title == key)
@@ -171,10 +188,10 @@ pub(super) fn read(table: &str, rules: &MetricRules, results: &mut Results) -> R
                 || unit::is_time(name_and_unit(&titles[column]).1)
         };
         let cell = |row: usize, column: usize| {
-            (!has_unit(column)).then(|| body[row].cells[column].as_str().into())
+            (!has_unit(column)).then(|| Cow::Borrowed(&*body[row].cells[column]))
         };
         parameter::by_values(
-            &Vec::from_iter(titles.iter().map(String::as_str)),
+            &Vec::from_iter(titles.iter().map(|title| &**title)),
             body.len(),
             cell,
             rules,
@@ -193,25 +210,28 @@ pub(super) fn read(table: &str, rules: &MetricRules, results: &mut Results) -> R
 
     // Tables that grow row by row are moved and hashed again and again.
     let named_rows = if may_repeat { 0 } else { body.len() };
-    let mut seen = HashMap::with_capacity(named_rows);
     results.metrics.reserve(named_rows * measured.len());
     let columns = Vec::from_iter(measured.iter().map(|at| (*at, name_and_unit(&titles[*at]))));
-    for row in body {
-        let key: Cow<str> = match keys[..] {
-            [only] => row.cells[only].as_str().into(),
-            _ => Vec::from_iter(keys.iter().map(|column| &*row.cells[*column])).join("/").into(),
-        };
-        if !may_repeat && let Some(first) = seen.insert(key.clone(), row.line) {
-            return Err(format!(
-                "lines {first} and {} are both `{key}`: give --row-key for each column that names a row",
-                row.line
-            ));
-        }
+    let mut name = String::new();
+    for (number, row) in body.iter().enumerate() {
+        let key = row.key(&keys);
         for &(column, (title, unit)) in &columns {
+            name.clear();
+            name.extend([&*key, if keys.is_empty() { "" } else { "." }, title]);
+            // The results know every name so far, which saves a second table as large as theirs.
+            if !may_repeat
+                && column == measured[0]
+                && results.knows(&name)
+                && let Some(first) = body[..number].iter().find(|other| other.key(&keys) == key)
+            {
+                return Err(format!(
+                    "lines {} and {} are both `{key}`: give --row-key for each column that names a row",
+                    first.line, row.line
+                ));
+            }
             let cell = &row.cells[column];
             let given = units.map(|row| &*row.cells[column]).filter(|unit| !unit.is_empty());
             let unit = given.unwrap_or(unit);
-            let name = if keys.is_empty() { title.to_owned() } else { format!("{key}.{title}") };
             match value(cell, row.line)? {
                 Some((number, own)) => {
                     results.push(&name, number, if own.is_empty() { unit } else { &own })
