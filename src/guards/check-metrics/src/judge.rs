@@ -51,6 +51,7 @@ impl Past {
                     better: metric.better,
                     values: vec![selector.reduce(&metric.values)],
                     anchor: None,
+                    length: metric.length(),
                 };
                 Some(metric.flaw().map_or(Ok(track), Err))
             }
@@ -264,6 +265,12 @@ pub(crate) fn direction(name: &str, formats: [Better; 2], rules: &MetricRules) -
     }
 }
 
+/// Whether a rule of the user's says how long this series must be.
+fn is_counted(name: &str, rules: &MetricRules) -> bool {
+    let mut selectors = rules.only.iter().chain(rules.expect.iter().map(|rule| &rule.selector));
+    selectors.any(|selector| selector.counts() && selector.glob.matches(name))
+}
+
 /// `None` for a side figure.
 fn compared(
     check: Check,
@@ -309,6 +316,12 @@ fn compared(
         return Err(format!(
             "it is not known which way `{name}` should move: name it in --higher or --lower, or leave it out with --only"
         ));
+    }
+    // A run that was cut off has not reached the values that it would be compared with.
+    let has = metric.values.len();
+    if let Some(had) = track.length.filter(|had| has < *had && !is_counted(name, rules)) {
+        let note = format!("its series ends after {has} of the baseline's {had} values");
+        return Ok(Some(ended(check, Status::Incomparable, note)));
     }
     let Some(factor) = unit::factor(&track.unit, &check.unit) else {
         return Ok(Some(other_unit(check, "the baseline", &track.unit)));

@@ -16,6 +16,9 @@ pub(crate) struct Track {
     /// Oldest first. It includes the outliers that a second run refuted, since they are the noise.
     pub(crate) values: Vec<f64>,
     pub(crate) anchor: Option<Anchor>,
+    /// How many values the latest run had, if it had a series.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) length: Option<usize>,
 }
 
 /// The level when the history first had enough values, or at its best since. A window of the last

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use crate::args::MetricRules;
 use crate::check::{Check, Source, Status};
 use crate::judge::{direction, selectors};
-use crate::metric::{Better, Results};
+use crate::metric::{Better, Metric, Results};
 use crate::stored::Tracks;
 use crate::track::Track;
 use crate::unit;
@@ -58,6 +58,7 @@ pub(crate) fn history(tracks: &mut Tracks, new: &Results, checks: &[Check], rule
         let track = tracks.entry(check.label.clone()).or_default();
         let format = new.metrics.get(name).map_or(Better::Unknown, |metric| metric.better);
         track.better = direction(name, [format, track.better], rules);
+        track.length = new.metrics.get(name).and_then(Metric::length);
         track.convert(unit::factor(&track.unit, &check.unit).unwrap_or(1.0), &check.unit);
         track.add(&[&check.earlier[..], &[value]].concat());
     }

@@ -249,3 +249,38 @@ fn a_metric_without_a_number_in_the_baseline_is_not_new() {
             .expect_exit(code);
     }
 }
+
+#[test]
+fn a_run_that_was_cut_off_is_not_compared_with_a_whole_one() {
+    let whole = "step,t\n1,10\n2,10\n3,10\n4,10\n";
+    for past in ["--baseline old", "--history old"] {
+        let sandbox = Sandbox::default();
+        for (rows, flags, code, reason) in [
+            (4, " --update --accept", 0, "accepted"),
+            (4, "", 0, "all-hold"),
+            (3, " --update", 4, "not-comparable"),
+            (1, "", 4, "not-comparable"),
+            (3, " --expect count(t)>=3", 0, "all-hold"),
+            (2, " --expect count(t)>=3", 1, "limit-broken"),
+            (2, " --update --accept", 0, "accepted"),
+            (2, "", 0, "all-hold"),
+            (4, "", 0, "all-hold"),
+        ] {
+            sandbox.write("new", whole.split_inclusive('\n').take(rows + 1).collect::<String>());
+            let words = format!("new {past} --lower t --only t{flags}");
+            check_metrics(&sandbox, &words).run().expect_result(code, reason);
+        }
+    }
+    check("step,t\n1,10\n2,10\n", whole, "--baseline old --lower t --only median(t)")
+        .expect_result(4, "not-comparable")
+        .expect_text("2 of the baseline's 4 values");
+}
+
+#[test]
+fn a_rows_name_must_not_repeat_although_its_cells_are_empty_or_quoted() {
+    for rows in ["a,1\nb,2\na,3\n", "a,\nb,2\na,3\n", "a,1\nb,2\n\"a\",\n"] {
+        check(&format!("name,t\n{rows}"), "", "--list").expect_exit(4).expect_text("lines 2 and 4");
+    }
+    check("\u{feff}name,t\n\"é \"\"x\"\"\",1\né,2\n", "", r#"--expect é~"x".t==1 --expect é.t==2"#)
+        .expect_exit(0);
+}
