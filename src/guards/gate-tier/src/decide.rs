@@ -11,6 +11,8 @@ pub(crate) struct Decision {
     pub(crate) why: String,
     /// Why the tier does not run, although the change concerns it. Such a skip does not pass.
     pub(crate) held: Option<Held>,
+    /// The label that skips it.
+    pub(crate) skip_label: Option<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -24,11 +26,11 @@ pub(crate) enum Held {
 
 impl Decision {
     pub(crate) fn run(why: impl Into<String>) -> Self {
-        Self { run: true, why: why.into(), held: None }
+        Self { run: true, ..Self::skip(why) }
     }
 
     pub(crate) fn skip(why: impl Into<String>) -> Self {
-        Self { run: false, why: why.into(), held: None }
+        Self { run: false, why: why.into(), held: None, skip_label: None }
     }
 }
 
@@ -46,7 +48,7 @@ pub(crate) fn before_copy(on_copy: Decision) -> Decision {
         return on_copy;
     }
     let why = format!("the code is from a fork, so the tier runs on its copy ({})", on_copy.why);
-    Decision { run: false, why, held: Some(Held::ForCopy) }
+    Decision { held: Some(Held::ForCopy), ..Decision::skip(why) }
 }
 
 /// The rules that need no diff, in their order. `None` leaves it to the paths.
@@ -202,10 +204,7 @@ mod tests {
         ];
         for (paths, files, run, why) in table {
             let changed = Changed::new(files.to_vec(), &settings);
-            assert_eq!(
-                changed.decide(&patterns(paths)),
-                Decision { run, why: why.to_owned(), held: None }
-            );
+            assert_eq!(changed.decide(&patterns(paths)), Decision { run, ..Decision::skip(why) });
             assert_eq!(changed.relevant(&patterns(paths)).is_empty(), !run);
         }
     }

@@ -26,10 +26,15 @@ pub(crate) fn apply(decision: Decision, tier: &Tier, event: &Event) -> Decision 
     }
     // A label stays on while a fork's author pushes code that nobody has read.
     let must_be_fresh = tier.fresh_label.unwrap_or(event.fork != Some(false));
-    if let Some(label) = added.or(present.filter(|_| !must_be_fresh)) {
+    if let Some(label) = added.or(present.filter(|_| !must_be_fresh && !event.is_replayed)) {
         return Decision::run(format!("{why}, and the label {label} allows it"));
     }
     let missing = match present {
+        Some(label) if event.is_replayed => {
+            format!(
+                "this re-run cannot tell whether the label {label} is still set: remove it and add it again"
+            )
+        }
         Some(label) => {
             format!("the label {label} is older than this event: remove it and add it again")
         }
@@ -41,8 +46,7 @@ pub(crate) fn apply(decision: Decision, tier: &Tier, event: &Event) -> Decision 
         None => format!("the label {needed} is missing"),
     };
     Decision {
-        run: false,
-        why: format!("{missing} ({why})"),
         held: Some(Held::ForLabel(needed.clone())),
+        ..Decision::skip(format!("{missing} ({why})"))
     }
 }

@@ -14,6 +14,7 @@ mod label_gate;
 mod pattern_list;
 mod patterns;
 mod plan;
+mod replay;
 mod require;
 mod requirements;
 mod settings;
@@ -35,7 +36,7 @@ pub fn run(args: Args, step: &Step) -> Report {
             settings().and_then(|settings| changes::run(changes, &settings, step))
         }
         Action::Require(require) => require::run(require, settings, step),
-        Action::Verdict(verdict) => Ok(verdict::run(verdict)),
+        Action::Verdict(verdict) => Ok(verdict::run(verdict, step)),
         Action::Init => init::run(args.config.as_deref(), step),
     };
     report.unwrap_or_else(Report::usage)

@@ -14,7 +14,7 @@ use crate::event;
 use crate::patterns::selects;
 use crate::settings::{Settings, Tier};
 use crate::skip_request::Requests;
-use crate::{generate, inert, label_gate};
+use crate::{generate, inert, label_gate, replay};
 
 pub(crate) fn run(args: &PlanArgs, settings: &Settings, step: &Step) -> Result<Report, String> {
     settings.warnings.iter().for_each(|warning| step.warn(warning));
@@ -71,6 +71,10 @@ pub(crate) fn run(args: &PlanArgs, settings: &Settings, step: &Step) -> Result<R
         let mut decision = early.unwrap_or_else(|| requests.catch_up(by_paths(), tier));
         if chosen.is_none() {
             decision = requests.by_label(decision, tier);
+            // The verdict could not look up a label that only a flag gave.
+            decision
+                .skip_label
+                .take_if(|own| args.label.iter().any(|it| it.eq_ignore_ascii_case(own)));
         }
         if decide::on_copy(tier, &event, settings).is_some() {
             decision = decide::before_copy(decision);
@@ -95,6 +99,9 @@ pub(crate) fn run(args: &PlanArgs, settings: &Settings, step: &Step) -> Result<R
 
 fn read_event(args: &PlanArgs, settings: &Settings, git: Git) -> Result<Event, Halt> {
     let mut event = event::read(git.step(), &args.comparison)?;
+    if event.is_replayed {
+        event = brought_up_to_date(event, args, settings, git.step())?;
+    }
     if matches!(event.kind, EventKind::Push | EventKind::PullRequest | EventKind::MergeQueue) {
         event.branch = args.branch.clone().or(event.branch);
     }
@@ -123,6 +130,31 @@ fn read_event(args: &PlanArgs, settings: &Settings, git: Git) -> Result<Event, H
         return Err(QueryError::new("the event", fault, "").into());
     }
     Ok(event)
+}
+
+/// If that fails, the event stays a replayed one, whose labels neither allow nor skip a tier.
+fn brought_up_to_date(
+    event: Event,
+    args: &PlanArgs,
+    settings: &Settings,
+    step: &Step,
+) -> Result<Event, Halt> {
+    match replay::refreshed(&event, Call::within(step, args.comparison.timeout)) {
+        Ok(today) if args.comparison.base.is_some() => Ok(Event { base: event.base, ..today }),
+        Ok(today) => Ok(today),
+        Err(halt) => {
+            let error = halt.into_failure()?;
+            let heeds_labels = |tier: &Tier| {
+                [&tier.labels, &tier.needs_label, &tier.skip_label]
+                    .iter()
+                    .any(|list| !list.is_empty())
+            };
+            if settings.tiers.values().any(heeds_labels) {
+                step.degrade("which labels are still set", &error, "none allows or skips a tier");
+            }
+            Ok(Event { added_labels: Vec::new(), ..event })
+        }
+    }
 }
 
 fn chosen<'a>(
@@ -232,6 +264,9 @@ fn report(
             Some(Held::ForCopy) => entry["held"] = json!("awaiting-copy"),
             Some(Held::ByText) => entry["held"] = json!("skipped-by-request"),
             None => {}
+        }
+        if let Some(label) = &decision.skip_label {
+            entry["skip_label"] = json!(label);
         }
         (name.clone(), entry)
     };

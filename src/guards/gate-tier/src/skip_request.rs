@@ -12,6 +12,8 @@ use crate::settings::{Settings, Tier, first_among};
 #[derive(Debug, Default)]
 pub(crate) struct Requests {
     labels: Vec<String>,
+    /// Those of them that are known to be still set.
+    current_labels: Vec<String>,
     /// The head commit's message, folded.
     message: String,
     /// That of the commit before a push. `None` if it could not be read.
@@ -28,7 +30,10 @@ impl Requests {
         let mut requests = Self::none();
         match event.kind {
             EventKind::PullRequest => {
-                requests.labels.extend(event.labels.iter().flatten().cloned())
+                requests.labels.extend(event.labels.iter().flatten().cloned());
+                let current =
+                    if event.is_replayed { &event.added_labels } else { &requests.labels };
+                requests.current_labels = current.clone();
             }
             EventKind::Push if has_texts && is_side_branch(event, git)? => {}
             _ => return Ok(requests),
@@ -64,9 +69,10 @@ impl Requests {
 
     /// Only maintainers can label, so this skip passes.
     pub(crate) fn by_label(&self, decision: Decision, tier: &Tier) -> Decision {
-        match first_among(&tier.skip_label, &self.labels) {
+        match first_among(&tier.skip_label, &self.current_labels) {
             Some(label) if self.may_skip(&decision, tier) => {
-                Decision::skip(format!("skipped by the label {label} ({})", decision.why))
+                let why = format!("skipped by the label {label} ({})", decision.why);
+                Decision { skip_label: Some(label.to_string()), ..Decision::skip(why) }
             }
             _ => decision,
         }
@@ -77,7 +83,7 @@ impl Requests {
         match text_in(&self.message, tier) {
             Some(text) if self.may_skip(&decision, tier) => {
                 let why = format!("the commit's message has {text} ({})", decision.why);
-                Decision { run: false, why, held: Some(Held::ByText) }
+                Decision { held: Some(Held::ByText), ..Decision::skip(why) }
             }
             _ => decision,
         }

@@ -1,14 +1,19 @@
 //! `gate-tier verdict`: checks the jobs' results against the plan.
 
-use ci_guards_core::State;
+use std::time::Duration;
+
+use ci_guards_ci::Platform;
 use ci_guards_core::text::count;
-use ci_guards_step::{Report, Table};
+use ci_guards_core::{Halt, State};
+use ci_guards_step::{Call, Report, Step, Table};
 use indexmap::{IndexMap, IndexSet};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use crate::args::VerdictArgs;
-use crate::verdict_line;
+use crate::{replay, verdict_line};
+
+const LABELS_TIMEOUT: Duration = Duration::from_secs(60);
 
 #[derive(Deserialize)]
 struct Plan {
@@ -24,6 +29,8 @@ struct PlannedTier {
     /// The label that the tier waits for.
     awaits: Option<String>,
     held: Option<Hold>,
+    /// The label that skipped it.
+    skip_label: Option<String>,
     #[serde(default)]
     why: String,
 }
@@ -58,6 +65,7 @@ impl PlannedTier {
             (_, Some(Hold::AwaitingCopy)) => {
                 "a maintainer has the pull request copied, and the run on the copy gives the verdict".to_owned()
             }
+            _ if self.skip_label.is_some() => "run all jobs again".to_owned(),
             _ => "push a commit without that text in its message".to_owned(),
         }
     }
@@ -89,7 +97,7 @@ struct Row {
     judgement: Judgement,
 }
 
-pub(crate) fn run(args: &VerdictArgs) -> Report {
+pub(crate) fn run(args: &VerdictArgs, step: &Step) -> Report {
     let jobs = read_jobs(args.needs.as_deref().unwrap_or(""));
     let unreadable = |reason, message: String, advice| {
         Report::new(State::QueryFailed, reason, message)
@@ -97,7 +105,14 @@ pub(crate) fn run(args: &VerdictArgs) -> Report {
             .last_line(verdict_line::FAIL)
     };
     match (read_plan(args.plan.as_deref().unwrap_or("")), jobs) {
-        (Ok(tiers), Ok(jobs)) => report(&tiers, &judge(&tiers, &jobs)),
+        (Ok(mut tiers), Ok(jobs)) => match recheck_skips(&mut tiers, step) {
+            Ok(()) => report(&tiers, &judge(&tiers, &jobs)),
+            Err(halt) => {
+                Report::halted(&halt, "the label that skipped a tier may have been removed")
+                    .advise("run all jobs again, or give this step GH_TOKEN")
+                    .last_line(verdict_line::FAIL)
+            }
+        },
         (Err(problem), jobs) => {
             #[expect(
                 clippy::disallowed_methods,
@@ -118,6 +133,28 @@ pub(crate) fn run(args: &VerdictArgs) -> Report {
             )
         }
     }
+}
+
+/// A re-run of only some jobs keeps the first run's plan.
+fn recheck_skips(tiers: &mut IndexMap<String, PlannedTier>, step: &Step) -> Result<(), Halt> {
+    let platform = Platform::detect();
+    if platform != Platform::GitHub || tiers.values().all(|tier| tier.skip_label.is_none()) {
+        return Ok(());
+    }
+    let event = platform.event()?;
+    if !event.is_replayed {
+        return Ok(());
+    }
+    let labels = replay::refreshed(&event, Call::within(step, LABELS_TIMEOUT))?.labels;
+    for tier in tiers.values_mut() {
+        if let Some(own) = &tier.skip_label
+            && !labels.iter().flatten().any(|label| label.eq_ignore_ascii_case(own))
+        {
+            tier.why = format!("the label {own} skipped it, and has since been removed");
+            tier.held = Some(Hold::SkippedByRequest);
+        }
+    }
+    Ok(())
 }
 
 fn parse<T: serde::de::DeserializeOwned>(flag: &str, text: &str) -> Result<T, String> {

@@ -164,6 +164,8 @@ fn read_event() -> Event {
             fork: repositories.and_then(|(head, base)| is_fork(&head, &base)),
             draft: Some(Variable("BUILDKITE_PULL_REQUEST_DRAFT").is_true()),
             labels: labels.map(|list| labels_in(&list.to_string_lossy())),
+            is_replayed: VARIABLES.attempt.number() > Some(0)
+                || value("BUILDKITE_REBUILT_FROM_BUILD_ID").is_some(),
             ..Event::new(EventKind::PullRequest)
         };
     }

@@ -40,6 +40,10 @@ pub struct Event {
     pub labels: Option<Vec<String>>,
     /// The labels that this very event adds.
     pub added_labels: Vec<String>,
+    /// The run repeats an earlier event, so a pull request's labels and base may be out of date.
+    pub is_replayed: bool,
+    /// The pull request's number on GitHub.
+    pub number: Option<u64>,
     /// GitHub's `author_association`.
     pub author: Option<String>,
     /// The `tiers` input of a manual run.
@@ -107,6 +111,8 @@ impl Event {
             fork,
             labels: Some(Vec::new()),
             added_labels: Vec::new(),
+            is_replayed: false,
+            number: None,
             author: None,
             default_branch: None,
             chosen: None,

@@ -218,6 +218,8 @@ fn parse_event(name: &str, payload: &Value) -> Result<Event, &'static str> {
                 added_labels: Vec::from_iter(
                     name_of(&payload["label"]).filter(|_| payload["action"] == "labeled"),
                 ),
+                is_replayed: VARIABLES.attempt.number() > Some(1),
+                number: request["number"].as_u64(),
                 author: request["author_association"].as_str().map(str::to_owned),
                 branch: request["base"]["ref"].as_str().map(str::to_owned),
                 base: base(commit("/pull_request/base/sha")?),

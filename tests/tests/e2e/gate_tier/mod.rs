@@ -6,6 +6,7 @@ mod gates;
 mod generated;
 mod plan;
 mod require;
+mod reruns;
 mod settings;
 mod skips;
 mod sweep;

@@ -12,6 +12,7 @@ on:
         description: The tiers to run, separated by commas. Empty runs all.
 permissions:
   contents: read
+  pull-requests: read
 # By number, because two forks can have a branch of the same name. The run for a label that no tier
 # names, or for an edit that keeps the base branch, gets a group of its own and starts no job.
 # Run `gate-tier init` again when the labels change.
@@ -29,6 +30,8 @@ jobs:
       - uses: actions/checkout@<sha>
       - id: plan
         uses: REPOSITORY/actions/gate-tier@<sha>
+        env:
+          GH_TOKEN: ${{ github.token }} # A re-run reads the current labels and base branch.
 #PART
   JOB_NAME:
     needs: plan
@@ -85,6 +88,8 @@ jobs:
     runs-on: ubuntu-latest
     steps:
       - uses: REPOSITORY/actions/gate-tier@<sha>
+        env:
+          GH_TOKEN: ${{ github.token }}
         with:
           command: verdict
           plan: ${{ needs.plan.outputs.plan }}
