@@ -39,7 +39,7 @@ inputs:
     description: "Delete in any resource group of the subscription. For `create`, `list`."
     default: "false"
   min-age:
-    description: "Never delete a resource that is younger than this. Default: `1h`. For `create`, `list`."
+    description: "Never delete a resource that is younger than this. The default is 1h. If you give it, it also stands in for a start of the CI run that cannot be read. For `create`, `list`."
     default: ""
   timeout:
     description: "The timeout for reading the inventory, and for each deletion, including another pipeline's. The create command has no limit. Default: `10m`. For `create`, `list`."

@@ -69,10 +69,10 @@ pub(crate) struct Scope {
     #[arg(long, conflicts_with = "only_group")]
     pub(crate) any_group: bool,
 
-    /// Never delete a resource that is younger than this
-    #[arg(long, value_name = "DURATION", default_value = "1h", value_parser = duration::parse)]
+    /// Never delete a resource that is younger than this. The default is 1h. If you give it, it also stands in for a start of the CI run that cannot be read
+    #[arg(long, value_name = "DURATION", value_parser = duration::parse)]
     #[arg(help_heading = "Protection")]
-    pub(crate) min_age: Duration,
+    pub(crate) min_age: Option<Duration>,
 
     /// The timeout for reading the inventory, and for each deletion, including another pipeline's. The create command has no limit
     #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = duration::parse)]

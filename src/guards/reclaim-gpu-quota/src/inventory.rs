@@ -8,6 +8,7 @@ use ci_guards_step::{Report, Table, Wait};
 use serde_json::{Value, json};
 
 use crate::arm::{Arm, Instance, Resource, Size, Usage};
+use crate::earlier_jobs::EarlierJobs;
 use crate::policy::{self, Policy};
 use crate::pool::Pool;
 
@@ -39,11 +40,13 @@ pub(crate) struct Inventory {
     pub(crate) size: Size,
     /// The visible resources have more cores than Azure counts, so some of them hold no quota.
     is_overcounted: bool,
+    pub(crate) earlier_jobs: EarlierJobs,
 }
 
 impl Inventory {
     pub(crate) fn read(arm: &Arm, policy: &Policy, wait: &Wait) -> Result<Self, Halt> {
         arm.session(Duration::ZERO, wait)?;
+        let earlier_jobs = EarlierJobs::read(arm.scope, wait)?;
         let small_lists = || {
             Ok::<_, Halt>((
                 arm.usages(wait)?,
@@ -75,7 +78,7 @@ impl Inventory {
             let group = groups.get(&resource.group().to_lowercase()).copied();
             let protection = match size.gpus {
                 0 => Some("has no GPU".to_owned()),
-                _ => policy.protection(&resource, group, &locks, now)?,
+                _ => policy.protection(&resource, group, &locks, &earlier_jobs, now)?,
             };
             items.push(Item {
                 size: catalogue.get(resource.size()).cloned(),
@@ -85,7 +88,7 @@ impl Inventory {
         }
         items.sort_by_cached_key(|item| std::cmp::Reverse(policy::age(&item.resource, now)));
 
-        let mut inventory = Self { items, usages, size, is_overcounted: false };
+        let mut inventory = Self { items, usages, size, is_overcounted: false, earlier_jobs };
         for pool in Pool::all_of(&inventory.size, arm.scope.priority) {
             let visible: u64 = inventory.drawing_on(&pool).map(Item::cores).sum();
             inventory.is_overcounted |= visible > pool.usage(&inventory.usages)?.current_value;

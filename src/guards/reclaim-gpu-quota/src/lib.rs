@@ -4,6 +4,7 @@ mod args;
 mod arm;
 mod create;
 mod delete;
+mod earlier_jobs;
 mod errors;
 #[cfg(fuzzing)]
 pub mod fuzz;

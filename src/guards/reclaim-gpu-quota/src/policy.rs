@@ -7,8 +7,11 @@ use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 
 use crate::args::Scope;
 use crate::arm::{Group, Locks, Resource, Tags};
+use crate::earlier_jobs::EarlierJobs;
 use crate::names::folded;
 
+const MIN_AGE: Duration = Duration::from_secs(3600);
+const OF_THIS_RUN: &str = "is younger than this CI run";
 const KEEP_TAGS: [&str; 3] = ["buildID", "KEEP_VMSS", "DO-NOT-DELETE"];
 
 pub(crate) struct Policy<'a> {
@@ -60,6 +63,7 @@ impl<'a> Policy<'a> {
         resource: &Resource,
         group: Option<&Group>,
         locks: &Locks,
+        earlier_jobs: &EarlierJobs,
         now: SystemTime,
     ) -> Result<Option<String>, QueryError> {
         let run_began = self.run_began.clone()?;
@@ -112,10 +116,13 @@ impl<'a> Policy<'a> {
                 "is being changed, or has failed",
             ),
             (locks.cover(&resource.id), "is locked"),
-            (age(resource, now) < scope.min_age, "is younger than --min-age"),
-            (created >= Some(run_began), "is younger than this CI run"),
+            (age(resource, now) < scope.min_age.unwrap_or(MIN_AGE), "is younger than --min-age"),
+            (created >= Some(run_began), OF_THIS_RUN),
         ];
-        Ok(rules.into_iter().find(|(applies, _)| *applies).map(|(_, why)| why.to_owned()))
+        if let Some((_, why)) = rules.into_iter().find(|(applies, _)| *applies) {
+            return Ok(Some(why.to_owned()));
+        }
+        Ok(earlier_jobs.may_own(created, age(resource, now))?.then(|| OF_THIS_RUN.to_owned()))
     }
 
     /// Tag names are case-insensitive, and values are case-sensitive.

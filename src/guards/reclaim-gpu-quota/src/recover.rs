@@ -204,14 +204,19 @@ impl<'a> Recovery<'a> {
                     return Ok(Some(Recovered::TryAgain("someone else is deleting the candidate")));
                 }
             };
-            let protection =
-                match self.policy.protection(&now, group.as_ref(), &locks, SystemTime::now())? {
-                    None if !is_unchanged(listed, &now) => {
-                        Some("differs from what was listed".to_owned())
-                    }
-                    None => inventory.protection_by_details(&self.arm, &now, wait)?,
-                    why => why,
-                };
+            let protection = match self.policy.protection(
+                &now,
+                group.as_ref(),
+                &locks,
+                &inventory.earlier_jobs,
+                SystemTime::now(),
+            )? {
+                None if !is_unchanged(listed, &now) => {
+                    Some("differs from what was listed".to_owned())
+                }
+                None => inventory.protection_by_details(&self.arm, &now, wait)?,
+                why => why,
+            };
             if let Some(why) = protection {
                 self.step.say(&format!("skipping {}, which now {why}", listed.id));
                 return Ok(None);

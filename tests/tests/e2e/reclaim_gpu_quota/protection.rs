@@ -3,13 +3,13 @@
 use std::time::{Duration, SystemTime};
 
 use ci_guards_tests::arm::{Arm, SUBSCRIPTION, World, group_id, machine, power, scale_set};
-use ci_guards_tests::http::Reply;
+use ci_guards_tests::http::{Reply, Server};
 use ci_guards_tests::{Sandbox, Start};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 use serde_json::{Value, json};
 
-use super::{begin_step, command, create, create_on, deleted, full};
+use super::{begin_step, command, create, create_on, creating, deleted, full};
 
 const FLAGS: &str = "--protect-name=keep-* --protect-group=prod* --protect-tag=team=ML --protect-tag=pinned --only-group=e2e* --only-group=prod --only-group=MC_*";
 
@@ -187,6 +187,58 @@ fn a_vm_from_an_earlier_step_of_the_job_stays() {
         .env("GITHUB_EVENT_PATH", begin_step(&runner))
         .run();
     run.expect_text("1 resource with").expect_text("younger than this CI run");
+}
+
+#[test]
+fn a_vm_from_an_earlier_job_of_the_run_stays() {
+    let ago = |hours: u64| {
+        humantime::format_rfc3339(SystemTime::now() - Duration::from_secs(hours * 3600)).to_string()
+    };
+    let api = Server::start(move |request| {
+        let runs =
+            ["/repos/org/app/actions/runs/7", "/v2/organizations/org/pipelines/app/builds/7"];
+        match runs.contains(&&*request.path) && request.header("authorization") == "Bearer may-read"
+        {
+            true => Reply::json(200, &json!({ "created_at": ago(5), "run_started_at": ago(1) })),
+            false => Reply::new(403, ""),
+        }
+    });
+    let github = [
+        ("GITHUB_ACTIONS", "true"),
+        ("GITHUB_REPOSITORY", "org/app"),
+        ("GITHUB_RUN_ID", "7"),
+        ("GITHUB_API_URL", &api.url),
+    ];
+    let buildkite = [
+        ("BUILDKITE", "true"),
+        ("BUILDKITE_ORGANIZATION_SLUG", "org"),
+        ("BUILDKITE_PIPELINE_SLUG", "app"),
+        ("BUILDKITE_BUILD_NUMBER", "7"),
+        ("BUILDKITE_REST_API_ENDPOINT", &api.url),
+    ];
+    let table = [
+        (3, "may-read", "", 3),
+        (3, "may-read", "--min-age=1h", 3),
+        (6, "may-read", "", 0),
+        (3, "", "", 4),
+        (3, "may-not-read", "", 4),
+        (3, "", "--min-age=4h", 3),
+        (6, "", "--min-age=4h", 0),
+    ];
+    for (variables, token_name) in
+        [(&github[..], "GITHUB_TOKEN"), (&buildkite, "BUILDKITE_API_TOKEN")]
+    {
+        for (hours, token, flag, code) in table {
+            let (arm, runner) = (Arm::full_of(&[machine("head", 2020)]), Sandbox::default());
+            arm.world().named("head")["properties"]["timeCreated"] = json!(ago(hours));
+            let (_server, script) = arm.create_script();
+            let words = format!("--delete --any-group --ci=none {flag}");
+            let mut command = creating(&arm, &runner, &words, &script);
+            let run = command.envs(variables.iter().copied()).env(token_name, token).run();
+            run.expect_exit(code).expect_text(if code == 4 { token_name } else { "head" });
+            assert_eq!(arm.deletes().len(), usize::from(code == 0), "{run}");
+        }
+    }
 }
 
 #[test]
