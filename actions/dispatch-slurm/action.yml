@@ -110,6 +110,9 @@ inputs:
   job-id:
     description: "The job or array, as `sbatch --parsable` prints it. For `follow`."
     default: ""
+  array:
+    description: "The tasks that the array must have, as `sbatch --array` takes them. Slurm keeps no record of one that was cancelled while it waited. For `follow`."
+    default: "(not set)"
   job-log:
     description: "The log that the job writes, with sbatch's patterns such as %a. The default is the one that Slurm names. For `follow`."
     default: "(not set)"
@@ -195,6 +198,7 @@ runs:
         CI_GUARDS_INPUT_SSHOPTION: ${{ inputs.ssh-option }}
         CI_GUARDS_INPUT_SQUEUENOTICE: ${{ inputs.squeue-notice }}
         CI_GUARDS_INPUT_JOBID: ${{ inputs.job-id }}
+        CI_GUARDS_INPUT_ARRAY: ${{ inputs.array }}
         CI_GUARDS_INPUT_JOBLOG: ${{ inputs.job-log }}
         CI_GUARDS_INPUT_PATTERN: ${{ inputs.pattern }}
         CI_GUARDS_INPUT_CAFILE: ${{ inputs.ca-file }}

@@ -1,11 +1,12 @@
 //! The command line.
 
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use ci_guards_core::{duration, text};
-use ci_guards_slurm::{Access, JobNumber};
+use ci_guards_slurm::{Access, JobNumber, indices};
 use clap::parser::ValueSource;
 use clap::{Arg, ArgMatches, FromArgMatches, Parser, Subcommand, value_parser};
 
@@ -230,6 +231,10 @@ pub(crate) struct FollowArgs {
     #[arg(hide = true, value_name = "JOB_ID", conflicts_with = "job_id")]
     pub(crate) job_word: Option<JobNumber>,
 
+    /// The tasks that the array must have, as `sbatch --array` takes them. Slurm keeps no record of one that was cancelled while it waited
+    #[arg(long, value_name = "INDICES", value_parser = tasks)]
+    pub(crate) array: Option<BTreeSet<u64>>,
+
     /// The log that the job writes, with sbatch's patterns such as %a. The default is the one that Slurm names
     #[arg(long, value_name = "FILE")]
     pub(crate) job_log: Option<String>,
@@ -239,6 +244,11 @@ pub(crate) struct FollowArgs {
 
     #[command(flatten)]
     pub(crate) access: Access,
+}
+
+fn tasks(list: &str) -> Result<BTreeSet<u64>, &'static str> {
+    let is_whole = list.split(',').all(|item| !indices::of_flag(item).is_empty());
+    is_whole.then(|| indices::of_flag(list)).ok_or("write indices as in 0-9 or 1,3,5-7")
 }
 
 #[derive(Debug, clap::Args)]

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant, SystemTime};
 
 use ci_guards_core::{Fault, Halt, QueryError, Signal};
-use ci_guards_slurm::{Job, JobId, PartOf, hostlist, indices};
+use ci_guards_slurm::{Job, JobFacts, JobId, PartOf, hostlist, indices};
 use ci_guards_step::{Call, Report, Step};
 
 use crate::args::{FollowArgs, WatchArgs};
@@ -24,11 +24,15 @@ use crate::sbatch::values::{self, PathFacts};
 const PACE: u32 = 4;
 /// No record says how long the log is, so a file server gets this long to show its end.
 const LOG_LAG: Duration = Duration::from_millis(500);
+/// A submit that lies further in the future shows that the controller's clock cannot date the job.
+const CLOCK_SLACK: Duration = Duration::from_secs(5);
 
 struct Followed<'a> {
     id: JobId,
     args: &'a FollowArgs,
     began_at: SystemTime,
+    /// When the job was submitted, in seconds since 1970.
+    submitted: Option<u64>,
     relay: Relay,
     /// The logs of each task that has started.
     logs: BTreeMap<JobId, Vec<PathBuf>>,
@@ -52,6 +56,7 @@ pub(crate) fn run(args: &FollowArgs, timeout: Duration, step: &Step) -> Result<R
         id: number.id,
         args,
         began_at: SystemTime::now(),
+        submitted: None,
         relay: relay.of_rewritten_logs(),
         logs: BTreeMap::new(),
         starts: BTreeMap::new(),
@@ -129,6 +134,23 @@ fn cancel(cluster: &Cluster, job: &mut Followed, state: &State) -> Result<Left, 
     job.finish_log(&hurry.delivering, state).map(|()| left)
 }
 
+impl Followed<'_> {
+    /// A requeue renews a task's submit time.
+    fn note_submit(&mut self, facts: &[JobFacts]) {
+        let first_runs = facts.iter().filter(|task| task.restarts == 0);
+        self.submitted = first_runs.filter_map(|task| task.submitted).chain(self.submitted).min();
+    }
+
+    /// How old the job was when it was taken over.
+    fn age(&self) -> Option<Duration> {
+        let submitted = SystemTime::UNIX_EPOCH.checked_add(Duration::from_secs(self.submitted?))?;
+        match self.began_at.duration_since(submitted) {
+            Ok(age) => Some(age),
+            Err(ahead) => (ahead.duration() <= CLOCK_SLACK).then_some(Duration::ZERO),
+        }
+    }
+}
+
 impl Driven for Followed<'_> {
     fn act(
         &mut self,
@@ -155,10 +177,7 @@ impl Driven for Followed<'_> {
                 Observation::Accounted(unless_signalled(cluster.wait().tries(2).retry(ask))?)
             }
             Action::FindUnrecorded => {
-                let ask = |call: Call| unrecorded(cluster, self.id, &state.tasks.indices, call);
-                let question = "which tasks the array was submitted with";
-                let tasks = cluster.aside(question, "counting those that were listed", ask)?;
-                Observation::Unrecorded(tasks.unwrap_or_default())
+                Observation::Unrecorded(unrecorded(cluster, self, &state.tasks.indices)?)
             }
             _ => Observation::OutOfTurn,
         })
@@ -182,9 +201,32 @@ impl Driven for Followed<'_> {
     }
 }
 
-/// A task that is cancelled while it waits leaves no record, even in accounting. Only sbatch's
-/// command line proves that it was asked for: a variable may have overridden the script's line.
+/// The tasks that were cancelled while they waited. Those leave no record, even in accounting.
 fn unrecorded(
+    cluster: &Cluster,
+    job: &Followed,
+    seen: &BTreeSet<u64>,
+) -> Result<BTreeSet<u64>, Signal> {
+    let asked = match &job.args.array {
+        Some(asked) => Some(asked.clone()),
+        None => {
+            let question = "which tasks the array was submitted with";
+            let ask = |call: Call| submitted_tasks(cluster, job.id, seen, call);
+            cluster.aside(question, "counting those that were listed", ask)?
+        }
+    };
+    let unseen = &asked.unwrap_or_default() - seen;
+    if unseen.is_empty() {
+        return Ok(unseen);
+    }
+    // The controller may have forgotten a task that ran.
+    let ask = |call: Call| cluster.slurm.accounted(cluster.user, job.id, call);
+    let accounted = cluster.aside("whether the unlisted tasks ran", "they count as failed", ask)?;
+    Ok(&unseen - &accounted.iter().flatten().filter_map(|row| row.task).collect())
+}
+
+/// Only sbatch's command line proves what was asked for: a variable may have overridden the script's line.
+fn submitted_tasks(
     cluster: &Cluster,
     id: JobId,
     seen: &BTreeSet<u64>,
@@ -194,12 +236,7 @@ fn unrecorded(
     let line = cluster.slurm.submit_line(cluster.user, id, task, call)?.found();
     let asked = line.and_then(|line| flags::array_in(&line)).map(|list| indices::of_flag(&list));
     // With a task that the line lacks, a site's plugin has changed the array.
-    let Some(asked) = asked.filter(|asked| asked.is_superset(seen) && asked != seen) else {
-        return Ok(BTreeSet::new());
-    };
-    // The controller may have forgotten a task that ran.
-    let accounted = cluster.slurm.accounted(cluster.user, id, call)?;
-    Ok(&(&asked - seen) - &accounted.iter().filter_map(|row| row.task).collect())
+    Ok(asked.filter(|asked| asked.is_superset(seen)).unwrap_or_default())
 }
 
 fn refuse_unlisted_array(cluster: &Cluster, id: JobId) -> Result<(), Halt> {
@@ -230,6 +267,7 @@ fn find_logs(cluster: &Cluster, job: &mut Followed, state: &State) -> Result<(),
         }
         false => None,
     };
+    job.note_submit(facts.as_deref().unwrap_or_default());
     for row in new {
         let facts = facts.iter().flatten().find(|facts| facts.id == row.id);
         let named =
@@ -271,7 +309,7 @@ fn find_logs(cluster: &Cluster, job: &mut Followed, state: &State) -> Result<(),
 
 fn examine(
     cluster: &Cluster,
-    job: &Followed,
+    job: &mut Followed,
     failed: Option<JobId>,
 ) -> Result<Observation, Signal> {
     let facts =
@@ -280,16 +318,9 @@ fn examine(
         })?;
     let facts = facts.unwrap_or_default();
     let exit_code = facts.iter().find(|task| Some(task.id) == failed).map(|task| task.exit_code);
-    let Some(first) =
-        facts.iter().map(|task| task.submitted).min().flatten().filter(|_| failed.is_none())
-    else {
+    job.note_submit(&facts);
+    let Some(age) = job.age().filter(|_| failed.is_none()) else {
         return Ok(Observation::Examined { exit_code, memory: None });
-    };
-    let age = match job.began_at.duration_since(SystemTime::UNIX_EPOCH + Duration::from_secs(first))
-    {
-        Ok(age) => age,
-        // The controller's clock is ahead.
-        Err(_) => Duration::ZERO,
     };
     let span = cluster.aside("how long ended jobs are listed", "asking accounting", |call| {
         cluster.slurm.memory_span(call)

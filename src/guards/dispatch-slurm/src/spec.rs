@@ -56,7 +56,7 @@ pub fn spec() -> Spec {
             spec.contract(Contract::new(empty_is, meanings).for_subcommand(name))
         })
         .narrowing(&["name", "reservation", "word", "partition", "spill_partition", "pattern"])
-        .narrowing(&["account", "qos", "job_log", "fetch"])
+        .narrowing(&["account", "qos", "job_log", "array", "fetch"])
         .narrowing(&Access::NARROWING)
         .scripts(&["node_check", "cleanup"])
         .output("job-id", "run, hold, follow: the id of the last job")

@@ -61,6 +61,12 @@ fn follow_is_green_only_if_every_task_exited_0() {
         let sparse = follow(submit("--array=0,2", "true")).finish();
         sparse.expect_result(0, "completed").expect_text("(tasks 0,2)");
         assert_eq!(sparse.json()["degraded"], serde_json::json!([]));
+        let cut = submit("--hold --array=0-2", "true");
+        shell(cluster, &format!("scancel {cut}_2; scontrol release {cut}"));
+        let told = follow(format!("{cut} --array=0-2%1")).finish();
+        assert_eq!(told.expect_result(1, "job-cancelled").json()["failed_tasks"], "2");
+        follow(format!("{cut} --array=0-1")).finish().expect_result(0, "completed");
+        follow(format!("{cut} --array=0,1-")).finish().expect_result(2, "usage");
         good.finish()
             .expect_result(0, "completed")
             .expect_text("task 1")
@@ -133,5 +139,41 @@ fn follow_misses_no_cancelled_task_and_no_line_of_a_second_run() {
             array.finish().expect_result(1, "job-cancelled").json()["failed_tasks"],
             "3,5-6"
         );
+    });
+}
+
+#[test]
+fn neither_a_requeue_nor_a_fast_clock_makes_an_array_too_young_to_have_lost_a_task() {
+    on_cluster("", |cluster| {
+        let second_run = r#"[ -n "$SLURM_RESTART_COUNT" ] || sleep 600"#;
+        shell(
+            cluster,
+            &format!(
+                "sbatch --requeue --array=0-1 --wrap '[ $SLURM_ARRAY_TASK_ID = 1 ] || exit 7; {second_run}'"
+            ),
+        );
+        eventually("one task failed, and one runs", || {
+            shell(cluster, "squeue -ht all -o %T | sort | xargs") == "FAILED RUNNING"
+        });
+        shell(
+            cluster,
+            &format!(
+                "scontrol requeue 1_1; {}",
+                START_NOW.replace("-hj 1 ", "-hj 1_1 ").replace("job=1", "job=1_1")
+            ),
+        );
+        // After MinJobAge the controller has only the requeued task, whose submit time is new.
+        cluster.wrap("squeue", r#"real "$@" --states=PD,R,CG,CD"#);
+        cluster.wrap("scontrol", r#"real "$@" | perl -00 -ne 'print unless /ArrayTaskId=0 /'"#);
+        guard(cluster, "follow 1 --interval=0.3").run().expect_result(4, "end-unknown");
+
+        cluster.wrap(
+            "scontrol",
+            r#"real "$@" | sed "s/SubmitTime=[0-9]*/SubmitTime=$(date -d '1 hour' +%s)/""#,
+        );
+        let id = shell(cluster, "sbatch --parsable --array=1-2 --wrap true");
+        guard(cluster, &format!("follow {id} --interval=0.3"))
+            .run()
+            .expect_result(4, "end-unknown");
     });
 }

@@ -81,8 +81,8 @@ pub(super) fn examined(
     memory: Option<(Duration, Duration)>,
 ) -> Action {
     let tasks = &state.tasks;
-    let is_whole =
-        !tasks.is_array() || memory.is_some_and(|(age, span)| age.max(tasks.longest_gap) < span);
+    let unseen = |age| tasks.longest_gap.max(age + tasks.first_listed_at.unwrap_or_default());
+    let is_whole = !tasks.is_array() || memory.is_some_and(|(age, span)| unseen(age) < span);
     if tasks.first_failure().is_some() || is_whole && !tasks.lacks_an_end() {
         return finish(state, true, exit_code, "");
     }

@@ -20,6 +20,8 @@ pub(crate) struct Tasks {
     /// Since when no part has run, or changed its state.
     pub(super) idle_since: Duration,
     listed_at: Option<Duration>,
+    /// How long the first listing took to arrive.
+    pub(super) first_listed_at: Option<Duration>,
     /// The longest time in which a task could end unseen.
     pub(super) longest_gap: Duration,
 }
@@ -41,6 +43,7 @@ impl Tasks {
             }
         }
         self.live = Some(ours.filter(|row| !row.has_ended()).cloned().collect());
+        self.first_listed_at.get_or_insert(now);
         self.longest_gap = self.longest_gap.max(now - self.listed_at.replace(now).unwrap_or(now));
     }
 

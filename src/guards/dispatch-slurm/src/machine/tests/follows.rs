@@ -28,6 +28,10 @@ fn green_needs_the_end_of_every_task() {
             "0 8:task Completed; 9:task Timeout / => examine(some(9))\n0 code 143 => exit 1 timeout",
             Some(143),
         ),
+        (
+            "0 error / => poll\n50 8:task Completed / => examine(none)\n50 age 250 => askaccounting",
+            None,
+        ),
         ("0 50 Completed / => askaccounting\n0 sacct error => exit 4 unknown-job", None),
         ("0 empty / => askaccounting\n0 sacct 8 Running => exit 4 end-unknown", None),
         (&format!("{vanishes}\n1 sacct error => exit 4 end-unknown"), None),
