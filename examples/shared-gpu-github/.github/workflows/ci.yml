@@ -8,6 +8,7 @@ on:
   workflow_dispatch:
 permissions:
   contents: read
+  pull-requests: read
 # The run for any other label, or for an edit that keeps the base branch, gets a group of its own, so that it
 # cancels no GPU job.
 concurrency:
@@ -25,6 +26,8 @@ jobs:
       - uses: actions/checkout@de0fac2e4500dabe0009e67214ff5f5447ce83dd # v6.0.2
       - id: plan
         uses: org/ci-guards/actions/gate-tier@0123456789abcdef0123456789abcdef01234567 # v1.2.0
+        env:
+          GH_TOKEN: ${{ github.token }} # A re-run reads the current labels.
 
   # Several runners share one host. Each has two GPUs, named by CUDA_VISIBLE_DEVICES in its `.env`.
   gpu:
