@@ -85,7 +85,7 @@ phases:
   plain: {no-tests: true, run: ./lose-node}";
         cluster.sandbox.write(".ci-guards.yml", phases);
         let lose = "[[ $SLURMD_NODENAME == n1 ]] || sleep 600
-            scontrol update NodeName=$(scontrol show hostnames | tail -1) State=DOWN Reason=test
+            scontrol update NodeName=$OTHER State=DOWN Reason=test
             sleep 1";
         cluster.sandbox.script("lose-node", lose);
         cluster
@@ -96,7 +96,7 @@ phases:
             ("n3", "--script=job.sh", 0),
             ("n4", "-- run-phase --phase plain", 1),
         ] {
-            let script = format!("$run --json --sbatch-arg=-wn1,{other} {words}");
+            let script = format!("OTHER={other} $run --json --sbatch-arg=-wn1,{other} {words}");
             let run = super::in_shell(cluster, &script);
             run.expect_exit(code);
             assert!(code == 0 || run.json()["reason"] == "node-failure", "{run}");
