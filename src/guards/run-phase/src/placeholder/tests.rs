@@ -176,6 +176,9 @@ fn only_a_plain_item_goes_anywhere_else() {
         $ n={}; echo "${PATH:n}"
         $ n={}; echo "${!n}"
         $ n={}; echo "${n@P}"
+        $ a=({}); echo "${a[0]@P}"
+        $ n={}; echo "${a[0]:n}"
+        $ : "${a[0]:={}}"; eval "$a"
         $ printf -v {} x
         $ read {}
         $ f={}; cat <<E - "$(eval "$f")"¶a¶E

@@ -90,13 +90,14 @@ impl Flow {
 
         // `${!x}` and `${x@P}` evaluate the value, `${x[…]}` its index, and `${x:…}` its bounds.
         let index = operation.strip_prefix('[').and_then(|rest| rest.rsplit_once(']'));
+        let action = index.map_or(operation, |(_, action)| action);
         let has_bounds =
-            operation.strip_prefix(':').is_some_and(|rest| !rest.starts_with(['-', '=', '+', '?']));
+            action.strip_prefix(':').is_some_and(|rest| !rest.starts_with(['-', '=', '+', '?']));
         self.exposure.is_code |= inside.starts_with('!') && !self.variables.is_empty()
-            || holds && operation.starts_with('@')
+            || holds && action.starts_with('@')
             || index.is_some_and(|(index, _)| self.mentions(index))
             || has_bounds && self.mentions(operation);
-        if has_operand && operation.trim_start_matches(':').starts_with('=') {
+        if has_operand && action.trim_start_matches(':').starts_with('=') {
             self.assign(name);
         }
         Ok(match holds {
