@@ -41,6 +41,12 @@ fn a_quarantined_test_runs_and_is_reported_and_hides_nothing() {
         run(&sandbox, &[], "pytest test_a.py; false").expect_text("another reason"),
         failed(1, 1),
     );
+    for script in ["pytest test_a.py; false", "pytest test_a.py && ./check"] {
+        expect(
+            run(&sandbox, &["--no-plugin"], script).expect_text("the last command"),
+            failed(1, 1),
+        );
+    }
     expect(
         run(&sandbox, &["--no-plugin"], "pytest -qx test_a.py").expect_text("may have stopped"),
         failed(0, 1),

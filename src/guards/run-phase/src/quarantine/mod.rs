@@ -1,6 +1,7 @@
 //! Tests whose failures do not fail a phase until a date. Such a failure counts as an expected one.
 
 mod entry;
+mod script;
 
 use ci_guards_core::{State, Verdict};
 use ci_guards_process::Program;
@@ -12,6 +13,7 @@ use jiff::tz::TimeZone;
 
 use crate::observed::Observed;
 pub(crate) use entry::{Entry, Excused};
+use script::Statements;
 
 /// With one of these, a failure keeps the runner from its other tests.
 const STOPS_EARLY: [&str; 8] = [
@@ -29,17 +31,14 @@ const STOPS_EARLY: [&str; 8] = [
 pub(crate) struct Quarantine {
     entries: Vec<Entry>,
     ended: Vec<Entry>,
-    /// The words of the phase's command, and of any script in it.
-    words: Vec<String>,
+    statements: Statements,
 }
 
 impl Quarantine {
     pub(crate) fn new(entries: &[Entry], command: &[std::ffi::OsString]) -> Self {
         let today = Timestamp::now().to_zoned(TimeZone::UTC).date();
         let (entries, ended) = entries.iter().cloned().partition(|entry| today <= entry.until.0);
-        let command = command.join(" ".as_ref());
-        let words = command.to_string_lossy().split([' ', '\n', ';']).map(str::to_owned).collect();
-        Self { entries, ended, words }
+        Self { entries, ended, statements: Statements::of(command) }
     }
 
     pub(crate) fn warn_of_ended(&self, step: &Step) {
@@ -121,7 +120,7 @@ impl Quarantine {
 
     /// Why something beside the failed tests may be wrong.
     fn doubt(&self, observed: &Observed, account: &Account) -> Option<&'static str> {
-        let has = |flag: &str| self.words.iter().any(|word| word.split('=').next() == Some(flag));
+        let has = |flag: &str| self.statements.has_flag(flag);
         let may_stop = |run: &Run| {
             let is_cargo = ["cargo", "nextest"].iter().any(|name| run.runner.name.contains(name));
             run.scope.planned.is_some_and(|planned| planned > run.tests.counts.total())
@@ -135,11 +134,16 @@ impl Quarantine {
         let inner_failed = observed.ended.inner_results().iter().any(|inner| inner.exit_code != 0);
         match observed.ended.exit {
             _ if inner_failed => Some("a guard inside the command failed"),
-            _ if !has_plugin && failed_runs.any(may_stop) => Some(
+            _ if !has_plugin && failed_runs.clone().any(may_stop) => Some(
                 "the runner may have stopped at the failure; let it run all tests, as cargo does with --no-fail-fast",
             ),
             None | Some(Exit::Code(0)) => None,
-            Some(Exit::Code(1..=125)) if !has_plugin => None,
+            Some(Exit::Code(1..=125)) if !has_plugin => {
+                let is_last = failed_runs.all(|run| self.statements.end_with(run.runner));
+                (!is_last).then_some(
+                    "the exit code may not be the runner's, or may have ended a script; make the runner the last command, or give it a phase of its own",
+                )
+            }
             _ => Some("the command also failed for another reason"),
         }
     }
