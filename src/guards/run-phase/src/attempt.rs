@@ -26,6 +26,7 @@ use crate::memory::{Meters, Usage, of_limit, sample_interval};
 use crate::nodes::seat::Seat;
 use crate::nodes::wire::Role;
 use crate::observed::Observed;
+use crate::patterns::Matches;
 use crate::plan;
 use crate::plugin::{self, Given, Plugin};
 use crate::sizes;
@@ -55,7 +56,8 @@ impl<'a> Station<'a> {
         let Launch { name: phase, run, deadline, step, .. } = *launch;
         let (limits, sought, reports) =
             (&run.limits, Cow::Borrowed(&run.evidence), ReportWatch::default());
-        let (has_neighbours, plugin, given, seat) = Default::default();
+        let (has_neighbours, plugin, seat) = Default::default();
+        let given = Given { tells_output: run.evidence.patterns.has_demands(), ..Given::default() };
         Self {
             phase,
             limits,
@@ -116,15 +118,19 @@ pub(crate) fn run(
 ) -> Result<Observed, QueryError> {
     let program = station.load_plugin(program);
     let observed = watch(station, program, junit, log, None);
+    let mut captured = Matches::default();
+    let see =
+        &mut |text: &str| captured.search_demands(&station.sought.patterns, text.as_bytes(), 0);
     let (recorded, has_unheeded_marks) = match (&station.seat, &station.plugin) {
-        (Some(seat), _) => (seat.take_runs(), seat.remains().has_unheeded_marks),
-        (None, Some(plugin)) => (plugin.take_runs(), plugin.has_unheeded_marks()),
+        (Some(seat), _) => (seat.take_runs(see), seat.remains().has_unheeded_marks),
+        (None, Some(plugin)) => (plugin.take_runs(see), plugin.has_unheeded_marks()),
         (None, None) => Default::default(),
     };
     if has_unheeded_marks {
         station.step.warn(sizes::UNHEEDED);
     }
-    let observed = observed?;
+    let mut observed = observed?;
+    observed.matches.merge(captured);
     let tests = recorded.runs.iter().flat_map(|run| &run.tests.named);
     let mut running = tests.filter(|test| test.outcome == Outcome::Unfinished);
     let last_test = running.next().map(|test| test.name.clone()).or(observed.last_test);

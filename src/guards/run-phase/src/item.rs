@@ -5,9 +5,9 @@ use std::collections::HashMap;
 use std::ffi::OsString;
 use std::str::FromStr;
 
-use ci_guards_ci::secrets::mask;
 use globset::GlobMatcher;
 
+use crate::label;
 use crate::need::Need;
 use crate::queue::{Batch, Dispatch, Entry, Floor};
 
@@ -17,6 +17,8 @@ const LONGEST_NAME: usize = 120;
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) struct Item {
     pub(crate) text: OsString,
+    /// Its label, if the text holds a secret.
+    masked: Option<String>,
     /// Its place in the whole list, from 0.
     pub(crate) index: usize,
     /// Safe as a file's name and as a shell word, and unique in the whole list.
@@ -65,11 +67,12 @@ impl Item {
         let mut uses = HashMap::new();
         // Artifacts are often unpacked on a disk that ignores letter case.
         names.iter().for_each(|name| *uses.entry(name.to_lowercase()).or_insert(0) += 1);
+        let mut masked = label::masked(texts.iter().map(|text| text.to_string_lossy()));
         let item = |(index, (text, name)): (usize, (OsString, String))| {
             // No safe name holds a `+`, so this one cannot be another item's.
             let name =
                 if uses[&name.to_lowercase()] > 1 { format!("{name}+{index}") } else { name };
-            Self { text, index, name, skips_for: None, need: None }
+            Self { text, masked: masked.remove(&index), index, name, skips_for: None, need: None }
         };
         texts.into_iter().zip(names).enumerate().map(item).collect()
     }
@@ -77,10 +80,7 @@ impl Item {
     /// What reports, timings and records call it. It is masked already, so that the digests in a
     /// record are those of the names that the record holds.
     pub(crate) fn label(&self) -> Cow<'_, str> {
-        match self.text.to_string_lossy() {
-            Cow::Borrowed(text) => mask(text),
-            Cow::Owned(text) => mask(&text).into_owned().into(),
-        }
+        self.masked.as_deref().map_or_else(|| self.text.to_string_lossy(), Cow::from)
     }
 
     /// How many GPUs it declares.

@@ -39,9 +39,10 @@ pub(crate) fn evidence(observed: &Observed, sought: &plan::Evidence) -> Option<A
     // An inner run-phase may have read a report, where the log shows nothing.
     let mut relayed = ci_guards_runners::judge(Sources { log: Some(&relayed), ..sources });
     relayed.misuse.clone_from(&own.misuse);
-    let Counts { passed, failed, .. } = own.tally.counts;
-    let is_clean = failed == 0 && own.gap.is_none();
-    let adds_to_it = !own.found || relayed.tally.counts.passed > passed;
+    let (Counts { passed, failed, .. }, told) = (own.tally.counts, relayed.tally.counts);
+    // A test that crashed in an inner guard's slot shows in the log only as a gap.
+    let is_clean = failed == 0 && (own.gap.is_none() || told.failed > 0);
+    let adds_to_it = !own.found || told.passed > passed || told.failed > 0 && told.passed == passed;
     Some(if relayed.found && is_clean && adds_to_it { relayed } else { own })
 }
 

@@ -13,6 +13,7 @@ mod gpus;
 mod invocation;
 mod item;
 mod judge;
+mod label;
 mod launch;
 mod lease;
 mod logs;

@@ -16,6 +16,12 @@ pub(crate) struct Patterns {
     pub(crate) forbidden: Vec<LogRegex>,
 }
 
+impl Patterns {
+    pub(crate) fn has_demands(&self) -> bool {
+        self.required.len() + self.forbidden.len() > 0
+    }
+}
+
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Matches {
     /// The first line of the strongest `--pattern`. It can explain a failure, but never makes one.
@@ -37,22 +43,23 @@ impl Matches {
             }
         }
         self.search_demands(patterns, text, fresh);
-        // Sanitizers colour their reports.
-        let has_demands = patterns.required.len() + patterns.forbidden.len() > 0;
-        if has_demands && memchr::memchr(0x1b, &text[fresh..]).is_some() {
-            self.search_demands(
-                patterns,
-                &anstream::adapter::strip_bytes(&text[fresh..]).into_vec(),
-                0,
-            );
-        }
         let any =
             |regexes: &[LogRegex]| regexes.iter().any(|regex| regex.0.is_match_at(text, fresh));
         self.retry_if = self.retry_if || any(&patterns.retry_if);
         self.retry_unless = self.retry_unless || any(&patterns.retry_unless);
     }
 
-    fn search_demands(&mut self, patterns: &Patterns, text: &[u8], fresh: usize) {
+    /// Searches for `--require-log` and `--forbid-log` alone.
+    pub(crate) fn search_demands(&mut self, patterns: &Patterns, text: &[u8], fresh: usize) {
+        self.match_demands(patterns, text, fresh);
+        // Sanitizers colour their reports.
+        if patterns.has_demands() && memchr::memchr(0x1b, &text[fresh..]).is_some() {
+            let plain = anstream::adapter::strip_bytes(&text[fresh..]).into_vec();
+            self.match_demands(patterns, &plain, 0);
+        }
+    }
+
+    fn match_demands(&mut self, patterns: &Patterns, text: &[u8], fresh: usize) {
         for (number, regex) in patterns.required.iter().enumerate() {
             if !self.required.contains(&number) && regex.0.is_match_at(text, fresh) {
                 self.required.insert(number);

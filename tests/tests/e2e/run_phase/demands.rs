@@ -50,6 +50,21 @@ fn each_process_must_print_the_required_lines_and_no_forbidden_one() {
 }
 
 #[test]
+fn the_output_that_pytest_captures_counts_as_log() {
+    let sandbox = Sandbox::default();
+    let source = "import logging, os\nprint('on import')\ndef test_it():\n os.write(2, b'x\\n' * 99999 + b'on the CPU')\n logging.warning('slow path')";
+    sandbox.write("test_a.py", source);
+    let run = |flags: &[&str], script| phase(&sandbox, flags, script).run();
+    for (mode, script) in
+        [("--verbose", "pytest"), ("--verbose", "pytest -n 1"), ("--jobs=2", "pytest")]
+    {
+        run(&[mode, "--forbid-log=^on the CPU$"], script).expect_result(1, "forbidden-log");
+    }
+    run(&["--forbid-log=on import"], "pytest").expect_result(1, "forbidden-log");
+    run(&["--require-log=slow path", "--forbid-log=GPU"], "pytest").expect_exit(0);
+}
+
+#[test]
 fn report_only_takes_no_report_from_before_the_job() {
     let sandbox = Sandbox::default();
     let modified = |name| std::fs::metadata(sandbox.path(name)).unwrap().modified().unwrap();

@@ -286,6 +286,59 @@ def test_crashes(): print(WORDS, flush=True); os.abort()"#;
 }
 
 #[test]
+fn no_process_overwrites_the_report_of_another() {
+    // Each test waits for the other, so that both slots get one.
+    let test = |own, other| {
+        format!(
+            "import logging\ndef test_{own}(benchmark):\n open('{own}', 'w')\n while not os.path.exists('{other}'): time.sleep(0.01)\n logging.warning('from {own}')\n benchmark.pedantic(int)"
+        )
+    };
+    let sandbox = project(&[("test_a.py", &test("a", "b")), ("test_b.py", &test("b", "a"))]);
+    sandbox.write("pytest.ini", "[pytest]\nlog_file = run.log");
+    let pytest = repo().join(".tools/coverage/bin/pytest");
+    let run = format!("{} -p pytest_benchmark.plugin --benchmark-json b.json", pytest.display());
+    expect(&script(&sandbox, "", &format!("guard --jobs 2 -- {run}")), passed(2, 0));
+    let report: serde_json::Value = serde_json::from_str(&read(&sandbox.path("b.json"))).unwrap();
+    let results = report["benchmarks"].as_array().unwrap();
+    let mut names = Vec::from_iter(results.iter().map(|it| it["name"].as_str().unwrap()));
+    names.sort();
+    assert_eq!(names, ["test_a", "test_b"]);
+    let logs = read(&sandbox.path("run.log")) + &read(&sandbox.path("run-2.log"));
+    assert!(logs.contains("from a") && logs.contains("from b"), "{logs}");
+}
+
+#[test]
+fn tests_whose_names_differ_only_in_a_secret_stay_apart() {
+    let source = "@pytest.mark.parametrize('key', ['abcdefgh12345', 'zyxwvuts98765'])
+def test_it(key): assert key[0] == 'z' or os.path.exists('mended')";
+    for (flags, item) in [("--jobs 1", ""), ("--each-test test_a.py", "{}")] {
+        let sandbox = project(&[("test_a.py", source)]);
+        let secrets = "export A_TOKEN=abcdefgh12345 B_TOKEN=zyxwvuts98765";
+        let run = format!("{secrets}; guard {flags} --record r.json --resume -- pytest {item}");
+        expect(&script(&sandbox, "", &format!("{run} >first; {run}")), failed(1, 1));
+        let merged = format!("touch mended; {run} >last; guard --merge r.json");
+        expect(&script(&sandbox, "", &merged), passed(2, 0));
+    }
+}
+
+#[test]
+fn an_outer_guard_counts_a_test_that_crashed_in_a_slot() {
+    let source = "def test_a(): pass\ndef test_b(): os._exit(1)\ndef test_c(): pass";
+    let run = r#"guard -- "$GUARD" --jobs 1 -- pytest"#;
+    expect(&script(&project(&[("test_a.py", source)]), "", run), failed(2, 1));
+}
+
+#[test]
+fn a_scripts_default_for_the_python_path_holds() {
+    let sandbox = project(&[("test_a.py", "import kernels\ndef test_it(): pass")]);
+    sandbox.write("src/kernels.py", "");
+    sandbox.write("test.sh", "PYTHONPATH=${PYTHONPATH:-src} pytest");
+    for run in ["-- bash test.sh", "-- sh -c \"$(cat test.sh)\"", "--jobs 2 -- bash test.sh"] {
+        expect(&script(&sandbox, "", &format!("unset PYTHONPATH; guard {run}")), passed(1, 0));
+    }
+}
+
+#[test]
 fn the_plugin_is_no_part_of_the_coverage_data() {
     let path = format!("PATH={}:$PATH", repo().join(".tools/coverage/bin").display());
     for run in [

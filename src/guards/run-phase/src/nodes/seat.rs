@@ -57,9 +57,9 @@ impl Seat {
     }
 
     /// As [`plugin::Plugin::take_runs`].
-    pub(crate) fn take_runs(&self) -> Evidence {
+    pub(crate) fn take_runs(&self, see: &mut dyn FnMut(&str)) -> Evidence {
         let records = std::mem::take(&mut *lock(&self.records));
-        plugin::runs_in(records.into_values().map(|record| record.map(Cursor::new)))
+        plugin::runs_in(records.into_values().map(|record| record.map(Cursor::new)), see)
     }
 
     /// The first of a block that is this seat's until it takes another.

@@ -23,6 +23,8 @@ pub(crate) enum Event {
     /// A test has failed, and its teardown is still to come.
     Failing(Told),
     Result(Told),
+    /// Whole lines that pytest has captured, if the guard has asked for them.
+    Printed(String),
     End(Closing),
 
     // Only a session that takes its tests from the guard says these.

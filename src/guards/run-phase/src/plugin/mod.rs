@@ -2,6 +2,7 @@
 //! command finds through its variables.
 
 pub(crate) mod captured;
+mod default_path;
 pub(crate) mod event;
 mod session;
 
@@ -31,23 +32,26 @@ const SESSIONS: &str = "sessions";
 const MARKED: &str = "marked";
 pub(crate) const MARK: (&str, &str) =
     ("ci_guards_mark.py", include_str!("python/ci_guards_mark.py"));
-const FILES: [(&str, &str); 8] = [
+const FILES: [(&str, &str); 9] = [
     MARK,
     ("pydoc_data/__init__.py", include_str!("python/entry.py")),
     ("ci_guards_plugin.py", include_str!("python/ci_guards_plugin.py")),
     ("ci_guards_coverage.py", include_str!("python/ci_guards_coverage.py")),
+    ("ci_guards_outputs.py", include_str!("python/ci_guards_outputs.py")),
     ("ci_guards_slot.py", include_str!("python/ci_guards_slot.py")),
     ("ci_guards_quarantine.py", include_str!("python/ci_guards_quarantine.py")),
     ("ci_guards_record.py", include_str!("python/ci_guards_record.py")),
     ("ci_guards_traces.py", include_str!("python/ci_guards_traces.py")),
 ];
 
-/// What the mark `gpus` is held against, in a process that chooses its own tests.
+/// The orders for a process that chooses its own tests.
 #[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
 pub(crate) struct Given {
-    /// `None` unless the guard shares the GPUs out.
+    /// What the mark `gpus` is held against. `None` unless the guard shares the GPUs out.
     pub(crate) gpus: Option<usize>,
     pub(crate) may_skip: bool,
+    /// Whether the guard wants the output that pytest captures.
+    pub(crate) tells_output: bool,
 }
 
 pub(crate) struct Plugin(TempDir);
@@ -58,8 +62,9 @@ pub(crate) struct SlotOrders {
     pub(crate) slot: usize,
     /// For a command that replaces PYTHONPATH. It works from pytest 8.4.
     pub(crate) by_option: bool,
-    /// Where all slots leave their coverage data. The first that has some makes the folder.
-    pub(crate) coverage: PathBuf,
+    /// Where all slots leave their coverage data and reports. The first that has some makes the folder.
+    pub(crate) shares: PathBuf,
+    pub(crate) tells_output: bool,
 }
 
 impl Plugin {
@@ -99,7 +104,7 @@ impl Plugin {
 
     /// Makes each pytest that `program` starts record its sessions.
     pub(crate) fn recording(&self, program: Program, given: Given) -> Program {
-        self.load(program, ENTRY, json!({ "gpus": given.gpus, "may_skip": given.may_skip }))
+        self.load(program, ENTRY, json!(given))
     }
 
     pub(crate) fn has_unheeded_marks(&self) -> bool {
@@ -117,10 +122,10 @@ impl Plugin {
 
     /// Makes pytest take its tests from [`Self::listen`]. It fails if it cannot import the plugin.
     pub(crate) fn taking_tests(&self, mut program: Program, orders: &SlotOrders) -> Program {
-        let SlotOrders { slot, by_option, ref coverage } = *orders;
+        let SlotOrders { slot, by_option, ref shares, tells_output } = *orders;
         let socket = captured::socket(self.folder(), slot);
-        let [socket, coverage, folder] =
-            [&socket, coverage, self.folder()].map(|it| it.to_string_lossy().into_owned());
+        let [socket, shares, folder] =
+            [&socket, shares, self.folder()].map(|it| it.to_string_lossy().into_owned());
         let setting = format!("pythonpath={}", text::shell_word(&folder));
         let option = by_option.then(|| format!(" -o {}", text::shell_word(&setting)));
         if let Some(option) = &option {
@@ -131,12 +136,12 @@ impl Plugin {
         self.load(
             program,
             MODULE,
-            json!({ "slot": slot, "socket": socket, "coverage": coverage, "option": option }),
+            json!({ "slot": slot, "socket": socket, "shares": shares, "option": option, "tells_output": tells_output }),
         )
     }
 
     fn load(&self, program: Program, module: &str, mut orders: Value) -> Program {
-        let program = without(program);
+        let mut program = without(program);
         let (path, plugins) = (value(&program, "PYTHONPATH"), value(&program, "PYTEST_PLUGINS"));
         orders["path_was"] = json!(match &path {
             None => "unset",
@@ -147,15 +152,18 @@ impl Plugin {
             let rest = rest.filter(|rest| !rest.is_empty());
             Vec::from_iter([own.to_owned()].into_iter().chain(rest)).join(separator.as_ref())
         };
+        // Without the folder, the command is one that replaces PYTHONPATH.
+        if orders["path_was"] == "set" || !default_path::is_given_by(&program) {
+            program = program.env("PYTHONPATH", before(self.folder().as_ref(), ":", path));
+        }
         program
-            .env("PYTHONPATH", before(self.folder().as_ref(), ":", path))
             .env("PYTEST_PLUGINS", before(module.as_ref(), ",", plugins))
             .env(VARIABLE, orders.to_string())
     }
 
     /// The sessions since the last call, in the order of their starts.
-    pub(crate) fn take_runs(&self) -> Evidence {
-        runs_in(self.take_files().map(|file| file.map(BufReader::new)))
+    pub(crate) fn take_runs(&self, see: &mut dyn FnMut(&str)) -> Evidence {
+        runs_in(self.take_files().map(|file| file.map(BufReader::new)), see)
     }
 
     /// The records that are new since the last call. A session that runs goes on writing to its own.
@@ -179,11 +187,14 @@ pub(crate) fn unreadable(error: io::Error) -> QueryError {
     files::unreadable(SESSIONS.as_ref(), error)
 }
 
-/// The sessions in their records, in the order of their starts.
-pub(crate) fn runs_in(records: impl Iterator<Item = Result<impl BufRead, QueryError>>) -> Evidence {
+/// The sessions in their records, in the order of their starts. `see` gets their captured output.
+pub(crate) fn runs_in(
+    records: impl Iterator<Item = Result<impl BufRead, QueryError>>,
+    see: &mut dyn FnMut(&str),
+) -> Evidence {
     let mut evidence = Evidence::default();
     for record in records {
-        match record.and_then(|record| session::read(record).map_err(unreadable)) {
+        match record.and_then(|record| session::read(record, see).map_err(unreadable)) {
             Ok(run) => evidence.runs.extend(run),
             Err(error) => {
                 let what = format!("pytest's own record {}", error.in_full());

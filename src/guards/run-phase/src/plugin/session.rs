@@ -7,8 +7,8 @@ use indexmap::IndexMap;
 
 use super::event::{Closing, Event, Opening};
 
-/// `None` if no session started, as under `pytest --help`.
-pub(super) fn read(mut record: impl BufRead) -> io::Result<Option<Run>> {
+/// `None` if no session started, as under `pytest --help`. `see` gets the captured output.
+pub(super) fn read(mut record: impl BufRead, see: &mut dyn FnMut(&str)) -> io::Result<Option<Run>> {
     let (mut run, mut line) = (None, Vec::new());
     // Under xdist, several tests run at once.
     let mut running = IndexMap::new();
@@ -16,6 +16,7 @@ pub(super) fn read(mut record: impl BufRead) -> io::Result<Option<Run>> {
     while record.read_until(b'\n', &mut line)? > 0 && line.ends_with(b"\n") {
         match (serde_json::from_slice(&line)?, &mut run) {
             (Event::Session(opening), None) => run = Some(opened(opening)),
+            (Event::Printed(text), _) => see(&text),
             (event, Some(run)) => apply(event, run, &mut running),
             (_, None) => {}
         }
@@ -47,7 +48,7 @@ fn opened(opening: Opening) -> Run {
 fn apply(event: Event, run: &mut Run, running: &mut IndexMap<String, Test>) {
     match event {
         Event::Session(_) | Event::Suite(_) | Event::Fixtures(_) | Event::Properties(_) => {}
-        Event::Peek | Event::Take => {}
+        Event::Peek | Event::Take | Event::Printed(_) => {}
         Event::File(file) => file.into_file().into_iter().for_each(|file| run.tests.push(file)),
         Event::Planned(count) => run.scope.planned = Some(count),
         Event::Deselected(count) => run.tests.deselected += count,
@@ -81,7 +82,9 @@ mod tests {
 "#;
         let failed_from = record.find(r#"{"result"#).unwrap();
         for length in 0..=record.len() {
-            let Some(run) = read(&record.as_bytes()[..length]).unwrap() else { continue };
+            let Some(run) = read(&record.as_bytes()[..length], &mut |_| ()).unwrap() else {
+                continue;
+            };
             assert_eq!(run.ended == Ended::Whole, length == record.len());
             assert_eq!(run.tests.counts.failed, u64::from(length >= failed_from));
         }

@@ -148,7 +148,7 @@ impl<'s, 'a> Shift<'s, 'a> {
         }
         let (schedule, name) = (common.schedule, item.text.to_string_lossy());
         let may_skip = schedule.may_skip.iter().any(|glob| glob.matches_test(&name));
-        self.station.given = Given { gpus: self.slot.gpus(), may_skip };
+        self.station.given = Given { gpus: self.slot.gpus(), may_skip, ..self.station.given };
         if schedule.ranks_follow_gpus {
             self.station.sought.to_mut().ranks = self.slot.ranks(schedule, common.launch);
         }

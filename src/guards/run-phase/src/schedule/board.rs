@@ -3,7 +3,6 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::time::{Duration, Instant};
 
-use ci_guards_ci::secrets::mask;
 use ci_guards_core::{State, Verdict, text};
 use ci_guards_diagnose::Reason;
 use ci_guards_gpu::Device;
@@ -194,7 +193,7 @@ impl<'a> Board<'a> {
         let is_own = if collected.is_broken {
             vec![true; suite.len()]
         } else {
-            let labels: Vec<_> = (0..suite.len()).map(|id| mask(suite.name(id))).collect();
+            let labels: Vec<_> = (0..suite.len()).map(|id| suite.label(id)).collect();
             let weight = |gpus| sizes::weight(gpus, &each.schedule);
             journal.deal(
                 Unit::Test,
@@ -215,7 +214,7 @@ impl<'a> Board<'a> {
             self.close(id, self.sizing().unless_hiding(id, trial));
         }
         for id in self.ledger.ids(|standing| standing == Standing::Due) {
-            let Some(outcome) = journal.passed(&mask(self.suite.name(id))) else { continue };
+            let Some(outcome) = journal.passed(self.suite.label(id)) else { continue };
             if self.wants_report() {
                 self.ledger.cases.insert(id, junit::case_of(self.suite.name(id), &outcome, ""));
             }
@@ -301,7 +300,7 @@ impl<'a> Board<'a> {
         let Setting { launch, each, progress, .. } = self.setting;
         self.draw(slot, id, since, &trial.verdict);
         if let Some((size, _)) = self.queue.floor.held(slot).filter(|(size, _)| size.gpus > 0) {
-            let (name, cost) = (mask(self.suite.name(id)), self.queue.floor.cost(slot));
+            let (name, cost) = (self.suite.label(id), self.queue.floor.cost(slot));
             self.gpu_time.add(&name, size.gpus, cost, since.elapsed());
         }
         let mut tries = 1;
@@ -374,7 +373,7 @@ impl<'a> Board<'a> {
 
     fn close(&mut self, id: usize, trial: Trial) {
         let name = self.suite.name(id);
-        let mut outcome = trial.outcome(mask(name).into_owned());
+        let mut outcome = trial.outcome(self.suite.label(id).to_owned());
         if self.wants_report() {
             let made = || junit::case_of(name, &outcome, &trial.text);
             let cases = if trial.cases.is_empty() { made() } else { trial.cases };

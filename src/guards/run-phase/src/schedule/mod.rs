@@ -2,11 +2,11 @@
 //! from one queue through the plugin.
 
 mod board;
-mod coverage;
 mod ending;
 mod junit;
 mod ledger;
 mod preview;
+mod shares;
 mod shift;
 mod sizing;
 mod slot;
@@ -37,9 +37,9 @@ use crate::pool::slot::Slot;
 use crate::shard::journal::Journal;
 use crate::verdict::red;
 use board::{Board, Setting};
-use coverage::Shares;
 use ledger::Standing;
 pub(crate) use preview::list_items;
+use shares::Shares;
 use slot::Crew;
 
 pub(crate) enum Done {

@@ -2,7 +2,6 @@
 
 use std::borrow::Cow;
 
-use ci_guards_ci::secrets::mask;
 use ci_guards_core::{State, Verdict, text};
 use ci_guards_step::Step;
 
@@ -23,13 +22,13 @@ pub(super) fn list_tests(board: Board, step: &Step) -> Verdict {
     let has_ended = |id: &&usize| matches!(board.ledger.standings[**id], Standing::Ended { .. });
     let is_refused = |id: &&usize| board.sizing().refusal(**id, None).is_some();
     warn_of_refused(
-        suite.needs.keys().filter(has_ended).filter(is_refused).map(|id| mask(suite.name(*id))),
+        suite.needs.keys().filter(has_ended).filter(is_refused).map(|id| suite.label(*id).into()),
         "test",
         step,
     );
     let time = |id| if suite.is_timed() { suite.expected(id) } else { (UNTIMED_SECONDS, 0.0) };
     let (starts, _) = queue::play(board.queue, time);
-    print(starts, &board.solo, |id| mask(suite.name(id)).into_owned(), "test", step)
+    print(starts, &board.solo, |id| suite.label(id).to_owned(), "test", step)
 }
 
 pub(crate) fn list_items(

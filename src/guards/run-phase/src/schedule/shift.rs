@@ -19,6 +19,7 @@ use crate::plugin::event::{Event, Told};
 use crate::pool::slot::Slot;
 use crate::queue::Next;
 
+pub(super) const FORBIDDEN: &str = "the log matches --forbid-log";
 pub(super) const POLL: Duration = Duration::from_millis(10);
 
 #[derive(Debug, Clone, Serialize)]
@@ -187,6 +188,16 @@ impl<'s, 'a> Shift<'s, 'a> {
                     queue.built_fixtures(self.slot, took.as_secs_f64(), now)
                 });
                 board.note_fixtures(turn.id, took);
+            }
+            (Event::Printed(text), _) => {
+                let (patterns, mut board) =
+                    (&self.setting.launch.run.evidence.patterns, lock(self.board));
+                let matches = &mut board.processes.matches;
+                let had_forbidden = matches.has_forbidden();
+                matches.search_demands(patterns, text.as_bytes(), 0);
+                if matches.has_forbidden() && !had_forbidden {
+                    self.setting.journal.add_trouble(FORBIDDEN);
+                }
             }
             (Event::Failing(told), Some(turn)) => drop(turn.failing.get_or_insert(told)),
             (Event::Result(told), Some(turn)) => turn.results.push(told),

@@ -11,9 +11,9 @@ use ci_guards_diagnose::Reason;
 use ci_guards_process::Program;
 
 use super::board::{Board, Setting};
-use super::coverage::Shares;
 use super::ending::{is_explained, stacks_in, why_lost};
-use super::shift::{POLL, Shift, Talk, Turn};
+use super::shares::Shares;
+use super::shift::{FORBIDDEN, POLL, Shift, Talk, Turn};
 use super::stray;
 use super::suite::file_of;
 use super::trial::Trial;
@@ -195,7 +195,7 @@ impl<'a> Crew<'_, 'a> {
         }
 
         if observed.matches.has_forbidden() {
-            self.setting.journal.add_trouble("the log matches --forbid-log");
+            self.setting.journal.add_trouble(FORBIDDEN);
         }
         let mut board = lock(self.board);
         let all = &mut board.processes;
@@ -265,7 +265,12 @@ impl<'a> Crew<'_, 'a> {
             .map_err(|error| broken_host("could not open the queue", error))?;
         let ports = ports::take_for(&launch.run.invocation, station.seat.as_deref(), launch.step)?;
         let mut program = self.program(slot, ports.as_ref().map(|block| block.first))?;
-        let orders = SlotOrders { slot: number, by_option, coverage: self.shares.folder.clone() };
+        let orders = SlotOrders {
+            slot: number,
+            by_option,
+            shares: self.shares.folder.clone(),
+            tells_output: station.given.tells_output,
+        };
         match &place {
             Workplace::Here(bench) => {
                 program = bench.assign(self.plugin.taking_tests(program, &orders))

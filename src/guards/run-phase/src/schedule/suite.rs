@@ -6,6 +6,7 @@ use std::hash::Hash;
 use ci_guards_ci::secrets::mask;
 use indexmap::{IndexMap, IndexSet};
 
+use crate::label;
 use crate::need::Need;
 use crate::queue::{Batch, Entry};
 use crate::shard::timings::Timings;
@@ -18,6 +19,7 @@ const LEAST_WEIGHT: f64 = 0.0005;
 #[derive(Default)]
 pub(super) struct Suite {
     names: IndexSet<String>,
+    masked: HashMap<usize, String>,
     /// Tests with the same number above 0 are never split.
     groups: Vec<u32>,
     /// The expected milliseconds, if any test's are known.
@@ -48,7 +50,9 @@ impl Suite {
     ) -> Self {
         let names = IndexSet::from_iter(names);
         groups.resize(names.len(), 0);
-        let labels: Vec<_> = names.iter().map(|name| mask(name)).collect();
+        let masked = label::masked(&names);
+        let labels =
+            Vec::from_iter((0..).zip(&names).map(|(id, name)| masked.get(&id).unwrap_or(name)));
         let mut failed_before: Vec<_> =
             labels.iter().map(|label| timings.failed_last_time(label)).collect();
         let cached = in_cache.iter().filter_map(|name| names.get_index_of(name));
@@ -56,7 +60,7 @@ impl Suite {
         let of_file = |label: String| Some((label.clone(), timings.seconds(&label)?));
         let fixtures = names.iter().map(|name| fixtures_label(name)).filter_map(of_file).collect();
         let millis = timings.millis(&labels);
-        Self { names, groups, millis, fixtures, failed_before, needs: BTreeMap::new() }
+        Self { names, masked, groups, millis, fixtures, failed_before, needs: BTreeMap::new() }
     }
 
     pub(super) fn len(&self) -> usize {
@@ -65,6 +69,11 @@ impl Suite {
 
     pub(super) fn name(&self, id: usize) -> &str {
         &self.names[id]
+    }
+
+    /// The name without its secrets.
+    pub(super) fn label(&self, id: usize) -> &str {
+        self.masked.get(&id).unwrap_or(&self.names[id])
     }
 
     pub(super) fn has(&self, name: &str) -> bool {
@@ -185,7 +194,7 @@ impl Suite {
                 load = load.saturating_add(millis(&id));
             }
         }
-        let labels: Vec<_> = parts.iter().map(|part| mask(self.name(part[0]))).collect();
+        let labels: Vec<_> = parts.iter().map(|part| self.label(part[0])).collect();
         let fixtures =
             |part: &[usize]| weighted(part[0], (self.expected(part[0]).1 * 1000.0) as u64);
         let loads: Vec<_> = parts.iter().map(|it| sum(it).saturating_add(fixtures(it))).collect();

@@ -158,8 +158,7 @@ pub(super) fn conclude(
     let tally = board.ledger.tally();
     let mut verdict = board.ledger.verdict(&tally);
     let not_run = board.ledger.ids(|standing| standing == Standing::Due);
-    let not_run: Vec<_> =
-        not_run.into_iter().map(|id| mask(board.suite.name(id)).into_owned()).collect();
+    let not_run: Vec<_> = not_run.into_iter().map(|id| board.suite.label(id).to_owned()).collect();
     let (mut stop, all) = (board.stop, board.processes);
     if !not_run.is_empty() || launch.step.checkpoint().is_err() {
         stop = Some(pool::why_stopped(launch, stop.or(lost_slot.map(|slot| slot.verdict))));

@@ -15,7 +15,7 @@ import ci_guards_mark as mark
 import ci_guards_quarantine as quarantine
 import ci_guards_traces as traces
 import pytest
-from ci_guards_record import Channel, Recorder, rank, refusal
+from ci_guards_record import Captures, Channel, Recorder, rank, refusal
 
 if '"socket"' in os.environ.get(traces.VARIABLE, ""):
     # Its folder is about to leave the path.
@@ -77,6 +77,8 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
         if ORDERS.get("option"):
             traces.restore_python_path(early_config)
     early_config.pluginmanager.register(recorder, "ci-guards")
+    if ORDERS.get("tells_output"):
+        early_config.pluginmanager.register(Captures(recorder.channel), "ci-guards-captures")
     if quarantine.PATTERN and not sessions:
         early_config.pluginmanager.register(quarantine.Quarantine(recorder.name), "ci-guards-quarantine")
     sessions.append(early_config)

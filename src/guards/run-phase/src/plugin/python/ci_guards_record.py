@@ -69,6 +69,24 @@ class Channel:
             self.on_loss()
 
 
+class Captures:
+    """Gives the guard what pytest captures, and drops unless the test fails."""
+
+    def __init__(self, channel: Channel) -> None:
+        self.channel = channel
+
+    def pytest_collectreport(self, report: pytest.CollectReport | pytest.TestReport) -> None:
+        for _, text in report.sections:
+            for lines in re.findall(r"(?s).{1,65536}[^\n]*\n?", text):
+                self.channel.send({"printed": readable(lines)})
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        # A test's last report repeats the sections of those before it.
+        if report.when not in ("setup", "call"):
+            self.pytest_collectreport(report)
+
+
 def variant(config: pytest.Config) -> str:
     """Differs between two runs that may test different things under the same names."""
     groups = [config._parser._anonymous, *config._parser._groups]

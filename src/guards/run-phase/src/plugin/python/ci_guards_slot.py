@@ -9,6 +9,7 @@ import xml.etree.ElementTree as ElementTree
 from typing import Any, Generator
 
 import ci_guards_mark as mark
+import ci_guards_outputs as outputs
 import pytest
 from _pytest.junitxml import xml_key
 from ci_guards_coverage import Share
@@ -84,6 +85,7 @@ class Slot(Recorder):
             if getattr(option, "basetemp", None):
                 os.makedirs(option.basetemp, exist_ok=True)
                 option.basetemp = os.path.join(option.basetemp, f"slot{self.orders['slot']}")
+            outputs.keep_apart(config, self.orders["shares"])
         yield
 
     @pytest.hookimpl(tryfirst=True)
@@ -211,7 +213,7 @@ class Slot(Recorder):
             del fixtures.teardown_exact
 
     def loop(self, session: pytest.Session) -> bool:
-        coverage = Share.of_this_process(self.config, self.orders["coverage"])
+        coverage = Share.of_this_process(self.config, self.orders["shares"])
         self.send({"suite": {**self.suite(session), "has_coverage": coverage is not None}})
         self.config.option.maxfail = 0
         self.keep_capture()

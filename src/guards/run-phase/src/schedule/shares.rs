@@ -1,4 +1,4 @@
-//! The folder in which each process leaves its share of the coverage data for the others.
+//! The folder in which each process leaves its share of the coverage data and reports for the others.
 
 use std::path::PathBuf;
 
@@ -16,7 +16,7 @@ impl Shares {
     /// Nodes have only the working folder in common.
     pub(super) fn new(plugin: &Plugin, is_on_all_nodes: bool) -> Self {
         let parent = if is_on_all_nodes { resolved(".".as_ref()) } else { plugin.folder().into() };
-        let folder = parent.join(format!(".ci-guards-coverage-{:016x}", fastrand::u64(..)));
+        let folder = parent.join(format!(".ci-guards-shares-{:016x}", fastrand::u64(..)));
         Self { folder, is_on_all_nodes }
     }
 
@@ -25,14 +25,15 @@ impl Shares {
         if !self.is_on_all_nodes || processes == 0 {
             return Ok(());
         }
-        let problem =
-            match files::list(&self.folder).map(|it| it.found().map_or(0, |all| all.len())) {
-                Ok(shares) if shares >= processes => return Ok(()),
-                Ok(shares) => format!(
-                    "only {shares} of {processes} processes have left theirs in the working folder"
-                ),
-                Err(error) => error.in_full(),
-            };
+        let is_coverage = |it: &&files::Entry| it.name.as_encoded_bytes().ends_with(b".share");
+        let count = |all: Vec<files::Entry>| all.iter().filter(is_coverage).count();
+        let problem = match files::list(&self.folder).map(|it| it.found().map_or(0, count)) {
+            Ok(shares) if shares >= processes => return Ok(()),
+            Ok(shares) => format!(
+                "only {shares} of {processes} processes have left theirs in the working folder"
+            ),
+            Err(error) => error.in_full(),
+        };
         let message = format!("the coverage data is not whole: {problem}");
         Err(Verdict::new(State::QueryFailed, "result-not-delivered", message)
             .advise("work in a folder that all nodes share"))
@@ -40,7 +41,7 @@ impl Shares {
 }
 
 impl Drop for Shares {
-    /// Without coverage there is no folder.
+    /// Without coverage or a report there is no folder.
     fn drop(&mut self) {
         let _ = std::fs::remove_dir_all(&self.folder);
     }
