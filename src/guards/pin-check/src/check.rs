@@ -109,7 +109,7 @@ impl<'a> Checker<'a> {
                 }
                 return Err(Failure::unreadable(&source.path, "it has no mapping of `jobs`").into());
             }
-            let found = pins::find(kind, root, source);
+            let found = pins::find(kind, root, source, path);
             let file = file.get_or_insert_with(|| File::new(entry));
             file.references.extend(found.references);
             file.aliases.extend(found.aliases);

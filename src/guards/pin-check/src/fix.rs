@@ -142,7 +142,7 @@ fn references_in(file: &File, source: &Source) -> Result<Vec<Reference>, String>
     let documents = yaml::parse(&source.text).map_err(|error| error.message)?;
     let found = documents.iter().filter_map(|root| {
         let kind = pipeline::kind_of(&file.entry.absolute, root, file.entry.is_named)?;
-        Some(pins::find(kind, root, source).references)
+        Some(pins::find(kind, root, source, &file.entry.absolute).references)
     });
     Ok(found.flatten().collect())
 }

@@ -5,13 +5,17 @@ use std::path::Path;
 
 use ci_guards_ci::GITLAB_KEYWORDS;
 
-use crate::yaml::{Node, REFERENCE, Scalar};
+use crate::entry::nearest_with;
+use crate::source::Source;
+use crate::yaml::{self, Node, REFERENCE, Scalar};
 
 const DEFAULTS: [&str; 5] = ["after_script", "before_script", "image", "services", "tags"];
 /// GitLab follows ten levels of `!reference`.
 const MOST_HOPS: usize = 10;
 /// Far more than GitLab's eleven levels of `extends` come to in practice.
 const MOST_ANCESTORS: usize = 100;
+/// GitLab's own limit.
+const MOST_INCLUDES: usize = 150;
 
 pub(crate) fn has_name(path: &Path) -> bool {
     path.file_stem().is_some_and(|stem| stem.to_string_lossy().ends_with("gitlab-ci"))
@@ -49,11 +53,47 @@ pub(crate) fn listed<'n, 's>(node: &'n Node<'s>) -> Vec<&'n Node<'s>> {
     if node.is_map() { vec![node] } else { node.items() }
 }
 
+/// Visits the files of the repository that `root`, which is at `path`, includes at any depth.
+#[expect(clippy::disallowed_methods, reason = "the walk reports a pipeline that is unreadable")]
+pub(crate) fn each_included(root: &Node, path: &Path, visit: &mut dyn FnMut(&Node)) {
+    let locals = |root: &Node| -> Vec<String> {
+        let all = listed(root.get("include")).into_iter();
+        let names = all.filter_map(|one| one.own("local").unwrap_or(one).text());
+        let inside = names.filter(|name| !name.contains(':') && !name.contains(".."));
+        inside.map(|name| name.trim_start_matches('/').to_owned()).collect()
+    };
+    let folder = path.parent().unwrap_or(path);
+    let top = nearest_with(folder, &[".git", ".gitlab-ci.yml"]).ok().flatten().unwrap_or(folder);
+    let (mut waiting, mut seen) = (locals(root), HashSet::new());
+    while let Some(name) = waiting.pop().filter(|_| seen.len() < MOST_INCLUDES) {
+        if seen.insert(name.clone())
+            && let Ok(source) = Source::read(name.clone(), &top.join(&name))
+            && let Ok(documents) = yaml::parse(&source.text)
+            && let Some(included) = documents.last()
+        {
+            waiting.extend(locals(included));
+            visit(included);
+        }
+    }
+}
+
 /// A job and all that it extends in this file. Of two values, the earlier one's holds.
 pub(crate) struct Job<'n, 's> {
     /// Whether it only serves other jobs.
     pub(crate) is_hidden: bool,
     lineage: Vec<&'n Node<'s>>,
+}
+
+impl Job<'_, '_> {
+    /// One that has nothing but the defaults.
+    pub(crate) fn bare() -> Self {
+        Self { is_hidden: true, lineage: Vec::new() }
+    }
+
+    /// Whether it has its own value for this variable.
+    pub(crate) fn sets(&self, name: &str) -> bool {
+        self.lineage.iter().any(|it| it.own("variables").is_some_and(|all| all.own(name).is_some()))
+    }
 }
 
 pub(crate) struct Pipeline<'n, 's> {
@@ -79,7 +119,7 @@ impl<'n, 's> Pipeline<'n, 's> {
             })
             .collect();
         jobs.sort_by_key(|job| job.is_hidden);
-        jobs.push(Job { is_hidden: true, lineage: Vec::new() });
+        jobs.push(Job::bare());
         jobs
     }
 

@@ -76,7 +76,7 @@ fn a_status_that_nothing_reads() {
             "set +e; pytest; exit",
             "set +e; trap 'exit 1' ERR; pytest; echo done",
             "pytest a && pytest b",
-            "make && pytest; echo done",
+            "cargo build && pytest; ctest",
             "docker exec a bash -ec 'pytest; echo done'",
             "each() {\necho $@\n\"$@\"\n}; all() { pytest; echo done; }; each all",
             "first() { $1; }; all() { pytest; echo done; }; first all",
@@ -333,6 +333,116 @@ fn scripts_are_followed_into_their_folder_and_a_container_but_not_into_copies() 
         &[(WORKFLOW, &copy), ("vendor/a/.github/workflows/ci.yml", &named)],
         &["vendor/a"],
     );
+}
+
+#[test]
+fn what_is_caught_later_or_allowed_to_fail_is_no_false_green() {
+    expect(
+        "ignored-test-failure",
+        &[
+            "set +e; mpirun -n 2 ./solver >out #!\necho done",
+            "set +e; mpirun -n 2 ./solver >out; [ -d results ] || exit 1",
+            "set +e; python3 bench/run.py --output a.json; cat a.json",
+            "pytest || handle_error",
+            "pytest || true # allowed to fail",
+            "# This suite is advisory.\npytest || true",
+            "pytest | tee plain.log #!",
+            "pytest | tee judged.log",
+            "grep -q passed judged.log",
+            "pytest && echo 'All good.' || echo no",
+            "tail -1 out | grep -q 'All good.'",
+        ],
+    );
+    expect(
+        "failed-query-as-answer",
+        &[
+            "if ! f=$(git diff --name-only a); then f=$(git diff --name-only b); fi\nif [ -n \"$f\" ]; then pytest; fi",
+            "a=$(awk 'BEGIN {print 1}' | cat); if [ \"$a\" -lt 1 ]; then exit 1; fi",
+            "home=$(uv run a | cat); ls; ls; ls; ls\na=$(uv run b); if [ \"$a\" = bad ]; then exit 1; fi",
+        ],
+    );
+    let retry = "for i in 1 2; do curl a && break; sleep 1; done";
+    let steps = format!(
+        "    - {{name: Smoke test, run: '{retry}'}} #! retry-falls-through
+    - {{name: Wait for the server, run: '{retry}'}}
+    - run: for i in 1 2; do pip install a && break; sleep 1; done
+    - run: for i in 1 2; do apt-get update && break; done; apt-get upgrade
+    - {{name: Tests, run: 'set +e; ./solve; [ -s out ] || exit 1'}}
+    - {{name: Tests, run: 'set +e; configure_tests; ls'}}
+    - run: set +e; install_all() {{ make; test_import a; }}; install_all; ls
+    - {{name: Tests (non-blocking), run: pytest || true}}
+    - run: pytest
+      # The nightly compiler is allowed to fail.
+      continue-on-error: true
+    - run: bash ci/library.sh; bash ci/menu.sh all"
+    );
+    let nightly = "on: workflow_dispatch\njobs:\n  a: {}\n  b: {}
+  report: {if: always(), needs: [a, b], steps: [run: '[ ${{ needs.a.result }} = success ] || exit 1']}";
+    let files = [
+        (WORKFLOW, &*with_steps(&steps)),
+        (".github/workflows/nightly.yml", nightly),
+        ("ci/library.sh", "all() { pytest; echo done; }"),
+        ("ci/menu.sh", "all() { pytest; echo done; } #! ignored-test-failure\n\"$@\""),
+    ];
+    expect_marked(&files, &["--strict"]);
+}
+
+#[test]
+fn shell_is_read_wherever_it_is_handed_over() {
+    let lost = "#!/bin/bash\npytest || true #! ignored-test-failure";
+    let workflow = r#"on: workflow_dispatch
+env: {PRELUDE: ci/prelude.sh}
+jobs:
+  a:
+    steps:
+      - run: kubectl exec pod -- bash -c 'pytest; ls' #! ignored-test-failure
+      - run: conda run -n a bash -ec 'pytest; ls'
+      - run: ssh node "pytest; ls" #! ignored-test-failure
+      - run: |
+          docker exec -i box bash <<'END'
+          pytest a #! ignored-test-failure
+          pytest b
+          END
+          ssh node <<END
+            pytest a #! ignored-test-failure
+            set -e; pytest b; ls
+          END
+          cat >notes <<END
+          pytest || true
+          END
+      - run: .github/checks/tabs
+      - run: . $PRELUDE
+      - uses: nick-fields/retry@SHA
+        with: {command: pytest; ls} #! ignored-test-failure
+      - uses: nick-fields/retry@SHA
+        with: {command: pytest; ls, shell: pwsh}
+  b: {uses: a/b/.github/workflows/c.yml@SHA, with: {after: ci/after.bash}}
+"#;
+    let files = [
+        (WORKFLOW, workflow),
+        (".github/checks/tabs", lost),
+        ("ci/after.bash", lost),
+        ("ci/prelude.sh", "for part in part.sh; do . \"ci/$part\"; done #! unchecked"),
+        ("ci/part.sh", lost),
+    ];
+    expect_marked(&files, &["--strict"]);
+}
+
+#[test]
+fn more_ways_to_lose_a_check() {
+    expect("skipped-tests", &["cargo build && pytest #!\necho done", "cargo build && pytest"]);
+    expect("ignored-test-failure", &["set +e; pytest || (echo failed; exit 1) #!\necho done"]);
+    let steps = "    - run: pre-commit run --files $(find moved) #! failed-query-as-answer
+    - run: clang-format -n -Werror $(git ls-files) #! failed-query-as-answer
+    - run: git diff -U0 main | clang-format-diff -p1 #! failed-query-as-answer
+    - run: pytest $(find moved)
+    - run: if npu-smi info; then pytest; fi #! skipped-tests
+    - run: python3 setup.py test | tee log #! ignored-test-failure
+    - run: with_retries 3 pytest || true #! ignored-test-failure
+    - {name: Test the server, run: python3 client.py | tee log} #! ignored-test-failure
+    - {name: Run examples, run: python3 heat.py | tee log} #! ignored-test-failure
+    - {name: Tests, run: ./all, continue-on-error: true} #! ignored-test-failure";
+    expect_marked(&[(WORKFLOW, &with_steps(steps))], &["--strict"]);
 }
 
 /// The faults that one Slurm project had at once, all of which fail without `--strict`.

@@ -73,6 +73,22 @@ child:
 }
 
 #[test]
+fn the_including_file_gives_an_included_image_its_value() {
+    let main = "include: [ci/a.yml, {local: /ci/missing.yml}]
+variables:
+  REPLACED: cuda:12 #! unpinned-image
+  GIVEN: rocm:6 #! unpinned-image
+  SHADOWED: cuda:11
+  UNUSED: cuda:10";
+    let first = "include: {local: /ci/b.yml}
+variables: {REPLACED: cuda@DIGEST}
+a: {image: $REPLACED, script: make}
+b: {image: $SHADOWED, variables: {SHADOWED: cuda@DIGEST}, script: make}";
+    let second = "include: ci/a.yml\nc: {image: $GIVEN, script: make} #! unchecked";
+    expect_marked(&[(GITLAB, main), ("ci/a.yml", first), ("ci/b.yml", second)], &[]);
+}
+
+#[test]
 fn buildkite_plugins_and_images() {
     let pipeline = r#"
 env:

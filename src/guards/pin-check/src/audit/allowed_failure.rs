@@ -1,10 +1,10 @@
 //! Tests whose failure a setting of the pipeline lets pass.
 
 use super::ignored_test_failure::{LET_IT_FAIL, judges_reports};
-use super::programs::has_any;
+use super::programs::{EXCUSES, has_any, is_excused};
 use super::steps::MOST_SCRIPT_MIB;
 use super::subject::Subject;
-use super::work::{Work, work_in};
+use super::work::{Work, names_tests, work_in};
 use crate::finding::{Finding, Rule};
 use crate::pipeline::{PipelineKind, github_steps};
 use crate::yaml::{Node, Scalar};
@@ -36,10 +36,11 @@ fn of_github(workflow: &Subject, step: &Node) -> Option<Finding> {
     let is_judged = id.is_some_and(|id| text.contains(&format!("steps.{id}.")))
         || step.get("if").text().is_some_and(|it| it.contains("failure()"))
         || has_any(&script.text, &["junit", "xml"]) && judges_reports(text);
-    let said = format!("{} {}", step.get("name").text().unwrap_or(""), script.text).to_lowercase();
-    let is_meant = has_any(&said, &["best-effort", "non-blocking", "advisory", "informational"]);
+    let name = step.get("name").text().unwrap_or("");
+    let is_meant = is_excused(name, text, &flag.span) || has_any(&script.text, &EXCUSES);
+    let is_test = runs_tests(script) || names_tests(name) && work_in(&script.text).is_some();
     let problem = "if these tests fail, the job carries on as if they had passed";
-    (!is_judged && !is_meant && runs_tests(script))
+    (!is_judged && !is_meant && is_test)
         .then(|| Finding::new(Rule::IgnoredTestFailure, workflow.spot(flag), problem, LET_IT_FAIL))
 }
 

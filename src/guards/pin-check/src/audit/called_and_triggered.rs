@@ -13,6 +13,7 @@ pub(super) fn check(workflow: &Subject) -> Vec<Finding> {
     workflow.jobs().filter_map(|job| check_call(workflow, job)).collect()
 }
 
+#[expect(clippy::disallowed_methods, reason = "the walk reports a workflow that is unreadable")]
 fn check_call(caller: &Subject, job: &Node) -> Option<Finding> {
     let uses = job.get("uses").scalar()?;
     let path = uses.text.trim();
@@ -23,11 +24,8 @@ fn check_call(caller: &Subject, job: &Node) -> Option<Finding> {
     if own.is_empty() || name.contains(['/', '\\']) {
         return None;
     }
-    let called = read_beside(caller, name)?;
-    #[expect(
-        clippy::disallowed_methods,
-        reason = "the walk reports a workflow that does not parse"
-    )]
+    let file = caller.entry.absolute.with_file_name(name);
+    let called = Source::read(name.to_owned(), &file).ok()?;
     let documents = yaml::parse(&called.text).ok()?;
     let root = documents.first()?;
 
@@ -41,11 +39,6 @@ fn check_call(caller: &Subject, job: &Node) -> Option<Finding> {
         format!("`{name}` runs twice for one `{event}`: by its own trigger, and by this call"),
         format!("remove `{event}` from the `on` of `{name}`, or remove the call"),
     ))
-}
-
-#[expect(clippy::disallowed_methods, reason = "the walk reports a workflow that cannot be read")]
-fn read_beside(caller: &Subject, name: &str) -> Option<Source> {
-    Source::read(name.to_owned(), &caller.entry.absolute.with_file_name(name)).ok()
 }
 
 fn overlap(a: &Trigger, b: &Trigger) -> bool {

@@ -1,7 +1,5 @@
 //! `double-run`: a push to a branch with an open pull request starts the workflow twice.
 
-use std::collections::HashMap;
-
 use super::expression::{Expression, on_event};
 use super::programs::has_any;
 use super::subject::Subject;
@@ -15,10 +13,8 @@ pub(super) fn check(workflow: &Subject) -> Option<Finding> {
     if !pull_request.types().contains(&"synchronize") || !push.branches().takes_any() {
         return None;
     }
-    let jobs: HashMap<_, _> =
-        workflow.root.get("jobs").entries().into_iter().map(|(id, job)| (&*id.text, job)).collect();
     // A job that needs another runs on both only if that one does, so the first ones decide.
-    let is_first = |job: &&Node| !job.get("needs").texts().iter().any(|id| jobs.contains_key(id));
+    let is_first = |job: &&Node| job.get("needs").texts().is_empty();
     workflow.jobs().filter(is_first).any(runs_on_both).then(|| {
         Finding::new(
             Rule::DoubleRun,

@@ -36,7 +36,7 @@ pub(super) fn check(site: &Site) -> Option<Finding> {
     let mut searches = |it: &Simple| it.program().is_some_and(|name| name.ends_with("grep"));
     let is_searched = stages.any(|stage| stage.any_simple(&mut searches));
     // After a push, the changes select what is published, and not what is tested.
-    let pipeline = site.pipeline_text();
+    let pipeline = &site.pipeline.text;
     let follows_push = || pipeline.contains("push:") && !has_any(pipeline, &["_request", "_call"]);
     let lists_changes = guard_for(query, site) == Some(GATE_TIER_CHANGES);
     (!lists_changes || !site.remembered("a push", follows_push)).then_some(())?;

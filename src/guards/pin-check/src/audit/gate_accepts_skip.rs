@@ -9,19 +9,21 @@ use crate::pipeline::github_steps;
 use crate::yaml::Node;
 
 pub(super) fn check(workflow: &Subject) -> Vec<Finding> {
-    let may_be_required =
-        has_any(&workflow.source.text, &["pull_request", "merge_group", "workflow_call"]);
+    // Where no job can be required, the failed job makes the run red by itself.
+    if !has_any(&workflow.source.text, &["pull_request", "merge_group", "workflow_call"]) {
+        return Vec::new();
+    }
     let entries = workflow.root.get("jobs").entries();
     let jobs: HashMap<_, _> = entries.iter().map(|(name, job)| (&*name.text, *job)).collect();
     let fix = "give it `if: always()`, put every job in its `needs`, and use the guard `gate-tier verdict`";
     let findings = entries.iter().filter_map(|(name, job)| {
-        let problem = problem(job, &jobs, may_be_required)?;
+        let problem = problem(job, &jobs)?;
         Some(Finding::new(Rule::GateAcceptsSkip, workflow.spot(name), problem, fix))
     });
     findings.collect()
 }
 
-fn problem(gate: &Node, jobs: &HashMap<&str, &Node>, may_be_required: bool) -> Option<String> {
+fn problem(gate: &Node, jobs: &HashMap<&str, &Node>) -> Option<String> {
     let needs = gate.get("needs").texts();
     let first = needs.first()?;
     let (steps, mut text) = (github_steps(gate), String::new());
@@ -43,12 +45,11 @@ fn problem(gate: &Node, jobs: &HashMap<&str, &Node>, may_be_required: bool) -> O
         })
     };
     let is_idle = !steps.is_empty() && steps.iter().all(only_talks) && needs.len() > 1;
-    if !(judges || is_idle && may_be_required) || gate.has("environment") {
+    if !(judges || is_idle) || gate.has("environment") {
         return None;
     }
     if !outlives_failure(gate) {
-        let problem = format!("if `{first}` fails, this job is skipped, which counts as passed");
-        return may_be_required.then_some(problem);
+        return Some(format!("if `{first}` fails, this job is skipped, which counts as passed"));
     }
     let compares = |result: &str| {
         let forms = [("'", "'"), ("\"", "\""), ("= ", ""), ("|", ")"), (" ", "|")];
@@ -72,8 +73,8 @@ fn problem(gate: &Node, jobs: &HashMap<&str, &Node>, may_be_required: bool) -> O
     let mut unseen = needed().filter(|(name, _)| !is_seen(name) && !awaited.contains(name));
     let lost = unseen.find(|(_, job)| !job.has("continue-on-error"));
     let is_blind = seeks_failure && !compares("cancelled") && !compares("success");
-    let cancelled = (is_blind && may_be_required).then_some((*first, "is cancelled"));
-    let missed = lost.map(|(name, _)| (name, "fails")).or(cancelled);
+    let missed =
+        lost.map(|(name, _)| (name, "fails")).or(is_blind.then_some((*first, "is cancelled")));
     skipped.or(missed.map(|(name, end)| format!("if `{name}` {end}, this job counts as passed")))
 }
 

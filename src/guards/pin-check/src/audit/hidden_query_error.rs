@@ -1,23 +1,16 @@
 //! `hidden-query-error`: a query whose failure prints the same as an empty answer, and passes.
 
-use super::programs::has_any;
+use super::programs::{advice, guard_for, has_any, is_listed};
 use super::work::is_for_tests;
 use crate::finding::{Finding, Rule};
 use crate::shell::{Command, Form, Simple, Site, is_short_flag};
 
 pub(super) fn check(site: &Site) -> Option<Finding> {
-    let (problem, fix) = match site.command.program()? {
+    let program = site.command.program()?;
+    let (problem, by_hand) = match program {
         "curl" if hides_http_error(site) => (
             "without `--fail`, an error page reaches a jq filter whose `?` turns it into no output",
-            match site.text_of(&site.span).to_lowercase() {
-                request if request.contains("/approvals") => {
-                    "use the guard approve-gate, or pass `--fail`, drop the `?`, and set `pipefail`"
-                }
-                request if request.contains("baseline") => {
-                    "use the guard check-metrics, or pass `--fail`, drop the `?`, and set `pipefail`"
-                }
-                _ => "pass `--fail`, drop the `?`, and set `pipefail`",
-            },
+            "pass `--fail`, drop the `?`, and set `pipefail`",
         ),
         "curl" if takes_any_reply(site) => (
             "without `--fail`, an error page passes this test, as nothing looks at what the reply says",
@@ -29,14 +22,11 @@ pub(super) fn check(site: &Site) -> Option<Finding> {
         ),
         "grep" if passes_unread_files(site) => (
             "`! grep` also succeeds when grep cannot read its files",
-            match site.text_of(&site.span).contains("uses:") {
-                true => "use the guard pin-check",
-                false => "accept only grep's exit 1, as in `grep … && exit 1; [ $? -eq 1 ]`",
-            },
+            "accept only grep's exit 1, as in `grep … && exit 1; [ $? -eq 1 ]`",
         ),
         _ => return None,
     };
-    Some(site.finding(Rule::HiddenQueryError, problem, fix))
+    Some(site.finding(Rule::HiddenQueryError, problem, advice(guard_for(program, site), by_hand)))
 }
 
 /// Whether the command `height` levels above the site is a statement whose output and status nothing takes.
@@ -76,9 +66,7 @@ fn hides_http_error(site: &Site) -> bool {
 
 fn hides_remote_error(site: &Site) -> bool {
     let remote = site.command.words.last().map(|word| site.spelling(word)).unwrap_or_default();
-    ["ls ", "cat ", "tail ", "head ", "grep ", "find "]
-        .iter()
-        .any(|reader| remote.starts_with(reader))
+    remote.split_once(' ').is_some_and(|(name, _)| is_listed(name, "ls cat tail head grep find"))
         && remote.replace(' ', "").ends_with("2>/dev/null")
         && is_statement(site, 0)
 }

@@ -2,10 +2,12 @@
 
 use super::hidden_query_error::is_statement;
 use super::lost_status::is_lost;
-use super::programs::{has_any, mentions};
-use super::work::{Work, has_tests, has_work, is_for_tests, is_main_work, runs_tests, work_in};
+use super::programs::{has_any, is_excused, mentions};
+use super::work::{
+    Work, file_name, has_tests, has_work, is_for_tests, is_main_work, purpose, runs_tests, work_in,
+};
 use crate::finding::{Finding, Rule};
-use crate::shell::{Command, Form, Simple, Site, Word, is_short_flag};
+use crate::shell::{Command, Form, Simple, Site, Word, is_launcher, is_short_flag};
 
 pub(super) const LET_IT_FAIL: &str =
     "let it fail, or use the guard `run-phase --retries N` for flaky tests";
@@ -23,6 +25,7 @@ pub(super) fn check(site: &Site) -> Option<Finding> {
     let is_test = || match site.function_body() {
         Some(body) => {
             (runs_tests(site.command) || body.statements().last().is_some_and(has_tests))
+                && purpose(site.command.name().unwrap_or(""), true).is_some()
                 && !body.any_simple(&mut keeps_score)
         }
         None => runs_tests(site.command) || is_main_work(site),
@@ -62,7 +65,8 @@ pub(super) fn check(site: &Site) -> Option<Finding> {
         ),
         _ => ("if these tests fail, the script carries on as if they had passed", LET_IT_FAIL),
     };
-    (!is_judged_later(site)).then(|| site.finding(Rule::IgnoredTestFailure, problem, fix))
+    let is_meant = is_judged_later(site) || is_excused(site.title, site.script_text(), &site.span);
+    (!is_meant).then(|| site.finding(Rule::IgnoredTestFailure, problem, fix))
 }
 
 /// Whether it announces a failure in a branch of a check, after which nothing can fail for it.
@@ -131,17 +135,36 @@ fn is_run_by_find(site: &Site) -> bool {
         && run == Some(Work::Tests)
 }
 
-/// Whether the tests run again, or their report or their fixes are used.
+/// Whether the tests run again, or their report, their fixes or what else they leave is used.
 fn is_judged_later(site: &Site) -> bool {
-    let later = site.later();
-    let reruns = ["--lf", "--last-failed", "--rerun-failed"];
+    let (later, pipeline) = (site.later(), &site.pipeline.text);
+    let follows = |words: &[&str]| later.iter().any(|it| mentions(site.text_of(&it.span), words));
     let uses_the_fixes = || {
-        later.iter().any(|one| site.text_of(&one.span).contains("git diff"))
-            || site.remembered("a fix", || site.pipeline_text().contains("create-pull-request"))
+        follows(&["git diff"])
+            || site.remembered("a fix", || pipeline.contains("create-pull-request"))
+    };
+    let is_result = |pair: &[Word]| {
+        pair[0].sketch().starts_with("--output") && follows(&[site.text_of(&pair[1].span)])
+    };
+    let is_launched =
+        site.command.output.is_some() && site.command.program().is_some_and(is_launcher);
+    // Its log, or the words that announce its success.
+    let users = site.piped_into().iter().chain(later.first().copied()).filter_map(Command::simple);
+    let mut traces =
+        users.filter(|it| it.is_chatter() || it.has_word("tee")).filter_map(|it| it.words.last());
+    let is_sought = |trace: &Word| {
+        let trace = file_name(site.text_of(&trace.span)).trim_matches(['"', '\'']);
+        let judges =
+            |line: &str| line.contains("grep") && has_any(line, &["if ", " -q", " -c", "wc "]);
+        let search = || pipeline.lines().any(|line| line.contains(trace) && judges(line));
+        trace.contains('.') && site.remembered(trace, search)
     };
     site.command.has_word("pre-commit") && uses_the_fixes()
-        || later.iter().any(|one| mentions(site.text_of(&one.span), &reruns))
-        || site.remembered("a judge", || judges_reports(site.pipeline_text()))
+        || follows(&["--lf", "--last-failed", "--rerun-failed"])
+        || site.command.words.windows(2).any(is_result)
+        || is_launched && later.iter().any(|it| it.any_simple(&mut Simple::fails))
+        || traces.any(is_sought)
+        || site.remembered("a judge", || judges_reports(pipeline))
             && has_any(site.text_of(&site.span), &["xml", "junit"])
 }
 

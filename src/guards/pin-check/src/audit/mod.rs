@@ -79,7 +79,7 @@ impl<'a> Auditor<'a> {
         };
         steps.iter().for_each(|step| follower.follow(step));
         for part in [subject.root.get("jobs"), subject.root.get("runs")] {
-            part.visit_scalars(&mut |scalar| follower.note_named(&scalar.text));
+            part.visit_scalars(&mut |scalar| follower.note_named(&scalar.text, "".as_ref()));
         }
         follower.follow_named();
         let mut remarks = follower.remarks;

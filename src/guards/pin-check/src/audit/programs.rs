@@ -1,17 +1,16 @@
 //! What the audit knows about programs: which ask a question, and which remove things.
 
-use crate::shell::{Simple, Site, Word};
+use std::ops::Range;
+
+use crate::shell::{ENGINES, Simple, Site, Word};
 
 pub(super) const SLURM: [&str; 8] =
     ["squeue", "sacct", "sinfo", "scontrol", "sstat", "sacctmgr", "sprio", "spur"];
-const OTHERS: [&str; 28] = [
+const OTHERS: [&str; 22] = [
     "kubectl",
     "oc",
     "helm",
-    "docker",
-    "podman",
     "crictl",
-    "nerdctl",
     "skopeo",
     "crane",
     "gh",
@@ -26,9 +25,6 @@ const OTHERS: [&str; 28] = [
     "wget",
     "ssh",
     "git",
-    "nvidia-smi",
-    "rocm-smi",
-    "amd-smi",
     "qstat",
     "bjobs",
     "pbsnodes",
@@ -38,8 +34,8 @@ const OTHERS: [&str; 28] = [
 const GIT_QUERIES: &str = "show grep diff diff-tree diff-index log rev-list ls-remote ls-files \
     ls-tree status branch tag for-each-ref";
 
-pub(super) const GPU_TOOLS: [&str; 6] =
-    ["nvidia-smi", "rocm-smi", "amd-smi", "rocminfo", "xpu-smi", "hl-smi"];
+pub(super) const GPU_TOOLS: [&str; 8] =
+    ["nvidia-smi", "rocm-smi", "amd-smi", "rocminfo", "xpu-smi", "hl-smi", "npu-smi", "sycl-ls"];
 pub(super) const GATE_TIER_CHANGES: &str = "`gate-tier changes`";
 /// These cannot fail for want of an answer, or say "none" by failing.
 const PLAIN_TOOLS: &str = "awk sed grep egrep rg cut tr head tail sort uniq wc xargs jq yq seq \
@@ -48,6 +44,9 @@ const PLAIN_TOOLS: &str = "awk sed grep egrep rg cut tr head tail sort uniq wc x
     set env printenv yes git diff cmp comm";
 /// These list or read files. They fail to say "none" too, so it must matter more that they do.
 const READERS: &str = "find ls cat grep egrep awk sed jq yq tail";
+
+pub(super) const EXCUSES: [&str; 6] =
+    ["best-effort", "non-blocking", "non-fatal", "advisory", "informational", "to fail"];
 
 pub(super) fn has_any(text: &str, parts: &[&str]) -> bool {
     parts.iter().any(|part| text.contains(part))
@@ -82,7 +81,8 @@ pub(super) fn tool_at<'s>(site: &'s Site) -> Option<&'s str> {
 pub(super) fn reader_at<'s>(site: &'s Site) -> Option<&'s str> {
     let command = site.command;
     let name = command.program().filter(|name| is_listed(name, READERS))?;
-    (command.input.is_none() && (name != "find" || command.has_word("."))).then_some(name)
+    let reads = command.input.is_none() && (name != "awk" || command.words.len() > 2);
+    (reads && (name != "find" || command.has_word("."))).then_some(name)
 }
 
 /// Whether `list` has the name, with or without a version such as that of `clang-tidy-17`.
@@ -94,19 +94,17 @@ pub(super) fn is_listed(name: &str, list: &str) -> bool {
 }
 
 pub(super) fn query_of(command: &Simple) -> Option<&'static str> {
-    let words = command.unwrapped();
-    let program = words.first()?.literal()?;
-    let name =
-        SLURM.into_iter().chain(OTHERS).find(|name| program.rsplit('/').next() == Some(name))?;
-    let is_query = name != "git"
-        || words.iter().take(6).any(|w| w.literal().is_some_and(|w| is_listed(w, GIT_QUERIES)));
+    let (program, known) = (command.program()?, SLURM.into_iter().chain(OTHERS));
+    let name = known.chain(ENGINES).chain(GPU_TOOLS).find(|name| *name == program)?;
+    let is_query =
+        name != "git" || command.arguments().take(5).any(|it| is_listed(it, GIT_QUERIES));
     is_query.then_some(name)
 }
 
 /// Whether the command or its scope only looks after things that no result depends on.
 pub(super) fn is_housekeeping(site: &Site) -> bool {
     let things = "cache caches artifact artifacts comment comments notify notification \
-        baseline diagnostics debug logs changelog";
+        baseline diagnostics debug logs changelog disk issue issues slack";
     let verb = site.command.arguments().next().filter(|verb| *verb != "logs");
     let line = format!("{} {}", verb.unwrap_or(""), site.title).to_lowercase();
     !line.contains("check") && words_of(&line).any(|word| is_listed(word, things))
@@ -119,6 +117,14 @@ pub(super) fn words_of(name: &str) -> impl Iterator<Item = &str> {
 /// A branch that says this does not take the failure for an answer.
 pub(super) fn warns_of_failure(said: &str) -> bool {
     said.contains("warn") && has_any(said, &["could not", "unable to", "failed to"])
+}
+
+/// Whether the title, or a comment on or above the code at `span`, says that it may fail.
+pub(super) fn is_excused(title: &str, text: &str, span: &Range<usize>) -> bool {
+    let [before, after] = [text.get(..span.start), text.get(span.end..)].map(|it| it.unwrap_or(""));
+    let above = before.rsplit('\n').skip(1).take_while(|line| line.trim().starts_with('#'));
+    let mut all = above.chain(after.lines().next()).chain([title]);
+    all.any(|it| has_any(&it.to_lowercase(), &EXCUSES))
 }
 
 /// Whether it only asks if a program or a Python module is there.
@@ -149,7 +155,7 @@ pub(super) fn removes(command: &Simple) -> bool {
             "scancel" | "qdel" | "bkill" | "kill" => !has_verb(&["-0"]),
             // The program is in a variable.
             "uninstall" | "delete" => at == 0,
-            "docker" | "podman" | "nerdctl" => has_verb(&["stop", "kill", "rm"]),
+            name if ENGINES.contains(&name) => has_verb(&["stop", "kill", "rm"]),
             "kubectl" | "oc" | "helm" | "az" | "gcloud" | "aws" | "gh" => {
                 has_verb(&["delete", "uninstall", "terminate-instances", "cancel"])
             }
@@ -160,7 +166,7 @@ pub(super) fn removes(command: &Simple) -> bool {
 
 /// The guard that replaces shell around this query, if there is one.
 pub(super) fn guard_for(query: &str, site: &Site) -> Option<&'static str> {
-    let has = |text: &str| site.text_of(&site.span).contains(text);
+    let has = |text: &str| site.text_of(&site.span).to_lowercase().contains(text);
     let script_has = |text: &str| site.remembered(text, || site.script_text().contains(text));
     Some(match query {
         "squeue" if script_has("scancel") => "reclaim-slurm-jobs",
@@ -172,6 +178,9 @@ pub(super) fn guard_for(query: &str, site: &Site) -> Option<&'static str> {
         "git" | "gh" if has("--name-only") || has("/files") => GATE_TIER_CHANGES,
         "gh" if has("jobs") => "`gate-tier verdict`",
         "az" if has(" list") => "reclaim-gpu-quota",
+        "curl" if has("/approvals") => "approve-gate",
+        "curl" if has("baseline") => "check-metrics",
+        "grep" if has("uses:") => "pin-check",
         "pytest" => "`run-phase --each-test`",
         _ => return None,
     })
@@ -181,6 +190,9 @@ pub(super) fn guard_for(query: &str, site: &Site) -> Option<&'static str> {
 pub(super) fn check_the_status(query: &str, site: &Site) -> String {
     let by_hand =
         "check the status first, as in `out=$(…) || exit 1`, and filter `$out` afterwards";
-    guard_for(query, site)
-        .map_or(by_hand.to_owned(), |guard| format!("use the guard {guard}, or {by_hand}"))
+    advice(guard_for(query, site), by_hand)
+}
+
+pub(super) fn advice(guard: Option<&str>, by_hand: &str) -> String {
+    guard.map_or(by_hand.to_owned(), |guard| format!("use the guard {guard}, or {by_hand}"))
 }

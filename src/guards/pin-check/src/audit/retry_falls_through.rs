@@ -1,6 +1,7 @@
 //! `retry-falls-through`: a retry loop that carries on after its last try has failed.
 
-use super::work::has_tests;
+use super::programs::{is_listed, mentions};
+use super::work::{has_tests, purpose};
 use crate::finding::{Finding, Rule};
 use crate::shell::{Command, Form, Simple, Site, Word};
 
@@ -17,12 +18,10 @@ pub(super) fn check(site: &Site) -> Option<Finding> {
     let whole = enclosing[height];
     let (attempt, body) = retried(&enclosing[..=height], site)?;
     let later = site.after(whole);
-    // Any docker command fails without the daemon or the image.
-    let is_same = |simple: &Simple| {
-        simple.program() == attempt.program()
-            && (simple.program() == Some("docker")
-                || simple.arguments().next() == attempt.arguments().next())
-    };
+    // What needs a package, an image or a server fails without it.
+    let is_same = |simple: &Simple| simple.program() == attempt.program();
+    let is_set_up = purpose(site.title, true).is_none()
+        || mentions(site.text_of(&body.span), &["install", "pull"]);
     let may_notice = |one: &&Command| {
         has_tests(one) || one.any_simple(&mut |it| it.fails() || it.is_test() || is_same(it))
     };
@@ -38,6 +37,7 @@ pub(super) fn check(site: &Site) -> Option<Finding> {
     let program = attempt.program().unwrap_or("the command");
     let fix = match program {
         "ssh" | "nc" | "ssh-keyscan" => "use the guard wait-ssh, or fail after the last try",
+        _ if is_set_up && !has_tests(body) => return None,
         _ => "fail after the last try, or use the guard `run-phase --no-tests --retries N`",
     };
     let problem =
@@ -68,8 +68,7 @@ fn retried<'c>(enclosing: &[&'c Command], site: &Site) -> Option<(&'c Simple, &'
         )?,
     };
     let counts = |command: &Command| {
-        let is_order =
-            |word: &str| ["-lt", "-le", "-gt", "-ge", "-eq", "<", "<=", ">", ">="].contains(&word);
+        let is_order = |word: &str| is_listed(word, "-lt -le -gt -ge -eq < <= > >=");
         command.any_simple(&mut |simple| simple.is_test() && simple.arguments().any(is_order))
     };
     let is_count = |item: &Word| {

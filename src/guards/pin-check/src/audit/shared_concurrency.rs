@@ -7,12 +7,11 @@ use crate::finding::{Finding, Rule};
 use crate::yaml::Node;
 
 pub(super) fn check(workflow: &Subject) -> Vec<Finding> {
-    let events =
-        PULL_REQUESTS.into_iter().filter(|event| Trigger::of(workflow.root, event).is_some());
-    let events: Vec<_> = events.collect();
+    let shares = |holder: &Node, event: &str| {
+        Trigger::of(workflow.root, event).is_some() && is_shared(holder, event) == Some(true)
+    };
     let holders = std::iter::once(workflow.root).chain(workflow.jobs());
-    let shared =
-        holders.filter(|holder| events.iter().any(|event| is_shared(holder, event) == Some(true)));
+    let shared = holders.filter(|holder| PULL_REQUESTS.iter().any(|event| shares(holder, event)));
     let finding = |group| {
         Finding::new(
             Rule::SharedConcurrency,
@@ -31,10 +30,9 @@ fn is_shared(holder: &Node, event: &str) -> Option<bool> {
     let (known, concurrency) = (on_event(event), holder.get("concurrency"));
     let cancels = Expression::whole(concurrency.get("cancel-in-progress").text()?)?;
     let condition = Expression::condition(holder)?;
-    if [&cancels, &condition]
-        .iter()
-        .any(|e| e.truth(&known) == Some(false) || e.mentions(&|p| p.contains("head.repo")))
-    {
+    let names_fork = |path: &str| path.contains("head.repo");
+    let is_safe = |it: &Expression| it.truth(&known) == Some(false) || it.mentions(&names_fork);
+    if is_safe(&cancels) || is_safe(&condition) {
         return Some(false);
     }
     let group = Expression::all_in(concurrency.get("group").text()?)?;
@@ -56,7 +54,7 @@ fn is_shared(holder: &Node, event: &str) -> Option<bool> {
             ".login",
         ];
         endings.iter().any(|ending| path.ends_with(ending))
-            || path.contains("head.repo")
+            || names_fork(path)
             // On `pull_request_target`, these are those of the base branch.
             || event == "pull_request" && ["github.ref", "github.ref_name", "github.sha", "github.workflow_ref"].contains(path)
     };

@@ -1,7 +1,7 @@
 //! `silent-skip`: a missing tool, or pytest's exit 5, turned into success.
 
 use super::programs::{has_any, is_probe};
-use super::work::has_tests;
+use super::work::{file_name, has_tests};
 use crate::finding::{Finding, Rule};
 use crate::shell::{
     Branching, Command, Ending, Goal, JOB_LAUNCHERS, Leave, Simple, Site, Word, try_failing,
@@ -11,6 +11,7 @@ use crate::shell::{
 const NO_TESTS: i64 = 5;
 
 pub(super) fn check(site: &Site) -> Option<Finding> {
+    let is_only_probes = |it: &Command| it.works() && !it.any_simple(&mut |it| !is_probe(it));
     if site.is_opted_into {
         None
     } else if runs_pytest(site.command) {
@@ -64,14 +65,8 @@ pub(super) fn forgiven_exit(
     ))
 }
 
-fn is_only_probes(body: &Command) -> bool {
-    body.first_simple().is_some() && !body.any_simple(&mut |it| !is_probe(it))
-}
-
 pub(super) fn runs_pytest(command: &Simple) -> bool {
-    let is_pytest = |word: &Word| {
-        word.literal().is_some_and(|w| matches!(w.rsplit('/').next(), Some("pytest" | "py.test")))
-    };
+    let is_pytest = |word: &Word| ["pytest", "py.test"].contains(&file_name(&word.sketch()));
     let only_names_it = ["echo", "install", "command", "which", "type", "hash"];
     command.words.iter().any(is_pytest) && !only_names_it.iter().any(|word| command.has_word(word))
 }

@@ -1,12 +1,14 @@
 //! `skipped-tests`: tests that are left out on a runner whose GPU, tool or file is missing.
 
 use super::programs::{
-    GPU_TOOLS, has_any, is_housekeeping, is_listed, is_probe, tool_at, words_of,
+    GPU_TOOLS, advice, has_any, is_housekeeping, is_listed, is_probe, tool_at, words_of,
 };
 use super::silent_skip::{forgiven_exit, runs_pytest};
 use super::work::{has_tests, has_work, is_for_tests, passes_over, runs_tests};
 use crate::finding::{Finding, Rule};
-use crate::shell::{Branching, Cause, Command, Ending, Goal, Leave, Simple, Site, try_failing};
+use crate::shell::{
+    Branching, Cause, Command, Ending, Form, Goal, Leave, Simple, Site, try_failing,
+};
 
 const DEVICE_QUESTIONS: [&str; 2] = ["is_available()", "device_count()"];
 const DEVICES: [&str; 2] = ["/dev/nvidia", "/dev/kfd"];
@@ -49,9 +51,13 @@ pub(super) fn check(site: &Site) -> Option<Finding> {
         Leave::Exit => asks_gpu && guards_tests(ending),
         _ => asks_gpu && ending.said.contains("skip") && guards_tests(ending),
     };
+    let is_first = matches!(site.enclosing().get(1).map(|it| &it.form), Some(Form::Chain(_, true)));
     let is_bypass = |Branching { taken, skipped, .. }: Branching| {
         let says_so = |taken: &Command| admits_a_skip(&site.text_of(&taken.span).to_lowercase());
-        !is_other && (skipped.is_some_and(has_tests) || taken.is_some_and(says_so))
+        // `-e` does not stop at the `make` of `make && TESTS`, and no later work may miss it.
+        let is_chained = |it: &Command| is_first && !site.after(it).into_iter().any(has_work);
+        skipped.is_some_and(|it| has_tests(it) && (!is_other || is_chained(it)))
+            || !is_other && taken.is_some_and(says_so)
     };
     // `[ ! -e /dev/kfd ]` succeeds where the device is missing.
     let succeeds = site.command.is_test() && site.command.has_word("!") || !prints.is_empty();
@@ -59,14 +65,12 @@ pub(super) fn check(site: &Site) -> Option<Finding> {
     let ending = try_failing(site, i64::from(!succeeds), &goal)?;
     (!is_housekeeping(site) && !has_any(&ending.said, &["notif", "baseline"])).then_some(())?;
     let line = site.spot(ending.bypassed.map_or(ending.at, |(at, _)| at)).line;
-    let (cause, flag) = match (asks_gpu, asks_file || is_other) {
-        (true, _) => ("the driver does not answer", Some("--gpus")),
+    let (cause, guard) = match (asks_gpu, asks_file || is_other) {
+        (true, _) => ("the driver does not answer", Some("`gate-tier require --gpus`")),
         (_, true) => (if is_other { "this fails" } else { "this file is missing" }, None),
-        _ => ("this finds nothing", Some("--command")),
+        _ => ("this finds nothing", Some("`gate-tier require --command`")),
     };
-    let fix = flag.map_or("fail there, so that it is noticed".to_owned(), |flag| {
-        format!("fail there, or use the guard `gate-tier require {flag}`, which skips only where that is allowed")
-    });
+    let fix = advice(guard, "fail there, so that it is noticed");
     let problem = format!("if {cause}, line {line} skips the tests, and the step passes");
     Some(site.finding(Rule::SkippedTests, problem, fix))
 }

@@ -9,6 +9,14 @@ use crate::{buildkite, gitlab};
 /// Of all scripts in a GitLab pipeline, with what each job inherits.
 pub(super) const MOST_SCRIPT_MIB: usize = 16;
 
+/// Actions and workflows that run an input as shell, with that input and the shell.
+const TAKERS: [(&str, &str, &str); 4] = [
+    ("pytorch/test-infra/.github/workflows/linux_job", "script", "bash -eo pipefail"),
+    ("pytorch/test-infra/.github/workflows/macos_job", "script", "bash -eo pipefail"),
+    ("nick-fields/retry@", "command", "bash"),
+    ("addnab/docker-run-action@", "run", "sh"),
+];
+
 /// `None` if they are too long.
 pub(super) fn shell_steps<'a>(subject: &'a Subject) -> Option<Vec<ShellStep<'a>>> {
     let root = subject.root;
@@ -23,8 +31,8 @@ pub(super) fn shell_steps<'a>(subject: &'a Subject) -> Option<Vec<ShellStep<'a>>
             .collect(),
         PipelineKind::Workflow => {
             let of_job = |job| {
-                let steps = github_steps(job).into_iter();
-                steps.filter_map(move |step| github(step, &[job, root])).chain(handed_over(job))
+                let steps = github_steps(job).into_iter().chain([job]);
+                steps.filter_map(move |step| github(step, &[job, root]))
             };
             subject.jobs().flat_map(of_job).collect()
         }
@@ -54,7 +62,7 @@ fn of_gitlab<'a>(root: &'a Node<'a>) -> Option<Vec<ShellStep<'a>>> {
         let shells = [[lines("before_script")?, lines("script")?].concat(), lines("after_script")?];
         steps.extend(shells.map(|lines| ShellStep {
             lines,
-            options: Options { errexit: true, pipefail: true },
+            options: Options::STRICT,
             environment: pipeline.variables(&job).into_iter().rev().collect(),
             ..ShellStep::default()
         }));
@@ -77,15 +85,20 @@ fn of_buildkite<'a>(step: &'a Node<'a>, root: &'a Node<'a>) -> Option<ShellStep<
 
 /// `around` holds the job and the workflow, whose defaults apply.
 fn github<'a>(step: &'a Node<'a>, around: &[&'a Node<'a>]) -> Option<ShellStep<'a>> {
-    let script = step.get("run").scalar()?;
+    let uses = step.get("uses").text().unwrap_or("");
+    let taker = TAKERS.iter().find(|(name, ..)| uses.starts_with(name));
+    let script = taker.map_or(step.get("run"), |(_, key, _)| step.get("with").get(key)).scalar()?;
     let setting = |key: &str| {
         let defaults = around.iter().map(|holder| holder.get("defaults").get("run"));
         std::iter::once(step).chain(defaults).find_map(|holder| holder.get(key).text())
     };
     let options = match setting("shell").map(str::to_lowercase).as_deref() {
+        _ if let Some((.., shell)) = taker => {
+            Options::of_command_line(step.get("with").get("shell").text().unwrap_or(shell))?
+        }
         None if around.first().is_some_and(|job| names_windows(job.get("runs-on"))) => return None,
         None | Some("sh") => Options { errexit: true, pipefail: false },
-        Some("bash") => Options { errexit: true, pipefail: true },
+        Some("bash") => Options::STRICT,
         Some(custom) => Options::of_command_line(custom)?,
     };
     let environment = around.iter().rev().chain([&step]).map(|holder| holder.get("env")).collect();
@@ -97,15 +110,6 @@ fn github<'a>(step: &'a Node<'a>, around: &[&'a Node<'a>]) -> Option<ShellStep<'
         environment,
         ..ShellStep::default()
     })
-}
-
-/// PyTorch's shared workflows run their input `script` after `set -eou pipefail`.
-fn handed_over<'a>(job: &'a Node<'a>) -> Option<ShellStep<'a>> {
-    let called = job.get("uses").text()?.strip_prefix("pytorch/test-infra/.github/workflows/")?;
-    let script = job.get("with").get("script").scalar()?;
-    let options = Options { errexit: true, pipefail: true };
-    let step = ShellStep { lines: vec![script], options, ..ShellStep::default() };
-    (called.starts_with("linux_job") || called.starts_with("macos_job")).then_some(step)
 }
 
 fn azure<'a>(step: &'a Node<'a>) -> Option<ShellStep<'a>> {

@@ -3,9 +3,8 @@
 use super::programs::mentions;
 use crate::finding::{Finding, Rule};
 use crate::pins::split_tag;
-use crate::shell::Site;
+use crate::shell::{ENGINES, Site};
 
-const ENGINES: [&str; 3] = ["docker", "podman", "nerdctl"];
 /// Every other long flag takes a value.
 const SWITCHES: [&str; 14] = [
     "--rm",
@@ -98,6 +97,6 @@ fn is_built_here(image: &str, site: &Site) -> bool {
         })
     };
     site.remembered(&format!("a build of {image}"), || {
-        makes(site.script_text()) || makes(site.pipeline_text())
+        makes(site.script_text()) || makes(&site.pipeline.text)
     })
 }

@@ -4,7 +4,7 @@ use super::programs::mentions;
 use super::work::file_name;
 use crate::finding::{Finding, Rule};
 use crate::pins::is_hex;
-use crate::shell::{Command, Simple, Site, is_shell};
+use crate::shell::{Command, Simple, Site, Word, is_shell, is_short_flag};
 
 const CHECKS: [&str; 7] =
     ["sha256sum", "sha512sum", "shasum", "gpg", "cosign", "minisign", "attestation"];
@@ -19,16 +19,14 @@ pub(super) fn check(site: &Site) -> Option<Finding> {
     let url =
         words.iter().find(|word| word.starts_with("https://") || word.starts_with("http://"))?;
     let later = site.later();
+    // As in `bash -c "$(curl …)"` and `source <(curl …)`.
+    let is_output = |word: &Word| word.parts.len() == 1 && word.span.contains(&site.span.start);
+    let user = site.enclosing().into_iter().skip(1).find_map(Command::simple);
+    let file = saved_as(&words, url, site);
+    let is_file = |word: &Word| Some(file_name(&site.spelling(word))) == file.as_deref();
     let is_run = site.piped_into().first().and_then(Command::simple).is_some_and(runs_stdin)
-        || site
-            .enclosing()
-            .into_iter()
-            .skip(1)
-            .find_map(Command::simple)
-            .is_some_and(|user| runs_argument(user, site))
-        || saved_as(&words, url, site).is_some_and(|file| {
-            later.iter().any(|one| one.any_simple(&mut |simple| runs_file(simple, &file, site)))
-        });
+        || user.filter(|it| interprets(it)).and_then(run_by).is_some_and(is_output)
+        || later.iter().any(|one| one.any_simple(&mut |it| run_by(it).is_some_and(is_file)));
     let is_checked = later.iter().any(|one| mentions(site.text_of(&one.span), &CHECKS));
     let finding = site.finding(Rule::UnpinnedScript,
         format!("`{url}` can change at any time, and this runs it"),
@@ -42,21 +40,11 @@ fn can_move(url: &str) -> bool {
     let has_version = |part: &&str| {
         part.as_bytes().windows(3).any(|three| matches!(three, [b'0'..=b'9', b'.', b'0'..=b'9']))
     };
-    let is_branch = match parts[..] {
-        _ if parts
-            .iter()
-            .any(|part| ["main", "master", "HEAD", "latest", "heads"].contains(part)) =>
-        {
-            true
-        }
-        ["raw.githubusercontent.com", _, _, name, ..] => {
-            name != "refs"
-                && !name
-                    .trim_start_matches('v')
-                    .starts_with(|c: char| c.is_ascii_digit() || c == '$')
-        }
-        _ => false,
-    };
+    let is_branch = |part: &&str| ["main", "master", "HEAD", "latest", "heads"].contains(part);
+    let is_tag =
+        |name: &str| name.trim_start_matches('v').starts_with(|c: char| c.is_numeric() || c == '$');
+    let is_branch = parts.iter().any(is_branch)
+        || matches!(parts[..], ["raw.githubusercontent.com", _, _, it, ..] if it != "refs" && !is_tag(it));
     let is_local = parts[0].starts_with("localhost") || parts[0].starts_with("127.");
     !is_local
         && !parts.iter().any(|part| is_hex(part, 40))
@@ -72,44 +60,21 @@ fn interprets(command: &Simple) -> bool {
 }
 
 fn runs_stdin(command: &Simple) -> bool {
-    interprets(command)
-        && command
-            .arguments()
-            .next()
-            .is_none_or(|first| ["-", "-s", "-e", "-x", "--"].contains(&first))
+    let first = command.arguments().next();
+    interprets(command) && first.is_none_or(|it| ["-", "-s", "-e", "-x", "--"].contains(&it))
 }
 
-/// As in `bash -c "$(curl …)"` and `source <(curl …)`.
-fn runs_argument(command: &Simple, site: &Site) -> bool {
-    let mut operands = command
-        .unwrapped()
-        .iter()
-        .skip(1)
-        .filter(|word| !word.literal().is_some_and(|flag| flag.starts_with('-')));
-    interprets(command)
-        && operands
-            .next()
-            .is_some_and(|word| word.parts.len() == 1 && word.span.contains(&site.span.start))
+/// The word that names what it runs: an interpreter's first operand, or else the program.
+fn run_by(command: &Simple) -> Option<&Word> {
+    let mut words = command.unwrapped().iter().filter(|word| !word.sketch().starts_with('-'));
+    words.nth(usize::from(interprets(command)))
 }
 
 fn saved_as(words: &[String], url: &str, site: &Site) -> Option<String> {
-    let names_file = |flag: &str| match site.command.program() {
-        Some("wget") => flag == "--output-document" || flag.starts_with('-') && flag.ends_with('O'),
-        _ => {
-            flag == "--output"
-                || flag.starts_with('-') && !flag.starts_with("--") && flag.ends_with('o')
-        }
-    };
+    let is_wget = site.command.program() == Some("wget");
+    let (long, short) = if is_wget { ("--output-document", 'O') } else { ("--output", 'o') };
+    let names_file = |it: &str| it == long || is_short_flag(it, &[short]) && it.ends_with(short);
     let named = words.windows(2).find(|pair| names_file(&pair[0])).map(|pair| pair[1].clone());
     let path = site.command.output.as_ref().map(|file| site.spelling(file)).or(named);
     Some(file_name(path.as_deref().unwrap_or(url)).to_owned()).filter(|name| !name.contains('$'))
-}
-
-fn runs_file(command: &Simple, name: &str, site: &Site) -> bool {
-    let mut words = command
-        .unwrapped()
-        .iter()
-        .map(|word| site.spelling(word))
-        .filter(|word| !word.starts_with('-'));
-    words.nth(usize::from(interprets(command))).is_some_and(|path| file_name(&path) == name)
 }

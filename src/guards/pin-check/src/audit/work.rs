@@ -6,12 +6,13 @@ use crate::shell::{Command, Ending, Form, Leave, Simple, Site, Word, is_launcher
 /// Test runners, and checkers that say by their status what they found.
 const RUNNERS: &str = "pytest py.test unittest ctest tox nox run-phase jest vitest bats lit llvm-lit \
     lm_eval lm-eval clang-tidy run-clang-tidy run-clang-tidy.py cppcheck flake8 mypy pyright ginkgo \
-    shellcheck codespell pre-commit lintrunner compute-sanitizer valgrind gotestsum";
+    shellcheck codespell pre-commit lintrunner compute-sanitizer valgrind gotestsum nose2 \
+    clang-format-diff clang-format-diff.py clang-tidy-diff.py";
 /// These check when they are asked to.
 const FORMATTERS: &str = "clang-format black isort ruff yapf cmake-format";
 /// These run what their target names.
-const BUILD_TOOLS: &str =
-    "cargo go npm yarn pnpm bazel bazelisk mvn gradle gradlew dotnet meson make ninja hatch helm";
+const BUILD_TOOLS: &str = "cargo go npm yarn pnpm bazel bazelisk mvn gradle gradlew dotnet meson \
+    make ninja hatch helm setup.py spack twine pyre";
 /// Like the launchers, these run the command that is among their arguments.
 const WRAPPERS: &str = "uv uvx poetry pipenv conda mamba micromamba pixi npx coverage xvfb-run \
     bash sh ssh eval xargs timeout numactl taskset accelerate deepspeed";
@@ -22,10 +23,11 @@ const NO_RUN: &str = "--version --help --collect-only --co -N --list --no-run in
 /// The words in a name that say what a program, folder, function or step is for.
 const TESTS: &str = "test tests unittest unittests nextest bench benchmark benchmarks";
 const CHECKS: &str = "check checks verify validate compare lint eval accuracy regression smoke e2e \
-    sanity integration validation linkcheck ut";
+    sanity integration validation linkcheck ut example examples tutorials correctness convergence";
 const CHORES: &str = "utils env setup install build prepare generate gen get list parse summarize \
     upload download plot clean cleanup collect start stop kill wait server print show dump info \
-    notify publish comment merge prune extract update send post push fetch select versions";
+    notify publish comment merge prune extract update send post push fetch select versions \
+    environment status configure handle";
 /// To handle these is a chore, and to check them is not.
 const PRODUCTS: &str = "report summary results logs";
 
@@ -60,9 +62,11 @@ pub(super) fn has_work(command: &Command) -> bool {
     command.any_simple(&mut |simple| work_of(simple).is_some())
 }
 
-/// Whether it is the last program of a step, script or function that is named for tests.
+/// Whether it is the last program of a step, script or function that is named for tests, and no
+/// verdict on what it made follows.
 pub(super) fn is_main_work(site: &Site) -> bool {
-    is_for_tests(site) && work_of(site.command).is_some() && !site.later().into_iter().any(has_work)
+    let goes_on = |later: &Command| has_work(later) || later.any_simple(&mut Simple::fails);
+    is_for_tests(site) && work_of(site.command).is_some() && !site.later().into_iter().any(goes_on)
 }
 
 /// Whether it has tests, or programs that the site or its scope calls tests.
@@ -73,7 +77,12 @@ pub(super) fn has_tests_of(site: &Site, command: &Command) -> bool {
 }
 
 pub(super) fn is_for_tests(site: &Site) -> bool {
-    site.title.split(" and ").any(|part| purpose(part, true) == Some(Work::Tests))
+    names_tests(site.title)
+}
+
+pub(super) fn names_tests(title: &str) -> bool {
+    title.starts_with("Test ")
+        || title.split(" and ").any(|it| purpose(it, true) == Some(Work::Tests))
 }
 
 /// Whether this way out leaves something behind that would have run, and that `matters`.
@@ -102,6 +111,8 @@ fn launches(name: &str) -> bool {
         || is_listed(name, WRAPPERS)
         || name.starts_with("python")
         || name.starts_with('$')
+        // A function such as `retry` or `print_exec`.
+        || !name.contains('.') && words_of(name).any(|word| is_listed(word, "retry retries run exec"))
 }
 
 fn work_in_line(line: &str) -> Option<Work> {
@@ -112,9 +123,10 @@ fn work_in_line(line: &str) -> Option<Work> {
         (name, rest) if is_listed(name, RUNNERS) || name.ends_with("lint") => {
             tests_if(!rest.iter().any(|word| word.contains("-fix")))
         }
-        (name, rest) if is_listed(name, FORMATTERS) => tests_if(
-            rest.iter().any(|it| is_listed(it.trim_start_matches('-'), "check check-only Werror")),
-        ),
+        (name, rest) if is_listed(name, FORMATTERS) => {
+            let asks = |it: &&str| is_listed(it.trim_start_matches('-'), "check check-only Werror");
+            tests_if(rest.iter().any(asks)).or(Some(Work::Unnamed))
+        }
         ("mpirun" | "mpiexec" | "torchrun", [_, ..]) => tests_if(!names.contains(&"hostname")),
         (name, rest) if is_listed(name, BUILD_TOOLS) => {
             let is_target = |it: &&&str| it.starts_with(char::is_alphabetic) && !it.contains('=');
@@ -136,7 +148,7 @@ fn own_program(word: &str, before: Option<&str>) -> Option<Work> {
     // As in `python3 $test_file` or `eval $COMMAND`.
     let is_held = name.starts_with('$')
         && (words_of(&name).last().is_some_and(|it| is_listed(it, "cmd command script"))
-            || is_listed(&name.replace('_', ""), "$test $testcase $testfile $testbin"));
+            || is_listed(&name.replace('_', ""), "$pytest $test $testcase $testfile $testbin"));
     match before {
         _ if word.contains('=') => None,
         Some("-m") if word.contains('.') => purpose(&word.replace('.', "/"), true),
@@ -155,7 +167,7 @@ fn own_program(word: &str, before: Option<&str>) -> Option<Work> {
 }
 
 /// What a name or a path promises. `None` for a chore.
-fn purpose(path: &str, counts_checks: bool) -> Option<Work> {
+pub(super) fn purpose(path: &str, counts_checks: bool) -> Option<Work> {
     let path = path.to_lowercase();
     let says = |list| words_of(file_name(&path)).any(|word| is_listed(word, list));
     let is_among_tests = path.rsplit('/').skip(1).any(|folder| is_listed(folder, TESTS));

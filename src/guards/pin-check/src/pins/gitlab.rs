@@ -1,18 +1,20 @@
 //! Where references stand in GitLab's pipelines.
 
+use std::path::Path;
+
 use super::finder::{Finder, git_target};
-use super::image::{Context, Values, dollar_name};
+use super::image::{Context, Piece, Values, dollar_name, pieces};
 use super::image_name::is_hex;
 use super::reference::{Pin, Repository, Target};
 use crate::finding::Rule;
-use crate::gitlab::{Job, Pipeline, listed};
+use crate::gitlab::{Job, Pipeline, each_included, listed};
 use crate::yaml::{Node, Scalar};
 
 const BRACKETS: [(&str, &str); 3] = [("$[[", "]]"), ("${", "}"), ("$", "")];
 const RULE: Rule = Rule::UnpinnedTemplate;
 const UNKNOWN: &str = "its value is not in this file";
 
-pub(super) fn pipeline<'n, 's>(root: &'n Node<'s>, finder: &mut Finder) {
+pub(super) fn pipeline<'n, 's>(root: &'n Node<'s>, path: &Path, finder: &mut Finder) {
     let pipeline = Pipeline::new(root);
     listed(root.get("include")).into_iter().for_each(|one| include(one, finder));
     for job in pipeline.jobs() {
@@ -21,15 +23,37 @@ pub(super) fn pipeline<'n, 's>(root: &'n Node<'s>, finder: &mut Finder) {
 
         let resolve = |expression: &str| variable_values(&pipeline, &job, expression);
         let context = Context { brackets: &BRACKETS, resolve: &resolve, takes_alias: false };
-        let holders = ["image", "services"].into_iter().filter_map(|it| pipeline.setting(&job, it));
-        let holders = holders.flat_map(listed).filter_map(|one| pipeline.resolved(one));
-        for holder in holders.flat_map(listed) {
-            let name = pipeline.resolved(holder.own("name").unwrap_or(holder));
+        for name in images(&pipeline, &job) {
             // The jobs that extend a hidden one have given its variables their values.
-            if let Some(name) = name.and_then(Node::scalar)
-                && !(job.is_hidden && finder.seen.contains(&name.span.start))
-            {
+            if !(job.is_hidden && finder.seen.contains(&name.span.start)) {
                 context.check(name, finder);
+            }
+        }
+    }
+    if root.own("variables").is_some() {
+        each_included(root, path, &mut |included| handed_down(&pipeline, included, finder));
+    }
+}
+
+fn images<'n, 's>(pipeline: &Pipeline<'n, 's>, job: &Job<'n, 's>) -> Vec<&'n Scalar<'s>> {
+    let holders = ["image", "services"].into_iter().filter_map(|it| pipeline.setting(job, it));
+    let holders = holders.flat_map(listed).filter_map(|one| pipeline.resolved(one));
+    let names = holders.flat_map(listed).map(|holder| holder.own("name").unwrap_or(holder));
+    names.filter_map(|name| pipeline.resolved(name)?.scalar()).collect()
+}
+
+/// A pipeline's variables hold in the files that it includes, and replace those at their top.
+fn handed_down(pipeline: &Pipeline, included: &Node, finder: &mut Finder) {
+    let (inner, top) = (Pipeline::new(included), Job::bare());
+    let resolve = |expression: &str| variable_values(pipeline, &top, expression);
+    let context = Context { brackets: &BRACKETS, resolve: &resolve, takes_alias: false };
+    for job in inner.jobs() {
+        for image in images(&inner, &job) {
+            if let [Piece::Expression(expression)] = pieces(image.text.trim(), &BRACKETS)[..]
+                && !job.sets(dollar_name(expression))
+                && let Some(value) = pipeline.variable(&top, dollar_name(expression))
+            {
+                context.check(value, finder);
             }
         }
     }

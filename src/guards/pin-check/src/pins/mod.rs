@@ -11,6 +11,7 @@ mod image_name;
 mod reference;
 
 use std::collections::HashSet;
+use std::path::Path;
 
 pub(crate) use comment::{Layout, is_alone};
 use finder::{Finder, Found};
@@ -21,13 +22,13 @@ use crate::pipeline::PipelineKind;
 use crate::source::Source;
 use crate::yaml::Node;
 
-pub(crate) fn find(kind: PipelineKind, root: &Node, source: &Source) -> Found {
+pub(crate) fn find(kind: PipelineKind, root: &Node, source: &Source, path: &Path) -> Found {
     let mut finder = Finder { source, found: Found::default(), seen: HashSet::new() };
     match kind {
         PipelineKind::Workflow => github::workflow(root, &mut finder),
         PipelineKind::Action => github::action(root, &mut finder),
         PipelineKind::Azure => azure::pipeline(root, &mut finder),
-        PipelineKind::GitLab => gitlab::pipeline(root, &mut finder),
+        PipelineKind::GitLab => gitlab::pipeline(root, path, &mut finder),
         PipelineKind::Buildkite => buildkite::pipeline(root, &mut finder),
     }
     let mut found = finder.found;

@@ -25,25 +25,25 @@ use crate::yaml::{Node, Scalar};
 const MOST_CALLS_DEEP: usize = 16;
 /// These start the command that is among their arguments, on a cluster or in a container.
 pub(crate) const JOB_LAUNCHERS: [&str; 5] = ["srun", "sbatch", "mpirun", "mpiexec", "torchrun"];
-const ENGINES: [&str; 4] = ["docker", "podman", "apptainer", "singularity"];
+pub(crate) const ENGINES: [&str; 3] = ["docker", "podman", "nerdctl"];
 
 pub(crate) fn is_launcher(program: &str) -> bool {
-    JOB_LAUNCHERS.contains(&program) || ENGINES.contains(&program)
+    [&JOB_LAUNCHERS[..], &ENGINES, &["apptainer", "singularity"]].concat().contains(&program)
 }
 
 /// A list of plain commands under `-e` can lose no status. Sparing it the parser is most of the speed.
 fn is_worth_parsing(text: &str, options: Options) -> bool {
     let signs = ["|", "&", "$(", "<(", "`", "! ", "; do", "done", "then", "set +", "-exec", "2>"];
-    let fetches = ["curl", "wget", "docker", "podman", "nerdctl"];
+    let remote = ["curl", "wget", "ssh"];
     let calls = |command: &str| {
         let mut words = command.split_whitespace().filter(|word| !word.contains('='));
         words.clone().any(|word| word.contains(".sh") || is_shell(word))
-            || words.next().is_some_and(|first| {
-                first.starts_with("./") || ["source", ".", "exec"].contains(&first)
-            })
+            || words
+                .next()
+                .is_some_and(|it| it.contains('/') || ["source", ".", "exec"].contains(&it))
     };
     !options.errexit
-        || signs.iter().chain(&fetches).any(|sign| text.contains(sign))
+        || signs.iter().chain(&remote).chain(&ENGINES).any(|sign| text.contains(sign))
         || text.split(['\n', ';', '(']).any(calls)
 }
 
@@ -118,19 +118,20 @@ impl<'a> Follower<'a> {
             paths.locate(parsed.first_simple()?.words.first()?, None)
         });
         paths.working = folder.unwrap_or(paths.working);
-        let script = Rc::new(Script::new(text, Origin::Step(scalars)));
+        let script = Script::new(text, Origin::Step(scalars));
         self.run(Context::top_of(&script, step.title, 0), step.options, paths);
     }
 
-    /// Notes the scripts that `text` names.
-    pub(crate) fn note_named(&mut self, text: &str) {
+    /// Notes the scripts that `text` names, below `folder`.
+    pub(crate) fn note_named(&mut self, text: &str, folder: &Path) {
         let is_code = |line: &&str| {
             !["#", "echo ", "chmod ", "shellcheck "].iter().any(|it| line.trim().starts_with(it))
         };
-        for line in text.lines().filter(|line| line.contains(".sh")).filter(is_code) {
+        for line in text.lines().filter(|line| line.contains("sh")).filter(is_code) {
             let line = without_expressions(line);
             let words = line.split(|c: char| c.is_whitespace() || "\"'=;()".contains(c));
-            self.named.extend(words.filter(|word| word.ends_with(".sh")).map(str::to_owned));
+            let names = words.filter(|word| word.ends_with(".sh") || word.ends_with(".bash"));
+            self.named.extend(names.map(|name| folder.join(name).to_string_lossy().into_owned()));
         }
     }
 
@@ -170,8 +171,9 @@ impl<'a> Follower<'a> {
 
     /// The script that `word` names. One that cannot be found is listed as unchecked.
     fn script_named(&mut self, word: &Word, context: Context, paths: &Paths) -> Option<PathBuf> {
-        let path =
-            paths.locate(word, context.file()).or_else(|| paths.locate_by_end(&word.sketch()));
+        let path = paths
+            .locate(word, context.file())
+            .or_else(|| paths.locate_by_end(&paths.spelling(word)));
         let name =
             context.script.text.get(word.span.clone()).unwrap_or("").trim_matches(['"', '\'']);
         // These only set a shell up, and are never a repository's own.
@@ -194,14 +196,17 @@ impl<'a> Follower<'a> {
         let mut shell = Shell { options, paths, functions, called, sourced };
         let script = context.script;
         self.walk(&script.root, context, &mut shell);
-        // A function that nothing names may be picked by an argument.
+        // A function that nothing names is picked by an argument, or has a caller that may be strict.
+        let mut takes_argument =
+            |it: &Simple| it.all_words().flat_map(Word::variables).any(|name| "@1".contains(name));
+        if !script.root.any_simple(&mut takes_argument) {
+            shell.options = Options::STRICT;
+        }
         let called: HashSet<_> = shell.called.iter().map(|(name, ..)| name.clone()).collect();
-        let own = shell
-            .functions
-            .iter()
-            .filter(|(name, (home, _))| Rc::ptr_eq(home, script) && !called.contains(*name));
-        for name in own.map(|(name, _)| name.clone()).collect::<Vec<_>>() {
-            self.call(&name, context, &mut shell);
+        for (name, (home, _)) in shell.functions.clone() {
+            if Rc::ptr_eq(&home, script) && !called.contains(&name) {
+                self.call(&name, context, &mut shell);
+            }
         }
     }
 
@@ -252,15 +257,11 @@ impl<'a> Follower<'a> {
         context: Context<'c>,
         shell: &mut Shell,
     ) {
-        let is_first =
-            |body: &&Command| body.first_simple().is_some_and(|first| std::ptr::eq(first, simple));
+        let is_first = |it: &&Command| it.first_simple().is_some_and(|it| std::ptr::eq(it, simple));
         let site = Site {
             command: simple,
             span: span.clone(),
-            starts_substitution: context
-                .substitution
-                .filter(is_first)
-                .map(|body| body.span.clone()),
+            starts_substitution: context.substitution.filter(is_first).map(|it| it.span.clone()),
             is_opted_into: context.is_opted_into,
             options: Options {
                 errexit: shell.options.errexit && !context.ignores_errexit,
@@ -284,7 +285,7 @@ impl<'a> Follower<'a> {
     }
 
     fn take_effect(&mut self, simple: &Simple, context: Context, shell: &mut Shell) {
-        let [first, arguments @ ..] = simple.unwrapped() else { return };
+        let words @ [first, arguments @ ..] = simple.unwrapped() else { return };
         match first.literal() {
             Some("set") => drop(shell.options.apply(arguments.iter().map(Word::literal))),
             Some("cd" | "pushd") => {
@@ -298,8 +299,8 @@ impl<'a> Follower<'a> {
                     .and_then(|word| self.script_named(word, context, &shell.paths));
                 let path = path.filter(|path| shell.sourced.insert(path.clone()));
                 if let Some((source, path)) = path.and_then(|it| Some((self.read(&it)?, it))) {
-                    let script =
-                        Rc::new(Script::new(source.text.clone(), Origin::File(source, path)));
+                    self.note_named(&source.text, path.parent().unwrap_or(&path));
+                    let script = Script::of_file(source, &path);
                     self.walk(&script.root, Context::top_of(&script, "", context.depth), shell);
                 }
             }
@@ -320,14 +321,17 @@ impl<'a> Follower<'a> {
                 let handler = arguments.first().and_then(Word::literal).unwrap_or("");
                 handler.split([' ', ';']).for_each(|name| self.call(name, context, shell));
             }
-            Some(name) if is_shell(name) => self.start_shell(arguments, context, &shell.paths),
-            // The launcher may be in a variable, as in `$ENGINE exec a bash -c …`.
-            name if name.is_none_or(|name| is_launcher(name) || name == "eval")
-                && !simple.has_word("--entrypoint")
+            _ if !(simple.has_word("--entrypoint")
+                || simple.is_chatter()
+                || first.sketch().ends_with(".sh"))
                 && let Some(at) =
-                    arguments.iter().position(|word| word.literal().is_some_and(is_shell)) =>
+                    words.iter().position(|it| it.literal().is_some_and(is_shell)) =>
             {
-                self.start_shell(&arguments[at + 1..], context, &shell.paths)
+                self.start_shell(simple, at, context, &shell.paths)
+            }
+            Some("ssh") if let Some(last) = arguments.last() => {
+                let text = simple.document.as_ref().unwrap_or(&last.span);
+                self.run_text(text, Options::default(), context, &shell.paths)
             }
             Some(name) if !name.contains('/') => {}
             _ => {
@@ -340,26 +344,33 @@ impl<'a> Follower<'a> {
         }
     }
 
-    fn start_shell(&mut self, arguments: &[Word], context: Context, paths: &Paths) {
-        let mut options = Options::default();
+    /// The shell is the word at `at`, and any before it are a launcher's.
+    fn start_shell(&mut self, simple: &Simple, at: usize, context: Context, paths: &Paths) {
+        let (arguments, mut options) = (&simple.unwrapped()[at + 1..], Options::default());
         let flags = options.apply(arguments.iter().map(Word::literal));
-        let Some(word) = arguments.get(flags) else { return };
         let given = || arguments.iter().take(flags).filter_map(Word::literal);
         let has = |letter| given().any(|flag| is_short_flag(flag, &[letter]));
+        // The launcher may be in a variable. Behind any other program, the file may be elsewhere.
+        let is_local = at == 0 || simple.program().is_none_or(|it| is_launcher(it) || it == "eval");
         // After `-c` comes shell text, and after `-s` come arguments.
-        if has('c') {
-            if let Some(script) = context.script.quoted(&word.span).map(Rc::new) {
-                // The outer shell may fill in any part of it, so what cannot be read is no news.
-                let unchecked = self.remarks.unchecked.len();
-                let inside = Context::top_of(&script, context.title, context.depth);
-                self.run(inside, options, paths.clone());
-                self.remarks.unchecked.truncate(unchecked);
+        match arguments.get(flags).filter(|_| !has('s')) {
+            None if let Some(text) = &simple.document => {
+                self.run_text(text, options, context, paths)
             }
-        } else if !has('s')
-            && let Some(path) = self.script_named(word, context, paths)
-        {
-            self.execute(&path, Some(options), paths, context.depth);
+            Some(word) if has('c') => self.run_text(&word.span, options, context, paths),
+            Some(word) if is_local && let Some(path) = self.script_named(word, context, paths) => {
+                self.execute(&path, Some(options), paths, context.depth)
+            }
+            _ => {}
         }
+    }
+
+    /// The outer shell may fill in any part of the text, so what cannot be read in it is no news.
+    fn run_text(&mut self, at: &Range<usize>, options: Options, from: Context, paths: &Paths) {
+        let Some(script) = from.script.quoted(at) else { return };
+        let unchecked = self.remarks.unchecked.len();
+        self.run(Context::top_of(&script, from.title, from.depth), options, paths.clone());
+        self.remarks.unchecked.truncate(unchecked);
     }
 
     fn call(&mut self, name: &str, from: Context, shell: &mut Shell) {
@@ -390,10 +401,10 @@ impl<'a> Follower<'a> {
         let key = (path.to_owned(), options, paths.working.clone());
         if self.visited.0.lock().unwrap_or_else(PoisonError::into_inner).insert(key) {
             self.remarks.warnings.extend(source.faulty_ignores());
-            self.note_named(&source.text);
+            self.note_named(&source.text, Path::new(""));
             let title = path.to_string_lossy().replacen(&*paths.top.to_string_lossy(), "", 1);
-            let script = Script::new(source.text.clone(), Origin::File(source, path.to_owned()));
-            self.run(Context::top_of(&Rc::new(script), &title, depth), options, paths.for_child());
+            let script = Script::of_file(source, path);
+            self.run(Context::top_of(&script, &title, depth), options, paths.for_child());
         }
     }
 

@@ -194,12 +194,18 @@ impl Lowering<'_> {
                 "&&" | "||" => tokens.push(Token::Chain(part.kind() == "&&")),
                 "|" | "|&" => tokens.push(Token::Pipe),
                 "!" => tokens.push(Token::Not),
+                "list" | "pipeline" | "negated_command" | "redirected_statement" => {
+                    self.deeper()?.flatten(part, tokens)?;
+                }
                 // The rest of a here-document's first line is below its redirection.
-                "list"
-                | "pipeline"
-                | "negated_command"
-                | "redirected_statement"
-                | "heredoc_redirect" => {
+                "heredoc_redirect" => {
+                    if let Some(Token::Command(Command { form: Form::Simple(simple), .. })) =
+                        tokens.last_mut()
+                    {
+                        let body =
+                            children(part).into_iter().find(|it| it.kind() == "heredoc_body");
+                        simple.document = body.map(|it| it.start_byte() - 1..it.end_byte());
+                    }
                     self.deeper()?.flatten(part, tokens)?;
                 }
                 "file_redirect" | "herestring_redirect" => {
@@ -341,9 +347,8 @@ impl Lowering<'_> {
             [_, name, cut, end, _] if cut.kind() == "%" && self.text_of(*end) == "/*" => {
                 return Some(Part::Folder(self.text_of(*name).to_owned()));
             }
-            [_, name, operator, _] if operator.kind() == ":-" => (name, None),
-            [_, name, operator, fallback, _] if operator.kind() == ":-" => {
-                (name, Some(self.word(*fallback)))
+            [_, name, operator, rest @ .., _] if operator.kind() == ":-" && rest.len() < 2 => {
+                (name, rest.first().map(|fallback| self.word(*fallback)))
             }
             _ => return None,
         };

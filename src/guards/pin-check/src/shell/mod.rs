@@ -13,7 +13,7 @@ mod syntax;
 mod trial;
 mod value;
 
-pub(crate) use follow::{Follower, JOB_LAUNCHERS, ShellStep, Visited, is_launcher};
+pub(crate) use follow::{ENGINES, Follower, JOB_LAUNCHERS, ShellStep, Visited, is_launcher};
 pub(crate) use options::{Options, is_shell, is_short_flag};
 pub(crate) use site::Site;
 pub(crate) use syntax::{Command, Form, Simple, Word};

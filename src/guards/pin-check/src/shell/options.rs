@@ -18,6 +18,8 @@ pub(crate) fn is_short_flag(word: &str, letters: &[char]) -> bool {
 }
 
 impl Options {
+    pub(crate) const STRICT: Self = Self { errexit: true, pipefail: true };
+
     /// Those of a shebang or a custom `shell`. `None` if it starts no POSIX shell.
     pub(crate) fn of_command_line(line: &str) -> Option<Self> {
         let mut words = line.split_whitespace();

@@ -95,21 +95,15 @@ impl Paths {
 
     /// The word's value, with a `$` for each part that is not known.
     pub(super) fn spelling(&self, word: &Word) -> String {
-        let part = |part: &Part| match part {
-            Part::Text(text) => Some(text.clone()),
-            Part::Variable { name, fallback } => {
-                let given =
-                    name.strip_prefix("__env_").map_or(&**name, |name| name.trim_end_matches('_'));
-                let known = self.variables.get(name).or_else(|| self.environment.get(given));
-                known.cloned().or_else(|| Some(self.spelling(fallback.as_ref()?)))
-            }
-            _ => None,
-        };
-        word.parts.iter().map(|one| part(one).unwrap_or("$".to_owned())).collect()
+        word.parts.iter().map(|one| self.part(one, None).unwrap_or("$".to_owned())).collect()
     }
 
     fn text(&self, word: &Word, script: Option<&Path>) -> Option<String> {
-        let part = |part: &Part| match part {
+        word.parts.iter().map(|one| self.part(one, script)).collect()
+    }
+
+    fn part(&self, part: &Part, script: Option<&Path>) -> Option<String> {
+        match part {
             Part::Text(text) => Some(text.clone()),
             Part::Variable { name, fallback } => {
                 self.variable(name, script).or_else(|| self.text(fallback.as_ref()?, script))
@@ -117,18 +111,18 @@ impl Paths {
             Part::Substitution(body) => self.output(body, script),
             Part::Folder(name) => Some(self.variable(name, script)?.rsplit_once('/')?.0.to_owned()),
             Part::Process(_) | Part::Count(_) | Part::List(_) | Part::Unknown => None,
-        };
-        word.parts.iter().map(part).collect()
+        }
     }
 
     fn variable(&self, name: &str, script: Option<&Path>) -> Option<String> {
+        let given = name.strip_prefix("__env_").map_or(name, |name| name.trim_end_matches('_'));
         let path = match name.trim_matches('_').to_lowercase().as_str() {
             _ if self.variables.contains_key(name) => return self.variables.get(name).cloned(),
             "0" | "bash_source" | "bash_source[0]" => script?,
             "github_action_path" => &self.action,
             "pwd" => &self.working,
             name if TOP.contains(&name) => &self.top,
-            _ => return None,
+            _ => return self.environment.get(given).cloned(),
         };
         path.to_str().map(str::to_owned)
     }

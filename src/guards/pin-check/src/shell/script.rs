@@ -3,7 +3,7 @@
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use super::lower;
@@ -34,21 +34,26 @@ pub(super) struct Script {
 }
 
 impl Script {
-    pub(super) fn new(text: String, origin: Origin) -> Self {
+    pub(super) fn new(text: String, origin: Origin) -> Rc<Self> {
         let mut readable = text.replace("\r\n", " \n").replace("\\ \n", " \\\n");
         if !matches!(origin, Origin::File(..)) {
             readable = without_expressions(&readable);
         }
         let (facts, effort, places) = Default::default();
-        Self { root: lower::parse(&readable), text, origin, facts, effort, places }
+        Rc::new(Self { root: lower::parse(&readable), text, origin, facts, effort, places })
     }
 
-    /// The shell in the quotes at `span`.
-    pub(super) fn quoted(self: &Rc<Self>, span: &Range<usize>) -> Option<Self> {
+    pub(super) fn of_file(source: Source, path: &Path) -> Rc<Self> {
+        Self::new(source.text.clone(), Origin::File(source, path.to_owned()))
+    }
+
+    /// The shell in the quotes or the here-document at `span`.
+    pub(super) fn quoted(self: &Rc<Self>, span: &Range<usize>) -> Option<Rc<Self>> {
         let raw = self.text.get(span.clone())?;
         let inside = |quote: char| raw.strip_prefix(quote)?.strip_suffix(quote);
         let unescaped = |text: &str| text.replace("\\\"", "\"").replace("\\$", "$");
-        let text = inside('\'').map(str::to_owned).or_else(|| inside('"').map(unescaped))?;
+        let expanded = inside('"').or(raw.strip_prefix(char::is_whitespace));
+        let text = inside('\'').map(str::to_owned).or_else(|| expanded.map(unescaped))?;
         Some(Self::new(text, Origin::Quoted(self.clone(), span.start + 1..span.end)))
     }
 

@@ -31,7 +31,7 @@ pub(crate) struct Site<'a> {
     pub(super) paths: &'a Paths,
     pub(super) functions: &'a Functions,
     pub(super) script: &'a Script,
-    pub(super) pipeline: &'a Source,
+    pub(crate) pipeline: &'a Source,
 }
 
 impl<'a> Site<'a> {
@@ -57,10 +57,6 @@ impl<'a> Site<'a> {
 
     pub(crate) fn script_text(&self) -> &str {
         &self.script.text
-    }
-
-    pub(crate) fn pipeline_text(&self) -> &str {
-        &self.pipeline.text
     }
 
     /// Searches the whole script or pipeline once for each `question`, and not for each command.

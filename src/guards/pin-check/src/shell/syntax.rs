@@ -52,6 +52,8 @@ pub(crate) struct Simple {
     pub(crate) drops_stderr: bool,
     /// What follows `<` or `<<<`.
     pub(crate) input: Option<Word>,
+    /// Its here-document, from the white space before it.
+    pub(crate) document: Option<Range<usize>>,
     /// The file that its output goes to, unless that is a device.
     pub(crate) output: Option<Word>,
 }
@@ -181,11 +183,13 @@ impl Simple {
             || self.words.iter().any(sets)
     }
 
-    /// Whether it is an `xargs` that does nothing, and passes, if it reads nothing.
+    /// Whether it does nothing, and passes, if it is given no file or line.
     pub(crate) fn accepts_nothing(&self) -> bool {
-        let signs = ["-r", "-0r", "--no-run-if-empty", "-I", "clang-format"];
-        let says_so = |word: &str| signs.iter().any(|sign| word.starts_with(sign)) && word != "-rf";
-        self.program() == Some("xargs") && self.arguments().any(says_so)
+        let starts = |signs: &[&str], word: &str| signs.iter().any(|sign| word.starts_with(sign));
+        let is_idle = |word: &str| starts(&["clang-format", "clang-tidy-diff", "--files"], word);
+        let skips = |word: &str| starts(&["-r", "-0r", "--no-run-if", "-I"], word) && word != "-rf";
+        self.program() == Some("xargs") && self.arguments().any(skips)
+            || self.program().into_iter().chain(self.arguments()).any(is_idle)
     }
 
     /// The words after `sudo`, `timeout 5` and the like.

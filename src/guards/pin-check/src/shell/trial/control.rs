@@ -75,29 +75,22 @@ impl<'a> Trial<'a> {
                 if self.is_thorough()
                     && let Some((_, status)) = self.reread(command) =>
             {
-                self.under_errexit(status, frame)?
+                status
             }
-            Form::Simple(simple) => self
-                .simple(simple, &command.span, frame)
-                .and_then(|status| self.under_errexit(status, frame))?,
+            Form::Simple(simple) => self.simple(simple, &command.span, frame)?,
             Form::Pipe(_) if self.holds_site(&command.span) => {
-                let (_, status) = self.capture(command).ok_or(Stop::Undecided)?;
-                self.under_errexit(status, frame)?
+                self.capture(command).ok_or(Stop::Undecided)?.1
             }
-            Form::Pipe(stages) => {
-                self.pipe(stages, frame).and_then(|it| self.under_errexit(it, frame))?
-            }
+            Form::Pipe(stages) => self.pipe(stages, frame)?,
             Form::Block(all) => {
                 let is_past = |one: &Command| one.span.end <= self.site.span.start;
                 let first = if self.is_seeking { all.partition_point(is_past) } else { 0 };
                 all[first..].iter().try_fold(Status::SUCCESS, |_, next| self.run(next, frame))?
             }
-            Form::Subshell(inner) if self.holds_site(&command.span) => {
-                self.subshell(inner, frame).and_then(|status| self.under_errexit(status, frame))?
+            Form::Subshell(inner) if self.holds_site(&command.span) || frame.cause.is_some() => {
+                self.subshell(inner, frame)?
             }
-            Form::Subshell(_) if frame.cause.is_none() => {
-                self.under_errexit(Status::of(None, self.dependence(&command.span)), frame)?
-            }
+            Form::Subshell(_) => Status::of(None, self.dependence(&command.span)),
             // `$!` stands for the job's status, which `wait` hands over.
             Form::Background(inner) if self.follows_status() => {
                 let job =
@@ -129,8 +122,11 @@ impl<'a> Trial<'a> {
             Form::Loop { condition, body, .. } => self.repeat(condition.as_deref(), body, frame)?,
             Form::Case { subject, arms } => self.case(subject, arms, frame)?,
             Form::Function { .. } => Status::SUCCESS,
-            Form::Subshell(_) | Form::Unread => return Err(Stop::Undecided),
+            Form::Unread => return Err(Stop::Undecided),
         };
+        if matches!(command.form, Form::Simple(_) | Form::Pipe(_) | Form::Subshell(_)) {
+            self.apply_errexit(status, frame)?;
+        }
         let is_assertion =
             matches!(command.form, Form::Not(_)) || command.simple().is_some_and(|it| it.is_test());
         if is_assertion && !frame.is_tested && status.code == Some(0) {
@@ -167,7 +163,7 @@ impl<'a> Trial<'a> {
         self.fork(&[then, otherwise], condition.cause, frame)
     }
 
-    fn under_errexit(&self, status: Status, frame: Frame) -> Flow {
+    fn apply_errexit(&self, status: Status, frame: Frame) -> Flow {
         let cause = status.cause.or(frame.cause);
         match status.succeeded() {
             Some(false) if self.state.options.errexit && !frame.is_tested => {

@@ -1,7 +1,7 @@
 //! What the usual filters print when their input is empty.
 
 use crate::shell::options::is_short_flag;
-use crate::shell::syntax::{Command, Form, Simple, Word};
+use crate::shell::syntax::{Command, Form, Simple};
 use crate::shell::value::{Cause, Status, Value};
 
 /// With no input, these print nothing and succeed.
@@ -28,10 +28,9 @@ pub(super) fn filter(input: Value, stages: &[Command], reads_sums: bool) -> (Val
                 false => (Value { text: None, cause }, Status::default()),
             };
         };
-        let literals = || simple.words.iter().skip(1).filter_map(Word::literal);
-        let has_flag = |letter| literals().any(|word| is_short_flag(word, &[letter]));
+        let has_flag = |letter| simple.arguments().any(|word| is_short_flag(word, &[letter]));
         let no_match = Status::of(Some(false), Some(Cause::Status));
-        match simple.unwrapped().first().and_then(Word::literal).unwrap_or("") {
+        match simple.program().unwrap_or("") {
             "wc" => (Value::known("0", cause), Status::SUCCESS),
             "grep" | "egrep" if matches!(stage.form, Form::Simple(_)) => {
                 (Value::known(if has_flag('c') { "0" } else { "" }, cause), no_match)
@@ -39,11 +38,11 @@ pub(super) fn filter(input: Value, stages: &[Command], reads_sums: bool) -> (Val
             "grep" | "egrep" => (input, Status::SUCCESS),
             "jq" if has_flag('e') => (input, no_match),
             "jq" if has_flag('s') || has_flag('n') => (Value::default(), Status::SUCCESS),
-            "awk" | "gawk" if literals().any(|program| program.contains("END")) => {
-                let text = literals().find_map(printed_at_end).filter(|_| reads_sums);
+            "awk" | "gawk" if simple.arguments().any(|program| program.contains("END")) => {
+                let text = simple.arguments().find_map(printed_at_end).filter(|_| reads_sums);
                 (text.map_or(Value::default(), |text| Value::known(text, cause)), Status::SUCCESS)
             }
-            name if FILTERS.contains(&name) => (input, Status::SUCCESS),
+            name if FILTERS.contains(&name) || simple.accepts_nothing() => (input, Status::SUCCESS),
             // It may well refuse an empty input, but makes up no answer.
             _ if reads_sums => (input, Status::of(Some(false), None)),
             _ => (Value::default(), Status::default()),

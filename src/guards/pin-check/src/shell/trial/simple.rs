@@ -31,8 +31,9 @@ impl<'a> Trial<'a> {
                     output
                 }
                 Part::Substitution(body) if self.asks_again(body) => {
-                    self.state.substituted = Status::default();
-                    self.capture(body).unwrap_or_default().0
+                    let (output, status) = self.capture(body).unwrap_or_default();
+                    self.state.substituted = status;
+                    output
                 }
                 Part::Substitution(body) => {
                     let (output, status) = self.reread(body).unwrap_or_default();
@@ -57,11 +58,13 @@ impl<'a> Trial<'a> {
         Ok(whole)
     }
 
-    /// What has failed once is taken to print nothing the next time either.
+    /// What has failed once is taken to fail in the next few statements too.
     fn asks_again(&self, body: &Command) -> bool {
         let verb = |it: &Simple| it.words.iter().take(2).map(Word::sketch).collect::<Vec<_>>();
         let is_query = self.is_thorough() && !self.follows_status() && !self.is_seeking;
-        is_query && body.first_simple().map(verb) == Some(verb(self.site.command))
+        is_query
+            && body.first_simple().map(verb) == Some(verb(self.site.command))
+            && self.site.later().iter().take(4).any(|next| next.holds(body))
     }
 
     fn variable(&self, name: &str) -> Value {
@@ -248,6 +251,9 @@ impl<'a> Trial<'a> {
         let is_answer = matches!(&words[..], [_, word] if word.cause == Some(Cause::Status));
         self.state.is_recorded |= cause.is_some() && (simple.records() || simple.has_word("kill"))
             || is_answer && simple.is_chatter() && !self.site.ends_the_script();
+        if simple.accepts_nothing() && words.contains(&Value::known("", Some(Cause::Output))) {
+            self.note_branching([None, None], span, Some(Cause::Output));
+        }
         if let Some(file) = &simple.output {
             let name = self.written(file);
             self.state.written.retain(|emptied| emptied != name);
@@ -281,12 +287,9 @@ impl<'a> Trial<'a> {
         if words.len() > 200 {
             return Status::default();
         }
+        let is_name = |text: &&str| text.starts_with(|c: char| c.is_alphabetic() || c == '_');
         for word in words.iter_mut().filter(|_| bracket == "((") {
-            if let Some(name) = word
-                .text
-                .as_deref()
-                .filter(|text| text.starts_with(|c: char| c.is_alphabetic() || c == '_'))
-            {
+            if let Some(name) = word.text.as_deref().filter(is_name) {
                 *word = self.variable(name);
             }
         }
@@ -327,14 +330,8 @@ impl<'a> Trial<'a> {
         let given = arguments
             .first()
             .map_or(self.state.last, |code| Status { code: code.number(), cause: code.cause });
-        if frame.cause.is_some() {
-            for part in simple.words.iter().flat_map(|word| &word.parts) {
-                if let Part::Text(text) = part
-                    && self.state.said.len() < 4096
-                {
-                    self.state.said.push_str(&(text.to_lowercase() + " "));
-                }
-            }
+        if frame.cause.is_some() && self.state.said.len() < 4096 {
+            self.state.said.extend(simple.words.iter().map(|it| it.sketch().to_lowercase() + " "));
         }
         let leaves_with = matches!(name, "exit" | "return") && !arguments.is_empty();
         if leaves_with && given.cause == Some(Cause::Output) {
