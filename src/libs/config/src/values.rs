@@ -2,7 +2,6 @@
 
 use std::any::Any;
 use std::fmt;
-use std::marker::PhantomData;
 use std::num::{IntErrorKind, ParseIntError};
 use std::str::FromStr;
 
@@ -66,32 +65,45 @@ pub enum TextOrNumber {
 // Not `#[serde(untagged)]`, which loses the line and the message of an error.
 impl<'de, T: FromStr<Err: fmt::Display>> de::Deserialize<'de> for OneOrMany<T> {
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-        from.deserialize_any(Items(PhantomData))
+        let mut items = Vec::new();
+        let mut add = |text: &str| {
+            text.parse().map(|item| items.push(item)).map_err(|error: T::Err| error.to_string())
+        };
+        let is_list = Items(&mut add).read(from)?;
+        Ok(items.pop_if(|_| !is_list).map_or(Self::Many(items), Self::One))
     }
 }
 
-struct Items<T>(PhantomData<T>);
+/// Hands on each text, and says whether they were in a list. One copy of the YAML reader then
+/// serves every type of item, which keeps the binaries small.
+struct Items<'a>(&'a mut dyn FnMut(&str) -> Result<(), String>);
 
-impl<'de, T: FromStr<Err: fmt::Display>> Visitor<'de> for Items<T> {
-    type Value = OneOrMany<T>;
+impl Items<'_> {
+    #[inline(never)]
+    fn read<'de, D: Deserializer<'de>>(self, from: D) -> Result<bool, D::Error> {
+        from.deserialize_any(self)
+    }
+}
+
+impl<'de> Visitor<'de> for Items<'_> {
+    type Value = bool;
 
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str("text, or a list of texts (put quotes around a number or a word such as true)")
     }
 
-    fn visit_str<E: de::Error>(self, text: &str) -> Result<Self::Value, E> {
-        text.parse().map(OneOrMany::One).map_err(E::custom)
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<bool, E> {
+        self.0(text).map(|()| false).map_err(E::custom)
     }
 
-    fn visit_unit<E: de::Error>(self) -> Result<Self::Value, E> {
+    fn visit_unit<E: de::Error>(self) -> Result<bool, E> {
         Err(E::custom("a value is missing; write [] for none"))
     }
 
-    fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Self::Value, A::Error> {
-        let mut items = Vec::new();
+    fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<bool, A::Error> {
         while let Some(text) = list.next_element::<String>()? {
-            items.push(text.parse().map_err(de::Error::custom)?);
+            self.0(&text).map_err(de::Error::custom)?;
         }
-        Ok(OneOrMany::Many(items))
+        Ok(true)
     }
 }
