@@ -71,6 +71,21 @@ fn a_quarantined_test_runs_and_is_reported_and_hides_nothing() {
 }
 
 #[test]
+fn without_the_plugin_only_a_whole_run_with_its_runners_exit_code_is_excused() {
+    let sandbox = with_quarantine("{test: '*test_a*', until: 2999-01-31, why: races}");
+    let source = "import unittest\nclass T(unittest.TestCase):\n def test_a(_): assert 0\n def test_b(_): pass";
+    sandbox.write("test_it.py", source);
+    for (script, code) in [
+        ("python -m unittest", 0),
+        ("python -m unittest -vf", 1),
+        ("trap 'exit 3' EXIT; python -m unittest", 1),
+        ("pytest -q --sw", 1),
+    ] {
+        run(&sandbox, &["--no-plugin"], script).expect_exit(code);
+    }
+}
+
+#[test]
 fn an_entry_needs_a_test_a_real_date_and_a_reason() {
     let table = [
         ("{test: a, until: 31.01.2999, why: b}", "YYYY-MM-DD"),

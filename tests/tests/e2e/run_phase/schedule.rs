@@ -298,13 +298,36 @@ fn no_process_overwrites_the_report_of_another() {
     let pytest = repo().join(".tools/coverage/bin/pytest");
     let run = format!("{} -p pytest_benchmark.plugin --benchmark-json b.json", pytest.display());
     expect(&script(&sandbox, "", &format!("guard --jobs 2 -- {run}")), passed(2, 0));
-    let report: serde_json::Value = serde_json::from_str(&read(&sandbox.path("b.json"))).unwrap();
+    let report: serde_json::Value = serde_json::from_str(&read(sandbox.path("b.json"))).unwrap();
     let results = report["benchmarks"].as_array().unwrap();
     let mut names = Vec::from_iter(results.iter().map(|it| it["name"].as_str().unwrap()));
     names.sort();
     assert_eq!(names, ["test_a", "test_b"]);
-    let logs = read(&sandbox.path("run.log")) + &read(&sandbox.path("run-2.log"));
+    let logs = read(sandbox.path("run.log")) + &read(sandbox.path("run-2.log"));
     assert!(logs.contains("from a") && logs.contains("from b"), "{logs}");
+}
+
+#[test]
+fn a_benchmark_outlives_its_process_and_the_next_one_needs_none() {
+    let source = "def test_a(benchmark): benchmark.pedantic(int)
+def test_b():
+ if not os.path.exists('notes'): note(1); os._exit(1)";
+    let sandbox = project(&[("test_a.py", source)]);
+    let pytest = repo().join(".tools/coverage/bin/pytest");
+    let run = format!(
+        "guard --jobs 1 --retries 1 --retry-on tests-failed -- {} -p pytest_benchmark.plugin --benchmark-json b.json -W error::pytest_benchmark.logger.PytestBenchmarkWarning",
+        pytest.display()
+    );
+    expect(&script(&sandbox, "", &run), (0, "tests-passed", Some([2, 0, 0, 1])));
+    assert!(read(sandbox.path("b.json")).contains("test_a.py::test_a"));
+}
+
+#[test]
+fn a_resumed_run_still_sees_a_required_line() {
+    let source = "def test_a(): print('on the GPU')\ndef test_b(): assert os.path.exists('mended')";
+    let run = "guard --record r.json --resume --require-log GPU -- pytest";
+    let twice = format!("{run} >first; touch mended; {run}");
+    expect(&script(&project(&[("test_a.py", source)]), "", &twice), passed(2, 0));
 }
 
 #[test]
@@ -333,7 +356,14 @@ fn a_scripts_default_for_the_python_path_holds() {
     let sandbox = project(&[("test_a.py", "import kernels\ndef test_it(): pass")]);
     sandbox.write("src/kernels.py", "");
     sandbox.write("test.sh", "PYTHONPATH=${PYTHONPATH:-src} pytest");
-    for run in ["-- bash test.sh", "-- sh -c \"$(cat test.sh)\"", "--jobs 2 -- bash test.sh"] {
+    sandbox.write("ci/all", "bash ci/inner");
+    sandbox.write("ci/inner", "[ -z \"$PYTHONPATH\" ] && export PYTHONPATH=src; pytest");
+    for run in [
+        "-- bash test.sh",
+        "-- bash ci/all",
+        "-- sh -c \"$(cat test.sh)\"",
+        "--jobs 2 -- bash test.sh",
+    ] {
         expect(&script(&sandbox, "", &format!("unset PYTHONPATH; guard {run}")), passed(1, 0));
     }
 }

@@ -28,6 +28,14 @@ pub(crate) struct Phase {
     pub(crate) plan: Plan,
 }
 
+impl Phase {
+    /// Test by test, a required line may come from any one test.
+    pub(crate) fn needs_all_output(&self) -> bool {
+        matches!(&self.plan, Plan::Each(run, each)
+            if each.listing.is_none() && !run.evidence.patterns.required.is_empty())
+    }
+}
+
 pub(crate) enum Plan {
     /// Judge the records of shards.
     Merge { records: Vec<Glob>, run_id: Option<String>, timings: Option<PathBuf> },

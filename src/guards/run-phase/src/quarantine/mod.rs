@@ -3,6 +3,8 @@
 mod entry;
 mod script;
 
+use std::ops::RangeInclusive;
+
 use ci_guards_core::{State, Verdict};
 use ci_guards_process::Program;
 use ci_guards_process::supervise::Exit;
@@ -127,18 +129,24 @@ impl Quarantine {
                 || is_cargo && !has("--no-fail-fast")
                 || run.runner == Runner::PYTEST
                     && (has("-x") || observed.kept_output.contains("! stopping after"))
+                || run.runner.name == "unittest" && self.statements.has_short_flag('f')
                 || STOPS_EARLY.into_iter().any(has)
         };
         let has_plugin = !observed.recorded.runs.is_empty();
         let mut failed_runs = account.runs.iter().filter(|run| run.tests.counts.failed > 0);
         let inner_failed = observed.ended.inner_results().iter().any(|inner| inner.exit_code != 0);
+        let lacks_coverage = observed.kept_output.contains("FAIL Required test coverage");
+        let is_own = |code| {
+            let mut failed_runs = account.runs.iter().filter(|run| run.tests.counts.failed > 0);
+            failed_runs.all(|run| failure_codes(run.runner).contains(&code))
+        };
         match observed.ended.exit {
             _ if inner_failed => Some("a guard inside the command failed"),
             _ if !has_plugin && failed_runs.clone().any(may_stop) => Some(
                 "the runner may have stopped at the failure; let it run all tests, as cargo does with --no-fail-fast",
             ),
             None | Some(Exit::Code(0)) => None,
-            Some(Exit::Code(1..=125)) if !has_plugin => {
+            Some(Exit::Code(code)) if !has_plugin && !lacks_coverage && is_own(code) => {
                 let is_last = failed_runs.all(|run| self.statements.end_with(run.runner));
                 (!is_last).then_some(
                     "the exit code may not be the runner's, or may have ended a script; make the runner the last command, or give it a phase of its own",
@@ -146,6 +154,17 @@ impl Quarantine {
             }
             _ => Some("the command also failed for another reason"),
         }
+    }
+}
+
+/// The exit codes with which a runner says that tests have failed, and nothing else.
+fn failure_codes(runner: Runner) -> RangeInclusive<i32> {
+    match runner.name {
+        "pytest" | "unittest" | "go test" | "GoogleTest" | "Julia" => 1..=1,
+        "ctest" => 8..=8,
+        "nextest" => 100..=100,
+        "cargo test" => 101..=101,
+        _ => 1..=125,
     }
 }
 

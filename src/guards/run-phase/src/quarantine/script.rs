@@ -38,6 +38,13 @@ impl Statements {
         self.0.iter().flatten().any(|word| word.split('=').next() == Some(flag))
     }
 
+    /// In the last statement, also among others, as in `-vf`.
+    pub(super) fn has_short_flag(&self, letter: char) -> bool {
+        let mut flags =
+            self.0.last().into_iter().flatten().filter_map(|word| word.strip_prefix('-'));
+        flags.any(|letters| !letters.starts_with('-') && letters.contains(letter))
+    }
+
     /// The runner is named once, at the end. A test program has any name, and so must stand alone.
     pub(super) fn end_with(&self, runner: Runner) -> bool {
         let name = if runner.name == "TAP" { "bats".into() } else { runner.name.to_lowercase() };

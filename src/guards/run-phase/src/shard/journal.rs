@@ -96,6 +96,9 @@ impl<'a> Journal<'a> {
             (Ok(Some(Record { trouble: Some(_), .. })), _) => {
                 Some("the last run failed outside any test".to_owned())
             }
+            _ if phase.needs_all_output() => {
+                Some("--require-log needs the output of every test".to_owned())
+            }
             (Ok(Some(old)), _) => difference(&old.head, &head).map(str::to_owned),
         };
         if let Some(why) = obstacle.as_ref().filter(|_| wanted.resumes) {

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import fcntl
-import functools
 import itertools
 import json
 import os
 import zlib
 from pathlib import Path
-from typing import Any
+from typing import Any, Generator
 
 import pytest
 
@@ -33,9 +32,7 @@ def keep_apart(config: pytest.Config, folder: str) -> None:
     is_open = hasattr(given, "fileno")
     path = given and os.path.abspath(given.name if is_open else given)
     if path and not path.startswith("/dev/") and (not is_open or os.path.isfile(path)):
-        _, share = claim(folder, path)
-        option.benchmark_json = share.open("wb") if is_open else share
-        config.add_cleanup(functools.partial(join_benchmarks, share, path))
+        config.pluginmanager.register(Benchmarks(config, claim(folder, path)[1], path, is_open))
 
 
 def claim(folder: str, path: str) -> tuple[int, Path]:
@@ -53,14 +50,47 @@ def claim(folder: str, path: str) -> tuple[int, Path]:
         return number, own
 
 
-def join_benchmarks(share: Path, path: str) -> None:
-    """Each process that ends writes the results of all that have ended, so the last one writes them all."""
-    with open(share.with_suffix(".lock"), "w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        if share.stat().st_size:
-            share.with_name(f"{share.name}.json").write_bytes(share.read_bytes())
-        reports: list[Any] = [json.loads(it.read_bytes()) for it in sorted(share.parent.glob(f"{share.stem}.*.json"))]
-        if reports:
+class Benchmarks:
+    """Each process that ends writes the results of all so far, so the last one writes them all."""
+
+    def __init__(self, config: pytest.Config, share: Path, path: str, is_open: bool) -> None:
+        self.config: Any = config
+        self.share, self.path, self.saved = share, path, 0
+        self.own = config.option.benchmark_json = share.open("wb") if is_open else share
+        config.add_cleanup(self.join)
+
+    def pytest_runtest_logfinish(self) -> None:
+        """Saves what a crash would lose."""
+        every = self.config._benchmarksession.benchmarks
+        for result in every[self.saved :]:
+            if result and not result.has_error:
+                with open(f"{self.share}.lines", "a") as lines:
+                    lines.write(json.dumps(result.as_dict(include_data=True), default=repr) + "\n")
+        self.saved = len(every)
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_runtestloop(self) -> Generator[None, None, None]:
+        yield
+        # A process without benchmarks would warn, which a project may have made an error.
+        if not self.saved:
+            self.config._benchmarksession.json = None
+
+    def join(self) -> None:
+        if not isinstance(self.own, Path):
+            self.own.close()
+        with open(self.share.with_suffix(".lock"), "w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if self.share.stat().st_size:
+                self.share.rename(f"{self.share}.whole")
+            report: dict[str, Any] = {}
+            results = []
+            for part in sorted(self.share.parent.glob(f"{self.share.stem}.*.*")):
+                if part.suffix == ".whole":
+                    report = json.loads(part.read_bytes())
+                    results += report["benchmarks"]
+                else:
+                    results += map(json.loads, part.read_bytes().split(b"\n")[:-1])
             # Of a test that ran twice, the later try counts.
-            by_name = {result["fullname"]: result for report in reports for result in report["benchmarks"]}
-            Path(path).write_text(json.dumps({**reports[0], "benchmarks": list(by_name.values())}, indent=4))
+            report["benchmarks"] = list({result["fullname"]: result for result in results}.values())
+            if results:
+                Path(self.path).write_text(json.dumps(report, indent=4))

@@ -26,6 +26,7 @@ class Real:
 
     write, read, now, relative = os.write, os.read, time.time, staticmethod(os.path.relpath)
     encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+    quote = staticmethod(json.encoder.encode_basestring_ascii)
     decode = json.JSONDecoder().decode
 
 
@@ -60,7 +61,10 @@ class Channel:
             os.close(descriptor)
 
     def send(self, event: dict[str, Any]) -> None:
-        line = (Real.encode(event) + "\n").encode()
+        self.send_text(Real.encode(event))
+
+    def send_text(self, event: str) -> None:
+        line = f"{event}\n".encode()
         try:
             while line and self.descriptor is not None:
                 line = line[Real.write(self.descriptor, line) :]
@@ -162,7 +166,12 @@ class Recorder:
         return {"message": readable(message), "file": readable(file), "line": line, "frames": shown}
 
     def conclude(self, kind: str, event: dict[str, Any]) -> None:
-        self.send({kind: event})
+        if event["outcome"] == "passed" and len(event) == 3:
+            # The common event, without the encoder's set-up for each call.
+            name, seconds = Real.quote(event["name"]), event["seconds"]
+            self.channel.send_text(f'{{"{kind}":{{"name":{name},"outcome":"passed","seconds":{seconds:f}}}}}')
+        else:
+            self.send({kind: event})
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionstart(self) -> None:
@@ -201,7 +210,7 @@ class Recorder:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_logstart(self, nodeid: str) -> None:
-        self.send({"start": self.name(nodeid)})
+        self.channel.send_text(f'{{"start":{Real.quote(self.name(nodeid))}}}')
 
     @pytest.hookimpl(trylast=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
