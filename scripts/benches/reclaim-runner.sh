@@ -14,11 +14,11 @@ export GPU_HOST=$work/host RUNNER_NAME=bench RUNNER_TEMP=$work/_work/_temp RUNNE
 export GITHUB_EVENT_PATH=$RUNNER_TEMP/event.json
 printf 'works\n0 -1\n' >host
 
-# The peer: the guard's own calls, which --verbose lists.
+# The peer: the guard's own calls, which --verbose lists. The driver refuses one of them.
 reclaim-runner clean --empty-ok --verbose 2>&1 | sed -n 's/.*\] run: \(docker\|nvidia-smi\)/\1/p' |
   sed 's/ {{json .}}/ "{{json .}}"/' >calls
 [[ -s calls ]] || die "the guard made no call"
-compare 9 2 'reclaim-runner clean --empty-ok' 'sh -e calls'
+compare 9 2 'reclaim-runner clean --empty-ok' 'sh calls'
 judge "1,000 processes, beyond its calls (ms)" 'ours - peer' ms '<=' 100
 
 after_freeing() {

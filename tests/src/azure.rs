@@ -20,6 +20,13 @@ pub fn task_name(guard: &str) -> String {
     guard.split('-').map(|word| word[..1].to_uppercase() + &word[1..]).collect()
 }
 
+/// The file in `dist/` that has a guard's task for this machine.
+pub fn extension_of(guard: &str) -> String {
+    let part = if guard == "check-metrics" { "-extras" } else { "" };
+    let suffix = if cfg!(target_arch = "aarch64") { "-aarch64" } else { "" };
+    format!("ci-guards{part}-{}{suffix}.vsix", env!("CARGO_PKG_VERSION"))
+}
+
 /// The guards that a guard's task must hold, its own first.
 pub fn held_by(guard: &str) -> Vec<String> {
     let carried = read(repo().join("src/guards/dispatch-slurm/carried.txt"));

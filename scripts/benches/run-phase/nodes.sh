@@ -11,11 +11,11 @@ compare 1 1 "salloc --quiet --nodes 4 $spread" "salloc --quiet --nodes 1 $spread
 judge "160 tests on four nodes, against one (ms)" 'peer / ours' x '>=' 3.5
 
 # The slots of each node, the tests, and the seconds of each.
-for size in '128 10240 1' '32 100000 0'; do
+for size in '16 1280 1' '32 2560 1' '4 20000 0'; do
   read -r jobs tests seconds <<<"$size"
   began=$SECONDS
   own_use=$(salloc --quiet --nodes 4 "$python" "$OLDPWD/scripts/benches/run-phase/own_use.py" run-phase --all-nodes --jobs "$jobs" \
-    --min-passed "$tests" -- "$python" -S "$OLDPWD/scripts/benches/run-phase/stand_in.py" "$tests" "$seconds")
+    --timeout 3m --min-passed "$tests" -- "$python" -S "$OLDPWD/scripts/benches/run-phase/stand_in.py" "$tests" "$seconds")
   ours=${own_use% *} peer=$(((SECONDS - began) * 1000))
   report "$((4 * jobs)) slots, $tests tests, the guard's CPU time and the run's (ms)" 'ours / peer' x
   ours=${own_use#* } peer=-

@@ -1,4 +1,4 @@
-"""Stands in for pytest, so that hundreds of slots fit on one machine. It takes the tests and their seconds."""
+"""Stands in for pytest, so that many slots fit on one machine. It takes the tests and their seconds."""
 
 import json
 import os

@@ -1,4 +1,4 @@
-// extension.js ARCH STAGE REPOSITORY VERSION TASK-IDS: lays out one architecture's extension for tfx.
+// extension.js ID ARCH STAGE REPOSITORY VERSION TASK-IDS: lays out one architecture's ci-guards or ci-guards-extras for tfx.
 'use strict';
 
 const { createHash } = require('node:crypto');
@@ -7,11 +7,18 @@ const path = require('node:path');
 
 const binaries = require('../../../tasks/binaries.js');
 
-const [architecture, stage, repository, version, taskIds] = process.argv.slice(2);
+const [extension, architecture, stage, repository, version, taskIds] = process.argv.slice(2);
 const publisher = repository.replace(/\/$/, '').split('/').slice(-2)[0];
 // An organisation with both kinds of agent installs both extensions, so their names differ.
 const suffix = architecture === 'x86_64' ? '' : 'Arm64';
+// These fill the first extension, and a published task cannot move. All later ones go into the second.
+const FIRST_TASKS = [
+  'ApproveGate', 'DispatchSlurm', 'GateTier', 'InspectJobs', 'PinCheck',
+  'ReclaimGpuQuota', 'ReclaimRunner', 'ReclaimSlurmJobs', 'RunPhase', 'WaitSsh',
+];
 
+/** @type {(task: string) => boolean} */
+const belongs = (task) => FIRST_TASKS.includes(task) === (extension === 'ci-guards');
 /** @type {(file: string) => any} */
 const readJson = (file) => JSON.parse(fs.readFileSync(file, 'utf8'));
 /** @type {(file: string, value: unknown) => void} */
@@ -66,6 +73,9 @@ async function stageTask(guard, name) {
 }
 
 const manifest = readJson('tasks/vss-extension.json');
+manifest.id = manifest.name = extension;
+manifest.contributions = manifest.contributions.filter((/** @type {any} */ it) => belongs(it.properties.name));
+manifest.files = manifest.files.filter((/** @type {any} */ it) => belongs(it.path));
 fs.mkdirSync(stage, { recursive: true });
 for (const { id, properties } of manifest.contributions) {
   // The tasks are compressed side by side. Node waits for them, and exits 1 if one fails.

@@ -38,12 +38,12 @@ pack_wheel() {
     "$(setting version)" "$(setting repository)" "$(setting license)"
 }
 
-# One for each architecture: together they would be too large.
+# pack_extension ID ARCH: any two of them together would be too large.
 pack_extension() {
-  local stage=$scratch/extension-$1 packed size
-  packed=$PWD/dist/ci-guards-$(setting version)-$1.vsix
+  local stage=$scratch/$1-$2 packed size
+  packed=$PWD/dist/$1-$(setting version)-$2.vsix
   packed=${packed/%-x86_64.vsix/.vsix}
-  node scripts/lib/release/extension.js "$1" "$stage" "$(setting repository)" "$(setting version)" "$(setting task-ids)"
+  node scripts/lib/release/extension.js "$1" "$2" "$stage" "$(setting repository)" "$(setting version)" "$(setting task-ids)"
   cp LICENSE-MIT "$scratch/NOTICES" "$stage"
   # tfx looks for updates when it starts, and packing needs no network.
   local -a offline=(unshare --net --map-root-user)
@@ -84,7 +84,8 @@ pack() {
   for architecture in $(architectures); do
     pack_archive "$architecture"
     pack_wheel "$architecture"
-    pack_extension "$architecture"
+    pack_extension ci-guards "$architecture"
+    pack_extension ci-guards-extras "$architecture"
   done
   write_sums
 }

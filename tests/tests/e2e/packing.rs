@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use ci_guards_tests::azure::{Task, asset, held_by, task_name};
+use ci_guards_tests::azure::{Task, asset, extension_of, held_by, task_name};
 use ci_guards_tests::git::in_repository;
 use ci_guards_tests::{
     Sandbox, Start, bin_dir, cargo_variables, command, github, guards, read, repo,
@@ -78,19 +78,26 @@ fn a_fork_releases_under_its_own_name_by_changing_one_setting() {
         3
     );
     assert!(intel["helpUrl"].as_str().unwrap().contains("/lab/ci-guards/"));
-    let manifest = in_repository(&fork, "unzip -p dist/*-aarch64.vsix extension.vsixmanifest");
+    let manifest =
+        in_repository(&fork, "unzip -p dist/ci-guards-[0-9]*-aarch64.vsix extension.vsixmanifest");
     assert!(
         manifest.contains(r#"Publisher="lab""#) && manifest.contains(r#"Id="ci-guards-arm64""#),
         "{manifest}"
     );
-    let overview = in_repository(&fork, "unzip -p dist/*-aarch64.vsix overview.md");
+    let overview = in_repository(&fork, "unzip -p dist/ci-guards-[0-9]*-aarch64.vsix overview.md");
     assert!(
         overview.contains("task: RunPhaseArm64@1") && !overview.contains("/org/"),
         "{overview}"
     );
     in_repository(
         &fork,
-        "unzip -l dist/*-aarch64.vsix icon.png RunPhaseArm64/binaries-aarch64-linux.br",
+        "unzip -l dist/ci-guards-[0-9]*-aarch64.vsix icon.png RunPhaseArm64/binaries-aarch64-linux.br",
+    );
+    let extras = in_repository(&fork, "unzip -p dist/*extras*-aarch64.vsix extension.vsixmanifest");
+    assert!(extras.contains(r#"Id="ci-guards-extras-arm64""#), "{extras}");
+    assert!(
+        !extras.contains("RunPhase") && !manifest.contains("CheckMetrics"),
+        "{manifest}{extras}"
     );
     assert!(manifest.contains("<Icon>icon.png</Icon>"), "{manifest}");
 
@@ -186,8 +193,8 @@ fn every_way_to_install_gives_the_packed_binary_and_the_size_limit_counts_every_
     sandbox.write(&format!("fork/dist/{}", asset("run-phase")), stand_in);
     release(&fork, "pack").run().expect_exit(0);
     expect_working_wheel(&fork, &sandbox);
-    let extension = fork.join(in_repository(&fork, "ls dist/*.vsix"));
-    expect_working_tasks(&fork, &extension);
+    let extension = fork.join("dist").join(extension_of("wait-ssh"));
+    expect_working_tasks(&fork);
     expect_working_archive(
         &fork.join(format!("dist/ci-guards-{VERSION}-{architecture}-linux.tar.gz")),
     );
@@ -210,11 +217,12 @@ fn every_way_to_install_gives_the_packed_binary_and_the_size_limit_counts_every_
     release(&fork, "pack").run().expect_exit(1).expect_text("dist/ has no wait-ssh-");
 }
 
-fn expect_working_tasks(fork: &Path, extension: &Path) {
+fn expect_working_tasks(fork: &Path) {
     let suffix = if cfg!(target_arch = "aarch64") { "Arm64" } else { "" };
     assert_eq!(held_by("dispatch-slurm")[..3], ["dispatch-slurm", "run-phase", "gate-tier"]);
     for guard in guards() {
-        let task = Task::from_extension(extension, &(task_name(&guard) + suffix));
+        let extension = fork.join("dist").join(extension_of(&guard));
+        let task = Task::from_extension(&extension, &(task_name(&guard) + suffix));
         task.apply(&mut command("node"), &[])
             .run()
             .expect_exit(0)

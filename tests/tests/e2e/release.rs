@@ -5,7 +5,7 @@
 use std::path::PathBuf;
 
 use ci_guards_tests::act::export;
-use ci_guards_tests::azure::{Log, Task, asset, held_by, task_name};
+use ci_guards_tests::azure::{Log, Task, asset, extension_of, held_by, task_name};
 use ci_guards_tests::cluster::with_cluster;
 use ci_guards_tests::devops::DevOps;
 use ci_guards_tests::server::FileServer;
@@ -24,14 +24,9 @@ fn binary(guard: &str) -> PathBuf {
     dist(&asset(guard))
 }
 
-fn extension() -> PathBuf {
-    let suffix = if cfg!(target_arch = "aarch64") { "-aarch64" } else { "" };
-    dist(&format!("ci-guards-{VERSION}{suffix}.vsix"))
-}
-
 fn packed_task(guard: &str) -> Task {
     let suffix = if cfg!(target_arch = "aarch64") { "Arm64" } else { "" };
-    Task::from_extension(&extension(), &(task_name(guard) + suffix))
+    Task::from_extension(&dist(&extension_of(guard)), &(task_name(guard) + suffix))
 }
 
 #[test]
@@ -60,7 +55,7 @@ fn each_binary_is_within_8_mb() {
 }
 
 #[test]
-fn the_extension_holds_every_guard_and_has_room_for_one_more() {
+fn the_extensions_hold_every_guard_and_have_room_for_one_more() {
     for guard in guards() {
         let task = packed_task(&guard);
         let run = task.apply(&mut command("node"), &[("emptyOk", "perhaps")]).run();
@@ -73,9 +68,11 @@ fn the_extension_holds_every_guard_and_has_room_for_one_more() {
                 .expect_exit(0);
         }
     }
-    let size = extension().metadata().unwrap().len();
-    let grown = size + size / guards().len() as u64;
-    assert!(grown < 19_000_000, "a further task would take its {size} bytes past 19 MB");
+    let [first, second] =
+        ["run-phase", "check-metrics"].map(|it| dist(&extension_of(it)).metadata().unwrap().len());
+    assert!(first < 19_000_000, "the first extension has {first} bytes");
+    let grown = second + (first + second) / guards().len() as u64;
+    assert!(grown < 19_000_000, "a further task would take {second} bytes past 19 MB");
 }
 
 #[test]

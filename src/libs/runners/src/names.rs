@@ -11,13 +11,19 @@ pub(crate) fn pytest(class: &str, name: &str, file: Option<&str>) -> String {
         return [file, &classes.replace('.', "::"), "::", name].concat();
     }
     let mut module = class;
-    while let Some((outer, last)) = module.rsplit_once('.')
-        && last.starts_with(char::is_uppercase)
+    while let Some(dot) = module.bytes().rposition(|byte| byte == b'.')
+        && module[dot + 1..].starts_with(char::is_uppercase)
     {
-        module = outer;
+        module = &module[..dot];
     }
-    let classes = class[module.len()..].replace('.', "::");
-    [&module.replace('.', "/"), ".py", &classes, "::", name].concat()
+    // One allocation, since a report can have a million cases.
+    let mut whole = String::with_capacity(class.len() + name.len() + 8);
+    whole.extend(module.chars().map(|letter| if letter == '.' { '/' } else { letter }));
+    whole.push_str(".py");
+    if module.len() < class.len() {
+        whole.push_str(&class[module.len()..].replace('.', "::"));
+    }
+    whole + "::" + name
 }
 
 /// meson shows `project:test` as `project:suite / test`, or lately as `suite - project:test`.

@@ -11,13 +11,16 @@ pub(super) struct Tag<'a>(&'a str);
 
 impl<'a> Tag<'a> {
     pub(super) fn new(markup: &'a str) -> Self {
-        Self(markup.trim_start_matches('<').trim_end_matches('>').trim_end_matches('/'))
+        let inside = markup.strip_prefix("<").unwrap_or(markup);
+        let inside = inside.strip_suffix(">").unwrap_or(inside);
+        Self(inside.strip_suffix("/").unwrap_or(inside))
     }
 
     /// Read as HTML, so that a script's missing or stray quote does not hide a later `status`.
     #[expect(clippy::disallowed_methods, reason = "only a tag's last, cut-off value fails")]
     pub(super) fn attributes(self) -> impl Iterator<Item = (&'a str, Cow<'a, str>)> {
-        let name_length = self.0.find(|c: char| c.is_ascii_whitespace()).unwrap_or(self.0.len());
+        let name_length =
+            self.0.bytes().position(|it| it.is_ascii_whitespace()).unwrap_or(self.0.len());
         let mut attributes = quick_xml::events::attributes::Attributes::html(self.0, name_length);
         attributes.with_checks(false);
         attributes.map_while(Result::ok).map(|attribute| (attribute.key.0, attribute.value))
