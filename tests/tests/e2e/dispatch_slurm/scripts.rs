@@ -177,3 +177,12 @@ fn neither_a_requeue_nor_a_fast_clock_makes_an_array_too_young_to_have_lost_a_ta
             .expect_result(4, "end-unknown");
     });
 }
+
+#[test]
+fn a_signal_does_not_spoil_the_record_of_the_end() {
+    on_cluster("", |cluster| {
+        cluster.wrap("wc", r#"[[ -z $SLURM_JOB_ID ]] || { touch hit; kill -TERM $$; }; real "$@""#);
+        super::dispatch(cluster, "run", "true").run().expect_exit(0);
+        assert!(cluster.sandbox.path("hit").exists());
+    });
+}

@@ -103,6 +103,8 @@ await() {
 # finish STAGE EXIT_CODE
 finish() {
   local log_bytes errors_bytes=0
+  # Slurm signals every process of a job, and so also those that write this record.
+  trap '' TERM INT HUP
   # The command may have removed the folder. The log is still open here.
   if [[ ! -e $attempt/log ]]; then
     (umask 077 && mkdir -p "$attempt/claim") && cat "/proc/$$/fd/1" >"$attempt/.log" && mv -f "$attempt/.log" "$attempt/log"
