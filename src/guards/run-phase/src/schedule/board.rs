@@ -301,7 +301,7 @@ impl<'a> Board<'a> {
         self.draw(slot, id, since, &trial.verdict);
         if let Some((size, _)) = self.queue.floor.held(slot).filter(|(size, _)| size.gpus > 0) {
             let (name, cost) = (self.suite.label(id), self.queue.floor.cost(slot));
-            self.gpu_time.add(&name, size.gpus, cost, since.elapsed());
+            self.gpu_time.add(name, size.gpus, cost, since.elapsed());
         }
         let mut tries = 1;
         if let Some((mut earlier, earlier_tries)) = self.owed.remove(&id) {
