@@ -7,9 +7,10 @@ use std::path::Path;
 use ci_guards_core::files;
 use ci_guards_process::Program;
 
-const FORMS: [&str; 4] = ["${PYTHONPATH:-", "${PYTHONPATH-", "${PYTHONPATH:=", "${PYTHONPATH="];
-const TESTS: [&str; 2] = ["-z \"$PYTHONPATH", "-z \"${PYTHONPATH"];
-const EXTENSIONS: [&str; 4] = [":$PYTHONPATH", ":${PYTHONPATH", "$PYTHONPATH:", "${PYTHONPATH}:"];
+const DEFAULTS: [&str; 4] = ["${PYTHONPATH:-", "${PYTHONPATH-", "${PYTHONPATH:=", "${PYTHONPATH="];
+const ASKS_IF_EMPTY: [&str; 2] = ["-z \"$PYTHONPATH", "-z \"${PYTHONPATH"];
+const KEEPS_OLD_PATH: [&str; 4] =
+    [":$PYTHONPATH", ":${PYTHONPATH", "$PYTHONPATH:", "${PYTHONPATH}:"];
 const MOST_SCRIPT_MIB: u64 = 1;
 const MOST_SCRIPTS: usize = 100;
 
@@ -48,6 +49,6 @@ fn may_be_script(name: &str) -> bool {
 fn gives_default(script: &str) -> bool {
     let is_empty = |rest: &str| ["}", "\"\"}", "''}"].iter().any(|end| rest.starts_with(end));
     let has_any = |forms: &[&str]| forms.iter().any(|form| script.contains(form));
-    FORMS.iter().any(|form| script.split(form).skip(1).any(|rest| !is_empty(rest)))
-        || has_any(&TESTS) && !has_any(&EXTENSIONS)
+    DEFAULTS.iter().any(|form| script.split(form).skip(1).any(|rest| !is_empty(rest)))
+        || has_any(&ASKS_IF_EMPTY) && !has_any(&KEEPS_OLD_PATH)
 }

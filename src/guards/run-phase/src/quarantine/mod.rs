@@ -133,21 +133,20 @@ impl Quarantine {
                 || STOPS_EARLY.into_iter().any(has)
         };
         let has_plugin = !observed.recorded.runs.is_empty();
-        let mut failed_runs = account.runs.iter().filter(|run| run.tests.counts.failed > 0);
+        let failed_runs = || account.runs.iter().filter(|run| run.tests.counts.failed > 0);
         let inner_failed = observed.ended.inner_results().iter().any(|inner| inner.exit_code != 0);
-        let lacks_coverage = observed.kept_output.contains("FAIL Required test coverage");
-        let is_own = |code| {
-            let mut failed_runs = account.runs.iter().filter(|run| run.tests.counts.failed > 0);
-            failed_runs.all(|run| failure_codes(run.runner).contains(&code))
+        let means_failed_tests = |code| {
+            failed_runs().all(|run| failure_codes(run.runner).contains(&code))
+                && !observed.kept_output.contains("FAIL Required test coverage")
         };
         match observed.ended.exit {
             _ if inner_failed => Some("a guard inside the command failed"),
-            _ if !has_plugin && failed_runs.clone().any(may_stop) => Some(
+            _ if !has_plugin && failed_runs().any(may_stop) => Some(
                 "the runner may have stopped at the failure; let it run all tests, as cargo does with --no-fail-fast",
             ),
             None | Some(Exit::Code(0)) => None,
-            Some(Exit::Code(code)) if !has_plugin && !lacks_coverage && is_own(code) => {
-                let is_last = failed_runs.all(|run| self.statements.end_with(run.runner));
+            Some(Exit::Code(code)) if !has_plugin && means_failed_tests(code) => {
+                let is_last = failed_runs().all(|run| self.statements.end_with(run.runner));
                 (!is_last).then_some(
                     "the exit code may not be the runner's, or may have ended a script; make the runner the last command, or give it a phase of its own",
                 )

@@ -74,7 +74,7 @@ class Channel:
 
 
 class Captures:
-    """Gives the guard what pytest captures, and drops unless the test fails."""
+    """Sends the guard the output that pytest captures, which the log shows only for a failed test."""
 
     def __init__(self, channel: Channel) -> None:
         self.channel = channel
