@@ -54,7 +54,7 @@ pub(crate) struct Given {
     pub(crate) tells_output: bool,
 }
 
-pub(crate) struct Plugin(TempDir);
+pub(crate) struct Plugin(TempDir, default_path::Scripts);
 
 /// How a pytest takes its tests from the guard.
 #[derive(Clone, Serialize, Deserialize)]
@@ -90,7 +90,7 @@ impl Plugin {
         for (name, source) in FILES {
             File::create(folder.path().join(name))?.write_all(source.as_bytes())?;
         }
-        Ok(Self(folder))
+        Ok(Self(folder, Default::default()))
     }
 
     pub(crate) fn folder(&self) -> &Path {
@@ -153,7 +153,7 @@ impl Plugin {
             Vec::from_iter([own.to_owned()].into_iter().chain(rest)).join(separator.as_ref())
         };
         // Without the folder, the command is one that replaces PYTHONPATH.
-        if orders["path_was"] == "set" || !default_path::is_given_by(&program) {
+        if orders["path_was"] == "set" || !self.1.may_give_default(&program) {
             program = program.env("PYTHONPATH", before(self.folder().as_ref(), ":", path));
         }
         program
