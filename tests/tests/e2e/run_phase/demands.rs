@@ -60,7 +60,9 @@ fn the_output_that_pytest_captures_counts_as_log() {
     {
         run(&[mode, "--forbid-log=^on the CPU$"], script).expect_result(1, "forbidden-log");
     }
-    run(&["--forbid-log=on import"], "pytest").expect_result(1, "forbidden-log");
+    for script in ["pytest", "pytest -n 1 -W error"] {
+        run(&["--forbid-log=on import"], script).expect_result(1, "forbidden-log");
+    }
     run(&["--require-log=slow path", "--forbid-log=GPU"], "pytest").expect_exit(0);
 }
 

@@ -19,6 +19,19 @@ NEUTRAL_GROUPS = ("general", "terminal reporting", "collect", "debugconfig", "lo
 LIBRARIES = ("site-packages/", "dist-packages/", "/lib/python", "<")
 LONGEST_TEXT = 256 * 1024
 LONGEST_FRAMES = 8 * 1024
+# xdist's workers collect the tests, and keep to themselves what a file that loads has printed.
+WORKER_PLUGIN = """
+import sys, types, _pytest.config
+class Collection:
+    def __init__(self, printed): self.printed = printed
+    def pytest_collectreport(self, report): self.printed += [text for _, text in report.sections]
+def configure(config):
+    if hasattr(config, "workeroutput"):
+        config.pluginmanager.register(Collection(config.workeroutput.setdefault("ci_guards_printed", [])))
+plugin = sys.modules["ci_guards_worker"] = types.ModuleType("ci_guards_worker", "PYTEST_DONT_REWRITE")
+plugin.pytest_configure = configure
+_pytest.config.default_plugins += (plugin.__name__,)
+"""
 
 
 class Real:
@@ -79,10 +92,22 @@ class Captures:
     def __init__(self, channel: Channel) -> None:
         self.channel = channel
 
+    def tell(self, text: str) -> None:
+        for lines in re.findall(r"(?s).{1,65536}[^\n]*\n?", text):
+            self.channel.send({"printed": readable(lines)})
+
     def pytest_collectreport(self, report: pytest.CollectReport | pytest.TestReport) -> None:
         for _, text in report.sections:
-            for lines in re.findall(r"(?s).{1,65536}[^\n]*\n?", text):
-                self.channel.send({"printed": readable(lines)})
+            self.tell(text)
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_configure_node(self, node: Any) -> None:
+        node.gateway.remote_exec(WORKER_PLUGIN).waitclose()
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_testnodedown(self, node: Any) -> None:
+        for text in getattr(node, "workeroutput", {}).get("ci_guards_printed", ()):
+            self.tell(text)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
