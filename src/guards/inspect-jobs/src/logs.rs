@@ -66,15 +66,15 @@ pub(crate) fn fault(file: &File, state: Option<&JobState>) -> Option<Diagnosis> 
     may_be_log(file).then(|| fault(&file.text()).or_else(|| fault(&file.passages)))?
 }
 
-/// Whether the log's failure came after `result` was written. Where the times do not tell, it did if
-/// it ends the log.
+/// Whether the log's failure may have come after `result` was written. Where the times do not tell,
+/// it did if it ends the log.
 pub(crate) fn fails_after(file: &File, state: Option<&JobState>, result: &File) -> bool {
     let log = file.text();
     let log = last_run(&log, state);
     let last = || diagnose(log).filter(|found| found.is_conclusive);
     match file.modified.zip(result.modified).map(|(log, result)| log.cmp(&result)) {
         Some(Ordering::Less) => false,
-        Some(Ordering::Greater) => last().is_some(),
+        Some(Ordering::Greater) => true,
         _ => {
             last().is_some_and(|found| log.lines().rev().take(5).any(|it| it.contains(&found.line)))
         }

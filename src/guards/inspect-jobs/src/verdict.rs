@@ -290,7 +290,10 @@ mod tests {
             (("r.json", r#"{"ok": 1}"#), ("r.json", "{"), ("a.log", "Segmentation fault"));
         let (completed, failed, dead) =
             (("2", &*format!("0 {Completed}")), ("1", &*format!("0 {Failed}")), ("3", "1 down"));
-        let table: [(Pairs, Pairs, &str); 25] = [
+        let early = format!("Segmentation fault\n{}", "copying a file\n".repeat(1000));
+        let table: [(Pairs, Pairs, &str); 27] = [
+            (&[good, ("a.log", &early)], &[], "signal crash"),
+            (&[("a.log", &early), good], &[], "succeeded"),
             (&[], &[completed], "succeeded"),
             (&[], &[("1", &*format!("0 {Running}"))], "no-result"),
             (&[crash, good], &[], "succeeded"),
