@@ -2,9 +2,9 @@
 
 use std::time::{Duration, SystemTime};
 
-use ci_guards_ci::{Platform, Setting};
+use ci_guards_ci::Platform;
 use ci_guards_core::{Fault, Halt, QueryError};
-use ci_guards_http::{Client, Request, Token, Url};
+use ci_guards_http::{Client, Request, ci_runs};
 use ci_guards_step::Wait;
 use serde::Deserialize;
 
@@ -76,19 +76,8 @@ fn ask(platform: Platform, scope: &Scope, wait: &mut Wait) -> Result<SystemTime,
     let (repository, api) = platform.repository().zip(platform.api()).ok_or_else(unnamed)?;
     let (name, id) =
         (repository.name.ok_or_else(unnamed)?, platform.run_id().map_err(Halt::Usage)?);
-    let Setting { value: secret, .. } =
-        api.token.ok_or_else(|| Halt::Usage("this step has no token".to_owned()))?.secret;
-    let root: Url = api.root.parse().map_err(Halt::Usage)?;
-    let runs = match repository.project {
-        Some(organization) => {
-            let pipelines =
-                root.join("v2/organizations").segment(organization).segment("pipelines");
-            pipelines.segment(&name).segment("builds")
-        }
-        None => root.segment("repos").join(&name).join("actions/runs"),
-    };
-    let token =
-        Token::bearer(&runs, &secret).map_err(|problem| Halt::Usage(problem.to_string()))?;
+    let (runs, token) = ci_runs(platform, api, repository.project, &name).map_err(Halt::Usage)?;
+    let token = token.ok_or_else(|| Halt::Usage("this step has no token".to_owned()))?;
     let request = Request::get(runs.segment(id)).header("Accept", "application/json");
     let client = Client::new(scope.ca_file.as_deref()).map_err(Halt::Usage)?;
     client.ask(&request.token(Some(&token)), wait, |reply| {

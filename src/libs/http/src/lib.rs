@@ -4,6 +4,7 @@
 mod client;
 mod message;
 mod proxy;
+mod runs;
 mod throttle;
 mod token;
 mod trust;
@@ -11,5 +12,6 @@ mod url;
 
 pub use client::Client;
 pub use message::{Request, Response};
+pub use runs::ci_runs;
 pub use token::Token;
 pub use url::Url;

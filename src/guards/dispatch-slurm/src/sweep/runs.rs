@@ -2,9 +2,9 @@
 
 use std::path::Path;
 
-use ci_guards_ci::{Platform, Setting, unexpanded};
+use ci_guards_ci::{Platform, unexpanded};
 use ci_guards_core::{Fault, Halt, text};
-use ci_guards_http::{Client, Request, Token, Url};
+use ci_guards_http::{Client, Request, Token, Url, ci_runs};
 use ci_guards_slurm::Owner;
 use ci_guards_step::Wait;
 use serde::Deserialize;
@@ -91,22 +91,8 @@ impl Runs {
         {
             return Err(format!("{unknown}; {macro_name} was not expanded"));
         }
-        let root: Url = api.root.parse()?;
-        let url = match (system, here.project) {
-            (Platform::GitLab, _) => root.segment("projects").segment(&name).segment("pipelines"),
-            (Platform::Buildkite, Some(organization)) => {
-                let pipelines = root.join("v2/organizations").segment(organization);
-                pipelines.segment("pipelines").segment(&name).segment("builds")
-            }
-            (_, None) => root.segment("repos").join(&name).join("actions/runs"),
-            (_, Some(project)) => root.segment(project).join("_apis/build/builds"),
-        };
-        let token = api.token.map(|token| {
-            let sign = if token.is_personal { Token::password } else { Token::bearer };
-            let Setting { name, value } = token.secret;
-            sign(&url, &value).map_err(|problem| format!("{name}: {problem}"))
-        });
-        let (token, client) = (token.transpose()?, Client::new(ca_file)?);
+        let (url, token) = ci_runs(system, api, here.project, &name)?;
+        let client = Client::new(ca_file)?;
         Ok(Self { system, server, repository, token, url, client })
     }
 
