@@ -33,6 +33,7 @@ struct Followed<'a> {
     began_at: SystemTime,
     /// When the job was submitted, in seconds since 1970.
     submitted: Option<u64>,
+    submit_line: Option<String>,
     relay: Relay,
     /// The logs of each task that has started.
     logs: BTreeMap<JobId, Vec<PathBuf>>,
@@ -57,6 +58,7 @@ pub(crate) fn run(args: &FollowArgs, timeout: Duration, step: &Step) -> Result<R
         args,
         began_at: SystemTime::now(),
         submitted: None,
+        submit_line: None,
         relay: relay.of_rewritten_logs(),
         logs: BTreeMap::new(),
         starts: BTreeMap::new(),
@@ -139,6 +141,8 @@ impl Followed<'_> {
     fn note_submit(&mut self, facts: &[JobFacts]) {
         let first_runs = facts.iter().filter(|task| task.restarts == 0);
         self.submitted = first_runs.filter_map(|task| task.submitted).chain(self.submitted).min();
+        let line = facts.iter().find_map(|task| task.submit_line.clone());
+        self.submit_line = self.submit_line.take().or(line);
     }
 
     /// How old the job was when it was taken over.
@@ -211,7 +215,7 @@ fn unrecorded(
         Some(asked) => Some(asked.clone()),
         None => {
             let question = "which tasks the array was submitted with";
-            let ask = |call: Call| submitted_tasks(cluster, job.id, seen, call);
+            let ask = |call: Call| submitted_tasks(cluster, job, seen, call);
             cluster.aside(question, "counting those that were listed", ask)?
         }
     };
@@ -228,12 +232,15 @@ fn unrecorded(
 /// Only sbatch's command line proves what was asked for: a variable may have overridden the script's line.
 fn submitted_tasks(
     cluster: &Cluster,
-    id: JobId,
+    job: &Followed,
     seen: &BTreeSet<u64>,
     call: Call,
 ) -> Result<BTreeSet<u64>, Halt> {
     let Some(&task) = seen.first() else { return Ok(BTreeSet::new()) };
-    let line = cluster.slurm.submit_line(cluster.user, id, task, call)?.found();
+    let line = match &job.submit_line {
+        Some(line) => Some(line.clone()),
+        None => cluster.slurm.submit_line(cluster.user, job.id, task, call)?.found(),
+    };
     let asked = line.and_then(|line| flags::array_in(&line)).map(|list| indices::of_flag(&list));
     // With a task that the line lacks, a site's plugin has changed the array.
     Ok(asked.filter(|asked| asked.is_superset(seen)).unwrap_or_default())

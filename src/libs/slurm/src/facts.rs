@@ -23,6 +23,8 @@ pub struct JobFacts {
     pub exit_code: i32,
     /// The paths of its stdout and stderr. Slurm leaves some `%` patterns in them.
     pub logs: Vec<String>,
+    /// The command that submitted it, without its quotes. Only newer Slurm shows it.
+    pub submit_line: Option<String>,
 }
 
 impl Slurm {
@@ -112,6 +114,7 @@ pub(crate) fn parse_facts(reply: &str) -> Option<Vec<JobFacts>> {
                 signal => 128 + i32::from(signal),
             },
             logs,
+            submit_line: line(&"SubmitLine=").map(str::to_owned),
         })
     };
     let records = reply.strip_suffix("\n\n")?.split("\n\nJobId=").enumerate();
@@ -149,6 +152,7 @@ mod tests {
             sluid: None,
             exit_code,
             logs: vec![format!("/a b/{id}")],
+            submit_line: None,
         };
         assert_eq!(parse_facts(&reply), Some(vec![facts(8, 3), facts(9, 137)]));
         assert_eq!([parse_facts(reply.trim_end()), parse_facts("")], [None, None]);

@@ -51,6 +51,8 @@ fn follow_is_green_only_if_every_task_exited_0() {
         };
         let follow =
             |words: String| guard(cluster, &format!("follow --interval=0.3 {words}")).start();
+        // Newer Slurm has this line.
+        cluster.wrap("scontrol", r#"set -o pipefail; real "$@" | sed '/JobName=cut/a\   SubmitLine=sbatch --hold --array=0-2 cut'"#);
         let task = "echo task $SLURM_ARRAY_TASK_ID";
         let good = follow(submit("--array=1-3 -o %x-%a.out", task));
         let bad = follow(submit("--array=0-2", "exit $((SLURM_ARRAY_TASK_ID == 1 ? 7 : 0))"));
@@ -65,6 +67,12 @@ fn follow_is_green_only_if_every_task_exited_0() {
         shell(cluster, &format!("scancel {cut}_2; scontrol release {cut}"));
         let told = follow(format!("{cut} --array=0-2%1")).finish();
         assert_eq!(told.expect_result(1, "job-cancelled").json()["failed_tasks"], "2");
+        let shown = submit("--hold --array=0-2 --job-name=cut", "true");
+        shell(cluster, &format!("scancel {shown}_2; scontrol release {shown}"));
+        assert_eq!(
+            follow(shown).finish().expect_result(1, "job-cancelled").json()["failed_tasks"],
+            "2"
+        );
         follow(format!("{cut} --array=0-1")).finish().expect_result(0, "completed");
         follow(format!("{cut} --array=0,1-")).finish().expect_result(2, "usage");
         good.finish()
