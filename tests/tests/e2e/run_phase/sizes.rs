@@ -163,10 +163,11 @@ fn each_item_must_show_a_result_for_each_of_its_gpus() {
         let host = with_gpus(2, &[]);
         host.0.write("item", "for n in $(seq $2); do RANK=$n pytest -p no:cacheprovider; [[ $1 == *-whole ]] || break; done");
         host.0.write("test_a.py", "def test_it(): pass");
-        let run = script(&host, &items("1-whole 2-whole 2-half", "--jobs auto --ranks gpus"));
+        let run =
+            script(&host, &items("0-whole 1-whole 2-whole 2-half", "--jobs auto --ranks gpus"));
         assert_eq!(
             column(&run.expect_exit(4).json(), "state"),
-            json!(["ok", "ok", "query-failed"])
+            json!(["ok", "ok", "ok", "query-failed"])
         );
     });
 }

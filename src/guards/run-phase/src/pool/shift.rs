@@ -243,7 +243,7 @@ impl<'s, 'a> Shift<'s, 'a> {
         let launch = self.common.launch;
         let ports = ports::take_for(self.invocation, self.station.seat.as_deref(), launch.step)?;
         let values = Values::new(item, self.slot.number, ports.as_ref().map(|block| block.first))
-            .with_gpus(self.slot.gpus());
+            .with_gpus(self.slot.size(self.common.schedule));
         let own = self.invocation.filled_in(&values).map_err(|problem| {
             let message = format!("the item was not started: {problem}");
             Verdict::new(State::Failed, Reason::CommandFailed.name(), message)

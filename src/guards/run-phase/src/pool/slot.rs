@@ -100,9 +100,14 @@ impl<'a> Slot<'a> {
         self.devices.as_ref().map(Vec::len)
     }
 
+    /// `{each.gpus}`. Where a launcher takes it for its ranks, a test without a GPU still needs one.
+    pub(crate) fn size(&self, schedule: &Schedule) -> Option<usize> {
+        self.gpus().map(|gpus| gpus.max(schedule.ranks_follow_gpus.into()))
+    }
+
     pub(crate) fn ranks(&self, schedule: &Schedule, launch: &Launch) -> Option<u32> {
-        let own = self.gpus().filter(|_| schedule.ranks_follow_gpus);
-        own.map(|gpus| gpus.max(1) as u32).or(launch.run.evidence.ranks)
+        let own = self.size(schedule).filter(|_| schedule.ranks_follow_gpus);
+        own.map(|ranks| ranks as u32).or(launch.run.evidence.ranks)
     }
 
     /// What messages call it.

@@ -289,8 +289,10 @@ impl<'a> Crew<'_, 'a> {
     }
 
     fn program(&self, slot: &Slot, port: Option<u16>) -> Result<Program, Verdict> {
-        let (launch, values) =
-            (self.setting.launch, Values::of_slot(slot.number, port).with_gpus(slot.gpus()));
+        let (launch, values) = (
+            self.setting.launch,
+            Values::of_slot(slot.number, port).with_gpus(slot.size(&self.setting.each.schedule)),
+        );
         let invocation = &launch.run.invocation;
         let own = invocation.holds_any(&NAMED).then(|| invocation.filled_in(&values)).transpose();
         let own = own.map_err(|problem| failed(Reason::CommandFailed, problem))?;
