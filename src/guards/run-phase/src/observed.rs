@@ -27,6 +27,17 @@ pub(crate) struct Observed {
 }
 
 impl Observed {
+    /// What pytest-cov says under `--cov-fail-under`, or `coverage report` under `--fail-under`.
+    pub(crate) fn coverage_shortfall(&self) -> Option<&str> {
+        let signs = ["Required test coverage of ", "Coverage failure: total of "];
+        let is_short =
+            |line: &&str| line.contains(" not reached") || line.contains(" is less than");
+        let mut lines = self.kept_output.lines().rev().filter(is_short);
+        lines.find_map(|line| {
+            signs.iter().find_map(|sign| Some(line[line.find(sign)?..].trim_end()))
+        })
+    }
+
     /// The failed tests and the runs that broke off, as the log shows them.
     pub(crate) fn logged_failures(&self) -> u64 {
         let broke_off = |run: &Run| matches!(&run.ended, RunEnded::Unproven(gap) if gap.broke_off);

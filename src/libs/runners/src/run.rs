@@ -9,11 +9,19 @@ pub struct Runner {
     pub name: &'static str,
     /// The exit code with which it says that it had no test to run.
     pub no_tests_code: Option<i32>,
+    /// The one with which it says that tests have failed, and nothing else. `None` if that varies.
+    pub failure_code: Option<i32>,
 }
 
 impl Runner {
-    pub const PYTEST: Self = Self { name: "pytest", no_tests_code: Some(5) };
-    pub(crate) const NEXTEST: Self = Self { name: "nextest", no_tests_code: Some(4) };
+    pub const PYTEST: Self = Self { name: "pytest", no_tests_code: Some(5), failure_code: Some(1) };
+    pub const UNITTEST: Self = Self { name: "unittest", ..Self::PYTEST };
+    pub(crate) const NEXTEST: Self =
+        Self { name: "nextest", no_tests_code: Some(4), failure_code: Some(100) };
+
+    pub fn may_mean_failed_tests(self, code: i32) -> bool {
+        self.failure_code.map_or((1..=125).contains(&code), |own| own == code)
+    }
 }
 
 #[derive(Debug, Clone, Default, PartialEq)]

@@ -148,6 +148,8 @@ pub struct Tests {
     pub passed_subtests: u64,
     /// The tests that the user's own selection left out. They are in no count.
     pub deselected: u64,
+    /// The log shows that the runner did not stop at a failure. Only unittest's is read for that.
+    pub went_on: bool,
 }
 
 impl Tests {

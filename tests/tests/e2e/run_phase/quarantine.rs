@@ -75,13 +75,26 @@ fn without_the_plugin_only_a_whole_run_with_its_runners_exit_code_is_excused() {
     let sandbox = with_quarantine("{test: '*test_a*', until: 2999-01-31, why: races}");
     let source = "import unittest\nclass T(unittest.TestCase):\n def test_a(_): assert 0\n def test_b(_): pass";
     sandbox.write("test_it.py", source);
+    sandbox.write("all.py", format!("{source}\nunittest.main()"));
+    sandbox.write("first.py", format!("{source}\nunittest.main(failfast=True)"));
     for (script, code) in [
         ("python -m unittest", 0),
         ("python -m unittest -vf", 1),
+        ("python all.py", 0),
+        ("python all.py -v", 0),
+        ("python first.py", 1),
+        ("python first.py -v || true", 1),
         ("trap 'exit 3' EXIT; python -m unittest", 1),
         ("pytest -q --sw", 1),
     ] {
         run(&sandbox, &["--no-plugin"], script).expect_exit(code);
+    }
+    run(&sandbox, &[], "pytest test_it.py; python first.py || true")
+        .expect_text("may have stopped")
+        .expect_exit(1);
+    sandbox.write("log", "=== RUN   test_a\n--- FAIL: test_a (0.00s)\n=== RUN   b\n--- PASS: b (0.00s)\nFAIL\nFAIL\tm\t0.1s\n");
+    for (flags, code) in [("-v", 0), ("-v -failfast", 1)] {
+        phase(&sandbox, &[], "cat log").env("GOFLAGS", flags).run().expect_exit(code);
     }
 }
 

@@ -74,11 +74,12 @@ fn cargo_test() {
     let check = |script: &str, expected: Expected| {
         expect(&phase(&sandbox, &[], script).envs(cargo_variables()).run(), expected)
     };
-    assert_eq!(check("cargo test", passed(3, 1))["skip_reasons"], json!({ "no GPU": 1 }));
+    assert_eq!(check("cargo test", passed(2, 1))["skip_reasons"], json!({ "no GPU": 1 }));
     check("cargo test --lib -q -- --color always", passed(2, 1));
     check("cargo test nothing", no_tests(0));
     check("cargo test on_gpu", no_tests(1));
-    check("cargo test --doc", passed(1, 0));
+    check("cargo test --doc", no_tests(0));
+    check("sed -i s/no_run// src/lib.rs; cargo test --doc", passed(1, 0));
     let failure =
         &check("FAIL=1 cargo test || true", (1, "tests-failed", Some([1, 1, 1, 0])))["failures"][0];
     assert_eq!(

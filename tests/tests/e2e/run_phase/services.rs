@@ -39,6 +39,19 @@ fn project() -> Sandbox {
     sandbox
 }
 
+#[test]
+fn a_guard_inside_another_has_a_port_of_its_own() {
+    isolated(|| {
+        let own = ["--no-tests", "--serve=echo up {service.port}; sleep 60", "--ready=log:up"];
+        let (guard, flags) = (ci_guards_tests::bin_dir().join(GUARD), own.join("' '"));
+        let check = "sh -c '[ {service.port} = $CI_GUARDS_SERVICE_PORT ]'";
+        let inner = format!("{} '{flags}' -- {check}", guard.display());
+        for outer in [&own[..1], &own] {
+            phase(&Sandbox::default(), outer, &inner).run().expect_exit(0);
+        }
+    });
+}
+
 /// `tests` run before the lines of a passing pytest. They leave the file `ran`.
 fn serving(sandbox: &Sandbox, serve: &str, flags: &[&str], tests: &str) -> Command {
     let flags = [&["--serve", serve], flags].concat();

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use ci_guards_core::{State, Verdict, duration};
+use ci_guards_core::{State, Verdict, duration, text};
 use ci_guards_diagnose::{Facts, Reason, diagnose_with_tests};
 use ci_guards_memory::Oom;
 use ci_guards_process::supervise::Stopped;
@@ -59,6 +59,9 @@ pub(super) fn explain(observed: &Observed, evidence: Option<&Account>) -> Verdic
     parts.extend(cause.map(|cause| cause.what().to_owned()));
     parts.extend((reason == Reason::CollectionError).then(|| "tests did not load".to_owned()));
     parts.extend(tally.map(|tally| in_words(tally.counts)));
+    let shortfall = observed.coverage_shortfall().filter(|_| reason == Reason::CommandFailed);
+    parts
+        .extend(shortfall.map(|line| format!("coverage is too low: {}", text::excerpt(line, 200))));
     parts.extend(how_it_ended(stopped, &facts));
     if reason != Reason::TestsFailed && reason != Reason::CollectionError {
         parts.extend(observed.last_test.iter().map(|name| format!("last seen: {name}")));
@@ -76,7 +79,11 @@ pub(super) fn explain(observed: &Observed, evidence: Option<&Account>) -> Verdic
     if let Some(line) = pattern.map(|(_, line)| line).or(error.as_ref().map(|found| &found.line)) {
         verdict = verdict.quote("the log says", line);
     }
-    if reason == Reason::CommandFailed || reason == Reason::CollectionError && !facts.tests_failed {
+    if shortfall.is_some() {
+        verdict.advice = vec!["add tests for the lines that the coverage report misses".into()];
+    } else if reason == Reason::CommandFailed
+        || reason == Reason::CollectionError && !facts.tests_failed
+    {
         verdict = verdict.quote("the end of the output", &observed.last_lines);
     }
     if facts.fatal_signal() == Some(9) && reason == Reason::Signal {

@@ -12,6 +12,7 @@ use ci_guards_core::text;
 
 use crate::item::Item;
 use flow::Exposure;
+pub(crate) use flow::syntax;
 use shell::{Dialect, Reader};
 
 pub(crate) const ITEM: &str = "{}";

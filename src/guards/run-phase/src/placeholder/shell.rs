@@ -17,7 +17,7 @@ const STARTERS: [&str; 7] = ["env", "timeout", "sudo", "nice", "flock", "sshpass
 
 /// What reads a word of a command.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Reader {
+pub(crate) enum Reader {
     Program,
     Shell(Dialect),
     /// A shell that lacks the variable, such as one behind ssh.
@@ -25,7 +25,7 @@ pub(super) enum Reader {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Dialect {
+pub(crate) enum Dialect {
     Posix,
     /// fish and csh, which have quotes and `$NAME` but no `${NAME:?}`.
     Other,
@@ -39,7 +39,7 @@ pub(super) fn program_name(word: &[u8]) -> &str {
         .trim_end_matches(|c: char| c.is_ascii_digit() || ".-".contains(c))
 }
 
-pub(super) fn readers(command: &[OsString]) -> Vec<Reader> {
+pub(crate) fn readers(command: &[OsString]) -> Vec<Reader> {
     let mut readers = vec![Reader::Program; command.len()];
     for (at, word) in command.iter().enumerate() {
         let (name, after) = (program_name(word.as_bytes()), &command[at + 1..]);

@@ -3,8 +3,6 @@
 mod entry;
 mod script;
 
-use std::ops::RangeInclusive;
-
 use ci_guards_core::{State, Verdict};
 use ci_guards_process::Program;
 use ci_guards_process::supervise::Exit;
@@ -13,12 +11,13 @@ use ci_guards_step::Step;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
+use crate::invocation::Invocation;
 use crate::observed::Observed;
 pub(crate) use entry::{Entry, Excused};
 use script::Statements;
 
 /// With one of these, a failure keeps the runner from its other tests.
-const STOPS_EARLY: [&str; 8] = [
+const STOPS_EARLY: [&str; 11] = [
     "--exitfirst",
     "--maxfail",
     "--stop-on-failure",
@@ -27,7 +26,12 @@ const STOPS_EARLY: [&str; 8] = [
     "-failfast",
     "--gtest_fail_fast",
     "--abort",
+    "--abortx",
+    VARIABLES[0],
+    VARIABLES[1],
 ];
+/// These may tell a runner to stop early, as its flags do.
+const VARIABLES: [&str; 3] = ["GTEST_FAIL_FAST", "JULIA_TEST_FAILFAST", "GOFLAGS"];
 
 #[derive(Default)]
 pub(crate) struct Quarantine {
@@ -37,10 +41,17 @@ pub(crate) struct Quarantine {
 }
 
 impl Quarantine {
-    pub(crate) fn new(entries: &[Entry], command: &[std::ffi::OsString]) -> Self {
+    pub(crate) fn new(entries: &[Entry], invocation: &Invocation) -> Self {
         let today = Timestamp::now().to_zoned(TimeZone::UTC).date();
-        let (entries, ended) = entries.iter().cloned().partition(|entry| today <= entry.until.0);
-        Self { entries, ended, statements: Statements::of(command) }
+        let (entries, ended): (Vec<_>, _) =
+            entries.iter().cloned().partition(|entry| today <= entry.until.0);
+        let mut statements =
+            Statements::of(if entries.is_empty() { &[] } else { &invocation.words });
+        for name in VARIABLES {
+            let value = invocation.variable(name).filter(|value| !value.is_empty() && value != "0");
+            statements.words.extend(value.map(|value| format!("{name}={}", value.display())));
+        }
+        Self { entries, ended, statements }
     }
 
     pub(crate) fn warn_of_ended(&self, step: &Step) {
@@ -129,20 +140,27 @@ impl Quarantine {
                 || is_cargo && !has("--no-fail-fast")
                 || run.runner == Runner::PYTEST
                     && (has("-x") || observed.kept_output.contains("! stopping after"))
-                || run.runner.name == "unittest" && self.statements.has_short_flag('f')
+                || run.runner == Runner::UNITTEST
+                    && !run.tests.went_on
+                    && !self.statements.run_all_of_unittest()
+                || run.runner.name == "Catch2" && (has("-a") || has("-x"))
                 || STOPS_EARLY.into_iter().any(has)
         };
         let has_plugin = !observed.recorded.runs.is_empty();
         let failed_runs = || account.runs.iter().filter(|run| run.tests.counts.failed > 0);
+        // A report does not tell who wrote it, or what that runner left out.
+        let logged = observed.console.runs.iter().filter(|_| observed.reports.is_some());
+        let logged = logged.filter(|run| run.tests.counts.failed > 0);
+        let is_unguided = |run: &&Run| !has_plugin || run.runner != Runner::PYTEST;
         let inner_failed = observed.ended.inner_results().iter().any(|inner| inner.exit_code != 0);
         let means_failed_tests = |code| {
-            failed_runs().all(|run| failure_codes(run.runner).contains(&code))
-                && !observed.kept_output.contains("FAIL Required test coverage")
+            failed_runs().all(|run| run.runner.may_mean_failed_tests(code))
+                && observed.coverage_shortfall().is_none()
         };
         match observed.ended.exit {
             _ if inner_failed => Some("a guard inside the command failed"),
-            _ if !has_plugin && failed_runs().any(may_stop) => Some(
-                "the runner may have stopped at the failure; let it run all tests, as cargo does with --no-fail-fast",
+            _ if failed_runs().chain(logged).filter(is_unguided).any(may_stop) => Some(
+                "the runner may have stopped at the failure; let it run all tests, as `cargo test --no-fail-fast` and `python -m unittest` do",
             ),
             None | Some(Exit::Code(0)) => None,
             Some(Exit::Code(code)) if !has_plugin && means_failed_tests(code) => {
@@ -153,17 +171,6 @@ impl Quarantine {
             }
             _ => Some("the command also failed for another reason"),
         }
-    }
-}
-
-/// The exit codes with which a runner says that tests have failed, and nothing else.
-fn failure_codes(runner: Runner) -> RangeInclusive<i32> {
-    match runner.name {
-        "pytest" | "unittest" | "go test" | "GoogleTest" | "Julia" => 1..=1,
-        "ctest" => 8..=8,
-        "nextest" => 100..=100,
-        "cargo test" => 101..=101,
-        _ => 1..=125,
     }
 }
 

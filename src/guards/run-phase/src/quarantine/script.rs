@@ -3,46 +3,102 @@
 
 use std::ffi::OsString;
 
+use brush_parser::ast::{Command, CompoundCommand, CompoundList};
 use ci_guards_runners::Runner;
+
+use crate::placeholder::shell::{self, Reader};
+use crate::placeholder::syntax::{self, Understood};
 
 /// These only prepare the shell.
 const PREPARING: [&str; 7] = ["cd", "export", "set", "source", ".", "ulimit", "module"];
 
-/// The words of each statement of a command, or of the script in it, without their folders.
 #[derive(Default)]
-pub(super) struct Statements(Vec<Vec<String>>);
+pub(super) struct Statements {
+    /// Every word of the command and of the scripts in it.
+    pub(super) words: Vec<String>,
+    /// The words of each pipeline, without their folders. An empty one ends a loop or a choice.
+    pipelines: Vec<Vec<String>>,
+    is_unparsed: bool,
+}
 
 impl Statements {
     pub(super) fn of(command: &[OsString]) -> Self {
-        let text = command.join(" ".as_ref());
-        let text =
-            text.to_string_lossy().replace("\\\n", " ").replace("&&", ";").replace("||", ";");
-        let name = |word: &str| word.rsplit('/').next().unwrap_or(word).to_owned();
-        let words = |statement: &str| {
-            let words = statement.split_whitespace().take_while(|word| !word.starts_with('#'));
-            Vec::from_iter(words.map(name))
-        };
-        let mut all = Vec::from_iter(text.split(['\n', ';']).map(words));
-        // The shell that runs the script is no part of its first statement.
-        if let Some(first) =
-            all.first_mut().filter(|it| it.first().is_some_and(|it| it.ends_with("sh")))
-            && let Some(at) = first.iter().position(|it| it.starts_with('-') && it.ends_with('c'))
-        {
-            first.drain(..=at);
+        let (mut all, length) = (Self::default(), command.iter().map(|word| word.len()).sum());
+        let read = (length > 0).then(|| syntax::with_stack_for(length, || all.add(command)));
+        Self { is_unparsed: !matches!(read, Some(Ok(Ok(())))), ..all }
+    }
+
+    fn add(&mut self, command: &[OsString]) -> Understood<()> {
+        let words = Vec::from_iter(command.iter().map(|word| word.to_string_lossy().into_owned()));
+        let read = words.iter().zip(shell::readers(command));
+        let script = read.filter(|(_, reader)| *reader != Reader::Program);
+        let script = Vec::from_iter(script.map(|(word, _)| word.as_str())).join(" ");
+        if !script.is_empty() {
+            let (program, _) = syntax::program(&script)?;
+            program.complete_commands.iter().try_for_each(|list| self.list(list))?;
+        } else if words.first().is_some_and(|first| !PREPARING.contains(&first.as_str())) {
+            let name = |word: &String| word.rsplit('/').next().unwrap_or(word).to_owned();
+            self.pipelines.push(words.iter().map(name).collect());
         }
-        all.retain(|words| words.first().is_some_and(|first| !PREPARING.contains(&first.as_str())));
-        Self(all)
+        self.words.extend(words);
+        Ok(())
     }
 
+    fn list(&mut self, list: &CompoundList) -> Understood<()> {
+        for (_, pipeline) in list.0.iter().flat_map(|item| &item.0) {
+            let before = self.pipelines.len();
+            for command in &pipeline.seq {
+                let at = self.pipelines.len();
+                self.command(command)?;
+                if at > before && at < self.pipelines.len() {
+                    let piped = self.pipelines.remove(at);
+                    self.pipelines[at - 1].extend(piped);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn command(&mut self, command: &Command) -> Understood<()> {
+        let body = match command {
+            Command::Simple(simple) => {
+                let before = simple.prefix.iter().flat_map(|it| &it.0).filter_map(syntax::word_of);
+                let after = simple.suffix.iter().flat_map(|it| &it.0).filter_map(syntax::word_of);
+                let words = before.chain(&simple.word_or_name).chain(after).map(|word| &word.value);
+                let unquoted =
+                    |word: &String| shlex::split(word).map_or(word.clone(), |it| it.join(" "));
+                return self.add(&Vec::from_iter(words.map(|word| unquoted(word).into())));
+            }
+            Command::ExtendedTest(..) => return self.add(&["test".into()]),
+            Command::Function(function) => &function.body.0,
+            Command::Compound(body, _) => body,
+        };
+        let is_plain = matches!(
+            command,
+            Command::Compound(CompoundCommand::BraceGroup(_) | CompoundCommand::Subshell(_), _)
+        );
+        syntax::lists_in(body).into_iter().try_for_each(|list| self.list(list))?;
+        self.pipelines.extend((!is_plain).then(Vec::new));
+        Ok(())
+    }
+
+    /// Also in a variable's value, or in a script that the parser does not know.
     pub(super) fn has_flag(&self, flag: &str) -> bool {
-        self.0.iter().flatten().any(|word| word.split('=').next() == Some(flag))
+        self.words
+            .iter()
+            .flat_map(|word| word.split([' ', '\n', ';', '=', '"', '\'']))
+            .any(|it| it == flag)
     }
 
-    /// In the last statement, also among others, as in `-vf`.
-    pub(super) fn has_short_flag(&self, letter: char) -> bool {
-        let mut flags =
-            self.0.last().into_iter().flatten().filter_map(|word| word.strip_prefix('-'));
-        flags.any(|letters| !letters.starts_with('-') && letters.contains(letter))
+    /// Whether it is `python -m unittest` without `-f`. A program of one's own may set `failfast`.
+    pub(super) fn run_all_of_unittest(&self) -> bool {
+        let stops = |word: &String| {
+            word.starts_with("--f")
+                || word.starts_with('-') && !word.starts_with("--") && word.contains('f')
+        };
+        let mut own = self.pipelines.iter().filter(|words| words.contains(&"unittest".into()));
+        !self.is_unparsed
+            && matches!((own.next(), own.next()), (Some(words), None) if !words.iter().any(stops))
     }
 
     /// The runner is named once, at the end. A test program has any name, and so must stand alone.
@@ -50,8 +106,8 @@ impl Statements {
         let name = if runner.name == "TAP" { "bats".into() } else { runner.name.to_lowercase() };
         let names_it =
             |words: &Vec<String>| name.split(' ').all(|part| words.contains(&part.into()));
-        let hides_more = |word: &String| word == "make" || word.ends_with(".sh");
-        match self.0.split_last() {
+        let hides_more = |word: &String| word == "make" || word == "eval" || word.ends_with(".sh");
+        match self.pipelines.split_last().filter(|_| !self.is_unparsed) {
             Some((last, before)) if names_it(last) => !before.iter().any(names_it),
             Some((last, before)) => before.is_empty() && !last.iter().any(hides_more),
             None => false,
@@ -75,6 +131,13 @@ mod tests {
             ("ctest", "for d in a b; do ctest --test-dir $d; done", false),
             ("ctest", "ci/test.sh", false),
             ("", "make test", false),
+            ("ctest", "ctest -R 'a;b' -L '#gpu' # and; no more", true),
+            ("ctest", "echo 'starting ctest now'; (cd build && ctest)", true),
+            ("ctest", "./check 'a; ctest '; ctest & ./check", false),
+            ("ctest", "./build; ./check 'a; ctest -j2'", false),
+            ("ctest", "docker run image sh -c 'ctest; ./check' | tee log", false),
+            ("ctest", "ssh host 'cd build;' ctest", true),
+            ("ctest", "ctest; if", false),
         ];
         for (name, script, is_last) in table {
             let command = ["bash", "-eo", "pipefail", "-c", script].map(OsString::from);

@@ -1,7 +1,7 @@
 //! Gives each service its port, its GPUs and its environment, and the tests the rest.
 
 use std::ffi::OsString;
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::os::unix::ffi::OsStringExt;
 
 use ci_guards_core::{Fault, QueryError, Verdict};
 use ci_guards_gpu::Device;
@@ -10,7 +10,7 @@ use ci_guards_step::BASH;
 
 use super::ready::{Address, Sign};
 use super::server::Start;
-use super::spec::{Ports, Service};
+use super::spec::{Ports, Service, own_and_inner};
 use crate::gpus;
 use crate::launch::Launch;
 use crate::plan::{Gpus, Run};
@@ -104,9 +104,10 @@ fn choose_ports<'s>(
 fn with_ports(run: &Run, ports: &Ports, own: &str) -> Run {
     let mut run = run.clone();
     let variables = ports.variables(own, |name| run.invocation.variable(name));
-    for word in &mut run.invocation.words {
-        *word = OsString::from_vec(ports.fill(word.as_bytes(), own));
-    }
+    let fill = |(outer, inner)| {
+        OsString::from_vec([ports.fill(outer, own), ports.fill(inner, "")].concat())
+    };
+    run.invocation.words = own_and_inner(&run.invocation.words).into_iter().map(fill).collect();
     run.invocation.env.values_mut().for_each(|value| *value = ports.in_text(value, own));
     run.invocation.env.extend(variables);
     run

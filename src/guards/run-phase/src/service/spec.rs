@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
+use std::os::unix::ffi::OsStrExt;
 use std::str::FromStr;
 use std::sync::LazyLock;
 use std::time::Duration;
@@ -28,6 +29,10 @@ static PLACEHOLDER: LazyLock<Regex> =
 #[expect(clippy::unwrap_used, reason = "the pattern is a constant")]
 static ATTEMPT: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"(?:^|[^${])(\{services?\.[A-Za-z0-9_.-]+\})").unwrap());
+
+#[expect(clippy::unwrap_used, reason = "the pattern is a constant")]
+static INNER: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r#"(?s-u)run-phase.*[\s'"]--serve[\s'"=]"#).unwrap());
 
 /// A server that runs beside the tests
 #[derive(Debug, Clone, Default, Deserialize, schemars::JsonSchema)]
@@ -244,6 +249,19 @@ impl Ports {
     }
 }
 
+/// Each word in two parts. From an inner run-phase with `--serve` on, `{service.port}` is that guard's.
+pub(crate) fn own_and_inner(words: &[OsString]) -> Vec<(&[u8], &[u8])> {
+    let all = words.join(" ".as_ref());
+    let inner = INNER.find(all.as_bytes()).map_or(all.len(), |found| found.start());
+    let mut start = 0;
+    let mut parts = Vec::new();
+    for word in words {
+        parts.push(word.as_bytes().split_at(inner.saturating_sub(start).min(word.len())));
+        start += word.len() + 1;
+    }
+    parts
+}
+
 fn name_in(found: &Captures) -> Option<String> {
     Some(String::from_utf8_lossy(found.get(1)?.as_bytes()).into_owned())
 }
@@ -283,6 +301,18 @@ mod tests {
         let scripts =
             ["a {service.port}", "a '${service.x}'", "a {service.prot}", "{services.port}"];
         assert_eq!(scripts.map(is_taken), [true, true, false, false]);
+    }
+
+    #[test]
+    fn an_inner_guard_keeps_its_own_port() {
+        let own = |words: &[&str]| {
+            let words = Vec::from_iter(words.iter().map(OsString::from));
+            let parts = own_and_inner(&words).into_iter();
+            String::from_iter(parts.map(|(own, _)| String::from_utf8_lossy(own)))
+        };
+        assert_eq!(own(&["env", "a", "run-phase", "--ready=b", "--serve", "c"]), "enva");
+        assert_eq!(own(&["sh", "a; run-phase --serve=b", "c"]), "sha; ");
+        assert_eq!(own(&["run-phase", "--", "a", "--server", "b"]), "run-phase--a--serverb");
     }
 
     #[test]

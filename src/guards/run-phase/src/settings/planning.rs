@@ -15,7 +15,7 @@ use crate::plan::{
     Run, Schedule,
 };
 use crate::quarantine::Quarantine;
-use crate::service::spec::Wanted;
+use crate::service::spec::{Wanted, own_and_inner};
 use crate::skips::SkipRules;
 
 const HEARTBEAT: Duration = Duration::from_secs(25);
@@ -43,7 +43,7 @@ pub(crate) fn phase(name: Name, base: &Path, given: Settings) -> Result<Phase, &
     {
         invocation.fix_hash_seed();
     }
-    let texts = given.command.iter().map(|word| word.as_encoded_bytes());
+    let texts = own_and_inner(&given.command).into_iter().map(|(own, _)| own);
     let services = Wanted::new(
         given.serve.clone(),
         given.ready.clone(),
@@ -100,7 +100,7 @@ fn record(given: &Settings, phase: Option<String>) -> Option<Record> {
 }
 
 fn plan(given: Settings, invocation: Invocation, services: Wanted, key: Option<String>) -> Plan {
-    let quarantine = Arc::new(Quarantine::new(&given.quarantine, &given.command));
+    let quarantine = Arc::new(Quarantine::new(&given.quarantine, &invocation));
     let ranks = given.ranks.and_then(Ranks::fixed);
     if !given.merge.is_empty() {
         return Plan::Merge { records: given.merge, run_id: given.run_id, timings: given.timings };

@@ -65,7 +65,12 @@ impl<'a> Records<'a> {
         });
         // A report does not keep every name whole.
         let has_its_counts = |run: &Run| run.parent != Parent::Test && is_same(report, run);
-        is_recorded && report.tests.unnamed().failed == 0 && report.ended == Ended::Whole
+        // Of a run that was stopped, the record has the same gap.
+        let broke_off =
+            |run: &Run| run.parent == Parent::Command && matches!(run.ended, Ended::Unproven(_));
+        is_recorded
+            && report.tests.unnamed().failed == 0
+            && (report.ended == Ended::Whole || records.clone().any(broke_off))
             || report.tests.counts.failed == 0 && records.any(has_its_counts)
     }
 }

@@ -9,7 +9,7 @@ use crate::places::leading_place;
 use crate::run::Runner;
 use crate::test::{Counts, Outcome};
 
-const CATCH2: Runner = Runner { name: "Catch2", no_tests_code: Some(2) };
+const CATCH2: Runner = Runner { name: "Catch2", no_tests_code: Some(2), failure_code: None };
 /// Its exit code when all test cases skipped.
 const SKIPPING_CATCH2: Runner = Runner { no_tests_code: Some(4), ..CATCH2 };
 

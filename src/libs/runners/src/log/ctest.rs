@@ -11,7 +11,7 @@ use crate::hosted;
 use crate::run::Runner;
 use crate::test::{Counts, Outcome, Test};
 
-const CTEST: Runner = Runner { name: "ctest", no_tests_code: None };
+const CTEST: Runner = Runner { name: "ctest", no_tests_code: None, failure_code: Some(8) };
 /// Its exit code for no tests is also that for a failed one.
 const IDLE_CTEST: Runner = Runner { no_tests_code: Some(8), ..CTEST };
 const NONE_FOUND: &str = "No tests were found!!!";

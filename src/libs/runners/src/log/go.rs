@@ -15,7 +15,7 @@ use crate::places::leading_place;
 use crate::run::{Gap, Runner};
 use crate::test::{Counts, Outcome};
 
-const GO: Runner = Runner { name: "go test", no_tests_code: None };
+const GO: Runner = Runner { name: "go test", no_tests_code: None, failure_code: Some(1) };
 
 pub(super) const FORMAT: Format = Format {
     runner: GO,

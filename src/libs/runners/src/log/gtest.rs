@@ -12,7 +12,7 @@ use crate::places::leading_place;
 use crate::run::Runner;
 use crate::test::{Counts, Outcome};
 
-const GTEST: Runner = Runner { name: "GoogleTest", no_tests_code: None };
+const GTEST: Runner = Runner { name: "GoogleTest", no_tests_code: None, failure_code: Some(1) };
 
 pub(super) const FORMAT: Format = Format {
     runner: GTEST,

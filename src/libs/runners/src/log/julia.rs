@@ -11,7 +11,7 @@ use crate::places::leading_place;
 use crate::run::Runner;
 use crate::test::{Counts, Outcome};
 
-const JULIA: Runner = Runner { name: "Julia", no_tests_code: None };
+const JULIA: Runner = Runner { name: "Julia", no_tests_code: None, failure_code: Some(1) };
 
 pub(super) const FORMAT: Format = Format {
     runner: JULIA,

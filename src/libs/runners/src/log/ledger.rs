@@ -62,6 +62,7 @@ impl Closing {
 pub(super) struct Named {
     pub(super) failed: Vec<Test>,
     pub(super) deselected: u64,
+    pub(super) went_on: bool,
     others: Vec<Test>,
     skip_reasons: Vec<(String, u64)>,
 }
@@ -103,6 +104,7 @@ impl Named {
         Tests {
             named,
             deselected,
+            went_on: std::mem::take(&mut self.went_on),
             skip_reasons: std::mem::take(&mut self.skip_reasons),
             ..counts.into()
         }

@@ -12,7 +12,7 @@ use crate::places::{ends_rust_panic, rust_panic};
 use crate::run::{Gap, Runner};
 use crate::test::{Counts, Outcome};
 
-const LIBTEST: Runner = Runner { name: "cargo test", no_tests_code: None };
+const LIBTEST: Runner = Runner { name: "cargo test", no_tests_code: None, failure_code: Some(101) };
 
 pub(super) const FORMAT: Format = Format {
     runner: LIBTEST,
@@ -44,6 +44,8 @@ struct Libtest {
     /// The runs of one test. Under `--no-capture` they may be nextest's, which is on the other stream.
     lone_runs: BTreeMap<String, Vec<(Counts, Named, Closing)>>,
     lone_count: usize,
+    /// The `no_run` doc-tests, which the summary counts as passed. They were only compiled.
+    only_compiled: u64,
     named: Named,
     /// The failed test whose output is being printed, and whether its message goes on.
     shown: (String, bool),
@@ -80,6 +82,8 @@ impl Reader for Libtest {
             }
             if outcome == "FAILED" {
                 self.named.fail(name, None, "");
+            } else if name.ends_with(") - compile") && outcome.starts_with("ok") {
+                self.only_compiled += 1;
             } else if let Some(reason) = outcome.strip_prefix("ignored") {
                 self.named.add(name, Outcome::Skipped(reason.trim_start_matches(", ").to_owned()));
             }
@@ -132,7 +136,7 @@ impl Libtest {
     fn close(&mut self, items: &str, line: &Line, found: &mut Found) {
         let [passed, failed, skipped] =
             ["passed", "failed", "ignored"].map(|label| count_of(items, label));
-        let counts = Counts::new(passed, failed, skipped);
+        let mut counts = Counts::new(passed, failed, skipped);
         let is_child = self.in_child(found);
         self.open.pop();
         if is_child {
@@ -141,6 +145,9 @@ impl Libtest {
         self.capturing = None;
         self.named.deselected = count_of(items, "filtered out");
         let is_peer = line.is_tagged() || self.open.contains(&counts.total());
+        let only_compiled = self.only_compiled.min(passed);
+        counts.passed -= only_compiled;
+        self.only_compiled -= only_compiled;
         let kin = (!self.open.is_empty())
             .then(|| found.settle(if is_peer { Kin::Peer } else { Kin::Unknown }));
         let closing = Closing { kin, ..Closing::new(LIBTEST, line) };

@@ -11,7 +11,7 @@ use crate::run::Runner;
 use crate::test::{Counts, Outcome};
 use crate::{hosted, names};
 
-const MESON: Runner = Runner { name: "meson", no_tests_code: None };
+const MESON: Runner = Runner { name: "meson", no_tests_code: None, failure_code: None };
 const FAILURES: &str = "Summary of Failures:";
 const STATUSES: [&str; 10] = [
     "OK",

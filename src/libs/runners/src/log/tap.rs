@@ -11,7 +11,7 @@ use super::reader::{Format, Reader, Watch};
 use crate::run::{Gap, Runner};
 use crate::test::{Counts, Outcome};
 
-const TAP: Runner = Runner { name: "TAP", no_tests_code: None };
+const TAP: Runner = Runner { name: "TAP", no_tests_code: None, failure_code: None };
 
 pub(super) const FORMAT: Format = Format {
     runner: TAP,

@@ -12,7 +12,7 @@ use crate::places::is_own_code;
 use crate::run::Runner;
 use crate::test::{Counts, Outcome};
 
-const UNITTEST: Runner = Runner { name: "unittest", no_tests_code: Some(5) };
+const UNITTEST: Runner = Runner::UNITTEST;
 
 pub(super) const FORMAT: Format = Format {
     runner: UNITTEST,
@@ -31,6 +31,8 @@ struct Unittest {
     ran: VecDeque<(u64, String)>,
     /// Skips of a whole class or module, which `Ran N` leaves out.
     fixture_skips: u64,
+    /// Under `-v`, whether a test of this run has failed.
+    has_failed: bool,
     named: Named,
     /// How many more lines may belong to the latest failure, and whether its traceback has begun.
     failure: Option<(u16, bool)>,
@@ -48,6 +50,7 @@ impl Reader for Unittest {
         if let Some((ran, marks)) = is_result.then(|| self.ran.pop_front()).flatten() {
             found.follow = if self.ran.is_empty() { 0 } else { REACH };
             let counts = self.count(closing, ran, &marks);
+            self.has_failed = false;
             found.close_run(counts, &mut self.named, Closing::new(UNITTEST, line).under(""));
         } else if let Some((ran, rest)) = closing.strip_prefix("Ran ").and_then(tests) {
             if rest.starts_with(" in ") && self.ran.len() < MOST_NAMES {
@@ -57,6 +60,9 @@ impl Reader for Unittest {
         } else if let Some(title) = text.strip_prefix("FAIL: ").or(text.strip_prefix("ERROR: "))
             && line.earlier().next().is_some_and(|rule| rule.starts_with("======"))
         {
+            // Above the first traceback, a later test's mark follows that of a failure.
+            let marks = line.earlier().nth(1).filter(|_| self.named.failed.is_empty());
+            self.named.went_on |= marks.is_some_and(|marks| goes_on_after_failure(&marks));
             let fail =
                 if title.contains("_FailedTest") { Outcome::not_loaded } else { Outcome::failed };
             self.named.add(&test_name(title), fail("", None));
@@ -68,6 +74,8 @@ impl Reader for Unittest {
             text.split_once(" ...").filter(|(name, _)| name.ends_with(')'))
         {
             found.saw_test(&test_name(name));
+            self.named.went_on |= self.has_failed && outcome == " ok";
+            self.has_failed |= [" FAIL", " ERROR"].contains(&outcome);
             if let Some(reason) = outcome.strip_prefix(" skipped ") {
                 self.fixture_skips += u64::from(
                     name.starts_with("setUpClass (") || name.starts_with("setUpModule ("),
@@ -138,6 +146,11 @@ impl Unittest {
         }
         Counts { xfailed: expected, ..Counts::new(passed, failed, skipped + expected) }
     }
+}
+
+fn goes_on_after_failure(marks: &str) -> bool {
+    marks.bytes().all(|mark| b".FEsxu".contains(&mark))
+        && marks.split_once(['F', 'E']).is_some_and(|(_, later)| later.contains(['.', 's', 'x']))
 }
 
 /// `m.C.test_a` from `test_a (m.C.test_a)`, which is `test_a (m.C)` before Python 3.11.

@@ -2,7 +2,7 @@
 //! The order of commands is ignored, and what is not understood counts as code.
 
 mod statements;
-mod syntax;
+pub(crate) mod syntax;
 mod words;
 
 use std::collections::BTreeSet;

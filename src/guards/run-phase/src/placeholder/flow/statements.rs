@@ -6,20 +6,13 @@ use brush_parser::ast::{
     RedirectList, SimpleCommand, SubshellCommand, Word,
 };
 
-use super::syntax::{NotUnderstood, Understood};
+use super::syntax::{NotUnderstood, Understood, lists_in, word_of};
 use super::{Flow, PARAMETERS, file_key};
 use crate::placeholder::programs::{COPY, DERIVED, holds_item, identifiers};
 
 const DECLARERS: [&str; 7] =
     ["declare", "typeset", "export", "readonly", "local", "unset", "unsetenv"];
 const COMPARISONS: [&str; 6] = ["-eq", "-ne", "-lt", "-le", "-gt", "-ge"];
-
-fn word_of(part: &Part) -> Option<&Word> {
-    match part {
-        Part::Word(word) | Part::AssignmentWord(_, word) => Some(word),
-        Part::IoRedirect(_) | Part::ProcessSubstitution(..) => None,
-    }
-}
 
 fn listed(redirects: &Option<RedirectList>) -> Vec<&IoRedirect> {
     redirects.iter().flat_map(|list| &list.0).collect()
@@ -81,23 +74,17 @@ impl Flow {
 
     fn compound(&mut self, command: &CompoundCommand, is_fed: bool) -> Understood<bool> {
         let mut prints = false;
-        let lists = match command {
-            CompoundCommand::BraceGroup(group) => vec![&group.list],
-            CompoundCommand::Subshell(subshell) => vec![&subshell.list],
-            CompoundCommand::WhileClause(repeat) | CompoundCommand::UntilClause(repeat) => {
-                vec![&repeat.0, &repeat.1.list]
-            }
-            CompoundCommand::IfClause(choice) => {
-                let others = choice.elses.iter().flatten();
-                let others = others.flat_map(|other| other.condition.iter().chain([&other.body]));
-                [&choice.condition, &choice.then].into_iter().chain(others).collect()
-            }
+        match command {
+            CompoundCommand::BraceGroup(_)
+            | CompoundCommand::Subshell(_)
+            | CompoundCommand::WhileClause(_)
+            | CompoundCommand::UntilClause(_)
+            | CompoundCommand::IfClause(_) => {}
             CompoundCommand::CaseClause(choice) => {
                 let patterns = choice.cases.iter().flat_map(|case| &case.patterns);
                 for word in patterns.chain([&choice.value]) {
                     prints |= holds_item(&self.word(&word.value, true, is_fed)?);
                 }
-                choice.cases.iter().filter_map(|case| case.cmd.as_ref()).collect()
             }
             CompoundCommand::ForClause(each) => {
                 // A loop without a list takes the parameters.
@@ -108,26 +95,22 @@ impl Flow {
                     let value = self.word(&word.value, false, is_fed)?;
                     self.store(&each.variable_name, &value);
                 }
-                vec![&each.body.list]
             }
             CompoundCommand::ArithmeticForClause(each) => {
                 let mut head =
                     [&each.initializer, &each.condition, &each.updater].into_iter().flatten();
                 self.exposure.is_code |= head.any(|part| self.mentions(&part.value));
-                vec![&each.body.list]
             }
             CompoundCommand::Arithmetic(arithmetic) => {
                 self.exposure.is_code |= self.mentions(&arithmetic.expr.value);
-                Vec::new()
             }
             // Any later command may read what it prints.
             CompoundCommand::Coprocess(coprocess) => {
                 let prints = self.statement(&coprocess.body, is_fed)?;
                 self.exposure.is_code |= prints;
-                Vec::new()
             }
-        };
-        Ok(prints | self.lists(lists, is_fed)?)
+        }
+        Ok(prints | self.lists(lists_in(command), is_fed)?)
     }
 
     fn simple(&mut self, command: &SimpleCommand, is_fed: bool) -> Understood<bool> {

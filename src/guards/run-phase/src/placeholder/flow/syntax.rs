@@ -2,6 +2,7 @@
 
 use std::thread;
 
+use brush_parser::ast::{CommandPrefixOrSuffixItem as Part, CompoundCommand, CompoundList};
 use brush_parser::word::{self, WordPieceWithSource};
 use brush_parser::{ParserOptions, Token, ast};
 
@@ -15,12 +16,12 @@ const LEAST_STACK: usize = 8 << 20;
 /// The parser has no limit on its depth, and a few bytes of a script can open a level.
 const STACK_PER_BYTE: usize = 8 << 10;
 
-pub(super) struct NotUnderstood;
+pub(crate) struct NotUnderstood;
 
-pub(super) type Understood<T> = Result<T, NotUnderstood>;
+pub(crate) type Understood<T> = Result<T, NotUnderstood>;
 
 /// Runs `read` where scripts of this length cannot overflow the stack.
-pub(super) fn with_stack_for<T: Send>(
+pub(crate) fn with_stack_for<T: Send>(
     length: usize,
     read: impl FnOnce() -> T + Send,
 ) -> Understood<T> {
@@ -32,7 +33,7 @@ pub(super) fn with_stack_for<T: Send>(
 }
 
 /// The script's commands, and the text of its here-documents.
-pub(super) fn program(source: &str) -> Understood<(ast::Program, String)> {
+pub(crate) fn program(source: &str) -> Understood<(ast::Program, String)> {
     let (source, documents) = without_documents(source)?;
     source.bytes().try_fold(0, |open: usize, byte| match byte {
         b'(' | b'{' if open == MOST_OPEN_BRACKETS => Err(NotUnderstood),
@@ -43,6 +44,35 @@ pub(super) fn program(source: &str) -> Understood<(ast::Program, String)> {
     let tokens = brush_parser::uncached_tokenize_str(&source, &options().tokenizer_options());
     let tokens = disambiguated(tokens.map_err(|_| NotUnderstood)?);
     Ok((brush_parser::parse_tokens(&tokens, &options()).map_err(|_| NotUnderstood)?, documents))
+}
+
+pub(crate) fn word_of(part: &Part) -> Option<&ast::Word> {
+    match part {
+        Part::Word(word) | Part::AssignmentWord(_, word) => Some(word),
+        Part::IoRedirect(_) | Part::ProcessSubstitution(..) => None,
+    }
+}
+
+/// The conditions and bodies of a group, a loop or a choice.
+pub(crate) fn lists_in(command: &CompoundCommand) -> Vec<&CompoundList> {
+    match command {
+        CompoundCommand::BraceGroup(group) => vec![&group.list],
+        CompoundCommand::Subshell(subshell) => vec![&subshell.list],
+        CompoundCommand::WhileClause(repeat) | CompoundCommand::UntilClause(repeat) => {
+            vec![&repeat.0, &repeat.1.list]
+        }
+        CompoundCommand::IfClause(choice) => {
+            let others = choice.elses.iter().flatten();
+            let others = others.flat_map(|other| other.condition.iter().chain([&other.body]));
+            [&choice.condition, &choice.then].into_iter().chain(others).collect()
+        }
+        CompoundCommand::CaseClause(choice) => {
+            choice.cases.iter().filter_map(|case| case.cmd.as_ref()).collect()
+        }
+        CompoundCommand::ForClause(each) => vec![&each.body.list],
+        CompoundCommand::ArithmeticForClause(each) => vec![&each.body.list],
+        CompoundCommand::Arithmetic(_) | CompoundCommand::Coprocess(_) => Vec::new(),
+    }
 }
 
 pub(super) fn word(written: &str) -> Understood<Vec<WordPieceWithSource>> {

@@ -97,6 +97,16 @@ fn forms_of_other_releases_are_read() {
 }
 
 #[test]
+fn a_doc_test_that_is_only_compiled_has_not_run() {
+    for (mode, expected) in [("", 0), (" - compile fail", 0), (" - compile", 3)] {
+        let test = format!("test src/lib.rs - f (line 3){mode} ... ok");
+        let log =
+            format!("running 1 test\n{test}\n\ntest result: ok. 1 passed; 0 failed; 0 ignored\n");
+        assert_eq!(judged(&log, None).0, expected, "{log}");
+    }
+}
+
+#[test]
 fn a_listing_of_ctest_is_no_run() {
     let (root, start) = ("Test project /b\n", "    Start 1: a\n");
     let end = "1/1 Test #1: a ...   Passed    0.01 sec\n100% tests passed out of 1\n";
