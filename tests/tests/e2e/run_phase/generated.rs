@@ -26,7 +26,7 @@ def act(kind):
     if kind == "kill_guard":
         if is_first():
             note("lost")
-            os.kill(int(open("guard").read()), 9)
+            os.kill(int(open(".own/guard").read()), 9)
             threading.Event().wait()
         kind = "pass"
     if kind == "child":

@@ -11,7 +11,9 @@ use super::{NO_EVIDENCE, expect, failed, in_folder, no_tests, passed};
 fn script(sandbox: &Sandbox, folder: &str, script: &str) -> Run {
     let mut bash = command("bash");
     bash.current_dir(sandbox.path(folder)).env("GUARD", bin_dir().join("run-phase"));
-    let script = format!(r#"guard() (echo $BASHPID >guard; exec "$GUARD" --json "$@"); {script}"#);
+    let script = format!(
+        r#"guard() (mkdir -p .own; echo $BASHPID >.own/guard; exec "$GUARD" --json "$@"); {script}"#
+    );
     bash.env("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1").args(["-c", &script]).run()
 }
 
@@ -126,8 +128,8 @@ fn failures_come_in_one_list_with_their_stacks_and_commands() {
 #[test]
 fn a_crash_keeps_its_output_and_a_list_leaves_out_what_has_passed() {
     let source = "def test_fine(): print('of another')\n\
-        def test_crash():\n if os.path.exists('bad'): print(6 * 7); os.write(2, b'last words'); os._exit(1)";
-    let sandbox = project(&[("test_x.py", source), ("bad", "")]);
+        def test_crash():\n if os.path.exists('.own/bad'): print(6 * 7); os.write(2, b'last words'); os._exit(1)";
+    let sandbox = project(&[("test_x.py", source), (".own/bad", "")]);
     let guard = |before: &str, flags: &str| {
         script(
             &sandbox,
@@ -135,13 +137,13 @@ fn a_crash_keeps_its_output_and_a_list_leaves_out_what_has_passed() {
             &format!("{before} guard --record r.json --resume {flags} -- pytest -q"),
         )
     };
-    let run = guard("touch summary; GITHUB_STEP_SUMMARY=$PWD/summary", "--ci github");
+    let run = guard("touch .own/summary; GITHUB_STEP_SUMMARY=$PWD/.own/summary", "--ci github");
     run.expect_text("-\n42\n").expect_text("-\nlast words\n").expect_no_text("of another");
-    assert!(read(sandbox.path("summary")).contains("::test_fine | "), "{run}");
+    assert!(read(sandbox.path(".own/summary")).contains("::test_fine | "), "{run}");
     guard("", "--list")
         .expect_text("slot 0\ttest_x.py::test_crash")
         .expect_text("1 test would run");
-    expect(&guard("rm bad;", ""), passed(2, 0));
+    expect(&guard("rm .own/bad;", ""), passed(2, 0));
     guard("", "--list").expect_text("0 tests would run");
 }
 
@@ -305,6 +307,11 @@ fn no_process_overwrites_the_report_of_another() {
     assert_eq!(names, ["test_a", "test_b"]);
     let logs = read(sandbox.path("run.log")) + &read(sandbox.path("run-2.log"));
     assert!(logs.contains("from a") && logs.contains("from b"), "{logs}");
+
+    sandbox.write("run-3.log", "the user's own");
+    sandbox.write("test_c.py", "def test_it(): pass");
+    expect(&script(&sandbox, "", "guard --jobs 1 -- pytest test_c.py"), passed(1, 0));
+    assert_eq!(["run-2.log", "run-3.log"].map(|name| sandbox.path(name).exists()), [false, true]);
 }
 
 #[test]
@@ -369,6 +376,32 @@ fn a_scripts_default_for_the_python_path_holds() {
 }
 
 #[test]
+fn too_little_coverage_is_named() {
+    let sandbox = project(&[("test_a.py", "def test_it(): pass")]);
+    let pytest = repo().join(".tools/coverage/bin/pytest");
+    let run = format!(
+        "guard --jobs 1 -- {} -p pytest_cov --cov . --cov-fail-under 100",
+        pytest.display()
+    );
+    sandbox.write("unused.py", "print()");
+    let result = expect(&script(&sandbox, "", &run), (1, "command-failed", Some([1, 0, 0, 0])));
+    assert!(
+        result["message"].as_str().unwrap().contains("coverage of 100% not reached"),
+        "{result}"
+    );
+}
+
+#[test]
+fn a_cancelled_items_report_adds_no_test() {
+    let source = "def test_a(): pass\ndef test_b(): os.kill(int(open('.own/guard').read()), 2); time.sleep(30)";
+    let run = "guard --each test_a.py --junit r.xml -- pytest {} --junitxml r.xml";
+    expect(
+        &script(&project(&[("test_a.py", source)]), "", run),
+        (130, "cancelled", Some([1, 0, 0, 0])),
+    );
+}
+
+#[test]
 fn the_plugin_is_no_part_of_the_coverage_data() {
     let path = format!("PATH={}:$PATH", repo().join(".tools/coverage/bin").display());
     for run in [
@@ -416,7 +449,7 @@ fn an_inner_merge_adds_no_tests_and_a_report_of_a_part_is_red() {
 
     sandbox.write(
         "test_b.py",
-        "import os, time\ndef test_it(): os.kill(int(open('guard').read()), 15); time.sleep(60)",
+        "import os, time\ndef test_it(): os.kill(int(open('.own/guard').read()), 15); time.sleep(60)",
     );
     script(&sandbox, "", "guard --jobs 1 -- pytest --junitxml r.xml").expect_exit(143);
     script(&sandbox, "", "guard --report-only --junit r.xml")

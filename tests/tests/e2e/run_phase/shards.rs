@@ -163,9 +163,12 @@ fn timings_put_the_longest_first_and_a_damaged_file_is_a_warning() {
 fn a_killed_run_resumes_unless_the_code_or_the_command_differs() {
     let sandbox = Sandbox::default();
     sandbox.write("data", "1");
-    in_repository(sandbox.root(), "git init -q; git add data; git commit -q -m one");
+    in_repository(
+        sandbox.root(),
+        "git init -q; git add data; git commit -q -m one; echo '*s-?' >.gitignore; echo 1 >input; echo 0 >output",
+    );
     let script = format!(
-        "printf {{}} >>ran; [[ ! -e fails-{{}} ]] || exit 1
+        "printf {{}} >>ran; [[ ! -e fails-{{}} ]] || exit 1; [[ {{}} != e ]] || echo $$ >>output
         while [[ -e hangs-{{}} ]] && echo {{}} hangs; do sleep 0.05; done; {PASS}"
     );
     let guard = |flags: &[&str]| {
@@ -187,8 +190,12 @@ fn a_killed_run_resumes_unless_the_code_or_the_command_differs() {
     assert_eq!(read(sandbox.path("ran")), "bde");
     guard(&["--list", "--jobs=2"]).run().expect_text("0 items would run");
     expect(&merge(&sandbox, &[]), passed(10, 0));
-    let table: [(_, &[&str], _, _); 7] = [
-        ("echo log >untracked.txt", &[], "5 of 5 items", ""),
+    let table: [(_, &[&str], _, _); 11] = [
+        ("echo log >untracked.txt; touch input; cp records/1.json other", &[], "5 of 5 items", ""),
+        ("echo >>other", &[], "5 of 5 items", ""),
+        ("echo 2 >input", &[], "an untracked file has changed", "abcde"),
+        (":", &[], "5 of 5 items", ""),
+        ("rm input", &[], "an untracked file has changed", "abcde"),
         ("echo 2 >data", &[], "the work tree differs", "abcde"),
         ("echo 3 >data", &[], "the work tree differs", "abcde"),
         ("touch conftest.py", &[], "the work tree differs", "abcde"),

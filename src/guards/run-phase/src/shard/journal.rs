@@ -1,5 +1,6 @@
 //! Writes a record as the run goes on, so that a killed run loses nothing that had ended.
 
+use std::collections::HashSet;
 use std::fs::File;
 use std::io::{self, Seek, Write};
 use std::os::unix::fs::MetadataExt;
@@ -32,6 +33,7 @@ pub(crate) struct Journal<'a> {
 struct Open {
     path: PathBuf,
     head: Head,
+    data: work_tree::Data,
     /// After an error, nothing more is appended, since the last line may be cut off.
     /// There is none for a record that is only read.
     file: Option<Result<File, QueryError>>,
@@ -74,7 +76,10 @@ impl<'a> Journal<'a> {
             }
             Origin::default()
         });
-        let work_tree = work_tree::digest(wanted, step);
+        let (work_tree, data) = match work_tree::read(wanted, step) {
+            Ok(tree) => (Ok(tree.digest), tree.data),
+            Err(halt) => (Err(halt), work_tree::Data::default()),
+        };
         // A cancel must not cost the passes that the record holds.
         step.checkpoint()
             .map_err(|signal| Verdict::halted(&signal.into(), "nothing was started"))?;
@@ -87,6 +92,7 @@ impl<'a> Journal<'a> {
             work_tree: work_tree.as_ref().into_iter().next().cloned(),
             min_passed: phase.quota.min_passed,
             max_skipped: phase.quota.max_skipped,
+            data: data.marks(),
         };
         let old = if start.is_empty() { Ok(None) } else { Record::read(path).map(Some) };
         let obstacle = match (&old, &work_tree) {
@@ -112,7 +118,7 @@ impl<'a> Journal<'a> {
         let file = file.transpose().map_err(unrecorded)?.map(Ok);
         Ok(Self {
             shard,
-            open: Some(Mutex::new(Open { path: path.clone(), head, file, earlier })),
+            open: Some(Mutex::new(Open { path: path.clone(), head, data, file, earlier })),
             step,
         })
     }
@@ -128,7 +134,7 @@ impl<'a> Journal<'a> {
         let labels = || labels.iter().map(AsRef::as_ref);
         let is_own: Vec<_> = shards.iter().map(|shard| *shard == self.shard.number).collect();
         let Some(mut open) = self.open() else { return is_own };
-        let Open { path, head, file, earlier } = &mut *open;
+        let Open { path, head, file, earlier, .. } = &mut *open;
         let list = split::digest(labels().map(|label| (label, 0)));
         let (was_written, old) = (earlier.share.is_some(), earlier.share.take());
         let kept = old.filter(|old| earlier.keeps_split && (old.unit, &old.list) == (unit, &list));
@@ -195,7 +201,8 @@ impl<'a> Journal<'a> {
 
     /// Returns the phase's verdict, which is `verdict` unless the record could not be written.
     pub(crate) fn finish(self, verdict: Verdict, gpu_time: Option<GpuTime>) -> Verdict {
-        self.append(&Line::Result { result: Summary::of(&verdict), gpu_time });
+        let written = self.open().map(|open| open.data.written()).unwrap_or_default();
+        self.append(&Line::Result { result: Summary::of(&verdict), gpu_time, written });
         match self.open().map(|open| open.make_lasting()) {
             Some(Err(error)) if !verdict.is_interrupted() => unrecorded(error),
             _ => verdict,
@@ -266,11 +273,16 @@ fn stands(outcome: &ProcessOutcome, phase: &Phase) -> bool {
 /// Why the results of the old run say nothing about the new one.
 fn difference(old: &Head, new: &Head) -> Option<&'static str> {
     let commit = |head: &Head| head.origin.commit.clone().or(head.origin.run_commit.clone());
+    let data: HashSet<_> = new.data.iter().copied().collect();
     let differences = [
         (old.command.is_none(), "an earlier release wrote the record"),
         (commit(old) != commit(new), "the commit differs from the record's"),
         (old.command != new.command, "the command or its settings differ from the record's"),
         (old.work_tree != new.work_tree, "the work tree differs from the record's"),
+        (
+            old.data.iter().any(|mark| !data.contains(mark)),
+            "an untracked file has changed or is gone, and git does not ignore it",
+        ),
     ];
     differences.into_iter().find_map(|(differs, why)| differs.then_some(why))
 }

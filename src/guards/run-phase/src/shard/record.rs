@@ -48,6 +48,10 @@ pub(super) struct Head {
     /// The limits that the shard left to the merge.
     pub(super) min_passed: Option<u64>,
     pub(super) max_skipped: Option<u64>,
+    /// A mark for each untracked file of data that was there. A record that was read lacks those
+    /// that the run wrote.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) data: Vec<u64>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -64,6 +68,9 @@ pub(super) enum Line<S = Share, E = Entry> {
         result: Summary,
         #[serde(skip_serializing_if = "Option::is_none")]
         gpu_time: Option<GpuTime>,
+        /// Those of the head's `data` that have turned out to be the run's outputs.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        written: Vec<u64>,
     },
 }
 
@@ -133,7 +140,9 @@ impl Record {
                 Ok(Line::Item(entry)) => record.items.push(entry),
                 Ok(Line::Time(label, seconds)) => record.times.push((label, seconds)),
                 Ok(Line::Trouble(message)) => record.trouble = Some(message),
-                Ok(Line::Result { result, gpu_time }) => {
+                Ok(Line::Result { result, gpu_time, written }) => {
+                    let written: HashSet<_> = written.into_iter().collect();
+                    record.head.data.retain(|mark| !written.contains(mark));
                     values
                         .end()
                         .map_err(|error| format!("it goes on after its result: {error}"))?;

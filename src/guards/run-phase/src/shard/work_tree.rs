@@ -1,7 +1,8 @@
-//! A digest of what the commit does not say about the code, so that `--resume` notices an edit.
+//! What the commit does not say about the code and the data, so that `--resume` notices an edit.
 //!
-//! It covers every tracked file that has changed. Of the others it covers only source files, since
-//! a run leaves logs and reports beside them.
+//! One digest covers every tracked file that has changed, and the untracked source files. A run leaves
+//! logs and reports among the other files, so each of those has a mark of its own. It counts if the
+//! file was there before the run, and the run left it alone.
 
 use std::collections::{BTreeSet, HashSet};
 use std::ffi::OsStr;
@@ -10,21 +11,47 @@ use std::path::{Path, PathBuf};
 use ci_guards_core::{Halt, QueryError, files};
 use ci_guards_step::Step;
 
-use super::origin;
+use super::{document, origin};
 use crate::{paths, plan, split};
 
 const SOURCES: &str = "py pyi pyx pxd ipynb c cc cpp cxx h hh hpp cu cuh hip f f90 rs go jl js ts java \
                        sh bash bats cmake toml ini cfg yml yaml";
 /// Folders that tools fill. So does any whose name starts with a dot.
 const GENERATED: [&str; 5] = ["__pycache__", "node_modules", "site-packages", "target", "build"];
+/// Other phases and shards write such files between a run and its resumption.
+const OUTPUTS: [&str; 3] = [".pyc", ".log", "/.coverage"];
 const MOST_FILES: usize = 200_000;
 /// Of a larger file, the size and the mtime stand for the content.
 const MOST_MIB: u64 = 16;
+/// Every run with a record pays for this, so a data set goes by its sizes and mtimes.
+const MOST_DATA_MIB: u64 = 1;
+const MOST_DATA_READS: usize = 1000;
 
-pub(super) fn digest(wanted: &plan::Record, step: &Step) -> Result<String, Halt> {
+pub(super) struct WorkTree {
+    pub(super) digest: String,
+    pub(super) data: Data,
+}
+
+/// Each untracked file that is no source, with its mark and its [`stamp`].
+#[derive(Default)]
+pub(super) struct Data(Vec<(PathBuf, u64, String)>);
+
+impl Data {
+    pub(super) fn marks(&self) -> Vec<u64> {
+        self.0.iter().map(|(_, mark, _)| *mark).collect()
+    }
+
+    /// The marks of the files that have changed since they were made.
+    pub(super) fn written(&self) -> Vec<u64> {
+        let has_changed = |path, was: &String| matches!(stamp(path), Ok(now) if now != *was);
+        self.0.iter().filter(|(path, _, was)| has_changed(path, was)).map(|it| it.1).collect()
+    }
+}
+
+pub(super) fn read(wanted: &plan::Record, step: &Step) -> Result<WorkTree, Halt> {
     let checkout = origin::checkout()?;
     let top = checkout.clone().unwrap_or_else(|| paths::resolved(Path::new(".")));
-    let mut search = Search { files: BTreeSet::new(), visited: 0, step };
+    let mut search = Search { files: BTreeSet::new(), data: BTreeSet::new(), visited: 0, step };
     match checkout.map(|_| uncommitted(step)) {
         Some(Ok(changed)) => {
             for (path, is_tracked) in changed {
@@ -32,21 +59,43 @@ pub(super) fn digest(wanted: &plan::Record, step: &Step) -> Result<String, Halt>
             }
         }
         Some(Err(Halt::Signal(signal))) => return Err(signal.into()),
-        // Where git cannot tell, every source file counts.
+        // Where git cannot tell, every file counts as untracked.
         _ => search.walk(&top)?,
     }
     let scripts = wanted.scripts.iter().filter(|word| files::is_file(word) == Ok(true));
     search.files.extend(scripts.map(|script| paths::resolved(script)));
     for output in wanted.outputs.iter().chain([&wanted.path]) {
-        search.files.remove(&paths::resolved(output));
+        let output = paths::resolved(output);
+        search.files.remove(&output);
+        search.data.remove(&output);
     }
-    let mut lines = Vec::new();
+    let line = |path: &Path, content: &str| {
+        format!(
+            "{} {content}",
+            path.strip_prefix(&top).into_iter().next().unwrap_or(path).display()
+        )
+    };
+    let (mut lines, mut data) = (Vec::new(), Vec::new());
     for path in &search.files {
         step.checkpoint()?;
-        let name = path.strip_prefix(&top).into_iter().next().unwrap_or(path);
-        lines.push(format!("{} {}", name.display(), content(path)?));
+        lines.push(line(path, &content(path, MOST_MIB)?));
     }
-    Ok(split::digest(lines.iter().map(|line| (line.as_str(), 0))))
+    let most_mib = if search.data.len() > MOST_DATA_READS { 0 } else { MOST_DATA_MIB };
+    for path in search.data {
+        step.checkpoint()?;
+        if most_mib > 0 && is_result(&path) {
+            continue;
+        }
+        let stamp = stamp(&path)?;
+        // A file that only another user may read still shows when it changes.
+        let content = content(&path, most_mib).unwrap_or_else(|_| stamp.clone());
+        let mark = split::hash(line(&path, &content).as_bytes());
+        data.push((path, mark, stamp));
+    }
+    Ok(WorkTree {
+        digest: split::digest(lines.iter().map(|line| (line.as_str(), 0))),
+        data: Data(data),
+    })
 }
 
 /// Each with whether git tracks it.
@@ -59,6 +108,7 @@ fn uncommitted(step: &Step) -> Result<Vec<(PathBuf, bool)>, Halt> {
 
 struct Search<'a> {
     files: BTreeSet<PathBuf>,
+    data: BTreeSet<PathBuf>,
     visited: usize,
     step: &'a Step,
 }
@@ -69,8 +119,19 @@ impl Search<'_> {
         if files::link_metadata(&path)?.found().is_some_and(|found| found.is_dir()) {
             return self.walk(&path);
         }
-        self.files.extend((is_tracked || is_source(&path)).then_some(path));
+        self.add_file(path, is_tracked);
         Ok(())
+    }
+
+    fn add_file(&mut self, path: PathBuf, is_tracked: bool) {
+        if is_tracked || is_source(&path) {
+            self.files.insert(path);
+        } else if !OUTPUTS
+            .iter()
+            .any(|end| path.as_os_str().as_encoded_bytes().ends_with(end.as_bytes()))
+        {
+            self.data.insert(path);
+        }
     }
 
     fn walk(&mut self, folder: &Path) -> Result<(), Halt> {
@@ -86,7 +147,7 @@ impl Search<'_> {
             }
             let path = folder.join(&entry.name);
             if !entry.kind.is_dir() {
-                self.files.extend(is_source(&path).then_some(path));
+                self.add_file(path, false);
             } else if !is_generated(&entry.name) {
                 self.walk(&path)?;
             }
@@ -100,11 +161,26 @@ fn is_source(path: &Path) -> bool {
     SOURCES.split(' ').any(|source| extension.eq_ignore_ascii_case(source))
 }
 
+/// A record, a file of timings or a JUnit report, as of another phase or shard.
+fn is_result(path: &Path) -> bool {
+    let is_own = |head: &str| {
+        head.starts_with(r#"{"version":"#)
+            && [r#","shard":""#, r#","seconds":{"#].iter().any(|key| head.contains(key))
+    };
+    matches!(document::head(path), Ok(head) if is_own(&head) || head.contains("<testsuite"))
+}
+
 fn is_generated(name: &OsStr) -> bool {
     name.as_encoded_bytes().starts_with(b".") || GENERATED.iter().any(|known| name == *known)
 }
 
-fn content(path: &Path) -> Result<String, QueryError> {
+/// The size and the mtime.
+fn stamp(path: &Path) -> Result<String, QueryError> {
+    let found = files::link_metadata(path)?.found();
+    Ok(format!("{:?}", found.map(|found| (found.len(), found.modified()))))
+}
+
+fn content(path: &Path, most_mib: u64) -> Result<String, QueryError> {
     let Some(found) = files::link_metadata(path)?.found() else { return Ok("deleted".to_owned()) };
     let found = match files::metadata(path) {
         Ok(target) => target.or_missing(path)?,
@@ -113,9 +189,9 @@ fn content(path: &Path) -> Result<String, QueryError> {
     };
     if !found.is_file() {
         Ok("no file".to_owned())
-    } else if found.len() > MOST_MIB << 20 {
+    } else if found.len() > most_mib << 20 {
         Ok(format!("{} {:?}", found.len(), found.modified()))
     } else {
-        Ok(split::hash(&files::read(path, MOST_MIB)?.or_missing(path)?).to_string())
+        Ok(split::hash(&files::read(path, most_mib)?.or_missing(path)?).to_string())
     }
 }

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import fcntl
 import itertools
 import json
@@ -24,7 +25,7 @@ def keep_apart(config: pytest.Config, folder: str) -> None:
     for name in NUMBERED:
         given = getattr(option, name, None)
         if given and not str(given).startswith("/dev/"):
-            number, _ = claim(folder, str(given))
+            number = next_number(folder, str(given))
             stem, extension = os.path.splitext(given)
             setattr(option, name, given if number == 1 else type(given)(f"{stem}-{number}{extension}"))
     given = getattr(option, "benchmark_json", None)
@@ -33,6 +34,27 @@ def keep_apart(config: pytest.Config, folder: str) -> None:
     path = given and os.path.abspath(given.name if is_open else given)
     if path and not path.startswith("/dev/") and (not is_open or os.path.isfile(path)):
         config.pluginmanager.register(Benchmarks(config, claim(folder, path)[1], path, is_open))
+
+
+def next_number(folder: str, path: str) -> int:
+    """A hidden file lists the numbers, so that the next run removes these reports and no file of the user's."""
+    stem, extension = os.path.splitext(os.path.expanduser(os.path.expandvars(path)))
+    listed = Path(os.path.dirname(stem), f".{os.path.basename(stem)}{extension}.ci-guards")
+    os.makedirs(folder, exist_ok=True)
+    with open(os.path.join(folder, "lock"), "w") as lock:
+        with contextlib.suppress(OSError):
+            fcntl.flock(lock, fcntl.LOCK_EX)
+        number, _ = claim(folder, path)
+        with contextlib.suppress(OSError, ValueError):
+            if number > 1:
+                listed.parent.mkdir(parents=True, exist_ok=True)
+                with listed.open("a") as numbers:
+                    numbers.write(f"{number}\n")
+            else:
+                for old in listed.read_text().split():
+                    Path(f"{stem}-{int(old)}{extension}").unlink(missing_ok=True)
+                listed.unlink()
+    return number
 
 
 def claim(folder: str, path: str) -> tuple[int, Path]:
