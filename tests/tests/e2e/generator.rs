@@ -72,6 +72,22 @@ fn a_new_package_gets_its_action_task_component_and_reference() {
     assert!(!sandbox.path("actions/removed/action.yml").exists());
 }
 
+/// The installer's key for a cached build leaves the other guards' files out.
+#[test]
+fn a_guard_is_built_only_from_its_own_folder_and_the_libs() {
+    for guard in guards() {
+        let rule = read(bin_dir().join(format!("{guard}.d"))).replace("\\ ", "\0");
+        let inputs = Vec::from_iter(rule.split_whitespace().skip(1));
+        assert!(inputs.len() > 1, "{rule}");
+        for input in inputs {
+            let path = std::fs::canonicalize(input.replace('\0', " ")).unwrap();
+            let is_in =
+                |folder: &str| path.starts_with(repo().join(folder).canonicalize().unwrap());
+            assert!(is_in("src/libs") || is_in(&format!("src/guards/{guard}")), "{guard}: {input}");
+        }
+    }
+}
+
 /// With `always()` on any other action, a cancel would wait for the whole command.
 #[test]
 fn only_a_clean_up_action_outlasts_a_cancel() {

@@ -170,6 +170,11 @@ fn any_other_commit_is_built_once_for_each_state_of_its_source() {
         .envs([("CARGO_BUILD_TARGET", "no-such-target"), ("CARGO_TARGET_DIR", "/no/such/folder")]);
     install.run().expect_exit(0).expect_text("building demo").expect_text("built one ran");
     runner.exec().run().expect_exit(0).expect_no_text("building").expect_text("built one ran");
+    runner.sandbox.write("action/src/guards/other/src/main.rs", "");
+    runner.exec().run().expect_exit(0).expect_no_text("building");
+    std::fs::remove_dir_all(runner.sandbox.path("action/src/guards/other")).unwrap();
+    runner.sandbox.write("action/src/libs/shared/src/lib.rs", "");
+    runner.exec().run().expect_exit(0).expect_text("building demo");
 
     runner.write_source("no Rust");
     runner.expect_refusal(&runner.exec().run(), "cargo could not build demo (exit 101)");
