@@ -7,6 +7,7 @@ of a command start pytest, the file in which an item says why it must run cold, 
 from __future__ import annotations
 
 import atexit
+import compileall
 import gc
 import importlib
 import json
@@ -17,6 +18,7 @@ import types
 from typing import IO, Any, NoReturn
 
 SOURCE, MODULES, SCRIPT, LAUNCHER_LENGTH, OBJECTION, *COMMAND = sys.argv[1:]
+RARELY = 1_000_003
 
 
 def give_up(why: str, leave: Any = os._exit, opener: Any = os.open, write: Any = os.write) -> NoReturn:
@@ -36,9 +38,14 @@ def set_arguments(words: list[str]) -> None:
 
 def warm_up() -> Any:
     """As in a cold run, pytest comes first."""
+    # Nearly all that an import makes stays, so collections only slow it down.
+    usual = gc.get_threshold()
+    gc.set_threshold(RARELY)
     preloaded: Any = types.ModuleType("preloaded")
     exec(compile(SOURCE, "ci_guards_preloaded", "exec"), vars(preloaded))
     pytest = importlib.import_module("pytest")
+    for plugin in getattr(sys.modules.get("_pytest.config"), "default_plugins", ()):
+        importlib.import_module(f"_pytest.{plugin}")
     set_arguments(COMMAND)
     is_told = "PYTEST_VERSION" not in os.environ and getattr(pytest, "version_tuple", (0,))[:2] >= (8, 2)
     os.environ.update({"PYTEST_VERSION": pytest.__version__} if is_told else {})
@@ -48,6 +55,8 @@ def warm_up() -> Any:
     preloaded.Hidden(imports, give_up)
     # The collector then leaves these objects alone, which keeps their pages shared.
     gc.freeze()
+    if gc.get_threshold()[0] == RARELY:
+        gc.set_threshold(usual[0])
     return imports
 
 
@@ -98,6 +107,9 @@ def run_pytest(request: dict[str, Any]) -> None:
     if "CI_GUARDS_PYTEST" in os.environ:
         # The guard's plugin is there, and takes its folder off the path again.
         sys.path.insert(0, os.environ["PYTHONPATH"].split(os.pathsep)[0])
+        if os.path.basename(sys.path[0]).startswith("ci-guards-pytest-"):
+            # Once for all items, even under PYTHONDONTWRITEBYTECODE.
+            compileall.compile_dir(sys.path[0], maxlevels=0, quiet=2)
     # An earlier item may have written a module.
     importlib.invalidate_caches()
     if SCRIPT:
