@@ -5,7 +5,7 @@ use std::process::Command;
 
 use tempfile::TempDir;
 
-use crate::{Sandbox, Start, bin_dir, command, repo};
+use crate::{Sandbox, Start, bin_dir, command, guards, repo};
 
 /// The commit that the test workflows pin.
 const PINNED: &str = "org/ci-guards@0123456789abcdef0123456789abcdef01234567";
@@ -24,9 +24,12 @@ const ARTIFACT_ACTIONS: [(&str, &str, &str); 2] = [
     ),
 ];
 
-/// What the runner unpacks for `uses:`, less what no action reads.
+/// What the runner unpacks for `uses:`, less what only a build reads. act copies it for each step.
 pub fn export(sandbox: &Sandbox) -> PathBuf {
-    let paths = ["action.yml", "actions", "reclaim", "scripts", "src", "Cargo.toml", "Cargo.lock"];
+    let manifests = Vec::from_iter(guards().iter().map(|it| format!("src/guards/{it}/Cargo.toml")));
+    let mut paths = vec!["action.yml", "actions", "reclaim", "scripts/install", "Cargo.toml"];
+    paths.push("src/guards/dispatch-slurm/carried.txt");
+    paths.extend(manifests.iter().map(String::as_str));
     sandbox.copy_from_repo("export", &paths)
 }
 

@@ -22,16 +22,19 @@ use crate::{comes_true, eventually, repo};
 
 const OUTPUT_CAP: u64 = 32 << 20;
 const TIME_CAP: Duration = Duration::from_secs(600);
+const LEAST_NAP: Duration = Duration::from_millis(3);
+const MOST_NAP: Duration = Duration::from_millis(40);
 
 /// A command that inherits only PATH, which gains the tools that `scripts/setup` installed.
+/// `quick_start.pth` explains the other variable.
 pub fn command(program: impl AsRef<OsStr>) -> Command {
     let mut command = Command::new(program);
-    command.env_clear().env("PATH", path());
+    command.env_clear().env("PATH", path()).env("E2E_QUICK_START", "1");
     command
 }
 
 pub(crate) fn path() -> OsString {
-    let tools = ["python", "conda", "node", "nextest"]
+    let tools = ["python", "python-checks", "conda", "node", "nextest"]
         .map(|tool| repo().join(format!(".tools/{tool}/bin")));
     let inherited = env::var_os("PATH").unwrap();
     env::join_paths(tools.into_iter().chain(env::split_paths(&inherited))).unwrap()
@@ -121,7 +124,7 @@ impl Running {
             match self.child.try_wait().unwrap() {
                 Some(status) => break status,
                 None if self.started.elapsed() > cap => self.child.kill().unwrap(),
-                None => thread::sleep(Duration::from_millis(5)),
+                None => thread::sleep((self.started.elapsed() / 20).clamp(LEAST_NAP, MOST_NAP)),
             }
         };
         let took = self.started.elapsed();

@@ -44,13 +44,13 @@ impl Hosts {
 
     /// Each login is greeted by a banner and a chatty profile, and starts in the sandbox.
     /// That is also its home, because the real `.bashrc` may be slow or take a lock. Its PATH starts
-    /// with the folder `remote`.
+    /// with the folder `remote`. The default key exchange would take most of a login's time.
     pub fn start(&self, port: u16) -> &Self {
         let root = self.sandbox.root().display();
         self.sandbox.write("banner", "Welcome\n");
         let settings = format!(
             "ListenAddress 127.0.0.1:{port}\nHostKey \"{root}/host\"\nAuthorizedKeysFile \"{root}/authorized\"\nPidFile \"{root}/pid{port}\"\n\
-             StrictModes no\nPasswordAuthentication no\nKbdInteractiveAuthentication no\nBanner \"{root}/banner\"\nLogLevel VERBOSE\n\
+             KexAlgorithms curve25519-sha256\nStrictModes no\nPasswordAuthentication no\nKbdInteractiveAuthentication no\nBanner \"{root}/banner\"\nLogLevel VERBOSE\n\
              SetEnv \"HOME={root}\"\nForceCommand cd '{root}'; PATH=$PWD/remote:$PATH; [ -e quiet ] || printf chatty; eval \"$SSH_ORIGINAL_COMMAND\"\n"
         );
         self.sandbox.write(&format!("sshd{port}"), settings);

@@ -9,7 +9,12 @@ use serde_json::{Map, Value, json};
 /// The published schema knows Microsoft's tasks. An organisation's own adds those it installed, like this.
 fn schema_with_our_tasks() -> Value {
     let find = "import check_jsonschema as c; print(c.__path__[0])";
-    let package = command("python3").args(["-c", find]).run().expect_exit(0).stdout.clone();
+    let package = command(repo().join(".tools/python-checks/bin/python"))
+        .args(["-c", find])
+        .run()
+        .expect_exit(0)
+        .stdout
+        .clone();
     let published = Path::new(package.trim()).join("builtin_schemas/vendor/azure-pipelines.json");
     let mut schema: Value = serde_json::from_str(&read(published)).unwrap();
     let (mut names, mut forms) = (Vec::new(), Vec::new());

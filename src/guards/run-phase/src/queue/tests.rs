@@ -108,14 +108,17 @@ fn a_file_that_failed_goes_first_and_a_lost_slot_gives_its_tests_back() {
     assert!(!queue.is_worth_starting(0.0, 0, 0.0));
 }
 
+/// The full sweep has a million tests and 1,024 slots.
 #[test]
-fn a_million_tests_keep_1024_slots_busy() {
+fn sweep_a_thousand_tests_for_each_slot_keep_all_busy() {
+    let scale = if std::env::var_os("CI_GUARDS_FULL_SWEEP").is_some() { 16 } else { 1 };
+    let (files, slots) = (125 * scale, 64 * scale);
     let mut random = fastrand::Rng::with_seed(1);
     let file = |_| (0.5, Vec::from_iter((0..500).map(|_| 0.02 / (random.f64() + 0.002))));
-    let suite = Vec::from_iter((0..2000).map(file));
+    let suite = Vec::from_iter((0..files).map(file));
     let work: f64 = suite.iter().map(|(own, tests)| own + tests.iter().sum::<f64>()).sum();
     for (is_timed, most) in [(true, 1.02), (false, 1.1)] {
-        let ratio = run(&suite, is_timed, 1024).2 / (work / 1024.0);
+        let ratio = run(&suite, is_timed, slots).2 / (work / slots as f64);
         assert!(ratio <= most, "{is_timed}: {ratio}");
     }
 }
