@@ -24,6 +24,8 @@ use crate::verdict::{caused_by, failed};
 /// `srun`'s sockets hold a small write back until the one before it is acknowledged, which takes
 /// 40 ms on a quiet line. So whatever arrives gets a line back within this time.
 const UNTIL_NUDGE: Duration = Duration::from_millis(1);
+/// How often each of hundreds of slots looks for a cancel. News wakes it at once.
+const AT_EASE: Duration = Duration::from_millis(100);
 /// An agent whose stdin has ended takes this long at most to end a command.
 const LEAVING: Duration = Duration::from_secs(6);
 const MOST_ERROR_BYTES: usize = 4096;
@@ -276,7 +278,7 @@ impl Conversation {
             }
             // What has arrived counts, even if the node was lost right after it.
             let loss = node.loss();
-            match (news.recv_timeout(if loss.is_some() { Duration::ZERO } else { TICK }), loss) {
+            match (news.recv_timeout(if loss.is_some() { Duration::ZERO } else { AT_EASE }), loss) {
                 (Ok(News::Answer(answer, mut notes)), _) => {
                     notes
                         .warnings

@@ -2,7 +2,8 @@
 
 use std::io::BufReader;
 use std::net::Shutdown;
-use std::os::unix::net::UnixListener;
+use std::os::fd::OwnedFd;
+use std::os::unix::net::{UnixListener, UnixStream};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::thread;
@@ -25,6 +26,8 @@ const JOINING: Duration = Duration::from_secs(20);
 /// A poisoned process often hangs on its way out. It gets this long, or one test's time.
 const LEAVING: Duration = Duration::from_secs(30);
 const BETWEEN_LOOKS: Duration = Duration::from_millis(50);
+/// Once a session has joined, only time limits are watched. There may be hundreds of slots.
+const AT_EASE: Duration = Duration::from_millis(100);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Cut {
@@ -76,13 +79,16 @@ impl<'w, 'a> Watch<'w, 'a> {
             scope.spawn(|| self.watch(listener, &is_over));
             let ended = run();
             is_over.store(true, Relaxed);
+            // This only wakes the watch sooner. Connections that wait can still be accepted.
+            if let Ok(copy) = listener.try_clone() {
+                let _ = UnixStream::from(OwnedFd::from(copy)).shutdown(Shutdown::Read);
+            }
             ended
         });
         (ended, self.cut.get().copied())
     }
 
     fn watch(&self, listener: &UnixListener, is_over: &AtomicBool) {
-        let tick = Timespec { tv_sec: 0, tv_nsec: POLL.subsec_nanos().into() };
         let mut looked = Instant::now();
         thread::scope(|scope| {
             let mut connections = Vec::new();
@@ -110,6 +116,8 @@ impl<'w, 'a> Watch<'w, 'a> {
                 if let Some(cut) = self.reason_to_cut() {
                     self.cut.get_or_init(|| cut);
                 }
+                let pause = if connections.is_empty() { POLL } else { AT_EASE };
+                let tick = Timespec { tv_sec: 0, tv_nsec: pause.subsec_nanos().into() };
                 // The next accept meets any error again.
                 let _ = poll(&mut [PollFd::new(listener, PollFlags::IN)], Some(&tick));
             }

@@ -14,7 +14,8 @@ use rustix::stdio::{stderr, stdout};
 
 /// Four times the default: fewer wake-ups, and still small enough for the processor's cache.
 const PIPE_BYTES: usize = 256 * 1024;
-const POLL: Timespec = Timespec { tv_sec: 0, tv_nsec: 20_000_000 };
+/// Output and its end wake a pump at once. This shows only where a daemon keeps the pipe open.
+const POLL: Timespec = Timespec { tv_sec: 0, tv_nsec: 100_000_000 };
 /// Waking the writer costs more than a read, so a flood of output is passed on in pieces this large.
 const BATCH_BYTES: usize = 1 << 20;
 /// A read of this much is a flood, and more of it is awaited for a moment.
