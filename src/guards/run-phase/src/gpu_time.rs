@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use ci_guards_core::Sorting;
 use serde::{Deserialize, Serialize};
 
 use crate::split::Shard;
@@ -65,7 +66,7 @@ impl GpuTime {
             }
             None => return,
         }
-        all.sort_by(|a, b| b.gpu_seconds.total_cmp(&a.gpu_seconds));
+        all.order_by(|a, b| b.gpu_seconds.total_cmp(&a.gpu_seconds));
         all.truncate(MOST_COSTS);
     }
 }

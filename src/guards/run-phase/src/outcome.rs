@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use ci_guards_core::{State, Verdict, text};
+use ci_guards_core::{Sorting, State, Verdict, text};
 use ci_guards_diagnose::Reason;
 use ci_guards_process::supervise::Exit;
 
@@ -66,7 +66,7 @@ pub(crate) fn slowest<'a>(
     all: impl Iterator<Item = (&'a str, Duration)>,
 ) -> Vec<(String, Duration)> {
     let mut all = Vec::from_iter(all);
-    all.sort_by_key(|(_, took)| std::cmp::Reverse(*took));
+    all.order_by_key(|(_, took)| std::cmp::Reverse(*took));
     all.into_iter().take(10).map(|(name, took)| (name.to_owned(), took)).collect()
 }
 

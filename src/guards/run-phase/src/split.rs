@@ -6,7 +6,7 @@ use std::collections::BinaryHeap;
 use std::fmt;
 use std::str::FromStr;
 
-use ci_guards_core::text;
+use ci_guards_core::{Sorting, text};
 use serde::{Deserialize, Serialize};
 
 const MOST_SHARDS: usize = 10_000;
@@ -76,7 +76,7 @@ pub(crate) fn assign(
     match millis {
         // The longest item goes to the shard with the least work so far.
         Some(millis) => {
-            order.sort_by_key(|at| (Reverse(millis[*at]), label(at)));
+            order.order_by_key(|at| (Reverse(millis[*at]), label(at)));
             let mut loads: BinaryHeap<_> =
                 (1..=count).map(|shard| Reverse((0_u64, shard))).collect();
             for at in order {

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::time::SystemTime;
 
 use ci_guards_core::text::is_commit_id;
-use ci_guards_core::{Answer, QueryError, files};
+use ci_guards_core::{Answer, QueryError, Sorting, files};
 use serde_json::{Value, json};
 
 use crate::annotation::{Annotation, Outcome, Output};
@@ -261,7 +261,7 @@ fn dotenv(guard: &str, outputs: &[Output]) -> (String, Vec<String>) {
         (format!("{name}={}\n", value.replace('\n', "\\n").replace('\r', "\\r")), name)
     };
     let mut variables: Vec<_> = outputs.iter().map(variable).collect();
-    variables.sort_by_key(|(line, _)| line.len());
+    variables.order_by_key(|(line, _)| line.len());
     let (mut report, mut left_out) = (String::new(), Vec::new());
     for (line, name) in variables {
         if report.len() + line.len() < MOST_DOTENV_BYTES {

@@ -13,6 +13,8 @@ const HISTORY: usize = 16 * 1024;
 /// A longer line is handed over in pieces.
 const LONGEST_LINE: usize = 64 * 1024;
 const OVERLAP: usize = 256;
+/// Only this much of a large chunk is copied. It is the history of the rest, which is read in place.
+const HEAD: usize = HISTORY + LONGEST_LINE;
 
 /// A set of literal texts to search for.
 #[derive(Debug)]
@@ -66,20 +68,26 @@ pub struct Lines {
 
 impl Lines {
     /// Calls `read` with text that ends at the end of a line, and the offset of its new part.
-    pub fn push(&mut self, chunk: &[u8], read: impl FnOnce(&[u8], usize)) {
-        let chunk_start = self.text.len();
-        self.text.extend_from_slice(chunk);
-        match memrchr2(b'\n', b'\r', chunk) {
-            Some(last) => {
-                read(&self.text[..=chunk_start + last], self.fresh);
-                self.fresh = chunk_start + last + 1;
-            }
-            None if self.text.len() - self.fresh > LONGEST_LINE => {
-                read(&self.text, self.fresh);
-                self.fresh = self.text.len() - OVERLAP;
-            }
-            None => {}
+    pub fn push(&mut self, chunk: &[u8], mut read: impl FnMut(&[u8], usize)) {
+        let (head, rest) = chunk.split_at(if chunk.len() > 3 * HEAD { HEAD } else { chunk.len() });
+        self.append(head, &mut read);
+        let unread = self.text.len() - self.fresh;
+        if rest.is_empty() || unread + HISTORY > HEAD {
+            return self.append(rest, &mut read);
         }
+        let fresh = hand_over(chunk, HEAD - unread, HEAD, &mut read);
+        self.text.clear();
+        self.text.extend_from_slice(&chunk[fresh - HISTORY..]);
+        self.fresh = HISTORY;
+    }
+
+    fn append(&mut self, bytes: &[u8], read: Read) {
+        if bytes.is_empty() {
+            return;
+        }
+        let start = self.text.len();
+        self.text.extend_from_slice(bytes);
+        self.fresh = hand_over(&self.text, self.fresh, start, read);
         if self.fresh > 2 * HISTORY {
             self.text.drain(..self.fresh - HISTORY);
             self.fresh = HISTORY;
@@ -101,9 +109,59 @@ impl Lines {
     }
 }
 
+type Read<'a> = &'a mut dyn FnMut(&[u8], usize);
+
+/// No line ends between `fresh` and `new`. Returns where the text that is not handed over starts.
+fn hand_over(text: &[u8], fresh: usize, new: usize, read: Read) -> usize {
+    match memrchr2(b'\n', b'\r', &text[new..]) {
+        Some(last) => {
+            read(&text[..=new + last], fresh);
+            new + last + 1
+        }
+        None if text.len() - fresh > LONGEST_LINE => {
+            read(text, fresh);
+            text.len() - OVERLAP
+        }
+        None => fresh,
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn chunks_of_any_size_give_each_line_once_and_with_its_history() {
+        for width in [1, 70, 5000, 60_000] {
+            let line = |number: usize| format!("{number:x>width$}\n");
+            let log = String::from_iter((0..2_000_000 / (width + 5)).map(line)).into_bytes();
+            for size in [999, 3 * HEAD, 3 * HEAD + 1, 1 << 20] {
+                let (mut lines, mut done) = (Lines::default(), 0);
+                for chunk in log.chunks(size) {
+                    lines.push(chunk, |text, fresh| {
+                        assert!(fresh >= HISTORY.min(done) && text.ends_with(b"\n"));
+                        assert!(log[done - fresh..].starts_with(text), "{width}, {size}");
+                        done += text.len() - fresh;
+                    });
+                }
+                assert_eq!(done, log.len());
+                assert_eq!(lines.tail(), &log[done - HISTORY..]);
+            }
+        }
+    }
+
+    #[test]
+    fn a_flood_on_one_line_is_searched_across_each_cut() {
+        let needles = Needles::new(&["needle"]);
+        for at in [HEAD - 3, 2 * HEAD, 4 * HEAD - 3, 5 * HEAD - 3] {
+            let (mut log, mut lines, mut found) = (vec![b'x'; 8 * HEAD], Lines::default(), 0);
+            log[at..at + 6].copy_from_slice(b"needle");
+            for chunk in log.chunks(4 * HEAD) {
+                lines.push(chunk, |text, fresh| found += needles.find(text, fresh).iter().len());
+            }
+            assert_eq!(found, 1, "{at}");
+        }
+    }
 
     #[test]
     fn a_line_that_never_ends_is_searched_in_bounded_memory() {

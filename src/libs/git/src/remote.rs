@@ -1,7 +1,7 @@
 //! Other repositories.
 
 use ci_guards_core::text::is_commit_id;
-use ci_guards_core::{Answer, Fault, Halt, NonEmpty, QueryError};
+use ci_guards_core::{Answer, Fault, Halt, NonEmpty, QueryError, Sorting};
 use ci_guards_process::Program;
 
 use crate::client::{Git, empty_if_exit_1, login_in, malformed, unreadable, whole_lines};
@@ -56,7 +56,7 @@ impl Git<'_> {
             Err(halt) => Err(halt),
             Ok(Answer::Found(remotes)) if remotes.is_empty() => Err(unreadable(&args, "")),
             Ok(Answer::Found(mut remotes)) => {
-                remotes.sort_by_key(|(is_other, _)| *is_other);
+                remotes.order_by_key(|(is_other, _)| *is_other);
                 Ok(Answer::from_complete(remotes.into_iter().map(|(_, url)| url).collect()))
             }
             Ok(Answer::Empty) => Ok(Answer::Empty),

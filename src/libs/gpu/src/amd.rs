@@ -1,7 +1,7 @@
 //! AMD GPUs, from sysfs. ROCm numbers them in the order of KFD's nodes, not of `/dev/dri`.
 
 use ci_guards_core::text::number;
-use ci_guards_core::{Fault, QueryError};
+use ci_guards_core::{Fault, QueryError, Sorting};
 
 use crate::bus;
 use crate::model::{Ailment, Depth, Gpu, Holder, Vendor};
@@ -42,7 +42,7 @@ pub(crate) fn cards(tree: &Tree, depth: Depth) -> Result<Vec<Gpu>, QueryError> {
         }
         cards.push(card);
     }
-    cards.sort_by_key(|card| card.index);
+    cards.order_by_key(|card| card.index);
     // A processor's graphics unit does not stand in for a card that the driver has not taken.
     if cards.iter().all(|card| card.integrated)
         && bus::cards(tree, Some(Vendor::Amd))?.len() > cards.len()

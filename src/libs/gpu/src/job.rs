@@ -1,6 +1,6 @@
 //! This job's GPUs: the host's, less what its variables hide. Every guard counts by these rules.
 
-use ci_guards_core::QueryError;
+use ci_guards_core::{QueryError, Sorting};
 
 use crate::model::{Gpu, Usable, Vendor};
 use crate::visibility::{self, Variables};
@@ -40,7 +40,7 @@ impl JobGpus {
             job.vendors.push(usable);
         }
         if visibility::prefers_amd(variable) {
-            job.vendors.sort_by_key(|usable| usable.vendor != Some(Vendor::Amd));
+            job.vendors.order_by_key(|usable| usable.vendor != Some(Vendor::Amd));
         }
         job
     }

@@ -6,7 +6,7 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use ci_guards_core::text::number;
-use ci_guards_core::{QueryError, files};
+use ci_guards_core::{QueryError, Sorting, files};
 
 pub(crate) enum Tree {
     Local(PathBuf),
@@ -57,7 +57,7 @@ impl Tree {
                 .map(str::to_owned)
                 .collect(),
         };
-        names.sort_by_key(|name| (name.len(), name.clone()));
+        names.order_by_key(|name| (name.len(), name.clone()));
         names.dedup();
         Ok(names)
     }

@@ -1,5 +1,6 @@
 //! Applies `CUDA_VISIBLE_DEVICES` and its kin, which NVML and sysfs ignore.
 
+use ci_guards_core::Sorting;
 use ci_guards_core::text::number;
 
 use crate::model::{Device, Gpu, Usable, Vendor};
@@ -152,7 +153,7 @@ fn sort_fastest_first(devices: &mut [Candidate]) -> bool {
         let same = devices.iter().filter(|device| device.card.name == name);
         same.filter_map(|device| device.card.total_bytes).max()
     };
-    ranked.sort_by_key(|device| std::cmp::Reverse(size(&device.card.name)));
+    ranked.order_by_key(|device| std::cmp::Reverse(size(&device.card.name)));
     for (place, device) in devices.iter_mut().filter(|device| is_ranked(device)).zip(ranked) {
         *place = device;
     }

@@ -17,4 +17,4 @@ pub use log::{BROKEN_CONFTEST, Log};
 pub use retried::Retried;
 pub use run::{Ended, Evidence, Gap, Parent, Run, Runner, Scope, Span};
 pub use tally::{Failure, Tally};
-pub use test::{Counts, Outcome, Test, TestFault, Tests};
+pub use test::{Counts, Outcome, Test, TestFault, TestList, Tests};

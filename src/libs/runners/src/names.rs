@@ -16,14 +16,8 @@ pub(crate) fn pytest(class: &str, name: &str, file: Option<&str>) -> String {
     {
         module = &module[..dot];
     }
-    // One allocation, since a report can have a million cases.
-    let mut whole = String::with_capacity(class.len() + name.len() + 8);
-    whole.extend(module.chars().map(|letter| if letter == '.' { '/' } else { letter }));
-    whole.push_str(".py");
-    if module.len() < class.len() {
-        whole.push_str(&class[module.len()..].replace('.', "::"));
-    }
-    whole + "::" + name
+    [&module.replace('.', "/"), ".py", &class[module.len()..].replace('.', "::"), "::", name]
+        .concat()
 }
 
 /// meson shows `project:test` as `project:suite / test`, or lately as `suite - project:test`.

@@ -1,5 +1,7 @@
 //! What each test of a run did.
 
+use std::ops::{Deref, DerefMut};
+use std::sync::Arc;
 use std::time::Duration;
 
 use ci_guards_ci::Place;
@@ -135,13 +137,46 @@ impl Counts {
     }
 }
 
+/// A run can have a million tests, so its clones share them until one is changed.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct TestList(Arc<Vec<Test>>);
+
+impl From<Vec<Test>> for TestList {
+    fn from(tests: Vec<Test>) -> Self {
+        Self(Arc::new(tests))
+    }
+}
+
+impl Deref for TestList {
+    type Target = Vec<Test>;
+
+    fn deref(&self) -> &Vec<Test> {
+        &self.0
+    }
+}
+
+impl DerefMut for TestList {
+    fn deref_mut(&mut self) -> &mut Vec<Test> {
+        Arc::make_mut(&mut self.0)
+    }
+}
+
+impl<'a> IntoIterator for &'a TestList {
+    type Item = &'a Test;
+    type IntoIter = std::slice::Iter<'a, Test>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.0.iter()
+    }
+}
+
 /// The tests of a run. Collect it from [`Test`]s where all are known by name.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Tests {
     /// Of all tests, named or not.
     pub counts: Counts,
     /// A log names only some of them.
-    pub named: Vec<Test>,
+    pub named: TestList,
     /// The reasons of skipped tests that are not named, each with its count.
     pub skip_reasons: Vec<(String, u64)>,
     /// Passes in a report's totals that none of its cases shows.
@@ -168,7 +203,10 @@ impl Tests {
     }
 
     /// Takes the other tests out, also from the counts.
-    pub(crate) fn retain(&mut self, mut keep: impl FnMut(&Test) -> bool) {
+    pub(crate) fn retain(&mut self, keep: impl Fn(&Test) -> bool) {
+        if self.named.iter().all(&keep) {
+            return;
+        }
         self.named.retain(|test| {
             let is_kept = keep(test);
             if !is_kept {

@@ -2,7 +2,10 @@
 
 use std::collections::VecDeque;
 
+use ci_guards_core::Sorting;
+
 const TAIL_BYTES: usize = 512 * 1024;
+const LINE_BYTES: usize = 64 * 1024;
 const AROUND_FAILURE_BYTES: usize = 64 * 1024;
 const ALL_FAILURES_BYTES: usize = 2 * 1024 * 1024;
 /// What a block costs beside its text, so that many tiny ones are bounded too.
@@ -42,11 +45,9 @@ impl Kept {
                 (block.is_near_failure, distance) = (true, distance + block.cost());
             }
         }
-        let block = Block {
-            at,
-            text: text.to_vec(),
-            is_near_failure: shows_failure || self.near_bytes > 0,
-        };
+        let is_near_failure = shows_failure || self.near_bytes > 0;
+        let text = if is_near_failure { text } else { end_of(text) };
+        let block = Block { at, text: text.to_vec(), is_near_failure };
         self.near_bytes = if shows_failure {
             AROUND_FAILURE_BYTES
         } else {
@@ -66,17 +67,36 @@ impl Kept {
     }
 }
 
+/// Enough of a flood for the tail, from the start of a line unless that is very long.
+fn end_of(text: &[u8]) -> &[u8] {
+    let Some(earliest) = text.len().checked_sub(TAIL_BYTES + LINE_BYTES) else { return text };
+    let line = memchr::memrchr(b'\n', &text[earliest..earliest + LINE_BYTES]);
+    &text[earliest + line.map_or(0, |end| end + 1)..]
+}
+
 /// What was kept of both streams, in the order in which it arrived.
 pub(super) fn in_order(streams: [Kept; 2]) -> String {
     let mut blocks: Vec<_> =
         streams.into_iter().flat_map(|kept| kept.failures.into_iter().chain(kept.tail)).collect();
-    blocks.sort_by(|a, b| a.at.total_cmp(&b.at));
+    blocks.order_by(|a, b| a.at.total_cmp(&b.at));
     blocks.iter().map(|block| String::from_utf8_lossy(&block.text)).collect()
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_large_block_is_cut_at_a_line_unless_it_shows_a_failure() {
+        let flood = "a line\n".repeat(200_000);
+        for (shows_failure, length) in
+            [(false, TAIL_BYTES.next_multiple_of(7)), (true, flood.len())]
+        {
+            let mut kept = Kept::default();
+            kept.push(flood.as_bytes(), 0.0, shows_failure);
+            assert!(in_order([kept, Kept::default()]) == flood[..length]);
+        }
+    }
 
     #[test]
     fn the_output_around_a_failure_outlasts_a_flood_in_bounded_memory() {

@@ -11,7 +11,7 @@ pub(crate) mod wire;
 use std::sync::Arc;
 use std::time::Duration;
 
-use ci_guards_core::{Halt, QueryError, State, Verdict, parallel, text};
+use ci_guards_core::{Halt, QueryError, Sorting, State, Verdict, parallel, text};
 use ci_guards_diagnose::Reason;
 use ci_guards_process::Program;
 use ci_guards_slurm::{Allocation, Allotment};
@@ -58,7 +58,7 @@ pub(crate) fn around(
     let (mut hosts, mut refusals) = (Vec::new(), Vec::new());
     joined.into_iter().for_each(|it| it.map_or_else(|why| refusals.push(why), |it| hosts.push(it)));
     // Few items get slots on the first hosts only, and one of them may need the largest.
-    hosts.sort_by_key(|host| std::cmp::Reverse(host.cards.usable().len()));
+    hosts.order_by_key(|host| std::cmp::Reverse(host.cards.usable().len()));
     let nodes: Vec<_> = hosts.iter().filter_map(|host| host.node.clone()).collect();
     let result = match worst(&refusals, |why| why.state.rank()) {
         Some(why) if hosts.is_empty() || why.is_interrupted() => Err(why.clone()),

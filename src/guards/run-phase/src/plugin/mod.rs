@@ -14,7 +14,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net::UnixListener;
 use std::path::{Path, PathBuf};
 
-use ci_guards_core::{QueryError, files, text};
+use ci_guards_core::{QueryError, Sorting, files, text};
 use ci_guards_process::Program;
 use ci_guards_process::proc;
 use ci_guards_runners::{Evidence, Gap, Run};
@@ -203,7 +203,7 @@ pub(crate) fn runs_in(
         }
     }
     let start = |run: &Run| run.span.map_or(0.0, |span| span.start);
-    evidence.runs.sort_by(|a, b| start(a).total_cmp(&start(b)));
+    evidence.runs.order_by(|a, b| start(a).total_cmp(&start(b)));
     evidence
 }
 

@@ -16,7 +16,7 @@ use std::sync::{Mutex, PoisonError};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use ci_guards_core::{State, Verdict, parallel};
+use ci_guards_core::{Sorting, State, Verdict, parallel};
 use ci_guards_diagnose::Reason;
 use ci_guards_memory::Oom;
 
@@ -111,8 +111,8 @@ pub(crate) fn run(
     let lost_slot = stranded.map(sizes::stranded).or(lost_slot);
     let gpu_time =
         std::mem::take(&mut *common.gpu_time.lock().unwrap_or_else(PoisonError::into_inner));
-    done.sort_by_key(|(index, _)| *index);
-    left.sort_by_key(|item| item.index);
+    done.order_by_key(|(index, _)| *index);
+    left.order_by_key(|item| item.index);
     Ran {
         processes: done.into_iter().map(|(_, process)| process).collect(),
         not_run: left.iter().map(|item| item.label().into_owned()).collect(),

@@ -6,7 +6,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use ci_guards_core::{duration, text};
+use ci_guards_core::{Sorting, duration, text};
 use ci_guards_process::proc::Process;
 use ci_guards_step::Step;
 
@@ -135,7 +135,7 @@ impl<'a> Progress<'a> {
 
     fn status(&self, state: &State) -> String {
         let mut running: Vec<_> = state.running.values().collect();
-        running.sort_by_key(|(_, since)| *since);
+        running.order_by_key(|(_, since)| *since);
         let describe = |(item, since): &(String, Instant)| {
             let took = duration::display(Duration::from_secs(since.elapsed().as_secs()));
             format!("{item} ({took})")

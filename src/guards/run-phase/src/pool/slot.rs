@@ -1,6 +1,6 @@
 //! One place in a pool, with the GPUs that are its own.
 
-use ci_guards_core::{State, Verdict, text};
+use ci_guards_core::{Sorting, State, Verdict, text};
 use ci_guards_diagnose::Reason;
 use ci_guards_gpu::Device;
 use ci_guards_process::Program;
@@ -36,7 +36,7 @@ impl<'a> Slot<'a> {
             .flat_map(|host| Self::of_host(host, schedule, most, step))
             .collect();
         // Few items are spread over the hosts.
-        all.sort_by_key(|slot| slot.number);
+        all.order_by_key(|slot| slot.number);
         (0..most).zip(all).map(|(number, slot)| Self { number, ..slot }).collect()
     }
 

@@ -12,6 +12,7 @@ mod row;
 
 use std::collections::VecDeque;
 
+use ci_guards_core::Sorting;
 pub(crate) use dispatch::{Dispatch, Errand};
 pub(crate) use floor::Floor;
 pub(crate) use play::play;
@@ -67,7 +68,7 @@ impl Queue {
         let row = Row::new(batches);
         // Without timings, the file with the most tests starts first, and nothing is split in advance.
         let mut waiting = packing::stretches(&row, batches, if is_timed { at_once } else { 1 });
-        waiting.sort_by_key(|stretch| {
+        waiting.order_by_key(|stretch| {
             let batch = &batches[row.batch(stretch.start)];
             (!batch.failed_before, batch.stage)
         });

@@ -5,6 +5,8 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
+use ci_guards_core::Sorting;
+
 use super::row::{Batch, LEAST_GAIN, Row, Stretch};
 
 /// The search looks at about this many stretches, in at most so many tries.
@@ -21,7 +23,7 @@ struct Packer<'a> {
 pub(super) fn stretches(row: &Row, batches: &[Batch], slots: usize) -> Vec<Stretch> {
     let packer = Packer { row, batches, slots: slots.max(1) };
     let mut whole: Vec<_> = row.batches.iter().filter(|batch| !batch.is_empty()).cloned().collect();
-    whole.sort_by(|a, b| packer.time(b).total_cmp(&packer.time(a)));
+    whole.order_by(|a, b| packer.time(b).total_cmp(&packer.time(a)));
     let longest =
         row.cuts.windows(2).map(|cuts| packer.time(&(cuts[0]..cuts[1]))).fold(0.0, f64::max);
     let least = longest
@@ -40,7 +42,7 @@ pub(super) fn stretches(row: &Row, batches: &[Batch], slots: usize) -> Vec<Stret
         random.shuffle(&mut order);
     }
     let Some(mut plan) = best else { return whole };
-    plan.sort_by(|a, b| a.0.total_cmp(&b.0));
+    plan.order_by(|a, b| a.0.total_cmp(&b.0));
     plan.into_iter().map(|(_, stretch)| stretch).collect()
 }
 
@@ -83,7 +85,7 @@ impl Packer<'_> {
             });
             own.extend(left.iter_mut().find_map(|stretch| self.take_part(stretch, room)));
             // Short stretches come last, where they even out what the timings got wrong.
-            own.sort_by(|a, b| self.time(b).total_cmp(&self.time(a)));
+            own.order_by(|a, b| self.time(b).total_cmp(&self.time(a)));
             let mut start = 0.0;
             for stretch in own {
                 let time = self.time(&stretch);

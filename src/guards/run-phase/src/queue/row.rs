@@ -28,6 +28,7 @@ pub(crate) struct Entry {
 /// Places in the row, all in one batch.
 pub(super) type Stretch = Range<usize>;
 
+#[derive(Default)]
 pub(super) struct Row {
     /// Each test's id and batch.
     pub(super) tests: Vec<(usize, usize)>,
@@ -36,16 +37,18 @@ pub(super) struct Row {
     sums: Vec<f64>,
     /// The places at which a stretch may start or end.
     pub(super) cuts: Vec<usize>,
+    /// How many of them come before each place.
+    cuts_before: Vec<usize>,
 }
 
 impl Row {
     pub(super) fn new(batches: &[Batch]) -> Self {
-        let mut row =
-            Self { tests: Vec::new(), batches: Vec::new(), sums: vec![0.0], cuts: Vec::new() };
+        let mut row = Self { sums: vec![0.0], cuts_before: vec![0], ..Self::default() };
         for (number, batch) in batches.iter().enumerate() {
             let start = row.tests.len();
             for (at, test) in (start..).zip(&batch.tests) {
                 row.cuts.extend((at == start || !test.is_tied).then_some(at));
+                row.cuts_before.push(row.cuts.len());
                 row.sums.push(row.sums[at] + test.weight);
                 row.tests.push((test.id, number));
             }
@@ -64,7 +67,7 @@ impl Row {
     }
 
     pub(super) fn first_cut(&self, from: usize) -> usize {
-        self.cuts[self.cuts.partition_point(|cut| *cut < from)]
+        self.cuts[self.cuts_before[from]]
     }
 
     /// The cuts among `places` on either side of where the tests from `start` weigh `weight`.
@@ -74,8 +77,7 @@ impl Row {
         start: usize,
         weight: f64,
     ) -> impl Iterator<Item = usize> {
-        let from = |place| self.cuts.partition_point(|cut| *cut < place);
-        let cuts = &self.cuts[from(places.start)..from(places.end)];
+        let cuts = &self.cuts[self.cuts_before[places.start]..self.cuts_before[places.end]];
         let after = cuts.partition_point(|cut| self.sums[*cut] < self.sums[start] + weight);
         cuts.iter().copied().skip(after.saturating_sub(1)).take(2)
     }

@@ -5,7 +5,7 @@ mod gpu_time;
 mod timeline;
 
 use ci_guards_core::text::{count, excerpt};
-use ci_guards_core::{State, duration};
+use ci_guards_core::{Sorting, State, duration};
 use ci_guards_step::{Report, Table};
 
 use crate::evidence::Tally;
@@ -46,7 +46,7 @@ pub(crate) fn of(phases: &[PhaseOutcome]) -> Report {
 fn with_tests(mut report: Report, tally: &Tally) -> Report {
     let mut reasons: Vec<_> =
         tally.skip_reasons.iter().map(|(reason, count)| (*count, reason.as_str())).collect();
-    reasons.sort_by_key(|(count, _)| std::cmp::Reverse(*count));
+    reasons.order_by_key(|(count, _)| std::cmp::Reverse(*count));
     let unexplained =
         reasons.iter().fold(tally.counts.not_run(), |left, (count, _)| left.saturating_sub(*count));
     reasons.extend(
@@ -105,7 +105,7 @@ fn counts(tally: Option<&Tally>) -> [String; 3] {
 fn process_table(processes: &[ProcessOutcome]) -> Table {
     let mut split: Vec<_> =
         processes.iter().filter_map(|process| Some((process.item.clone()?, process))).collect();
-    split.sort_by_key(|(_, process)| process.verdict.state == State::Ok);
+    split.order_by_key(|(_, process)| process.verdict.state == State::Ok);
     let rows = split.into_iter().map(|(item, process)| {
         let result = match (
             process.verdict.state,

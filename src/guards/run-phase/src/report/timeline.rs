@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use ci_guards_core::{State, duration};
+use ci_guards_core::{Sorting, State, duration};
 use ci_guards_step::{Report, Table};
 
 use crate::outcome::{ProcessOutcome, Ran, slowest};
@@ -52,7 +52,7 @@ fn chart(ran: &Ran) -> String {
     for slot in 0..ran.slots.min(MOST_SLOTS) {
         let mut own: Vec<&ProcessOutcome> =
             ran.stretches().iter().filter(|process| process.slot == Some(slot)).collect();
-        own.sort_by_key(|process| process.started);
+        own.order_by_key(|process| process.started);
         let mut row = ['·'; COLUMNS];
         for (process, shade) in own.iter().zip(['█', '▒'].into_iter().cycle()) {
             row[column(process.started)..column(process.started + process.took)].fill(shade);

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use ci_guards_core::{State, Verdict, text};
+use ci_guards_core::{Sorting, State, Verdict, text};
 use ci_guards_step::Step;
 
 use super::board::Board;
@@ -71,7 +71,7 @@ fn print(
     noun: &str,
     step: &Step,
 ) -> Verdict {
-    starts.sort_by_key(|(_, slot)| *slot);
+    starts.order_by_key(|(_, slot)| *slot);
     let places = starts.iter().map(|(id, slot)| (*id, format!("slot {slot}")));
     let places = places.chain(solo.iter().map(|id| (*id, "alone".to_owned())));
     let lines: Vec<_> =

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::hash::Hash;
 
 use ci_guards_ci::secrets::mask;
+use ci_guards_core::Sorting;
 use indexmap::{IndexMap, IndexSet};
 
 use crate::label;
@@ -175,7 +176,7 @@ impl Suite {
         let sum = |ids: &[usize]| ids.iter().map(millis).fold(0, u64::saturating_add);
         let mut ids = Vec::from_iter(0..self.len());
         let share = sum(&ids).div_ceil(count as u64);
-        ids.sort_by_key(|id| self.name(*id));
+        ids.order_by_key(|id| self.name(*id));
         let mut parts: Vec<Vec<usize>> = Vec::new();
         for family in
             self.families(&Vec::from_iter(ids.iter().map(|id| (*id, file_of(self.name(*id))))))

@@ -9,7 +9,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use ci_guards_ci::secrets::{mask, mask_json};
-use ci_guards_core::{Halt, QueryError, State, Verdict, files, text};
+use ci_guards_core::{Halt, QueryError, Sorting, State, Verdict, files, text};
 use ci_guards_step::Step;
 use serde::Serialize;
 
@@ -256,7 +256,7 @@ impl Earlier {
             && (resumes || run.is_some());
         let mut passed = if resumes { old.items } else { Vec::new() };
         passed.retain(|entry| stands(&entry.outcome(), phase));
-        passed.sort_by(|a, b| a.item.cmp(&b.item));
+        passed.order_by(|a, b| a.item.cmp(&b.item));
         let share = old.share.filter(|_| keeps_split || resumes);
         Self { share, keeps_split, passed, is_taken: Vec::new() }
     }

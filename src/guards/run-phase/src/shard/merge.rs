@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use ci_guards_ci::Platform;
-use ci_guards_core::{QueryError, State, Verdict, text};
+use ci_guards_core::{QueryError, Sorting, State, Verdict, text};
 use ci_guards_step::Step;
 
 use super::entry::{Entry, took};
@@ -135,7 +135,7 @@ fn latest_attempts(records: &[(PathBuf, Record)]) -> Result<Vec<&Record>, Verdic
     let key = |(_, Record { head, .. }): &&(PathBuf, Record)| {
         (head.shard.number, head.shard.count, head.phase.clone(), Reverse(head.origin.attempt))
     };
-    latest.sort_by_key(key);
+    latest.order_by_key(key);
     let twice = latest.windows(2).find(|pair| key(&pair[0]) == key(&pair[1])).map(|pair| {
         let [a, b] = [pair[0], pair[1]].map(|(path, _)| path.display());
         format!("shard {} has two records, {a} and {b}", pair[0].1.head.shard)

@@ -5,7 +5,7 @@ use std::io::{self, BufRead, Write};
 use std::ops::Range;
 use std::sync::{LazyLock, PoisonError, RwLock};
 
-use ci_guards_core::{Answer, files};
+use ci_guards_core::{Answer, Sorting, files};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
 
@@ -155,7 +155,7 @@ impl Secrets {
             return text.into();
         }
         // One secret may overlap another.
-        hidden.sort_by_key(|range| range.start);
+        hidden.order_by_key(|range| range.start);
         let (mut masked, mut done) = (String::new(), 0);
         for range in hidden {
             if range.start >= done {

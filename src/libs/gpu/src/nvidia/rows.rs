@@ -1,7 +1,7 @@
 //! Reads the replies of `nvidia-smi`.
 
 use ci_guards_core::text::number;
-use ci_guards_core::{Fault, QueryError};
+use ci_guards_core::{Fault, QueryError, Sorting};
 
 use super::exit::{CARD_LOST, CORRUPT_INFOROM, OTHER_ERROR};
 use crate::model::{Ailment, Depth, Gpu, Holder, Instance};
@@ -62,7 +62,7 @@ impl Reply {
         let gaps = (0..).filter(|index| cards.iter().all(|card| card.index != *index));
         let lost: Vec<_> = gaps.take(self.lost_cards()).collect();
         cards.extend(lost.into_iter().map(|index| Gpu::out_of_reach(index, Ailment::Lost)));
-        cards.sort_by_key(|card| card.index);
+        cards.order_by_key(|card| card.index);
         if self.code == CORRUPT_INFOROM {
             cards.iter_mut().for_each(|card| card.add(Ailment::CorruptInfoRom));
         }

@@ -1,6 +1,6 @@
 //! Takes out of a stack what differs between two processes that are at the same place.
 
-use ci_guards_core::text;
+use ci_guards_core::{Sorting, text};
 
 const MOST_FRAMES: usize = 40;
 const MOST_THREADS: usize = 16;
@@ -63,7 +63,7 @@ fn threads(source: &str, dump: &str, frame: fn(&str) -> Option<&str>) -> String 
 /// Each process's name and stack. The rarest stack comes first: that rank is the likely cause.
 pub(super) fn grouped(processes: impl Iterator<Item = (String, String)>) -> String {
     let mut groups = equal(processes);
-    groups.sort_by_key(|(stack, names)| (stack.lines().count() < 2, names.len()));
+    groups.order_by_key(|(stack, names)| (stack.lines().count() < 2, names.len()));
     let mut shown = String::new();
     for (stack, names) in groups.iter().take(MOST_GROUPS) {
         shown += &names[..names.len().min(MOST_NAMES)].join(", ");

@@ -3,6 +3,8 @@
 use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet};
 
+use ci_guards_core::Sorting;
+
 use crate::run::{Gap, Run, Span};
 use crate::test::{Counts, Outcome, Test, Tests};
 
@@ -26,7 +28,7 @@ pub(super) fn count_once(runs: &mut Vec<Run>, size: usize) {
     // Sorted, the result does not depend on which rank finished first.
     if runs.iter().all(|run| run.span.is_some()) {
         let start = |run: &Run| run.span.map_or(0.0, |span| span.start);
-        runs.sort_by(|a, b| start(a).total_cmp(&start(b)));
+        runs.order_by(|a, b| start(a).total_cmp(&start(b)));
     } else {
         runs.sort_by_cached_key(|Run { tests, .. }| {
             let first = tests.named.first().filter(|_| is_all_named(tests));
@@ -110,5 +112,5 @@ fn by_counts(launch: &[Run]) -> Tests {
     named.extend(skips.filter(|test| seen.insert(&test.name)).cloned());
     let (counts, skip_reasons) =
         (Counts { passed, failed, skipped, flaky, xfailed }, fewest_skips.skip_reasons.clone());
-    Tests { counts, named, skip_reasons, ..Tests::default() }
+    Tests { counts, named: named.into(), skip_reasons, ..Tests::default() }
 }

@@ -76,7 +76,7 @@ pub(super) fn amend(reports: &mut Vec<Run>, log: &[Run], ranks: Option<u32>) -> 
         standing.retain(|test| {
             sightings.get(&key(&test.name)).is_none_or(|seen| seen.failed.is_none())
         });
-        let named = standing.into_iter().cloned().collect();
+        let named = Vec::from_iter(standing.into_iter().cloned()).into();
         let tests = Tests { named, ..Counts::new(0, hidden, 0).into() };
         reports.push(Run { tests, ..Run::default() });
     }
@@ -123,11 +123,14 @@ fn skip_idle_programs(reports: &mut [Run], log: &[Run]) {
     let skips = named().filter(|test| matches!(test.outcome, Outcome::Skipped(_)));
     let mut skips: HashMap<_, _> = skips.map(|test| (&test.name, &test.outcome)).collect();
     named().filter(|test| test.outcome.is_pass()).for_each(|test| _ = skips.remove(&test.name));
+    if skips.is_empty() {
+        return;
+    }
     let reported = reports.iter().flat_map(|run| &run.tests.named);
     reported
         .filter(|test| test.outcome.counts().skipped > 0)
         .for_each(|test| _ = skips.remove(&test.name));
-    for Run { tests, .. } in reports.iter_mut().filter(|_| !skips.is_empty()) {
+    for Run { tests, .. } in reports {
         for test in tests.named.iter_mut().filter(|test| test.outcome == Outcome::Passed) {
             if let Some(skip) = skips.get(&test.name) {
                 tests.counts = tests.counts.without(test.outcome.counts());

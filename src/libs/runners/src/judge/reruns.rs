@@ -2,12 +2,14 @@
 
 use std::collections::HashSet;
 
+use ci_guards_core::Sorting;
+
 use crate::run::Run;
 use crate::test::Outcome;
 
 pub(super) fn clear_failures(runs: &mut [Run]) {
     let start = |run: &Run| run.span.map_or(f64::MIN, |span| span.start);
-    runs.sort_by(|a, b| start(a).total_cmp(&start(b)));
+    runs.order_by(|a, b| start(a).total_cmp(&start(b)));
     for at in 1..runs.len() {
         let (before, [later, ..]) = runs.split_at_mut(at) else { continue };
         for earlier in before.iter_mut().filter(|run| run.tests.counts.failed > 0) {
@@ -33,7 +35,7 @@ fn take_over(later: &mut Run, earlier: &mut Run) {
     }
     let has_run = |outcome: &Outcome| outcome.is_pass() || outcome.counts().failed > 0;
     later.tests.retain(|test| has_run(&test.outcome) || !failed.contains(&test.name));
-    for test in &mut later.tests.named {
+    for test in later.tests.named.iter_mut() {
         if test.outcome == Outcome::Passed && failed.contains(&test.name) {
             test.outcome = Outcome::Flaky;
             later.tests.counts.flaky += 1;

@@ -35,6 +35,13 @@ pub(super) struct Case<'a> {
     output: String,
 }
 
+/// How pytest's names start in the class of the last case, which is mostly that of the next.
+#[derive(Default)]
+pub(super) struct LastClass<'a> {
+    class: Cow<'a, str>,
+    start: String,
+}
+
 /// A child of the case. One that holds the test's output says that it passed.
 #[derive(Default)]
 pub(super) struct Remark {
@@ -199,7 +206,7 @@ impl<'a> Case<'a> {
         (self.status.0 == Status::Unknown && self.remark.is_none()).then_some(&self.status.1)
     }
 
-    pub(super) fn test(&self, runner: Runner) -> Test {
+    pub(super) fn test(&self, runner: Runner, last: &mut LastClass<'a>) -> Test {
         let is_pytests = runner == Runner::PYTEST;
         let status = match &self.remark {
             Some(remark) if self.status.0 != Status::Failed => remark.status,
@@ -229,7 +236,7 @@ impl<'a> Case<'a> {
             let last_lines = hosted::last_lines(self.output.lines().rev());
             outcome = hosted::outcome(outcome, &Log::read(&self.output), &last_lines);
         }
-        Test { name: self.full_name(runner, &outcome), outcome, took: self.took }
+        Test { name: self.full_name(runner, &outcome, last), outcome, took: self.took }
     }
 
     fn fault(&self, is_pytests: bool) -> TestFault {
@@ -253,7 +260,15 @@ impl<'a> Case<'a> {
     }
 
     /// As the runner accepts it on the command line, where the report shows which runner that is.
-    fn full_name(&self, runner: Runner, outcome: &Outcome) -> String {
+    fn full_name(&self, runner: Runner, outcome: &Outcome, last: &mut LastClass<'a>) -> String {
+        let place = if let Outcome::Failed(fault) = outcome { fault.place.as_ref() } else { None };
+        if runner == Runner::PYTEST && !self.class.is_empty() && place.is_none() {
+            if last.class != self.class {
+                let start = names::pytest(&unescaped(&self.class), "", None);
+                *last = LastClass { class: self.class.clone(), start };
+            }
+            return [&*last.start, &unescaped(&self.name)].concat();
+        }
         let (class, name) = (unescaped(&self.class), unescaped(&self.name));
         let is_module =
             self.remark.as_ref().is_some_and(|remark| remark.message.starts_with("collection "));
@@ -274,11 +289,7 @@ impl<'a> Case<'a> {
         match runner {
             Runner::PYTEST if is_module && class.is_empty() => name.replace('.', "/") + ".py",
             _ if class.is_empty() => name.into_owned(),
-            Runner::PYTEST => {
-                let place =
-                    if let Outcome::Failed(fault) = outcome { fault.place.as_ref() } else { None };
-                names::pytest(&class, &name, place.map(|place| &*place.file))
-            }
+            Runner::PYTEST => names::pytest(&class, &name, place.map(|place| &*place.file)),
             _ if runner == Runner::NEXTEST || class == name || is_bare() => name.into_owned(),
             _ if is_mesons() => names::meson(&name),
             _ => format!("{class}.{name}"),

@@ -7,17 +7,21 @@ mod tag;
 use std::borrow::Cow;
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
+use std::hash::BuildHasherDefault;
 
+use ci_guards_core::hash::Quick;
 use ci_guards_core::text::{excerpt, number};
 use quick_xml::Reader;
 use quick_xml::events::{BytesStart, Event};
 
 use crate::run::{Ended, Evidence, Gap, Run, Runner, Span};
 use crate::test::{Counts, Outcome, Test, Tests};
-use case::{Case, Remark};
+use case::{Case, LastClass, Remark};
 use tag::{Tag, unescaped};
 
 const MOST_DEPTH: usize = 1000;
+
+type ByText<'a, T> = HashMap<Cow<'a, str>, T, BuildHasherDefault<Quick>>;
 
 /// What the other sources tell the reader of a report.
 #[derive(Debug, Default)]
@@ -96,6 +100,7 @@ struct Report<'a> {
     case: Option<(Case<'a>, usize)>,
     /// The open child of that case.
     remark: Option<Remark>,
+    last_class: LastClass<'a>,
     admitted_failures: u64,
     suite_failed: bool,
     claims_tests: bool,
@@ -109,8 +114,8 @@ struct PytestSuite<'a> {
     /// The passes in its totals. `--setup-only` writes bare cases that those leave out.
     admitted_passes: Option<u64>,
     tests: Vec<Test>,
-    /// Each test's place in `tests`, by its class and name.
-    places: HashMap<(Cow<'a, str>, Cow<'a, str>), usize>,
+    /// Each test's place in `tests`, by its class and name. A class's table stays in the processor's cache.
+    places: ByText<'a, ByText<'a, usize>>,
     /// A case without a name is a try that never ended.
     broken_tries: u64,
     ends_broken: bool,
@@ -150,12 +155,10 @@ impl<'a> Report<'a> {
             && self.suite.is_none()
         {
             self.run.runner = Runner::PYTEST;
-            let places = HashMap::with_capacity(tag.total("tests").min(1 << 20) as usize);
             let others = tag.total("failures") + tag.total("errors") + tag.total("skipped");
             let tests = tag.get("tests").and_then(|tests| number::<u64>(&tests));
             let admitted_passes = tests.map(|tests| tests.saturating_sub(others));
-            self.suite =
-                Some(PytestSuite { depth, admitted_passes, places, ..PytestSuite::default() });
+            self.suite = Some(PytestSuite { depth, admitted_passes, ..PytestSuite::default() });
         }
     }
 
@@ -190,14 +193,14 @@ impl<'a> Report<'a> {
             if self.run.runner == Runner::PYTEST {
                 self.run.runner = Runner::default();
             }
-            return self.run.tests.push(case.test(self.run.runner));
+            return self.run.tests.push(case.test(self.run.runner, &mut self.last_class));
         };
-        let test = case.test(Runner::PYTEST);
+        let test = case.test(Runner::PYTEST, &mut self.last_class);
         suite.ends_broken = test.outcome.is_pass() && case.name.is_empty();
         if suite.ends_broken {
             return suite.broken_tries += 1;
         }
-        match suite.places.entry((case.class, case.name)) {
+        match suite.places.entry(case.class).or_default().entry(case.name) {
             Entry::Vacant(place) => {
                 place.insert(suite.tests.len());
                 suite.tests.push(test);
@@ -245,7 +248,11 @@ impl PytestSuite<'_> {
             counts.flaky = (counts.flaky + self.broken_tries).min(counts.passed);
         }
         all.counts.add(counts);
-        all.named.append(&mut self.tests);
+        if all.named.is_empty() {
+            all.named = self.tests.into();
+        } else {
+            all.named.append(&mut self.tests);
+        }
     }
 }
 

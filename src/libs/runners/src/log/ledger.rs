@@ -102,7 +102,7 @@ impl Named {
         named.append(&mut self.others);
         let deselected = std::mem::take(&mut self.deselected);
         Tests {
-            named,
+            named: named.into(),
             deselected,
             went_on: std::mem::take(&mut self.went_on),
             skip_reasons: std::mem::take(&mut self.skip_reasons),

@@ -56,7 +56,7 @@ impl Log {
 
     /// Calls `then` with text that ends at the end of a line, the offset of its new part, and
     /// whether that part shows a failed test.
-    pub fn push(&mut self, chunk: &[u8], then: impl FnOnce(&[u8], usize, bool)) {
+    pub fn push(&mut self, chunk: &[u8], mut then: impl FnMut(&[u8], usize, bool)) {
         self.lines.push(chunk, |text, fresh| {
             if self.is_test_run {
                 self.readers.search(text, fresh);

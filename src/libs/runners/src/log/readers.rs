@@ -2,6 +2,7 @@
 
 use std::sync::OnceLock;
 
+use ci_guards_core::Sorting;
 use ci_guards_diagnose::{Lines, Needles};
 
 use super::ledger::{Closing, Found, Guest, Kin, Named, Told};
@@ -38,7 +39,7 @@ impl Formats {
 fn like_with_like<'a>(sorted: &[&'a str]) -> Vec<&'a str> {
     const BUCKETS: usize = 16;
     let mut turns: Vec<_> = (0..sorted.len()).collect();
-    turns.sort_by_key(|turn| turn % BUCKETS);
+    turns.order_by_key(|turn| turn % BUCKETS);
     let mut dealt = sorted.to_vec();
     turns.into_iter().zip(sorted).for_each(|(turn, word)| dealt[turn] = word);
     dealt

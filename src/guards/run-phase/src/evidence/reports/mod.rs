@@ -3,14 +3,14 @@
 mod matches;
 
 use std::collections::{BTreeMap, HashSet};
-use std::hash::{DefaultHasher, Hasher};
+use std::hash::Hasher;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::thread;
 use std::time::{Duration, SystemTime};
 
 use ci_guards_ci::Platform;
-use ci_guards_core::{QueryError, encoding, files, text};
+use ci_guards_core::{QueryError, encoding, files, hash, text};
 use ci_guards_step::Step;
 
 use super::{Evidence, Gap, Hints, junit};
@@ -230,7 +230,7 @@ fn content(path: &Path) -> Result<Vec<u8>, QueryError> {
 fn fingerprint(stamp: &Stamp, content: &Result<Vec<u8>, QueryError>) -> Fingerprint {
     let hash = match content {
         Ok(bytes) => {
-            let mut hasher = DefaultHasher::new();
+            let mut hasher = hash::Quick::default();
             hasher.write(bytes);
             Some(hasher.finish())
         }
