@@ -7,7 +7,7 @@ use ci_guards_core::{Answer, Signal, files, parallel};
 use ci_guards_step::Step;
 
 use crate::args::Args;
-use crate::audit::{Auditor, Subject};
+use crate::audit::{self, Subject};
 use crate::entry::Entry;
 use crate::finding::Failure;
 use crate::outcome::{File, Outcome};
@@ -19,12 +19,12 @@ use crate::{pins, walk, yaml};
 
 pub(crate) struct Checker<'a> {
     settings: &'a Settings,
-    auditor: Option<Auditor<'a>>,
+    audits: bool,
 }
 
 impl<'a> Checker<'a> {
     pub(crate) fn new(settings: &'a Settings, audit: bool) -> Self {
-        Self { settings, auditor: audit.then(|| Auditor::new(settings)) }
+        Self { settings, audits: audit }
     }
 
     pub(crate) fn check(&self, args: &Args, step: &Step) -> Result<Outcome, Signal> {
@@ -64,9 +64,9 @@ impl<'a> Checker<'a> {
 
     /// `None` unless the entry is a shell script that was named for the audit.
     fn check_script(&self, entry: &Entry, source: &Source) -> Option<Outcome> {
-        let auditor = self.auditor.as_ref().filter(|_| entry.is_named)?;
-        let remarks =
-            auditor.script(entry, source, Options::of_file(&entry.absolute, &source.text)?);
+        let is_wanted = self.audits && entry.is_named;
+        let options = Options::of_file(&entry.absolute, &source.text).filter(|_| is_wanted)?;
+        let remarks = audit::script(entry, source, options, self.settings);
         Some(Outcome { files: vec![File::new(entry)], remarks, ..Outcome::default() })
     }
 
@@ -113,8 +113,9 @@ impl<'a> Checker<'a> {
             let file = file.get_or_insert_with(|| File::new(entry));
             file.references.extend(found.references);
             file.aliases.extend(found.aliases);
-            if let Some(auditor) = &self.auditor {
-                outcome.remarks.absorb(auditor.pipeline(&Subject { kind, root, source, entry }));
+            if self.audits {
+                let subject = Subject { kind, root, source, entry };
+                outcome.remarks.absorb(audit::pipeline(&subject, self.settings));
             }
         }
         if let Some(file) = file {

@@ -80,7 +80,24 @@ fn expect_marked(files: &[(&str, &str)], flags: &[&str]) -> Run {
     }
     marked.sort();
     let run = check(&repository(files), flags);
-    assert_eq!(remarks(&run), marked, "in {files:#?}");
+    let found = remarks(&run);
+    let quote = |remark: &String| {
+        let (path, line) = remark.split(' ').next().unwrap().rsplit_once(':').unwrap();
+        let (_, text) = files.iter().find(|(name, _)| *name == path).unwrap();
+        format!(
+            "\n{remark}: {}",
+            text.lines().nth(line.parse::<usize>().unwrap() - 1).unwrap().trim()
+        )
+    };
+    let only_in = |a: &[String], b: &[String]| -> String {
+        a.iter().filter(|it| !b.contains(it)).map(quote).collect()
+    };
+    assert!(
+        found == marked,
+        "MISSED{}\nUNMARKED{}\nof {found:?}",
+        only_in(&marked, &found),
+        only_in(&found, &marked)
+    );
     run.expect_exit(i32::from(marked.iter().any(|mark| !mark.ends_with("unchecked"))));
     run
 }

@@ -13,13 +13,14 @@ fn expect_steps(rule: &str, scripts: &[&str]) {
     expect_steps_with("--audit", rule, scripts);
 }
 
-/// Each script runs under GitHub's default, `bash -e`. `#!` marks the line of its finding.
+/// Each script runs as a job of its own, under GitHub's default, `bash -e`. `#!` marks the line of its finding.
 pub(super) fn expect_steps_with(flag: &str, rule: &str, scripts: &[&str]) {
-    let steps: String = scripts
-        .iter()
-        .map(|script| step(&script.replace("#!", &format!("#! {rule}")), "name: a"))
-        .collect();
-    expect_marked(&[(WORKFLOW, &with_steps(&steps))], &[flag]);
+    let jobs = scripts.iter().enumerate().map(|(index, script)| {
+        let step = step(&script.replace("#!", &format!("#! {rule}")), "name: a");
+        format!("  job{index}:\n    steps:\n{step}")
+    });
+    let workflow = format!("on: workflow_dispatch\njobs:\n{}", jobs.collect::<String>());
+    expect_marked(&[(WORKFLOW, &workflow)], &[flag]);
 
     let tools = Sandbox::default();
     let failing = "squeue scontrol scancel kubectl gh az docker curl ssh nc nvidia-smi rocm-smi python3 ctest cargo uv apt-get flake8 run-clang-tidy mpirun";

@@ -143,6 +143,18 @@ impl Expression {
         }
     }
 
+    /// Its truth where all that is not known leaves the choice to the known values.
+    pub(super) fn share_of(&self, known: Known) -> Option<bool> {
+        let sides =
+            |both: &[Self; 2]| both.each_ref().map(|it| it.share_of(known)).into_iter().flatten();
+        match self {
+            Self::And(both) => sides(both).min(),
+            Self::Or(both) => sides(both).max(),
+            Self::Not(inner) => inner.share_of(known).map(|holds| !holds),
+            _ => self.truth(known),
+        }
+    }
+
     fn value(&self, known: Known) -> Option<Value> {
         let holds = match self {
             Self::Literal(value) => return Some(value.clone()),

@@ -1,20 +1,18 @@
 //! `failed-query-as-empty`: shell that drops a query's status, and takes no output for success.
 
-use super::programs::{check_the_status, query_at, warns_of_failure};
+use super::case::Case;
+use super::programs::{check_the_status, query_at};
+use super::trial::Cause;
 use crate::finding::{Finding, Rule};
-use crate::shell::{Cause, Ending, Goal, Leave, Site, try_failing};
 
-pub(super) fn check(site: &Site) -> Option<Finding> {
-    let (substitution, query) = (site.starts_substitution.clone()?, query_at(site)?);
-    let goal = |ending: &Ending| {
-        ending.cause == Some(Cause::Output)
-            && !warns_of_failure(&ending.said)
-            && matches!(ending.leave, Leave::Exit | Leave::Return | Leave::Break)
-    };
-    let line = site.spot(try_failing(site, 1, &Goal::new(&goal))?.at).line;
+pub(super) fn check(case: &Case) -> Option<Finding> {
+    let Case { site, story, .. } = case;
+    let query = query_at(site).filter(|_| site.starts_substitution.is_some())?;
+    let ending = story.ending.as_ref().filter(|it| it.cause == Some(Cause::Output))?;
+    let place = case.place(&ending.at);
     let problem = format!(
-        "if `{query}` fails, its status is lost, and line {line} treats the empty output as success"
+        "if `{query}` fails, its status is lost, and {place} treats the empty output as success"
     );
-    let fix = check_the_status(query, site);
-    Some(Finding::new(Rule::FailedQueryAsEmpty, site.spot(substitution), problem, fix))
+    (!story.is_assumed && !case.warns_of_failure())
+        .then(|| case.finding(Rule::FailedQueryAsEmpty, problem, check_the_status(query, site)))
 }

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use super::expression::{Expression, Value};
 use super::programs::has_any;
 use super::subject::Subject;
 use crate::finding::{Finding, Rule};
@@ -27,7 +28,7 @@ fn problem(gate: &Node, jobs: &HashMap<&str, &Node>) -> Option<String> {
     let needs = gate.get("needs").texts();
     let first = needs.first()?;
     let (steps, mut text) = (github_steps(gate), String::new());
-    for part in steps.iter().copied().chain([gate.get("env")]) {
+    for part in steps.iter().copied().chain([gate.get("env"), gate.get("with")]) {
         part.visit_scalars(&mut |scalar| text.extend([&scalar.text, "\n"]));
     }
     let is_message = |line: &str| line.trim().starts_with("echo ") && !line.contains("exit 1");
@@ -36,8 +37,14 @@ fn problem(gate: &Node, jobs: &HashMap<&str, &Node>) -> Option<String> {
         let forms = [&format!("{name}.result"), &format!("{name}'].result"), "needs.*", "(needs)"];
         needs.contains(&name) && has_any(&judging, &forms)
     };
-    let judges = needs.iter().any(|name| is_judged(name))
-        && has_any(&text, &["exit 1", "exit(1)", "setFailed", "jq -e", "--exit-status", "test \""]);
+    let sums_all = has_any(&judging, &["needs.*", "(needs)"]);
+    let judges =
+        sums_all && (gate.has("uses") || text.contains("alls-green")) && outlives_failure(gate)
+            || needs.iter().any(|name| is_judged(name))
+                && has_any(
+                    &text,
+                    &["exit 1", "exit(1)", "setFailed", "jq -e", "--exit-status", "test \""],
+                );
     // A job that only says that all is well is there to be required.
     let only_talks = |step: &&Node| {
         step.get("run").text().is_some_and(|run| {
@@ -51,21 +58,30 @@ fn problem(gate: &Node, jobs: &HashMap<&str, &Node>) -> Option<String> {
     if !outlives_failure(gate) {
         return Some(format!("if `{first}` fails, this job is skipped, which counts as passed"));
     }
+    if let Some(plan) =
+        needs.iter().find(|name| is_skipped_without(gate, name) && !text.contains("outputs"))
+    {
+        return Some(format!("if `{plan}` fails, this job is skipped, which counts as passed"));
+    }
     let compares = |result: &str| {
         let forms = [("'", "'"), ("\"", "\""), ("= ", ""), ("|", ")"), (" ", "|")];
         forms.iter().any(|(before, after)| text.contains(&format!("{before}{result}{after}")))
     };
     // It names a skip beside a success to accept it, and beside a failure to refuse it.
     let seeks_failure = compares("failure") && !(compares("success") && text.contains("!="));
-    let accepts_skip = if compares("skipped") { compares("success") } else { seeks_failure };
+    let allows_skips = steps.iter().any(|step| step.get("with").has("allowed-skips"));
+    let accepts_skip =
+        allows_skips || if compares("skipped") { compares("success") } else { seeks_failure };
     // The outputs of a job that failed are empty, which only a comparison with `false` tells from a "no".
     let is_seen = |name: &str| {
         is_judged(name) || text.contains(&format!("needs.{name}.outputs")) && text.contains("false")
     };
     let needed = || needs.iter().filter_map(|name| Some((*name, *jobs.get(name)?)));
-    let mut skippable = needed().filter(|(_, job)| accepts_skip && !outlives_failure(job));
-    let skipped = skippable.find_map(|(name, job)| {
-        let unseen = job.get("needs").texts().into_iter().find(|other| !is_seen(other))?;
+    let skipped = needed().filter(|_| accepts_skip).find_map(|(name, job)| {
+        let may_fail = |other: &str| jobs.get(other).is_some_and(|it| it.has("continue-on-error"));
+        let is_unseen =
+            |other: &&str| !is_seen(other) && !may_fail(other) && is_skipped_without(job, other);
+        let unseen = job.get("needs").texts().into_iter().find(is_unseen)?;
         Some(format!("if `{unseen}` fails, `{name}` is skipped, and this job accepts the skip"))
     });
     let stopped = needed().filter(|(_, job)| !outlives_failure(job));
@@ -76,6 +92,17 @@ fn problem(gate: &Node, jobs: &HashMap<&str, &Node>) -> Option<String> {
     let missed =
         lost.map(|(name, _)| (name, "fails")).or(is_blind.then_some((*first, "is cancelled")));
     skipped.or(missed.map(|(name, end)| format!("if `{name}` {end}, this job counts as passed")))
+}
+
+/// Whether a job is skipped if `other` fails, which leaves its outputs empty.
+fn is_skipped_without(job: &Node, other: &str) -> bool {
+    let needs = format!("needs.{}.", other.to_lowercase());
+    let known = |path: &str| match path.strip_prefix(&needs)? {
+        "result" => Some(Value::String("failure".to_owned())),
+        _ => Some(Value::String(String::new())),
+    };
+    !outlives_failure(job)
+        || Expression::condition(job).and_then(|it| it.share_of(&known)) == Some(false)
 }
 
 fn outlives_failure(job: &Node) -> bool {

@@ -29,17 +29,6 @@ pub(super) fn check(site: &Site) -> Option<Finding> {
     Some(site.finding(Rule::HiddenQueryError, problem, advice(guard_for(program, site), by_hand)))
 }
 
-/// Whether the command `height` levels above the site is a statement whose output and status nothing takes.
-pub(super) fn is_statement(site: &Site, height: usize) -> bool {
-    let enclosing = site.enclosing();
-    enclosing.windows(2).skip(height).all(|pair| match &pair[1].form {
-        Form::Block(_) => true,
-        Form::If(parts) => !std::ptr::eq(&parts[0], pair[0]),
-        Form::Loop { body, .. } => std::ptr::eq(&**body, pair[0]),
-        _ => false,
-    })
-}
-
 fn sees_http_error(curl: &Simple) -> bool {
     curl.arguments().any(|flag| flag.starts_with("--fail") || is_short_flag(flag, &['f', 'w']))
 }
@@ -61,14 +50,14 @@ fn hides_http_error(site: &Site) -> bool {
     };
     !sees_http_error(site.command)
         && site.piped_into().iter().filter_map(Command::simple).any(forgives)
-        && is_statement(site, 1)
+        && site.is_statement(1)
 }
 
 fn hides_remote_error(site: &Site) -> bool {
     let remote = site.command.words.last().map(|word| site.spelling(word)).unwrap_or_default();
     remote.split_once(' ').is_some_and(|(name, _)| is_listed(name, "ls cat tail head grep find"))
         && remote.replace(' ', "").ends_with("2>/dev/null")
-        && is_statement(site, 0)
+        && site.is_statement(0)
 }
 
 fn passes_unread_files(site: &Site) -> bool {
@@ -77,5 +66,5 @@ fn passes_unread_files(site: &Site) -> bool {
     !site.command.has_word(".")
         && site.enclosing().get(1).is_some_and(|outer| matches!(outer.form, Form::Not(_)))
         && (site.command.drops_stderr || site.command.arguments().any(is_recursive))
-        && is_statement(site, 1)
+        && site.is_statement(1)
 }

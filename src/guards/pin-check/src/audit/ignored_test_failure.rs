@@ -1,13 +1,12 @@
 //! `ignored-test-failure`: a test command whose exit status reaches nothing.
 
-use super::hidden_query_error::is_statement;
-use super::lost_status::is_lost;
-use super::programs::{has_any, is_excused, mentions};
-use super::work::{
-    Work, file_name, has_tests, has_work, is_for_tests, is_main_work, purpose, runs_tests, work_in,
-};
+use super::case::Case;
+use super::programs::{EXCUSES, has_any, is_excused, mentions};
+use super::suspect::Kind;
+use super::trial::{Cause, Leave, Loss};
+use super::work::{Work, file_name, has_tests, is_for_tests, is_runner, work_in};
 use crate::finding::{Finding, Rule};
-use crate::shell::{Command, Form, Simple, Site, Word, is_launcher, is_short_flag};
+use crate::shell::{Command, Form, Simple, Site, Word, is_launcher};
 
 pub(super) const LET_IT_FAIL: &str =
     "let it fail, or use the guard `run-phase --retries N` for flaky tests";
@@ -19,36 +18,26 @@ const REPORT_JUDGES: [&str; 4] = [
     "publish-unit-test-result-action",
 ];
 
-pub(super) fn check(site: &Site) -> Option<Finding> {
+pub(super) fn check(case: &Case) -> Option<Finding> {
+    let Case { site, story, suspect } = case;
+    (suspect.kind == Kind::Tests && story.passes).then_some(())?;
     let enclosing = site.enclosing();
     let is_in = |wanted: fn(&Form) -> bool| enclosing.iter().any(|it| wanted(&it.form));
-    let is_test = || match site.function_body() {
-        Some(body) => {
-            (runs_tests(site.command) || body.statements().last().is_some_and(has_tests))
-                && purpose(site.command.name().unwrap_or(""), true).is_some()
-                && !body.any_simple(&mut keeps_score)
-        }
-        None => runs_tests(site.command) || is_main_work(site),
-    };
     let is_job = is_in(|it| matches!(it, Form::Background(_)));
-    // What runs on another node in the background is that node's half of a test.
-    let is_half = is_job && matches!(site.command.program(), Some("ssh" | "srun"));
-    let is_asserted = asserts(&enclosing, site);
-    let failure = i64::from(!(is_asserted && is_in(|it| matches!(it, Form::Not(_)))));
+    // A status that chooses between two courses was a question, and no verdict.
+    let may_ask = !is_runner(site.command) && !is_in(|it| matches!(it, Form::Chain(_, true)));
+    let chooses = story.worst(|it| {
+        it.cause == Cause::Status && (it.loss == Loss::Verdict || may_ask && it.loss >= Loss::Work)
+    });
+    let is_meant = has_any(&story.said, &["skip", "continuing"])
+        || has_any(&story.said, &EXCUSES)
+        || story.ending.as_ref().is_some_and(|it| it.leave == Leave::Break)
+        || site.text_of(&site.span).contains("sarif")
+        || site.is_opted_into && has_any(&site.script.text, &["ALLOW", "$allow", "{allow"]);
     let (problem, fix) = match () {
-        _ if site.is_opted_into && has_any(site.script_text(), &["ALLOW", "allow"]) => return None,
-        _ if enclosing.iter().skip(1).any(|it| it.simple().is_some()) => return None,
-        _ if is_run_by_find(site) => {
-            ("`find` drops the status of a command that ends in `;`", "end it in `+`, or use xargs")
+        _ if is_meant || chooses.is_some() => {
+            return None;
         }
-        _ if only_complains(&enclosing, site) => {
-            ("this reports a failure, and the step still passes", "add `exit 1`")
-        }
-        _ if is_asked_too_late(&enclosing, site) => {
-            ("the `$?` that follows is not the status of the work", "read it before anything else")
-        }
-        _ if site.options.errexit && is_statement(site, 0) => return None,
-        _ if !(is_asserted || is_half || is_test()) || !is_lost(site, failure) => return None,
         // What nobody waits for is a server.
         _ if is_job && !site.later().iter().any(|it| it.calls("wait")) => return None,
         _ if is_job => (
@@ -65,8 +54,41 @@ pub(super) fn check(site: &Site) -> Option<Finding> {
         ),
         _ => ("if these tests fail, the script carries on as if they had passed", LET_IT_FAIL),
     };
-    let is_meant = is_judged_later(site) || is_excused(site.title, site.script_text(), &site.span);
+    unless_meant(site, problem, fix)
+}
+
+/// The ways to lose a verdict that need no trial.
+pub(super) fn check_form(site: &Site) -> Option<Finding> {
+    let (problem, fix) = match () {
+        _ if is_run_by_find(site) => {
+            ("`find` drops the status of a command that ends in `;`", "end it in `+`, or use xargs")
+        }
+        _ if passes_with_findings(site) => (
+            "without `--error-exitcode`, this passes whatever errors it finds",
+            "add `--error-exitcode=1`",
+        ),
+        _ if only_complains(&site.enclosing(), site) => {
+            ("this reports a failure, and the step still passes", "add `exit 1`")
+        }
+        _ if is_asked_too_late(&site.enclosing(), site) => {
+            ("the `$?` that follows is not the status of the work", "read it before anything else")
+        }
+        _ => return None,
+    };
+    unless_meant(site, problem, fix)
+}
+
+fn unless_meant(site: &Site, problem: &str, fix: &str) -> Option<Finding> {
+    let is_meant = is_judged_later(site) || is_excused(site.title, &site.script.text, &site.span);
     (!is_meant).then(|| site.finding(Rule::IgnoredTestFailure, problem, fix))
+}
+
+/// A memory checker has the status of the program that it runs, unless it is told otherwise.
+fn passes_with_findings(site: &Site) -> bool {
+    let text = site.text_of(&site.span);
+    matches!(site.command.program(), Some("valgrind" | "compute-sanitizer"))
+        && site.is_statement(0)
+        && !has_any(text, &["--error-exitcode", "--version", "grind-out", "--log-file", "$", ">"])
 }
 
 /// Whether it announces a failure in a branch of a check, after which nothing can fail for it.
@@ -81,7 +103,7 @@ fn only_complains(enclosing: &[&Command], site: &Site) -> bool {
         )
         && matches!(choice.form, Form::If(_) | Form::Case { .. })
         && is_for_tests(site)
-        && site.ends_the_script()
+        && site.ends_shell
         && !(site.command.output.is_some() || branch.works())
         && !site.later().into_iter().chain([*choice]).any(decides)
 }
@@ -104,35 +126,15 @@ fn is_asked_too_late(enclosing: &[&Command], site: &Site) -> bool {
     is_replaced && site.later().first().is_some_and(asks)
 }
 
-/// With such a command, a function reports a failure in another way than by its status.
-fn keeps_score(command: &Simple) -> bool {
-    let names = command.assignments.iter().map(|(name, _)| name.clone());
-    let mut names = names.chain(command.words.iter().map(Word::sketch));
-    !command.is_chatter()
-        && names.any(|it| it == "exit" || has_any(&it.to_lowercase(), &["fail", "assert"]))
-}
-
-/// Whether the command stands alone, and has no other use than its status.
-fn asserts(enclosing: &[&Command], site: &Site) -> bool {
-    let has = |wanted: fn(&str) -> bool| site.command.arguments().any(wanted);
-    let is_negated = matches!(enclosing.get(1).map(|it| &it.form), Some(Form::Not(_)));
-    let only_judges = match site.command.program().unwrap_or("") {
-        "grep" => has(|flag| is_short_flag(flag, &['q'])) || is_negated,
-        name if name.starts_with("python") => has(|code| has_any(code, &["assert ", "exit("])),
-        // Work whose precondition does not hold fails by itself.
-        "test" | "[" | "[[" => !site.later().into_iter().any(has_work),
-        name => ["diff", "cmp"].contains(&name),
-    };
-    only_judges && is_statement(site, usize::from(is_negated))
-}
-
 /// `find … -exec TESTS {} \;`
 fn is_run_by_find(site: &Site) -> bool {
     let text = site.text_of(&site.span);
-    let run = text.split_once("-exec").and_then(|(_, rest)| work_in(rest.split_once(' ')?.1));
+    let mut run = text.split("-exec").skip(1).filter_map(|rest| Some(rest.split_once(' ')?.1));
     site.command.program() == Some("find")
         && site.command.arguments().any(|word| word == ";" || word == "\\;")
-        && run == Some(Work::Tests)
+        && run.any(|it| {
+            work_in(it) == Some(Work::Tests) || it.starts_with("{}") && is_for_tests(site)
+        })
 }
 
 /// Whether the tests run again, or their report, their fixes or what else they leave is used.
@@ -140,11 +142,16 @@ fn is_judged_later(site: &Site) -> bool {
     let (later, pipeline) = (site.later(), &site.pipeline.text);
     let follows = |words: &[&str]| later.iter().any(|it| mentions(site.text_of(&it.span), words));
     let uses_the_fixes = || {
-        follows(&["git diff"])
+        follows(&["git diff", "pre-commit", "pre_commit"])
             || site.remembered("a fix", || pipeline.contains("create-pull-request"))
     };
     let is_result = |pair: &[Word]| {
-        pair[0].sketch().starts_with("--output") && follows(&[site.text_of(&pair[1].span)])
+        let (flag, file) = (pair[0].sketch(), site.text_of(&pair[1].span));
+        let is_used = || follows(&[file]) || pipeline.matches(file_name(file)).count() > 1;
+        flag.starts_with("--")
+            && has_any(&flag, &["output", "result"])
+            && file.contains('.')
+            && is_used()
     };
     let is_launched =
         site.command.output.is_some() && site.command.program().is_some_and(is_launcher);
@@ -154,12 +161,16 @@ fn is_judged_later(site: &Site) -> bool {
         users.filter(|it| it.is_chatter() || it.has_word("tee")).filter_map(|it| it.words.last());
     let is_sought = |trace: &Word| {
         let trace = file_name(site.text_of(&trace.span)).trim_matches(['"', '\'']);
-        let judges =
-            |line: &str| line.contains("grep") && has_any(line, &["if ", " -q", " -c", "wc "]);
+        let judges = |line: &str| {
+            line.contains("grep")
+                && has_any(line, &["if ", " -q", " -c", "wc "])
+                && !has_any(&line.to_lowercase(), &["error", "warning"])
+                && !site.script.text.contains(line.trim())
+        };
         let search = || pipeline.lines().any(|line| line.contains(trace) && judges(line));
         trace.contains('.') && site.remembered(trace, search)
     };
-    site.command.has_word("pre-commit") && uses_the_fixes()
+    has_any(site.text_of(&site.span), &["pre-commit", "pre_commit"]) && uses_the_fixes()
         || follows(&["--lf", "--last-failed", "--rerun-failed"])
         || site.command.words.windows(2).any(is_result)
         || is_launched && later.iter().any(|it| it.any_simple(&mut Simple::fails))

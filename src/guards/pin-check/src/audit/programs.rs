@@ -6,30 +6,8 @@ use crate::shell::{ENGINES, Simple, Site, Word};
 
 pub(super) const SLURM: [&str; 8] =
     ["squeue", "sacct", "sinfo", "scontrol", "sstat", "sacctmgr", "sprio", "spur"];
-const OTHERS: [&str; 22] = [
-    "kubectl",
-    "oc",
-    "helm",
-    "crictl",
-    "skopeo",
-    "crane",
-    "gh",
-    "glab",
-    "az",
-    "aws",
-    "gcloud",
-    "gsutil",
-    "openstack",
-    "terraform",
-    "curl",
-    "wget",
-    "ssh",
-    "git",
-    "qstat",
-    "bjobs",
-    "pbsnodes",
-    "flux",
-];
+const OTHERS: &str = "kubectl oc helm crictl skopeo crane gh glab az aws gcloud gsutil openstack \
+    terraform curl wget ssh git qstat bjobs pbsnodes flux";
 /// git's other commands, such as `config` and `describe`, say "none" by failing.
 const GIT_QUERIES: &str = "show grep diff diff-tree diff-index log rev-list ls-remote ls-files \
     ls-tree status branch tag for-each-ref";
@@ -41,12 +19,22 @@ pub(super) const GATE_TIER_CHANGES: &str = "`gate-tier changes`";
 const PLAIN_TOOLS: &str = "awk sed grep egrep rg cut tr head tail sort uniq wc xargs jq yq seq \
     expr bc basename dirname realpath readlink pwd cd id whoami uname hostname nproc getconf \
     mktemp stat du df free file ps pgrep pidof lsof fuser ss netstat jobs command which type read \
-    set env printenv yes git diff cmp comm";
-/// These list or read files. They fail to say "none" too, so it must matter more that they do.
-const READERS: &str = "find ls cat grep egrep awk sed jq yq tail";
+    set env printenv yes git diff cmp comm source . export";
+/// With one of these words in its name or as its verb, a command only looks around or tidies up.
+const ASIDES: &str = "ls find cp mv chmod kill pkill pushd dmesg logs describe dump print show collect \
+    upload summary cleanup stop down rm ps get status diff comment notify";
 
-pub(super) const EXCUSES: [&str; 6] =
-    ["best-effort", "non-blocking", "non-fatal", "advisory", "informational", "to fail"];
+pub(super) const EXCUSES: [&str; 9] = [
+    "best-effort",
+    "best effort",
+    "non-blocking",
+    "non-fatal",
+    "advisory",
+    "informational",
+    "to fail",
+    "not fail",
+    "n't fail",
+];
 
 pub(super) fn has_any(text: &str, parts: &[&str]) -> bool {
     parts.iter().any(|part| text.contains(part))
@@ -68,21 +56,19 @@ pub(super) fn query_at(site: &Site) -> Option<&'static str> {
     query_of(site.command).or_else(|| query_of(site.function_body()?.only_work()?.first_simple()?))
 }
 
-/// The name of the site's program, unless the shell itself or one of its plain tools does the work.
-pub(super) fn tool_at<'s>(site: &'s Site) -> Option<&'s str> {
-    let command = site.command;
-    let name =
-        site.text_of(&command.unwrapped().first()?.span).trim_matches('"').rsplit('/').next()?;
-    let is_plain = command.is_chatter() || command.is_test() || is_listed(name, PLAIN_TOOLS);
-    (!is_plain && reader_at(site).is_none() && site.function_body().is_none()).then_some(name)
+/// Whether the shell itself or one of its plain tools does the work.
+pub(super) fn is_plain(command: &Simple) -> bool {
+    command.program().is_some_and(|it| is_listed(it, PLAIN_TOOLS) || is_listed(it, ASIDES))
 }
 
-/// A plain tool that works on files. Only `find` below a named folder is sure to fail for a reason.
-pub(super) fn reader_at<'s>(site: &'s Site) -> Option<&'s str> {
-    let command = site.command;
-    let name = command.program().filter(|name| is_listed(name, READERS))?;
-    let reads = command.input.is_none() && (name != "awk" || command.words.len() > 2);
-    (reads && (name != "find" || command.has_word("."))).then_some(name)
+/// Whether it can neither make up for a failure nor judge it.
+pub(super) fn is_aside(command: &Simple) -> bool {
+    let program = command.program().unwrap_or("");
+    let mut verbs = words_of(program).chain(command.arguments().take(2));
+    command.is_chatter()
+        || is_plain(command) && program != "git"
+        || GPU_TOOLS.contains(&program)
+        || verbs.any(|it| is_listed(it, ASIDES)) && !command.has_word("install")
 }
 
 /// Whether `list` has the name, with or without a version such as that of `clang-tidy-17`.
@@ -94,7 +80,7 @@ pub(super) fn is_listed(name: &str, list: &str) -> bool {
 }
 
 pub(super) fn query_of(command: &Simple) -> Option<&'static str> {
-    let (program, known) = (command.program()?, SLURM.into_iter().chain(OTHERS));
+    let (program, known) = (command.program()?, SLURM.into_iter().chain(OTHERS.split(' ')));
     let name = known.chain(ENGINES).chain(GPU_TOOLS).find(|name| *name == program)?;
     let is_query =
         name != "git" || command.arguments().take(5).any(|it| is_listed(it, GIT_QUERIES));
@@ -110,13 +96,14 @@ pub(super) fn is_housekeeping(site: &Site) -> bool {
     !line.contains("check") && words_of(&line).any(|word| is_listed(word, things))
 }
 
-pub(super) fn words_of(name: &str) -> impl Iterator<Item = &str> {
-    name.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty())
+/// Whether the command is part of making or publishing something, where less done is no less checked.
+pub(super) fn is_publishing(site: &Site) -> bool {
+    let things = "release publish deploy preview backport upload push bump sync update docs wheel";
+    site.titles().any(|title| words_of(&title.to_lowercase()).any(|it| is_listed(it, things)))
 }
 
-/// A branch that says this does not take the failure for an answer.
-pub(super) fn warns_of_failure(said: &str) -> bool {
-    said.contains("warn") && has_any(said, &["could not", "unable to", "failed to"])
+pub(super) fn words_of(name: &str) -> impl Iterator<Item = &str> {
+    name.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty())
 }
 
 /// Whether the title, or a comment on or above the code at `span`, says that it may fail.
@@ -157,7 +144,7 @@ pub(super) fn removes(command: &Simple) -> bool {
             "uninstall" | "delete" => at == 0,
             name if ENGINES.contains(&name) => has_verb(&["stop", "kill", "rm"]),
             "kubectl" | "oc" | "helm" | "az" | "gcloud" | "aws" | "gh" => {
-                has_verb(&["delete", "uninstall", "terminate-instances", "cancel"])
+                has_verb(&["delete", "DELETE", "uninstall", "terminate-instances", "cancel"])
             }
             _ => false,
         }
@@ -167,11 +154,10 @@ pub(super) fn removes(command: &Simple) -> bool {
 /// The guard that replaces shell around this query, if there is one.
 pub(super) fn guard_for(query: &str, site: &Site) -> Option<&'static str> {
     let has = |text: &str| site.text_of(&site.span).to_lowercase().contains(text);
-    let script_has = |text: &str| site.remembered(text, || site.script_text().contains(text));
     Some(match query {
-        "squeue" if script_has("scancel") => "reclaim-slurm-jobs",
+        "squeue" if site.has("scancel") => "reclaim-slurm-jobs",
         _ if SLURM.contains(&query) => "dispatch-slurm",
-        _ if GPU_TOOLS.contains(&query) && script_has("kill") => "`reclaim-runner clean`",
+        _ if GPU_TOOLS.contains(&query) && site.has("kill") => "`reclaim-runner clean`",
         _ if GPU_TOOLS.contains(&query) && has("mem") => "`reclaim-runner check`",
         _ if GPU_TOOLS.contains(&query) => "`gate-tier require --gpus`",
         "docker" | "podman" if site.command.has_word("ps") => "`reclaim-runner clean`",

@@ -1,72 +1,55 @@
 //! `silent-skip`: a missing tool, or pytest's exit 5, turned into success.
 
-use super::programs::{has_any, is_probe};
+use super::case::Case;
+use super::programs::has_any;
+use super::suspect::Kind;
+use super::trial::{Fault, Leave, try_failing};
 use super::work::{file_name, has_tests};
 use crate::finding::{Finding, Rule};
-use crate::shell::{
-    Branching, Command, Ending, Goal, JOB_LAUNCHERS, Leave, Simple, Site, Word, try_failing,
-};
+use crate::shell::{JOB_LAUNCHERS, Simple, Site};
 
 /// pytest collected no test.
 const NO_TESTS: i64 = 5;
 
-pub(super) fn check(site: &Site) -> Option<Finding> {
-    let is_only_probes = |it: &Command| it.works() && !it.any_simple(&mut |it| !is_probe(it));
-    if site.is_opted_into {
-        None
-    } else if runs_pytest(site.command) {
-        forgiven_exit(site, Rule::SilentSkip, None)
-    } else if is_probe(site.command)
-        || site.function_body().and_then(Command::only_work).is_some_and(is_only_probes)
-    {
-        missing_tool(site)
-    } else {
-        None
-    }
-}
-
-fn missing_tool(site: &Site) -> Option<Finding> {
-    let is_optional = |ending: &Ending| {
-        let mut launches =
-            |simple: &Simple| simple.program().is_some_and(|name| JOB_LAUNCHERS.contains(&name));
-        has_any(&ending.said, &["warn", "optional", "monitor"])
-            && !site.later().into_iter().any(|one| has_tests(one) || one.any_simple(&mut launches))
-    };
-    let goal = |ending: &Ending| {
-        ending.cause.is_some()
-            && !is_optional(ending)
-            && (ending.leave == Leave::Exit
-                || ending.leave == Leave::Return && ending.said.contains("skip"))
-    };
-    let ending = try_failing(site, 1, &Goal::new(&goal))?;
-    Some(site.finding(
+pub(super) fn check(case: &Case) -> Option<Finding> {
+    let Case { site, story, suspect } = case;
+    let ending = story.ending.as_ref().filter(|_| suspect.kind == Kind::Program)?;
+    let mut launches = |it: &Simple| it.program().is_some_and(|name| JOB_LAUNCHERS.contains(&name));
+    let is_optional = has_any(&story.said, &["warn", "optional", "monitor"])
+        && !site.later().into_iter().any(|one| has_tests(one) || one.any_simple(&mut launches));
+    let skips =
+        ending.leave == Leave::Exit || ending.leave == Leave::Return && story.said.contains("skip");
+    let place = case.place(&ending.at);
+    (skips && !is_optional && !story.is_assumed && !site.is_opted_into).then(|| {
+        site.finding(
         Rule::SilentSkip,
-        format!(
-            "if this finds nothing, line {} skips the work and reports success",
-            site.spot(ending.at).line
-        ),
+        format!("if this finds nothing, {place} skips the work and reports success"),
         "fail there, or use the guard `gate-tier require`, which skips only where that is allowed",
-    ))
+    )
+    })
 }
 
-/// `is_bypass` makes the trial thorough.
-pub(super) fn forgiven_exit(
-    site: &Site,
-    rule: Rule,
-    is_bypass: Option<&dyn Fn(Branching) -> bool>,
-) -> Option<Finding> {
-    let goal = |ending: &Ending| ending.compared.is_some() && ending.leave != Leave::Break;
-    let ending = try_failing(site, NO_TESTS, &Goal { is_bypass, ..Goal::new(&goal) })?;
+/// Where the command is only likely to be pytest, or the exit only likely to pass, the rule is `skipped-tests`.
+pub(super) fn check_exit_5(site: &Site) -> Option<Finding> {
+    let (command, text) = (site.command, site.text_of(&site.span));
+    let only_names_it = ["echo", "install", "command", "which", "type", "hash"];
+    let is_pytest =
+        command.words.iter().any(|it| ["pytest", "py.test"].contains(&file_name(&it.sketch())));
+    let may_be = text.contains("pytest ")
+        || matches!(command.unwrapped().first()?.literal(), None | Some("eval"));
+    if site.is_opted_into
+        || site.options.errexit && site.is_statement(0)
+        || !is_pytest && !may_be
+        || only_names_it.iter().any(|it| command.has_word(it))
+    {
+        return None;
+    }
+    let story = try_failing(site, Fault { command, code: NO_TESTS, prints: "", is_test: true });
+    let is_forgiven = story.passes || story.ending.is_some_and(|it| it.leave != Leave::Break);
     Some(Finding::new(
-        rule,
-        site.spot(ending.compared?),
+        if is_pytest && !story.is_assumed { Rule::SilentSkip } else { Rule::SkippedTests },
+        site.spot(story.compared.filter(|_| is_forgiven)?),
         "pytest exits 5 when it ran no test, and this turns that into success",
         "let it fail, or run pytest under the guard run-phase, which tells an empty run from a pass",
     ))
-}
-
-pub(super) fn runs_pytest(command: &Simple) -> bool {
-    let is_pytest = |word: &Word| ["pytest", "py.test"].contains(&file_name(&word.sketch()));
-    let only_names_it = ["echo", "install", "command", "which", "type", "hash"];
-    command.words.iter().any(is_pytest) && !only_names_it.iter().any(|word| command.has_word(word))
 }

@@ -3,7 +3,7 @@
 use super::subject::Subject;
 use crate::pipeline::{PipelineKind, azure_steps, github_steps};
 use crate::shell::{Options, ShellStep};
-use crate::yaml::Node;
+use crate::yaml::{Node, Scalar};
 use crate::{buildkite, gitlab};
 
 /// Of all scripts in a GitLab pipeline, with what each job inherits.
@@ -27,14 +27,16 @@ pub(super) fn shell_steps<'a>(subject: &'a Subject) -> Option<Vec<ShellStep<'a>>
         }
         PipelineKind::Action => github_steps(root.get("runs"))
             .into_iter()
-            .filter_map(|step| github(step, &[]))
+            .filter_map(|step| github([step, root.get("runs"), root]))
             .collect(),
         PipelineKind::Workflow => {
-            let of_job = |job| {
+            let of_job = |(id, job): (&'a Scalar, &'a Node)| {
                 let steps = github_steps(job).into_iter().chain([job]);
-                steps.filter_map(move |step| github(step, &[job, root]))
+                let name = job.get("name").text().unwrap_or(&id.text);
+                steps
+                    .filter_map(move |it| Some(ShellStep { job: name, ..github([it, job, root])? }))
             };
-            subject.jobs().flat_map(of_job).collect()
+            root.get("jobs").entries().into_iter().flat_map(of_job).collect()
         }
         PipelineKind::Azure => {
             let mut steps = Vec::new();
@@ -83,31 +85,33 @@ fn of_buildkite<'a>(step: &'a Node<'a>, root: &'a Node<'a>) -> Option<ShellStep<
     })
 }
 
-/// `around` holds the job and the workflow, whose defaults apply.
-fn github<'a>(step: &'a Node<'a>, around: &[&'a Node<'a>]) -> Option<ShellStep<'a>> {
+/// The defaults of the step's job and workflow apply.
+fn github<'a>(place: [&'a Node<'a>; 3]) -> Option<ShellStep<'a>> {
+    let [step, job, _] = place;
     let uses = step.get("uses").text().unwrap_or("");
     let taker = TAKERS.iter().find(|(name, ..)| uses.starts_with(name));
     let script = taker.map_or(step.get("run"), |(_, key, _)| step.get("with").get(key)).scalar()?;
     let setting = |key: &str| {
-        let defaults = around.iter().map(|holder| holder.get("defaults").get("run"));
+        let defaults = place[1..].iter().map(|holder| holder.get("defaults").get("run"));
         std::iter::once(step).chain(defaults).find_map(|holder| holder.get(key).text())
     };
     let options = match setting("shell").map(str::to_lowercase).as_deref() {
         _ if let Some((.., shell)) = taker => {
             Options::of_command_line(step.get("with").get("shell").text().unwrap_or(shell))?
         }
-        None if around.first().is_some_and(|job| names_windows(job.get("runs-on"))) => return None,
+        None if names_windows(job.get("runs-on")) => return None,
         None | Some("sh") => Options { errexit: true, pipefail: false },
         Some("bash") => Options::STRICT,
         Some(custom) => Options::of_command_line(custom)?,
     };
-    let environment = around.iter().rev().chain([&step]).map(|holder| holder.get("env")).collect();
+    let environment = place.iter().rev().map(|holder| holder.get("env")).collect();
     Some(ShellStep {
         lines: vec![script],
         title: step.get("name").text().unwrap_or(""),
         options,
         folder: setting("working-directory"),
         environment,
+        place: Some(place),
         ..ShellStep::default()
     })
 }

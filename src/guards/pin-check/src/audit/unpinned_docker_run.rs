@@ -1,48 +1,16 @@
 //! `unpinned-docker-run`: `docker run` or `docker pull` of an outside image without a digest.
 
-use super::programs::mentions;
+use super::programs::{is_listed, mentions};
 use crate::finding::{Finding, Rule};
 use crate::pins::split_tag;
 use crate::shell::{ENGINES, Site};
 
 /// Every other long flag takes a value.
-const SWITCHES: [&str; 14] = [
-    "--rm",
-    "--detach",
-    "--interactive",
-    "--tty",
-    "--privileged",
-    "--init",
-    "--read-only",
-    "--quiet",
-    "--all-tags",
-    "--publish-all",
-    "--no-healthcheck",
-    "--oom-kill-disable",
-    "--sig-proxy",
-    "--replace",
-];
+const SWITCHES: &str = "--rm --detach --interactive --tty --privileged --init --read-only --quiet \
+    --all-tags --publish-all --no-healthcheck --oom-kill-disable --sig-proxy --replace";
 /// A name without a slash is taken for a local build, unless it is one of Docker Hub's own.
-const OFFICIAL: [&str; 18] = [
-    "ubuntu",
-    "debian",
-    "alpine",
-    "busybox",
-    "fedora",
-    "centos",
-    "rockylinux",
-    "almalinux",
-    "amazonlinux",
-    "python",
-    "node",
-    "golang",
-    "rust",
-    "gcc",
-    "postgres",
-    "mysql",
-    "redis",
-    "nginx",
-];
+const OFFICIAL: &str = "ubuntu debian alpine busybox fedora centos rockylinux almalinux amazonlinux \
+    python node golang rust gcc postgres mysql redis nginx";
 
 pub(super) fn check(site: &Site) -> Option<Finding> {
     site.command.program().filter(|name| ENGINES.contains(name))?;
@@ -56,7 +24,7 @@ pub(super) fn check(site: &Site) -> Option<Finding> {
         let (text, word) = words.next()?;
         if let Some(flags) = text.strip_prefix('-') {
             let is_switch =
-                SWITCHES.contains(&&*text) || flags.chars().all(|flag| "ditqP".contains(flag));
+                is_listed(&text, SWITCHES) || flags.chars().all(|flag| "ditqP".contains(flag));
             let has_value = text.contains(['=', ' ']) || text.len() > 2 && !text.starts_with("--");
             follows_unknown = false;
             if !is_switch && !has_value {
@@ -73,7 +41,7 @@ pub(super) fn check(site: &Site) -> Option<Finding> {
         && name.starts_with(|c: char| c.is_ascii_alphanumeric());
     let is_outside = name.contains('/') && !name.starts_with("localhost")
         || verb == "pull"
-        || OFFICIAL.contains(&name);
+        || is_listed(name, OFFICIAL);
     let is_image = is_plain && (!follows_unknown || tag.is_some());
     let finding = Finding::new(
         Rule::UnpinnedDockerRun,
@@ -97,6 +65,6 @@ fn is_built_here(image: &str, site: &Site) -> bool {
         })
     };
     site.remembered(&format!("a build of {image}"), || {
-        makes(site.script_text()) || makes(&site.pipeline.text)
+        makes(&site.script.text) || makes(&site.pipeline.text)
     })
 }

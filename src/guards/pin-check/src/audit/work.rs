@@ -1,7 +1,7 @@
 //! Tells which commands run tests or checks. A project's own programs are known by their names.
 
 use super::programs::{is_listed, words_of};
-use crate::shell::{Command, Ending, Form, Leave, Simple, Site, Word, is_launcher};
+use crate::shell::{Command, Form, Simple, Site, Word, is_launcher};
 
 /// Test runners, and checkers that say by their status what they found.
 const RUNNERS: &str = "pytest py.test unittest ctest tox nox run-phase jest vitest bats lit llvm-lit \
@@ -18,18 +18,21 @@ const WRAPPERS: &str = "uv uvx poetry pipenv conda mamba micromamba pixi npx cov
     bash sh ssh eval xargs timeout numactl taskset accelerate deepspeed";
 /// With one of these, a program runs no test.
 const NO_RUN: &str = "--version --help --collect-only --co -N --list --no-run install add stop \
-    cleanup pip venv cp";
+    cleanup down pip venv cp";
 
 /// The words in a name that say what a program, folder, function or step is for.
-const TESTS: &str = "test tests unittest unittests nextest bench benchmark benchmarks";
+const TESTS: &str = "test tests testing unittest unittests runtest runtests gtest gtests nextest bench \
+    benchmark benchmarks";
 const CHECKS: &str = "check checks verify validate compare lint eval accuracy regression smoke e2e \
-    sanity integration validation linkcheck ut example examples tutorials correctness convergence";
-const CHORES: &str = "utils env setup install build prepare generate gen get list parse summarize \
-    upload download plot clean cleanup collect start stop kill wait server print show dump info \
+    sanity integration validation linkcheck ut example examples tutorials correctness convergence \
+    format formatting style tidy license notebooks perf performance audit";
+const CHORES: &str = "install build prepare generate gen get list parse summarize \
+    upload download plot clean cleanup collect start stop kill wait print show dump info \
     notify publish comment merge prune extract update send post push fetch select versions \
-    environment status configure handle";
+    environment status configure handle find process display cancel scancel remove delete create \
+    submit";
 /// To handle these is a chore, and to check them is not.
-const PRODUCTS: &str = "report summary results logs";
+const PRODUCTS: &str = "report summary result results logs config utils env setup server";
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Work {
@@ -65,15 +68,32 @@ pub(super) fn has_work(command: &Command) -> bool {
 /// Whether it is the last program of a step, script or function that is named for tests, and no
 /// verdict on what it made follows.
 pub(super) fn is_main_work(site: &Site) -> bool {
-    let goes_on = |later: &Command| has_work(later) || later.any_simple(&mut Simple::fails);
-    is_for_tests(site) && work_of(site.command).is_some() && !site.later().into_iter().any(goes_on)
+    let is_repeated = site.enclosing().iter().any(|it| matches!(it.form, Form::Loop { .. }));
+    let is_other = |it: &Simple| work_of(it).is_some() && !it.starts_like(site.command);
+    let goes_on =
+        |it: &Command| it.any_simple(&mut |it| is_other(it) || it.fails() && !is_repeated);
+    let is_logged = site.piped_into().iter().any(|it| it.calls("tee"));
+    let is_named = || is_for_tests(site) || is_logged && lead_to_tests(site.titles());
+    work_of(site.command).is_some() && is_named() && !site.later().into_iter().any(goes_on)
 }
 
-/// Whether it has tests, or programs that the site or its scope calls tests.
-pub(super) fn has_tests_of(site: &Site, command: &Command) -> bool {
-    let says_so = |word| is_listed(word, TESTS) || word == "examples";
-    let is_named = is_for_tests(site) || words_of(site.text_of(&site.span)).any(says_so);
-    if is_named { has_work(command) } else { has_tests(command) }
+/// Whether the nearest of these names that says what it is for speaks of tests or checks.
+fn lead_to_tests<'t>(titles: impl Iterator<Item = &'t str>) -> bool {
+    let purpose = titles.map(|it| purpose(it, true)).find(|it| *it != Some(Work::Unnamed));
+    purpose.flatten().is_some()
+}
+
+/// By the names of its step and its scopes, or by its own words.
+pub(super) fn is_among_tests(site: &Site) -> bool {
+    let mut words = words_of(site.text_of(&site.span));
+    let says_so = purpose(site.title, true).is_some()
+        && words.any(|it| is_listed(it, TESTS) || it == "examples");
+    says_so || is_for_tests(site) || lead_to_tests(site.levels().map(|it| it.title))
+}
+
+/// The same, or by the name of its job or its pipeline.
+pub(super) fn is_about_tests(site: &Site) -> bool {
+    is_among_tests(site) || lead_to_tests(site.titles())
 }
 
 pub(super) fn is_for_tests(site: &Site) -> bool {
@@ -85,21 +105,19 @@ pub(super) fn names_tests(title: &str) -> bool {
         || title.split(" and ").any(|it| purpose(it, true) == Some(Work::Tests))
 }
 
-/// Whether this way out leaves something behind that would have run, and that `matters`.
-pub(super) fn passes_over(
-    site: &Site,
-    ending: &Ending,
-    matters: impl Fn(&Command) -> bool,
-) -> bool {
-    let enclosing = site.enclosing();
-    let round = enclosing.iter().find(|outer| matches!(outer.form, Form::Loop { .. }));
-    let is_left = |one: &&Command| match ending.leave {
-        Leave::Exit | Leave::Return => true,
-        Leave::Continue => round.is_some_and(|round| round.holds(one)),
-        Leave::Break | Leave::End => false,
-    };
-    let mut later = site.later().into_iter().filter(is_left);
-    later.any(|one| one.span.start >= ending.at.end && (has_tests_of(site, one) || matters(one)))
+pub(super) fn is_runner(command: &Simple) -> bool {
+    command.words.iter().any(|word| is_listed(file_name(&word.sketch()), RUNNERS))
+}
+
+/// Whether it is a formatter that changes the files, for git to show.
+pub(super) fn rewrites_files(command: &Simple) -> bool {
+    let words =
+        command.unwrapped().iter().take(if command.program() == Some("xargs") { 6 } else { 1 });
+    let is_named =
+        |it: String| is_listed(&it.to_lowercase().replace('_', "-").replace('$', ""), FORMATTERS);
+    words.map(Word::sketch).any(is_named)
+        && work_of(command) != Some(Work::Tests)
+        && !command.has_word("--version")
 }
 
 pub(super) fn file_name(path: &str) -> &str {
@@ -135,6 +153,11 @@ fn work_in_line(line: &str) -> Option<Work> {
             purpose(rest.iter().find(is_target)?, true)
                 .filter(|it| *it == Work::Tests || name == "make")
         }
+        (name, ["bench" | "benchmark" | "lint", ..])
+            if !is_listed(name, "cd pushd mkdir rm cp mv ls echo source -C") && at == 0 =>
+        {
+            Some(Work::Tests)
+        }
         _ => own_program(words[at], at.checked_sub(1).map(|before| names[before])),
     };
     let reach = if launches(names.first()?) { names.len() } else { 1 };
@@ -148,7 +171,8 @@ fn own_program(word: &str, before: Option<&str>) -> Option<Work> {
     // As in `python3 $test_file` or `eval $COMMAND`.
     let is_held = name.starts_with('$')
         && (words_of(&name).last().is_some_and(|it| is_listed(it, "cmd command script"))
-            || is_listed(&name.replace('_', ""), "$pytest $test $testcase $testfile $testbin"));
+            || name.ends_with("test") && !name.ends_with("latest")
+            || is_listed(&name.replace('_', ""), "$testcase $testfile $testbin"));
     match before {
         _ if word.contains('=') => None,
         Some("-m") if word.contains('.') => purpose(&word.replace('.', "/"), true),
@@ -171,7 +195,10 @@ pub(super) fn purpose(path: &str, counts_checks: bool) -> Option<Work> {
     let path = path.to_lowercase();
     let says = |list| words_of(file_name(&path)).any(|word| is_listed(word, list));
     let is_among_tests = path.rsplit('/').skip(1).any(|folder| is_listed(folder, TESTS));
+
     let is_named = says(TESTS) || counts_checks && says(CHECKS) || is_among_tests;
-    let is_chore = says(CHORES) || says(PRODUCTS) && !says(CHECKS);
+    // In `test_install.sh`, the chore is what is tested.
+    let is_subject = words_of(file_name(&path)).next() == Some("test");
+    let is_chore = says(CHORES) && !is_subject || says(PRODUCTS) && !says(CHECKS);
     (!is_chore).then_some(if is_named { Work::Tests } else { Work::Unnamed })
 }

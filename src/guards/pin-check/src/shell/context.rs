@@ -7,14 +7,15 @@ use std::rc::Rc;
 use super::options::Options;
 use super::paths::Paths;
 use super::script::{Origin, Script};
-use super::site::Functions;
+use super::site::{Functions, Site};
+use super::step::ShellStep;
 use super::syntax::Command;
 
 /// One shell process.
 pub(super) struct Shell {
     pub(super) options: Options,
-    pub(super) paths: Paths,
-    pub(super) functions: Functions,
+    pub(super) paths: Rc<Paths>,
+    pub(super) functions: Rc<Functions>,
     pub(super) called: HashSet<(String, Options, bool)>,
     pub(super) sourced: HashSet<PathBuf>,
 }
@@ -30,20 +31,26 @@ pub(super) struct Context<'a> {
     pub(super) ignores_errexit: bool,
     pub(super) is_opted_into: bool,
     pub(super) depth: usize,
+    pub(super) caller: Option<&'a Site<'a>>,
+    pub(super) ends_shell: bool,
+    pub(super) steps: &'a [ShellStep<'a>],
 }
 
 impl<'a> Context<'a> {
-    pub(super) fn top_of(script: &'a Rc<Script>, title: &'a str, depth: usize) -> Self {
-        let scope = &script.root;
+    /// The top of a script that `from` leads to.
+    pub(super) fn top_of(script: &'a Rc<Script>, title: &'a str, from: Option<Self>) -> Self {
         Self {
             script,
             title,
-            scope,
+            scope: &script.root,
             substitution: None,
             is_tested: false,
             ignores_errexit: false,
             is_opted_into: false,
-            depth,
+            depth: from.map_or(0, |it| it.depth),
+            caller: from.and_then(|it| it.caller),
+            ends_shell: true,
+            steps: from.map_or(&[], |it| it.steps),
         }
     }
 

@@ -1,26 +1,26 @@
 //! Walks a step's shell in order, into the functions and scripts that it calls, and shows each
 //! command to the rules with the options that hold there.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::HashSet;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
-use std::sync::{Mutex, PoisonError};
 
 use ci_guards_core::{QueryError, files, text};
 
 use super::context::{Context, Shell};
 use super::lower;
+use super::named::Named;
 use super::options::{Options, is_shell, is_short_flag};
 use super::paths::Paths;
-use super::script::{Origin, Script, without_expressions};
+use super::script::{Script, without_expressions};
 use super::site::Site;
+use super::step::ShellStep;
 use super::syntax::{Command, Form, Simple, Word};
 use crate::entry::Entry;
 use crate::finding::{Failure, Finding, Remarks, Unchecked};
 use crate::settings::Settings;
 use crate::source::{MOST_MIB, Source};
-use crate::yaml::{Node, Scalar};
 
 const MOST_CALLS_DEEP: usize = 16;
 /// These start the command that is among their arguments, on a cluster or in a container.
@@ -34,7 +34,7 @@ pub(crate) fn is_launcher(program: &str) -> bool {
 /// A list of plain commands under `-e` can lose no status. Sparing it the parser is most of the speed.
 fn is_worth_parsing(text: &str, options: Options) -> bool {
     let signs = ["|", "&", "$(", "<(", "`", "! ", "; do", "done", "then", "set +", "-exec", "2>"];
-    let remote = ["curl", "wget", "ssh"];
+    let programs = ["curl", "wget", "ssh", "valgrind", "sanitizer"];
     let calls = |command: &str| {
         let mut words = command.split_whitespace().filter(|word| !word.contains('='));
         words.clone().any(|word| word.contains(".sh") || is_shell(word))
@@ -43,41 +43,23 @@ fn is_worth_parsing(text: &str, options: Options) -> bool {
                 .is_some_and(|it| it.contains('/') || ["source", ".", "exec"].contains(&it))
     };
     !options.errexit
-        || signs.iter().chain(&remote).chain(&ENGINES).any(|sign| text.contains(sign))
+        || signs.iter().chain(&programs).chain(&ENGINES).any(|sign| text.contains(sign))
         || text.split(['\n', ';', '(']).any(calls)
-}
-
-#[derive(Default)]
-pub(crate) struct ShellStep<'a> {
-    pub(crate) title: &'a str,
-    /// One shell runs them all, in this order.
-    pub(crate) lines: Vec<&'a Scalar<'a>>,
-    /// The shell gets one dollar sign for `$$` or `\$`.
-    pub(crate) escapes_dollars: bool,
-    pub(crate) options: Options,
-    pub(crate) folder: Option<&'a str>,
-    /// Each `env` that applies, outermost first.
-    pub(crate) environment: Vec<&'a Node<'a>>,
-    /// The scalar is a script's path, not shell code.
-    pub(crate) is_path: bool,
 }
 
 /// What looks at the commands.
 type Inspector = fn(&Site) -> Vec<Finding>;
-
-/// The scripts that were followed, each with its options and working folder.
-#[derive(Debug, Default)]
-pub(crate) struct Visited(Mutex<HashSet<(PathBuf, Options, PathBuf)>>);
 
 pub(crate) struct Follower<'a> {
     entry: &'a Entry,
     pipeline: &'a Source,
     inspect: Inspector,
     settings: &'a Settings,
-    visited: &'a Visited,
+    /// The scripts that were followed, each with its options and working folder.
+    visited: HashSet<(PathBuf, Options, PathBuf)>,
     pub(crate) remarks: Remarks,
     opened: HashSet<PathBuf>,
-    named: BTreeSet<String>,
+    pub(crate) named: Named,
     paths: Option<Result<Paths, QueryError>>,
 }
 
@@ -87,25 +69,15 @@ impl<'a> Follower<'a> {
         pipeline: &'a Source,
         inspect: Inspector,
         settings: &'a Settings,
-        visited: &'a Visited,
     ) -> Self {
-        let (remarks, opened, named, paths) = Default::default();
+        let (remarks, visited, opened, named, paths) = Default::default();
         Self { entry, pipeline, inspect, settings, visited, remarks, opened, named, paths }
     }
 
-    pub(crate) fn follow(&mut self, step: &ShellStep) {
-        let (mut text, mut scalars) = (String::new(), Vec::new());
-        for line in &step.lines {
-            text.extend((!text.is_empty()).then_some('\n'));
-            text.extend(step.is_path.then_some("bash "));
-            scalars.push((text.len(), line.span.clone()));
-            match step.escapes_dollars {
-                _ if step.is_path => text.extend(["\"", line.text.trim(), "\""]),
-                true => text.push_str(&line.text.replace("$$", "$").replace("\\$", "$")),
-                false => text.push_str(&line.text),
-            }
-        }
-        if !is_worth_parsing(&text, step.options) {
+    /// Walks the first of these steps.
+    pub(crate) fn follow(&mut self, steps: &[ShellStep]) {
+        let [step, ..] = steps else { return };
+        if !step.lines.iter().any(|line| is_worth_parsing(&line.text, step.options)) {
             return;
         }
         let Some(mut paths) = self.paths() else { return };
@@ -118,35 +90,25 @@ impl<'a> Follower<'a> {
             paths.locate(parsed.first_simple()?.words.first()?, None)
         });
         paths.working = folder.unwrap_or(paths.working);
-        let script = Script::new(text, Origin::Step(scalars));
-        self.run(Context::top_of(&script, step.title, 0), step.options, paths);
+        let top = Context::top_of(step.script(), step.title, None);
+        self.run(Context { steps, ..top }, step.options, paths);
     }
 
-    /// Notes the scripts that `text` names, below `folder`.
-    pub(crate) fn note_named(&mut self, text: &str, folder: &Path) {
-        let is_code = |line: &&str| {
-            !["#", "echo ", "chmod ", "shellcheck "].iter().any(|it| line.trim().starts_with(it))
-        };
-        for line in text.lines().filter(|line| line.contains("sh")).filter(is_code) {
-            let line = without_expressions(line);
-            let words = line.split(|c: char| c.is_whitespace() || "\"'=;()".contains(c));
-            let names = words.filter(|word| word.ends_with(".sh") || word.ends_with(".bash"));
-            self.named.extend(names.map(|name| folder.join(name).to_string_lossy().into_owned()));
-        }
-    }
-
-    /// Walks the named scripts that no step was seen to start. They run in ways that cannot be
-    /// followed: over ssh, from a matrix, or as a copy.
+    /// Walks the named scripts that no step was seen to start.
     pub(crate) fn follow_named(&mut self) {
-        while let Some(name) = self.named.pop_first() {
+        let hooks = self.at_top(".pre-commit-config.yaml", self.named.runs_hooks);
+        let entries = hooks.lines().filter(|line| line.trim().starts_with("entry:"));
+        entries.for_each(|line| self.named.note(line, Path::new("")));
+        let makefile = self.at_top("Makefile", !self.named.targets.is_empty());
+        self.named.note_recipes(&makefile);
+        // Without options of its own, it may be sourced, under options that are not known.
+        let is_program = |it: Source| it.text.starts_with("#!") || it.text.contains("\nset -");
+        while let Some(name) = self.named.scripts.pop_first() {
             let Some(paths) = self.paths() else { return };
             let one = Vec::from_iter(paths.locate_by_end(&name));
             for path in paths.fitting(&name).unwrap_or(one) {
-                // Without a first line of its own, it may be sourced, under options that are not known.
-                if !self.opened.contains(&path)
-                    && self.read(&path).is_some_and(|it| it.text.starts_with("#!"))
-                {
-                    self.execute(&path, None, &paths, 0);
+                if !self.opened.contains(&path) && self.read(&path).is_some_and(is_program) {
+                    self.execute(&path, None, &paths, None);
                 }
             }
         }
@@ -155,8 +117,14 @@ impl<'a> Follower<'a> {
     /// Walks the entry itself, which is a script.
     pub(crate) fn follow_entry(&mut self, options: Options) {
         if let Some(paths) = self.paths() {
-            self.execute(&self.entry.absolute, Some(options), &paths, 0);
+            self.execute(&self.entry.absolute, Some(options), &paths, None);
         }
+    }
+
+    /// The text of a file in the top folder, or none if it is not needed or not there.
+    fn at_top(&mut self, name: &str, is_needed: bool) -> String {
+        let path = is_needed.then(|| self.paths()?.locate_by_end(name)).flatten();
+        path.and_then(|path| self.read(&path)).map(|source| source.text).unwrap_or_default()
     }
 
     fn paths(&mut self) -> Option<Paths> {
@@ -193,7 +161,7 @@ impl<'a> Follower<'a> {
 
     fn run(&mut self, context: Context, options: Options, paths: Paths) {
         let (functions, called, sourced) = Default::default();
-        let mut shell = Shell { options, paths, functions, called, sourced };
+        let mut shell = Shell { options, paths: Rc::new(paths), functions, called, sourced };
         let script = context.script;
         self.walk(&script.root, context, &mut shell);
         // A function that nothing names is picked by an argument, or has a caller that may be strict.
@@ -203,9 +171,9 @@ impl<'a> Follower<'a> {
             shell.options = Options::STRICT;
         }
         let called: HashSet<_> = shell.called.iter().map(|(name, ..)| name.clone()).collect();
-        for (name, (home, _)) in shell.functions.clone() {
-            if Rc::ptr_eq(&home, script) && !called.contains(&name) {
-                self.call(&name, context, &mut shell);
+        for (name, (home, _)) in &*shell.functions.clone() {
+            if Rc::ptr_eq(home, script) && !called.contains(name) {
+                self.call(name, Context { caller: None, ..context }, &mut shell);
             }
         }
     }
@@ -223,16 +191,18 @@ impl<'a> Follower<'a> {
         match &command.form {
             Form::Simple(simple) => self.simple(simple, &command.span, context, shell),
             Form::Function { name, body } => {
-                drop(shell.functions.insert(name.clone(), (context.script.clone(), body.clone())))
+                let function = (context.script.clone(), body.clone());
+                Rc::make_mut(&mut shell.functions).insert(name.clone(), function);
             }
             Form::Chain(both, _) => {
                 self.walk(&both[0], tested, shell);
-                self.walk(&both[1], after(&both[0]), shell);
+                self.choose([&both[1]], after(&both[0]), shell);
             }
             Form::If(parts) => {
                 self.walk(&parts[0], tested, shell);
-                parts[1..].iter().for_each(|branch| self.walk(branch, after(&parts[0]), shell));
+                self.choose(&parts[1..], after(&parts[0]), shell);
             }
+            Form::Case { .. } => self.choose(command.children(), context, shell),
             Form::Not(inner) => self.walk(inner, tested, shell),
             Form::Subshell(inner) => self.in_subshell(inner, context, shell),
             Form::Unread => {
@@ -244,10 +214,27 @@ impl<'a> Follower<'a> {
         }
     }
 
+    /// An option that only some of these branches leave on is taken to be on afterwards.
+    fn choose<'c>(
+        &mut self,
+        branches: impl IntoIterator<Item = &'c Command>,
+        context: Context<'c>,
+        shell: &mut Shell,
+    ) {
+        let (before, mut after) = (shell.options, shell.options);
+        for branch in branches {
+            shell.options = before;
+            self.walk(branch, context, shell);
+            after.errexit |= shell.options.errexit;
+            after.pipefail |= shell.options.pipefail;
+        }
+        shell.options = after;
+    }
+
     fn in_subshell<'c>(&mut self, body: &'c Command, context: Context<'c>, shell: &mut Shell) {
         let outside = (shell.options, shell.paths.working.clone());
         self.walk(body, context, shell);
-        (shell.options, shell.paths.working) = outside;
+        (shell.options, Rc::make_mut(&mut shell.paths).working) = outside;
     }
 
     fn simple<'c>(
@@ -269,18 +256,22 @@ impl<'a> Follower<'a> {
             },
             title: context.title,
             scope: context.scope,
-            paths: &shell.paths,
-            functions: &shell.functions,
+            ends_shell: context.ends_shell,
+            caller: context.caller,
+            steps: context.steps,
+            paths: shell.paths.clone(),
+            functions: shell.functions.clone(),
             script: context.script,
             pipeline: self.pipeline,
         };
         self.remarks.findings.extend((self.inspect)(&site));
-
-        for (name, value) in &simple.assignments {
-            shell.paths.assign(name, value, context.file());
-        }
         if context.depth < MOST_CALLS_DEEP {
-            self.take_effect(simple, Context { depth: context.depth + 1, ..context }, shell);
+            let inside = Context { depth: context.depth + 1, caller: Some(&site), ..context };
+            self.take_effect(simple, inside, shell);
+        }
+        drop(site);
+        for (name, value) in &simple.assignments {
+            Rc::make_mut(&mut shell.paths).assign(name, value, context.file());
         }
     }
 
@@ -291,7 +282,7 @@ impl<'a> Follower<'a> {
             Some("cd" | "pushd") => {
                 let folder =
                     arguments.last().and_then(|word| shell.paths.locate(word, context.file()));
-                shell.paths.working = folder.unwrap_or(shell.paths.top.clone());
+                Rc::make_mut(&mut shell.paths).working = folder.unwrap_or(shell.paths.top.clone());
             }
             Some("source" | ".") => {
                 let path = arguments
@@ -299,15 +290,15 @@ impl<'a> Follower<'a> {
                     .and_then(|word| self.script_named(word, context, &shell.paths));
                 let path = path.filter(|path| shell.sourced.insert(path.clone()));
                 if let Some((source, path)) = path.and_then(|it| Some((self.read(&it)?, it))) {
-                    self.note_named(&source.text, path.parent().unwrap_or(&path));
+                    self.named.note(&source.text, path.parent().unwrap_or(&path));
                     let script = Script::of_file(source, &path);
-                    self.walk(&script.root, Context::top_of(&script, "", context.depth), shell);
+                    let top = Context::top_of(&script, "", Some(context));
+                    self.walk(&script.root, Context { ends_shell: false, ..top }, shell);
                 }
             }
-            Some(name) if shell.functions.contains_key(name) => {
+            Some(name) if let Some((home, body)) = shell.functions.get(name).cloned() => {
                 self.call(name, context, shell);
                 // As in `retry 3 fetch`, which tests the status of its arguments.
-                let (home, body) = &shell.functions[name];
                 let text = home.text.get(body.span.clone()).unwrap_or("");
                 let only_runs = text.lines().any(|line| line.trim().trim_matches('"') == "$@");
                 let may_test = text.contains("$@") || name.contains("retry");
@@ -319,6 +310,7 @@ impl<'a> Follower<'a> {
             }
             Some("trap") => {
                 let handler = arguments.first().and_then(Word::literal).unwrap_or("");
+                let context = Context { caller: None, ..context };
                 handler.split([' ', ';']).for_each(|name| self.call(name, context, shell));
             }
             _ if !(simple.has_word("--entrypoint")
@@ -339,7 +331,7 @@ impl<'a> Follower<'a> {
                     true => self.script_named(first, context, &shell.paths),
                     false => shell.paths.locate(first, context.file()),
                 };
-                path.iter().for_each(|path| self.execute(path, None, &shell.paths, context.depth));
+                path.iter().for_each(|path| self.execute(path, None, &shell.paths, Some(context)));
             }
         }
     }
@@ -359,7 +351,7 @@ impl<'a> Follower<'a> {
             }
             Some(word) if has('c') => self.run_text(&word.span, options, context, paths),
             Some(word) if is_local && let Some(path) = self.script_named(word, context, paths) => {
-                self.execute(&path, Some(options), paths, context.depth)
+                self.execute(&path, Some(options), paths, Some(context))
             }
             _ => {}
         }
@@ -369,7 +361,7 @@ impl<'a> Follower<'a> {
     fn run_text(&mut self, at: &Range<usize>, options: Options, from: Context, paths: &Paths) {
         let Some(script) = from.script.quoted(at) else { return };
         let unchecked = self.remarks.unchecked.len();
-        self.run(Context::top_of(&script, from.title, from.depth), options, paths.clone());
+        self.run(Context::top_of(&script, from.title, Some(from)), options, paths.clone());
         self.remarks.unchecked.truncate(unchecked);
     }
 
@@ -381,14 +373,21 @@ impl<'a> Follower<'a> {
                 scope: &body,
                 ignores_errexit,
                 is_opted_into: from.is_opted_into,
-                ..Context::top_of(&script, name, from.depth)
+                ends_shell: false,
+                ..Context::top_of(&script, name, Some(from))
             };
             self.walk(&body, context, shell);
         }
     }
 
     /// Without `options`, the script is started by its shebang.
-    fn execute(&mut self, path: &Path, options: Option<Options>, paths: &Paths, depth: usize) {
+    fn execute(
+        &mut self,
+        path: &Path,
+        options: Option<Options>,
+        paths: &Paths,
+        from: Option<Context>,
+    ) {
         let extension = path.extension().and_then(|extension| extension.to_str());
         if options.is_none() && !matches!(extension, None | Some("sh" | "bash")) {
             return;
@@ -399,12 +398,12 @@ impl<'a> Follower<'a> {
             return;
         };
         let key = (path.to_owned(), options, paths.working.clone());
-        if self.visited.0.lock().unwrap_or_else(PoisonError::into_inner).insert(key) {
+        if self.visited.insert(key) {
             self.remarks.warnings.extend(source.faulty_ignores());
-            self.note_named(&source.text, Path::new(""));
+            self.named.note(&source.text, Path::new(""));
             let title = path.to_string_lossy().replacen(&*paths.top.to_string_lossy(), "", 1);
             let script = Script::of_file(source, path);
-            self.run(Context::top_of(&script, &title, depth), options, paths.for_child());
+            self.run(Context::top_of(&script, &title, from), options, paths.for_child());
         }
     }
 

@@ -219,10 +219,7 @@ impl Lowering<'_> {
                                 span.end = part.end_byte();
                             }
                         }
-                        Some(Token::Command(Command { form: Form::Loop { items, .. }, span })) => {
-                            items.extend(self.input(part));
-                            span.end = part.end_byte();
-                        }
+                        Some(Token::Command(compound)) => self.redirect_all(part, compound),
                         _ => {}
                     }
                 }
@@ -241,6 +238,19 @@ impl Lowering<'_> {
         Some(self.word(node.named_child(0)?))
     }
 
+    fn redirect_all(self, node: Node, compound: &mut Command) {
+        let mut redirected = Simple::default();
+        self.redirect(node, &mut redirected);
+        if let Form::Loop { items, .. } = &mut compound.form {
+            items.extend(redirected.input);
+            compound.span.end = node.end_byte();
+        }
+        if let Some(file) = redirected.output {
+            let form = std::mem::replace(&mut compound.form, Form::Unread);
+            compound.form = Form::Saved(Box::new(Command::new(compound.span.clone(), form)), file);
+        }
+    }
+
     fn redirect(self, node: Node, simple: &mut Simple) {
         let text = self.text_of(node).trim_start();
         simple.merges_stderr |= text.starts_with("2>&1");
@@ -250,10 +260,9 @@ impl Lowering<'_> {
         let targets: Vec<_> =
             node.children_by_field_name("destination", &mut node.walk()).collect();
         let writes = text.trim_start_matches(['1', '&']).starts_with('>');
-        if let Some(file) =
-            targets.first().filter(|_| writes && !text.contains(">&") && !text.contains("/dev/"))
-        {
-            simple.output = Some(self.word(*file));
+        simple.drops_output |= writes && (text.contains(">&") || text.contains("/dev/"));
+        if let Some(file) = targets.first().filter(|_| writes && !simple.drops_output) {
+            (simple.output, simple.appends) = (Some(self.word(*file)), text.contains(">>"));
         }
         simple.words.extend(targets.into_iter().skip(1).map(|word| self.word(word)));
     }
@@ -267,7 +276,8 @@ impl Lowering<'_> {
                         .child_by_field_name("value")
                         .map_or_else(Word::default, |v| self.word(v));
                     if self.text.get(name.end_byte()..).is_some_and(|rest| rest.starts_with("+=")) {
-                        value.parts.push(Part::Unknown);
+                        let name = self.text_of(name).to_owned();
+                        value.parts.insert(0, Part::Variable { name, fallback: None });
                     }
                     simple.assignments.push((self.text_of(name).to_owned(), value));
                 }
@@ -280,10 +290,17 @@ impl Lowering<'_> {
 
     /// The grammar's precedence inside a test is not the shell's, so only its words are kept.
     fn test(self, node: Node) -> Form {
-        let (mut words, mut pending) = (Vec::new(), vec![node]);
+        let (mut words, mut pending) = (Vec::<Word>::new(), vec![node]);
+        // The grammar also splits a pattern such as `*"a"*`.
+        let is_glued = |word: &Word, next: Node| {
+            word.span.end == next.start_byte() && next.is_named() && word.sketch().contains('*')
+        };
         while let Some(next) = pending.pop() {
             if next == node || next.kind().ends_with("_expression") {
                 pending.extend(children(next).into_iter().rev());
+            } else if let Some(last) = words.last_mut().filter(|it| is_glued(it, next)) {
+                last.span.end = next.end_byte();
+                self.add_parts(next, &mut last.parts);
             } else {
                 words.push(self.word(next));
             }

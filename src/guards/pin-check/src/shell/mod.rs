@@ -1,21 +1,19 @@
-//! Reads shell code: `lower` parses it, `follow` walks it and the scripts that it calls, and
-//! `trial` simulates what happens if one command fails.
+//! Reads shell code: `lower` parses it, and `follow` walks it and the scripts that it calls.
 
-mod condition;
 mod context;
 mod follow;
 mod lower;
+mod named;
 mod options;
 mod paths;
 mod script;
 mod site;
+mod step;
 mod syntax;
-mod trial;
-mod value;
 
-pub(crate) use follow::{ENGINES, Follower, JOB_LAUNCHERS, ShellStep, Visited, is_launcher};
+pub(crate) use follow::{ENGINES, Follower, JOB_LAUNCHERS, is_launcher};
 pub(crate) use options::{Options, is_shell, is_short_flag};
+pub(crate) use script::Script;
 pub(crate) use site::Site;
-pub(crate) use syntax::{Command, Form, Simple, Word};
-pub(crate) use trial::{Branching, Ending, Goal, Leave, try_failing};
-pub(crate) use value::Cause;
+pub(crate) use step::ShellStep;
+pub(crate) use syntax::{Command, Form, Part, Simple, Word};

@@ -39,7 +39,7 @@ impl Options {
     }
 
     /// Takes the flags of `set` or of `bash`, and returns how many words they were.
-    pub(super) fn apply<'w>(&mut self, words: impl IntoIterator<Item = Option<&'w str>>) -> usize {
+    pub(crate) fn apply<'w>(&mut self, words: impl IntoIterator<Item = Option<&'w str>>) -> usize {
         let (mut words, mut taken) = (words.into_iter(), 0);
         while let Some(flag) = words.next().flatten().filter(|word| word.starts_with(['-', '+'])) {
             let is_on = flag.starts_with('-');

@@ -21,14 +21,14 @@ pub(super) enum Origin {
 }
 
 #[derive(Debug)]
-pub(super) struct Script {
-    pub(super) text: String,
+pub(crate) struct Script {
+    pub(crate) text: String,
     pub(super) origin: Origin,
-    pub(super) root: Command,
+    pub(crate) root: Command,
     /// The answers to [`super::Site::remembered`].
     pub(super) facts: RefCell<BTreeMap<String, bool>>,
     /// The steps of all its trials so far, each weighed by the variables that it carried.
-    pub(super) effort: Cell<usize>,
+    pub(crate) effort: Cell<usize>,
     /// By the start of each scalar, where its bytes are written.
     places: RefCell<BTreeMap<usize, Vec<usize>>>,
 }

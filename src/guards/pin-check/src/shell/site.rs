@@ -7,6 +7,7 @@ use std::rc::Rc;
 use super::options::Options;
 use super::paths::Paths;
 use super::script::Script;
+use super::step::ShellStep;
 use super::syntax::{Command, Form, Simple, Word};
 use crate::finding::{Finding, Rule, Spot};
 use crate::source::Source;
@@ -14,7 +15,7 @@ use crate::source::Source;
 /// How far a rule looks past a command, so that a long script takes linear time.
 const MOST_LATER: usize = 200;
 
-pub(super) type Functions = BTreeMap<String, (Rc<Script>, Rc<Command>)>;
+pub(crate) type Functions = BTreeMap<String, (Rc<Script>, Rc<Command>)>;
 
 /// One command, and all that a rule may need to know about its place.
 pub(crate) struct Site<'a> {
@@ -27,22 +28,23 @@ pub(crate) struct Site<'a> {
     pub(crate) options: Options,
     /// The name of the step, script or function that it stands in.
     pub(crate) title: &'a str,
-    pub(super) scope: &'a Command,
-    pub(super) paths: &'a Paths,
-    pub(super) functions: &'a Functions,
-    pub(super) script: &'a Script,
+    /// The body of that function, or the whole script.
+    pub(crate) scope: &'a Command,
+    /// Its scope is all that a shell runs.
+    pub(crate) ends_shell: bool,
+    /// The command that has led into its scope.
+    pub(crate) caller: Option<&'a Site<'a>>,
+    /// The step that has led here, if one is known, and all after it.
+    pub(crate) steps: &'a [ShellStep<'a>],
+    pub(super) paths: Rc<Paths>,
+    pub(crate) functions: Rc<Functions>,
+    pub(crate) script: &'a Script,
     pub(crate) pipeline: &'a Source,
 }
 
 impl<'a> Site<'a> {
     pub(crate) fn spot(&self, span: Range<usize>) -> Spot {
         self.script.spot(span, self.pipeline)
-    }
-
-    /// Another command of the same scope.
-    pub(crate) fn moved_to<'c>(&'c self, other: &'c Command) -> Option<Site<'c>> {
-        let (command, span) = (other.simple()?, other.span.clone());
-        Some(Site { command, span, starts_substitution: None, ..*self })
     }
 
     /// A finding at the command itself.
@@ -55,8 +57,9 @@ impl<'a> Site<'a> {
         Finding::new(rule, self.spot(self.span.clone()), problem, fix)
     }
 
-    pub(crate) fn script_text(&self) -> &str {
-        &self.script.text
+    /// Whether its script has this text.
+    pub(crate) fn has(&self, text: &str) -> bool {
+        self.remembered(text, || self.script.text.contains(text))
     }
 
     /// Searches the whole script or pipeline once for each `question`, and not for each command.
@@ -90,6 +93,16 @@ impl<'a> Site<'a> {
         let mut all: Vec<_> = std::iter::successors(Some(self.scope), descend).collect();
         all.reverse();
         all
+    }
+
+    /// Whether the command `height` levels above it is a statement whose output and status nothing takes.
+    pub(crate) fn is_statement(&self, height: usize) -> bool {
+        self.enclosing().windows(2).skip(height).all(|pair| match &pair[1].form {
+            Form::Block(_) | Form::Case { .. } => true,
+            Form::If(parts) => !std::ptr::eq(&parts[0], pair[0]),
+            Form::Loop { body, .. } => std::ptr::eq(&**body, pair[0]),
+            _ => false,
+        })
     }
 
     /// The statements that follow `command`, which is one of the enclosing ones.
@@ -129,9 +142,15 @@ impl<'a> Site<'a> {
         }
     }
 
-    /// Whether its scope is a whole script, after which its variables are gone.
-    pub(crate) fn ends_the_script(&self) -> bool {
-        std::ptr::eq(self.scope, &self.script.root)
+    /// Itself, and then each of its callers.
+    pub(crate) fn levels(&'a self) -> impl Iterator<Item = &'a Self> {
+        std::iter::successors(Some(self), |it| it.caller)
+    }
+
+    /// The titles of its levels, and then the names of its job and its pipeline.
+    pub(crate) fn titles(&'a self) -> impl Iterator<Item = &'a str> {
+        let job = self.steps.first().map(|it| it.job);
+        self.levels().map(|it| it.title).chain(job).chain(self.pipeline.path.rsplit('/').next())
     }
 
     /// The function that the command calls.

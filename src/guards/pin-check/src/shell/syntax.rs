@@ -3,6 +3,8 @@
 use std::ops::Range;
 use std::rc::Rc;
 
+use super::options::is_short_flag;
+
 #[derive(Debug)]
 pub(crate) struct Command {
     pub(crate) span: Range<usize>,
@@ -20,6 +22,8 @@ pub(crate) enum Form {
     Block(Vec<Command>),
     Subshell(Box<Command>),
     Background(Box<Command>),
+    /// A group or a loop, and the file that its output goes to.
+    Saved(Box<Command>, Word),
     /// The condition, and the two branches.
     If(Box<[Command; 3]>),
     /// A `for` loop has no condition. That of `until` is negated.
@@ -56,6 +60,9 @@ pub(crate) struct Simple {
     pub(crate) document: Option<Range<usize>>,
     /// The file that its output goes to, unless that is a device.
     pub(crate) output: Option<Word>,
+    pub(crate) appends: bool,
+    /// Its output goes to a device, or among its error messages.
+    pub(crate) drops_output: bool,
 }
 
 #[derive(Debug, Default)]
@@ -128,6 +135,15 @@ impl Simple {
         self.words.iter().any(|word| word.literal() == Some(wanted))
     }
 
+    pub(crate) fn has_flag(&self, letter: char) -> bool {
+        self.arguments().any(|word| is_short_flag(word, &[letter]))
+    }
+
+    /// Whether both have the same program and the same first argument.
+    pub(crate) fn starts_like(&self, other: &Self) -> bool {
+        self.words.iter().take(2).map(Word::sketch).eq(other.words.iter().take(2).map(Word::sketch))
+    }
+
     pub(crate) fn all_words(&self) -> impl Iterator<Item = &Word> {
         self.assignments.iter().map(|(_, value)| value).chain(&self.words).chain(&self.input)
     }
@@ -160,6 +176,19 @@ impl Simple {
         let logs =
             ["log", "warn", "info", "notice", "debug"].iter().any(|word| name.contains(word));
         logs && !name.contains("login") || NAMES.contains(&&*name)
+    }
+
+    /// Whether it does more than print, test and set variables.
+    pub(crate) fn works(&self) -> bool {
+        let steers = ["exit", "return", "break", "continue", "read", "set", "shift"];
+        let is_idle = self.is_chatter() || self.is_test() || self.is_declaration();
+        !(self.words.is_empty() || is_idle || self.name().is_some_and(|it| steers.contains(&it)))
+    }
+
+    /// Whether it looks at a variable such as `ALLOW_SKIP`.
+    pub(crate) fn opts_in(&self) -> bool {
+        let mut names = self.all_words().flat_map(Word::variables).map(str::to_lowercase);
+        names.any(|name| ["skip", "allow", "optional"].iter().any(|word| name.contains(word)))
     }
 
     /// Whether it is `false`, `exit 1`, `return $status`, or a function such as `die`.
@@ -224,6 +253,7 @@ impl Command {
             Form::Chain(both, _) => both.iter().collect(),
             Form::If(parts) => parts.iter().collect(),
             Form::Not(inner) | Form::Subshell(inner) | Form::Background(inner) => vec![inner],
+            Form::Saved(inner, _) => vec![inner],
             Form::Loop { condition, body, .. } => {
                 condition.iter().chain([body]).map(|part| &**part).collect()
             }
@@ -261,30 +291,23 @@ impl Command {
         }
     }
 
+    /// Its simple commands, also those in substitutions.
+    pub(crate) fn simples(&self) -> Vec<&Simple> {
+        let inner = self.substitutions().into_iter().chain(self.children());
+        inner.flat_map(Self::simples).chain(self.simple()).collect()
+    }
+
     /// Whether it has a command of this name in it.
     pub(crate) fn calls(&self, name: &str) -> bool {
         self.any_simple(&mut |simple| simple.name() == Some(name))
     }
 
-    /// Whether it does more than print, test and set variables.
     pub(crate) fn works(&self) -> bool {
-        self.any_simple(&mut |it| {
-            let steers =
-                matches!(it.name(), Some("exit" | "return" | "break" | "continue" | "read"));
-            !(it.words.is_empty()
-                || it.is_chatter()
-                || it.is_test()
-                || it.is_declaration()
-                || steers)
-        })
+        self.any_simple(&mut Simple::works)
     }
 
-    /// Whether it looks at a variable such as `ALLOW_SKIP`.
     pub(crate) fn opts_in(&self) -> bool {
-        let is_switch = |name: &str| {
-            ["skip", "allow", "optional"].iter().any(|word| name.to_lowercase().contains(word))
-        };
-        self.any_simple(&mut |simple| simple.all_words().flat_map(Word::variables).any(is_switch))
+        self.any_simple(&mut Simple::opts_in)
     }
 
     /// The command whose output and status start a pipeline or a chain.

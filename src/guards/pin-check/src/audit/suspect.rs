@@ -1,0 +1,183 @@
+//! Tells which commands are worth a trial, and how each of them fails.
+
+use super::programs::{GPU_TOOLS, has_any, is_listed, is_plain, is_probe, query_of};
+use super::trial::Fault;
+use super::work::{has_work, is_main_work, is_runner, purpose, rewrites_files, runs_tests};
+use crate::shell::{Command, Form, Simple, Site};
+
+const DEVICE_QUESTIONS: [(&str, &str); 2] = [("is_available()", "False"), ("device_count()", "0")];
+const DEVICES: [&str; 2] = ["/dev/nvidia", "/dev/kfd"];
+/// These list or read files. They fail to say "none" too, so it must matter more that they do.
+const READERS: &str = "find ls cat grep egrep awk sed jq yq tail";
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Kind {
+    /// It asks whether a program or a Python module is there.
+    Program,
+    Gpu,
+    File,
+    /// It asks a service, a scheduler or git.
+    Query,
+    Tests,
+    Reader,
+    /// Any other program.
+    Tool,
+}
+
+pub(super) struct Suspect<'a> {
+    pub(super) kind: Kind,
+    pub(super) name: &'a str,
+    pub(super) fault: Fault<'a>,
+}
+
+impl<'a> Suspect<'a> {
+    pub(super) fn at(site: &'a Site<'a>) -> Option<Self> {
+        // `-e` ends the script there.
+        (!site.options.errexit || !site.is_statement(0)).then_some(())?;
+        let (command, kind) = match site.function_body() {
+            Some(body) => in_function(body, site)?,
+            None => (site.command, kind_at(site)?),
+        };
+        let written = || {
+            site.text_of(&site.command.unwrapped().first()?.span)
+                .trim_matches('"')
+                .rsplit('/')
+                .next()
+        };
+        let name =
+            if collects_tests(site) { "pytest" } else { command.program().or_else(written)? };
+        // Python says "no" in print, and a listing that finds nothing succeeds.
+        let says = |(question, _): &&(&str, &str)| {
+            command.arguments().any(|it| it.contains(question) && it.contains("print("))
+        };
+        let prints = DEVICE_QUESTIONS.iter().find(says).map_or("", |(_, no)| no);
+        let is_negated = matches!(site.enclosing().get(1).map(|it| &it.form), Some(Form::Not(_)));
+        let succeeds = !prints.is_empty()
+            || name == "find" && site.starts_substitution.is_some()
+            || kind != Kind::Tests && command.is_test() && command.has_word("!")
+            || kind == Kind::Tests && is_negated && asserts(site);
+        let fault =
+            Fault { command, code: i64::from(!succeeds), prints, is_test: kind == Kind::Tests };
+        Some(Self { kind, name, fault })
+    }
+}
+
+fn kind_at(site: &Site) -> Option<Kind> {
+    let (command, enclosing) = (site.command, site.enclosing());
+    let is_captured = site.starts_substitution.is_some();
+    let is_read = is_captured || command.output.is_some() || !site.piped_into().is_empty();
+    let feeder = enclosing
+        .get(1)
+        .and_then(|it| it.first_simple().filter(|_| matches!(it.form, Form::Pipe(_))));
+    let feeder = feeder.filter(|it| !std::ptr::eq(*it, command));
+    // What runs on another node in the background is that node's half of a test.
+    let is_job = enclosing.iter().any(|it| matches!(it.form, Form::Background(_)));
+    let is_half = is_job && matches!(command.program(), Some("ssh" | "srun"));
+    let is_over_pattern = |it: &&Command| matches!(&it.form, Form::Loop { items, .. } if items.iter().any(|it| it.sketch().contains('*')));
+    let program = command.program().unwrap_or("");
+    Some(match () {
+        _ if is_probe(command) => Kind::Program,
+        _ if asks_for_gpu(command) && (!is_captured || !GPU_TOOLS.contains(&program)) => Kind::Gpu,
+        _ if collects_tests(site) => Kind::Query,
+        _ if is_half
+            || runs_tests(command) && (!is_captured || is_runner(command))
+            || asserts(site) =>
+        {
+            Kind::Tests
+        }
+        // In a loop over a pattern, it only sorts out what else fits the pattern.
+        _ if asks_for_file(command) && !enclosing.iter().any(is_over_pattern) => Kind::File,
+        _ if rewrites_files(command) => Kind::Tool,
+        _ if is_main_work(site) && !is_captured => Kind::Tests,
+        // It picks a value out of a text that the script holds.
+        _ if let Some(feeder) = feeder => {
+            let picks = feeder.is_chatter() && program == "grep" && command.has_flag('o');
+            return picks.then_some(Kind::Reader);
+        }
+        _ if is_job => return None,
+        _ if query_of(command).is_some() => Kind::Query,
+        _ if program == "find" && is_read && !command.has_word(".") => Kind::Tool,
+        _ if is_listed(program, READERS) && is_read => {
+            let reads = command.input.is_none() && (program != "awk" || command.words.len() > 2);
+            return reads.then_some(Kind::Reader);
+        }
+        _ if program == "diff" && is_captured || command.works() && !is_plain(command) => {
+            Kind::Tool
+        }
+        _ => return None,
+    })
+}
+
+/// The command that a call of this function stands for.
+fn in_function<'a>(body: &'a Command, site: &'a Site) -> Option<(&'a Simple, Kind)> {
+    let (all, name) = (body.simples(), site.command.name()?);
+    let first =
+        |wanted: fn(&Simple) -> bool, kind| Some((*all.iter().find(|it| wanted(it))?, kind));
+    let only = |wanted, kind| {
+        first(wanted, kind).filter(|_| all.iter().all(|it| !it.works() || wanted(it)))
+    };
+    let runs_arguments = |it: &&&Simple| {
+        it.works() && it.unwrapped().iter().take(2).any(|it| is_listed(&it.sketch(), "$@ $* $1"))
+    };
+    let tests = match all.iter().rev().find(|it| runs_tests(it)) {
+        None if site.command.words.len() > 1
+            && (runs_tests(site.command) || is_main_work(site)) =>
+        {
+            all.iter().find(runs_arguments)
+        }
+        found => found.filter(|_| purpose(name, true).is_some()),
+    };
+    only(is_probe, Kind::Program)
+        .or_else(|| only(asks_for_gpu, Kind::Gpu).filter(|_| site.starts_substitution.is_none()))
+        .or(tests.map(|it| (*it, Kind::Tests)))
+        .or_else(|| first(|it| query_of(it).is_some(), Kind::Query))
+        .or_else(|| {
+            first(|it| it.program() == Some("find"), Kind::Tool)
+                .filter(|_| site.starts_substitution.is_some())
+        })
+}
+
+/// `pytest --collect-only`, whose arguments may be in a variable that says so.
+fn collects_tests(site: &Site) -> bool {
+    site.command.program().is_some_and(|name| name.starts_with("py") || name == "uv")
+        && has_any(&site.text_of(&site.span).to_lowercase(), &["--collect", "--co ", "{collect"])
+}
+
+/// Whether the command stands alone, and has no other use than its status.
+fn asserts(site: &Site) -> bool {
+    let is_negated = || matches!(site.enclosing().get(1).map(|it| &it.form), Some(Form::Not(_)));
+    let only_judges = match site.command.program().unwrap_or("") {
+        "grep" => site.command.has_flag('q') || is_negated(),
+        name if name.starts_with("python") => {
+            let document = site.command.document.as_ref().map_or("", |it| site.text_of(it));
+            site.command
+                .arguments()
+                .chain([document])
+                .any(|it| has_any(it, &["assert ", "exit(", "raise "]))
+        }
+        // Work whose precondition does not hold fails by itself.
+        "test" | "[" | "[[" => !site.later().into_iter().any(has_work),
+        "git" => site.command.has_word("--exit-code"),
+        name => ["diff", "cmp"].contains(&name),
+    };
+    only_judges && site.is_statement(usize::from(is_negated()))
+}
+
+/// `[ -f FILE ]` or the like, and nothing else.
+fn asks_for_file(command: &Simple) -> bool {
+    command.is_test()
+        && command.words.len() <= 4 + usize::from(command.has_word("!"))
+        && ["-f", "-x", "-d", "-e"].iter().any(|flag| command.has_word(flag))
+        && command.words.iter().all(|word| word.substitutions().is_empty())
+}
+
+fn asks_for_gpu(command: &Simple) -> bool {
+    let is_device = |word: &str| DEVICES.iter().any(|device| word.starts_with(device));
+    let asks = |code: &str| DEVICE_QUESTIONS.iter().any(|(question, _)| code.contains(question));
+    match command.program().unwrap_or("") {
+        _ if command.is_test() => command.words.len() <= 5 && command.arguments().any(is_device),
+        name => {
+            GPU_TOOLS.contains(&name) || name.starts_with("python") && command.arguments().any(asks)
+        }
+    }
+}
