@@ -1,7 +1,7 @@
 //! Finds the failure in a log, with no exit code to say that there was one.
 
-use std::cmp::Ordering;
 use std::collections::HashSet;
+use std::time::Duration;
 
 use ci_guards_diagnose::{Diagnosis, diagnose};
 use ci_guards_slurm::JobState;
@@ -66,15 +66,18 @@ pub(crate) fn fault(file: &File, state: Option<&JobState>) -> Option<Diagnosis> 
     may_be_log(file).then(|| fault(&file.text()).or_else(|| fault(&file.passages)))?
 }
 
+/// A job may still log for so long after its result, as submitit does, without having done more work.
+const LAST_WORDS: Duration = Duration::from_secs(60);
+
 /// Whether the log's failure may have come after `result` was written. Where the times do not tell,
 /// it did if it ends the log.
 pub(crate) fn fails_after(file: &File, state: Option<&JobState>, result: &File) -> bool {
     let log = file.text();
     let log = last_run(&log, state);
     let last = || diagnose(log).filter(|found| found.is_conclusive);
-    match file.modified.zip(result.modified).map(|(log, result)| log.cmp(&result)) {
-        Some(Ordering::Less) => false,
-        Some(Ordering::Greater) => true,
+    match file.modified.zip(result.modified) {
+        Some((log, result)) if log < result => false,
+        Some((log, result)) if log > result => log - result > LAST_WORDS || last().is_some(),
         _ => {
             last().is_some_and(|found| log.lines().rev().take(5).any(|it| it.contains(&found.line)))
         }

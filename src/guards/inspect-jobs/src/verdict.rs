@@ -227,7 +227,7 @@ mod tests {
     /// Each file is a name and its content, in the order of writing, and each Slurm job an id and squeue's record.
     fn judged(files: &[(&str, &str)], slurm: &[(&str, &str)]) -> String {
         let file = |((path, content), second): (&(&str, &str), u64)| File {
-            modified: Some(Duration::from_secs(second)),
+            modified: Some(Duration::from_secs(40 * second)),
             path: (*path).to_owned(),
             kind: match path.rsplit('.').next() {
                 Some("json") => FileKind::Json,
@@ -291,8 +291,9 @@ mod tests {
         let (completed, failed, dead) =
             (("2", &*format!("0 {Completed}")), ("1", &*format!("0 {Failed}")), ("3", "1 down"));
         let early = format!("Segmentation fault\n{}", "copying a file\n".repeat(1000));
-        let table: [(Pairs, Pairs, &str); 27] = [
-            (&[good, ("a.log", &early)], &[], "signal crash"),
+        let table: [(Pairs, Pairs, &str); 28] = [
+            (&[good, ("a.log", &early)], &[], "succeeded"),
+            (&[good, ("b.txt", ""), ("a.log", &early)], &[], "signal crash"),
             (&[("a.log", &early), good], &[], "succeeded"),
             (&[], &[completed], "succeeded"),
             (&[], &[("1", &*format!("0 {Running}"))], "no-result"),

@@ -4,7 +4,7 @@ use super::condition::Reading;
 use super::state::{Flow, Frame, Stop, Trial};
 use super::story::{Leave, Loss};
 use super::value::{Cause, MESSAGE, Status, Value};
-use crate::audit::programs::is_listed;
+use crate::audit::programs::{is_listed, removes};
 use crate::audit::work::rewrites_files;
 use crate::shell::{Simple, Word};
 
@@ -56,7 +56,8 @@ impl<'a> Trial<'a> {
     fn is_struck(&self, simple: &Simple, frame: Frame) -> bool {
         let Some(step) = self.struck else { return std::ptr::eq(simple, self.fault.command) };
         let is_near = frame.is_captured && self.steps - step < OUTAGE_STEPS;
-        let is_down = self.engine().is_some_and(|name| simple.program() == Some(name));
+        let is_down =
+            self.engine().is_some_and(|it| simple.program() == Some(it)) && !removes(simple);
         is_down
             || is_near
                 && self.site.starts_substitution.is_some()
