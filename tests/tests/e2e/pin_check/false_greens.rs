@@ -347,8 +347,6 @@ fn what_is_caught_later_or_allowed_to_fail_is_no_false_green() {
             "pytest || true # allowed to fail",
             "# This suite is advisory.\npytest || true",
             "pytest | tee plain.log #!",
-            "pytest | tee judged.log",
-            "grep -q passed judged.log",
             "pytest && echo 'All good.' || echo no",
             "tail -1 out | grep -q 'All good.'",
         ],

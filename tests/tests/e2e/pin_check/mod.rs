@@ -2,6 +2,7 @@
 
 mod advisories;
 mod audit;
+mod consequences;
 mod false_greens;
 mod files;
 mod fix;
