@@ -58,7 +58,9 @@ pub(super) fn check(case: &Case) -> Option<Finding> {
         }
         (Kind::Reader, Loss::Check) => is_about_tests(site) && (is_limit() || lists_input()),
         (Kind::Reader, _) => false,
-        (_, Loss::Verdict | Loss::Removal) => true,
+        (_, Loss::Verdict) => true,
+        // What is not found before an installation is installed anew.
+        (_, Loss::Removal) => !site.titles().any(|it| has_any(it, &["install", "setup"])),
         (_, Loss::Check) if is_about_tests(site) => true,
         _ if is_publishing(site) => false,
         (kind, Loss::Check) => kind == Kind::Query || leaves && query != "find",

@@ -11,7 +11,7 @@ use crate::yaml::Node;
 
 pub(super) fn check(workflow: &Subject) -> Vec<Finding> {
     // Where no job can be required, the failed job makes the run red by itself.
-    if !has_any(&workflow.source.text, &["pull_request", "merge_group", "workflow_call"]) {
+    if !has_any(&workflow.source.text, &["pull_request", "pull-request", "merge_group", "_call"]) {
         return Vec::new();
     }
     let entries = workflow.root.get("jobs").entries();

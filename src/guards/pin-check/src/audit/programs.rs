@@ -96,9 +96,10 @@ pub(super) fn is_housekeeping(site: &Site) -> bool {
     !line.contains("check") && words_of(&line).any(|word| is_listed(word, things))
 }
 
-/// Whether the command is part of making or publishing something, where less done is no less checked.
+/// Whether the command is part of making, installing or publishing something, where less done is no less checked.
 pub(super) fn is_publishing(site: &Site) -> bool {
-    let things = "release publish deploy preview backport upload push bump sync update docs wheel";
+    let things = "release publish deploy preview backport upload push bump sync update docs wheel \
+        install setup load";
     site.titles().any(|title| words_of(&title.to_lowercase()).any(|it| is_listed(it, things)))
 }
 

@@ -90,7 +90,9 @@ fn kind_at(site: &Site) -> Option<Kind> {
         _ if rewrites_files(command) => Kind::Tool,
         _ if is_main_work(site) && !is_captured => Kind::Tests,
         // It picks a value out of a text that the script holds.
-        _ if let Some(feeder) = feeder => {
+        _ if let Some(feeder) =
+            feeder.filter(|_| is_plain(command) || site.piped_into().is_empty()) =>
+        {
             let picks = feeder.is_chatter() && program == "grep" && command.has_flag('o');
             return picks.then_some(Kind::Reader);
         }

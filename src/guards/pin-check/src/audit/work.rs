@@ -194,8 +194,7 @@ fn own_program(word: &str, before: Option<&str>) -> Option<Work> {
 pub(super) fn purpose(path: &str, counts_checks: bool) -> Option<Work> {
     let path = path.to_lowercase();
     let says = |list| words_of(file_name(&path)).any(|word| is_listed(word, list));
-    let is_among_tests = path.rsplit('/').skip(1).any(|folder| is_listed(folder, TESTS));
-
+    let is_among_tests = path.rsplit('/').skip(1).any(|it| is_listed(it, TESTS) || it == "checks");
     let is_named = says(TESTS) || counts_checks && says(CHECKS) || is_among_tests;
     // In `test_install.sh`, the chore is what is tested.
     let is_subject = words_of(file_name(&path)).next() == Some("test");

@@ -27,7 +27,7 @@ impl Named {
         }
         let calls = text.split("make ").skip(1).flat_map(|rest| rest.split_whitespace().take(4));
         self.targets.extend(calls.map(str::to_owned));
-        self.runs_hooks |= text.contains("pre-commit");
+        self.runs_hooks |= text.contains("pre-commit") || text.contains("checks");
     }
 
     pub(super) fn note_recipes(&mut self, makefile: &str) {

@@ -141,9 +141,7 @@ impl<'a> Trial<'a> {
         let Some(holds) = condition.succeeded() else { return self.fork(both, chosen) };
         if let Some((skipped, cause)) = both[usize::from(holds)].zip(condition.cause) {
             // A branch that leaves with success is a short cut, and the failure takes the long way.
-            let leaves = |it: &Simple| {
-                it.name() == Some("break") || it.name() == Some("exit") && !it.fails()
-            };
+            let leaves = |it: &Simple| matches!(it.name(), Some("break" | "exit")) && !it.fails();
             if skipped.statements().iter().filter_map(Command::simple).any(leaves) {
                 return Err(Stop::Caught);
             }
