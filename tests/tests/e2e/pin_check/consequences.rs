@@ -29,6 +29,7 @@ fn a_verdict_that_is_overwritten_or_never_trapped() {
             "set +e; for t in pytest true; do\n$t test_a.py #!\ns=$?; done; exit $s",
             "set +e; trap 'bad=1' ERR; all() {\npytest #!\necho done; }; all; exit $bad",
             "set +e; set -E; trap 'bad=1' ERR; all() { pytest; echo done; }; all; exit $bad",
+            "main() { set +e; trap 'bad=1' ERR; pytest; exit $bad; }; main",
             "one() { pytest $1 || bad=1; }; one a; [ -z \"$bad\" ]",
             "if [ -n \"$KEEP_GOING\" ]; then set +e; fi; pytest a; pytest b; ls",
             "! grep -q dump log; if [ $? != 0 ]; then ./decode; fi",
@@ -100,6 +101,7 @@ jobs:
     if: always()
     needs: cpu
     steps: [{uses: re-actors/alls-green@SHA, with: {jobs: '${{ toJSON(needs) }}', allowed-skips: cpu}}]
+  stands-in: {if: \"always() && needs.plan.outputs.run == 'false'\", needs: [plan, soft], steps: [run: echo none]}
   is-skipped-too: #! gate-accepts-skip
     if: always() && needs.plan.outputs.run == 'true'
     needs: [plan, gpu]

@@ -107,6 +107,7 @@ fn a_missing_tool_or_exit_5_that_passes_is_found() {
             "command -v no-such-tool || pip install tool",
             "command -v no-such-tool || { pip install tool; exit 0; }",
             "if command -v no-such-tool; then exit 0; fi",
+            "command -v no-such-tool && gpu=1; pytest; if [ -z \"$gpu\" ]; then exit 0; fi",
             "f() { command -v no-such-tool || return 0; }; f",
             "if ! command -v no-such-tool; then [ \"$MAY\" = 1 ] && exit 0; exit 1; fi",
             "if [ -n \"$ALLOW_SKIP\" ]; then command -v no-such-tool || exit 0; fi",
@@ -205,6 +206,7 @@ fn shell_that_is_no_shell_is_unchecked_and_harmless() {
         "{ ".repeat(20_000),
         "a && ".repeat(20_000) + "b",
         "if fi ((".to_owned(),
+        "{ a; } ".to_owned() + &">b ".repeat(20_000) + "; if fi ((",
     ] {
         let steps = step(&format!("x=$(squeue); exit; {noise}"), "name: a");
         check(&repository(&[(WORKFLOW, &with_steps(&steps))]), &["--audit"])

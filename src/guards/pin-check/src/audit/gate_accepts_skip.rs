@@ -51,7 +51,9 @@ fn problem(gate: &Node, jobs: &HashMap<&str, &Node>) -> Option<String> {
             !run.contains(['>', '$', '|']) && run.lines().all(|it| is_message(it) || it == "exit 0")
         })
     };
-    let is_idle = !steps.is_empty() && steps.iter().all(only_talks) && needs.len() > 1;
+    let stands_in = gate.get("if").text().is_some_and(|it| it.contains(".outputs."));
+    let is_idle =
+        !steps.is_empty() && steps.iter().all(only_talks) && needs.len() > 1 && !stands_in;
     if !(judges || is_idle) || gate.has("environment") {
         return None;
     }

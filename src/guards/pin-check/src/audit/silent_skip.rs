@@ -3,7 +3,7 @@
 use super::case::Case;
 use super::programs::has_any;
 use super::suspect::Kind;
-use super::trial::{Fault, Leave, try_failing};
+use super::trial::{Cause, Fault, Leave, try_failing};
 use super::work::{file_name, has_tests};
 use crate::finding::{Finding, Rule};
 use crate::shell::{JOB_LAUNCHERS, Simple, Site};
@@ -14,6 +14,7 @@ const NO_TESTS: i64 = 5;
 pub(super) fn check(case: &Case) -> Option<Finding> {
     let Case { site, story, suspect } = case;
     let ending = story.ending.as_ref().filter(|_| suspect.kind == Kind::Program)?;
+    (ending.cause != Some(Cause::Hearsay)).then_some(())?;
     let mut launches = |it: &Simple| it.program().is_some_and(|name| JOB_LAUNCHERS.contains(&name));
     let is_optional = has_any(&story.said, &["warn", "optional", "monitor"])
         && !site.later().into_iter().any(|one| has_tests(one) || one.any_simple(&mut launches));

@@ -245,7 +245,8 @@ impl Lowering<'_> {
             items.extend(redirected.input);
             compound.span.end = node.end_byte();
         }
-        if let Some(file) = redirected.output {
+        if let Some(file) = redirected.output.filter(|_| !matches!(compound.form, Form::Saved(..)))
+        {
             let form = std::mem::replace(&mut compound.form, Form::Unread);
             compound.form = Form::Saved(Box::new(Command::new(compound.span.clone(), form)), file);
         }

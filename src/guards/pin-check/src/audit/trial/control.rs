@@ -7,10 +7,9 @@ use super::value::{Cause, Status, Value};
 use crate::shell::{Command, Form, Simple, Word};
 use crate::wildcard::wildcard;
 
-const MOST_STEPS: usize = 4000;
-/// Each command may start a trial. Once a script has cost this much, its trials are kept short.
-const MOST_EFFORT: usize = 400_000;
-const FEW_STEPS: usize = 200;
+/// How many commands a trial runs, and how many after an early exit it looks at.
+const STEPS: [usize; 2] = [4000, 20];
+const SKIPPED: [usize; 2] = [200, 4];
 
 /// Each way through a choice. `None` does nothing.
 type Branches<'b, 'a> = &'b [Option<&'a Command>];
@@ -18,9 +17,7 @@ type Branches<'b, 'a> = &'b [Option<&'a Command>];
 impl<'a> Trial<'a> {
     pub(super) fn run(&mut self, command: &'a Command, frame: Frame<'a>) -> Flow {
         self.steps += 1;
-        let effort = &self.site.script.effort;
-        effort.set(effort.get() + 1 + self.state.variables.len());
-        if self.steps > if effort.get() < MOST_EFFORT { MOST_STEPS } else { FEW_STEPS } {
+        if self.steps > self.spend(1 + self.state.variables.len(), STEPS) {
             return Err(Stop::Caught);
         }
         let frame = self.moved(frame, &command.span);
@@ -59,7 +56,8 @@ impl<'a> Trial<'a> {
         if is_plain && !frame.is_tested && !status.passes() {
             // A function inherits a trap on `ERR` only with `set -E`.
             let has = |text| self.level.has(text);
-            let inherits = || self.level.ends_shell || has("set -E") || has("errtrace");
+            let is_own = || self.level.ends_shell || self.level.scope.calls("trap");
+            let inherits = || is_own() || has("set -E") || has("errtrace");
             if self.state.options.errexit
                 || [" ERR\n", " ERR;", " ERR "].map(has).contains(&true) && inherits()
             {
@@ -88,7 +86,9 @@ impl<'a> Trial<'a> {
             if let Err(Stop::Left(Ending { status, cause: Some(cause), at, .. })) = &flow {
                 let skipped = later.iter().take_while(|_| status.passes() && frame.cause.is_none());
                 let frame = Frame { at: at.as_ref(), ..frame };
-                skipped.take(FEW_STEPS).for_each(|it| self.pass_over(it, *cause, frame));
+                skipped
+                    .take(self.spend(0, SKIPPED))
+                    .for_each(|it| self.pass_over(it, *cause, frame));
             }
             (status, rest) = (flow?, later);
             let is_needed =

@@ -5,21 +5,22 @@ use ci_guards_ci::github::reaches_later_steps;
 use super::state::{Frame, Trial};
 use super::story::Loss;
 use super::value::{Cause, Value};
-use crate::audit::programs::{has_any, is_plain, removes};
+use crate::audit::programs::{has_any, is_plain, is_probe, removes};
 use crate::audit::work::{Work, is_among_tests, work_of};
 use crate::shell::{Command, Form, Part, Simple};
 
 impl Trial<'_> {
     /// Notes the loss. What the code would have set now stays as it was because of the failure.
     pub(super) fn pass_over(&mut self, skipped: &Command, cause: Cause, frame: Frame) {
-        let (simples, cause) = (skipped.simples(), Some(cause.min(Cause::Hearsay)));
-        self.steps += simples.len() / 8;
+        let (simples, cause) = (self.affordable(skipped), Some(cause.min(Cause::Hearsay)));
         let body = if let Form::Loop { body, .. } = &skipped.form { body } else { skipped };
         let objects =
             body.statements().iter().filter_map(Command::simple).any(|it| self.objects(it));
         let losses = simples.iter().map(|it| self.weigh(it, !std::ptr::eq(body, skipped), 2));
         let worst = losses.flatten().chain(objects.then_some(Loss::Verdict)).max();
         worst.inspect(|loss| self.omit(*loss, cause, frame.at));
+        // A setting that a missing program leaves unset is not its status.
+        let cause = if is_probe(self.fault.command) { Some(Cause::Hearsay) } else { cause };
         for simple in simples {
             for name in simple.assignments.iter().filter_map(|it| it.0.split('[').next()) {
                 let kept =
@@ -40,10 +41,17 @@ impl Trial<'_> {
         }
     }
 
+    /// The simple commands in it, or none if it is long and the script has cost too much.
+    fn affordable<'c>(&self, command: &'c Command) -> Vec<&'c Simple> {
+        let is_small = command.span.len() < self.spend(command.span.len() / 4, [1 << 20, 200]);
+        if is_small { command.simples() } else { Vec::new() }
+    }
+
     fn weigh(&self, command: &Simple, is_repeated: bool, depth: usize) -> Option<Loss> {
         let function = command.name().and_then(|name| self.level.functions.get(name));
-        let called =
-            function.filter(|_| depth > 0 && !command.is_chatter()).map(|it| it.1.simples());
+        let called = function
+            .filter(|_| depth > 0 && !command.is_chatter())
+            .map(|it| self.affordable(&it.1));
         let inner = called.iter().flatten().filter_map(|it| self.weigh(it, is_repeated, depth - 1));
         let is_own = is_repeated && command.works() && command.program().is_none();
         let loss = match work_of(command) {

@@ -117,6 +117,13 @@ impl<'a> Trial<'a> {
         self.script.text.get(span.clone()).unwrap_or("")
     }
 
+    /// Each command may start a trial. Once a script has cost too much, the second limit holds.
+    pub(super) fn spend(&self, cost: usize, limits: [usize; 2]) -> usize {
+        let effort = &self.site.script.effort;
+        effort.set(effort.get() + cost);
+        limits[usize::from(effort.get() > 400_000)]
+    }
+
     pub(super) fn moved(&self, frame: Frame<'a>, to: &'a Range<usize>) -> Frame<'a> {
         let at = std::ptr::eq(self.script, self.site.script).then_some(to);
         if frame.calls == 0 { Frame { at, ..frame } } else { frame }
