@@ -297,6 +297,7 @@ fn no_process_overwrites_the_report_of_another() {
     };
     let sandbox = project(&[("test_a.py", &test("a", "b")), ("test_b.py", &test("b", "a"))]);
     sandbox.write("pytest.ini", "[pytest]\nlog_file = run.log");
+    sandbox.write("run-2.log", "the user's own");
     let pytest = repo().join(".tools/coverage/bin/pytest");
     let run = format!("{} -p pytest_benchmark.plugin --benchmark-json b.json", pytest.display());
     expect(&script(&sandbox, "", &format!("guard --jobs 2 -- {run}")), passed(2, 0));
@@ -305,13 +306,14 @@ fn no_process_overwrites_the_report_of_another() {
     let mut names = Vec::from_iter(results.iter().map(|it| it["name"].as_str().unwrap()));
     names.sort();
     assert_eq!(names, ["test_a", "test_b"]);
-    let logs = read(sandbox.path("run.log")) + &read(sandbox.path("run-2.log"));
+    sandbox.write("test_c.py", "def test_it(): pass");
+    script(&sandbox, "", "guard --jobs 1 --list -- pytest test_c.py").expect_exit(0);
+    let logs = read(sandbox.path("run.log")) + &read(sandbox.path("run-3.log"));
     assert!(logs.contains("from a") && logs.contains("from b"), "{logs}");
 
-    sandbox.write("run-3.log", "the user's own");
-    sandbox.write("test_c.py", "def test_it(): pass");
     expect(&script(&sandbox, "", "guard --jobs 1 -- pytest test_c.py"), passed(1, 0));
-    assert_eq!(["run-2.log", "run-3.log"].map(|name| sandbox.path(name).exists()), [false, true]);
+    assert!(!sandbox.path("run-3.log").exists());
+    assert_eq!(read(sandbox.path("run-2.log")), "the user's own");
 }
 
 #[test]
@@ -388,6 +390,25 @@ fn too_little_coverage_is_named() {
     assert!(
         result["message"].as_str().unwrap().contains("coverage of 100% not reached"),
         "{result}"
+    );
+}
+
+#[test]
+fn a_slots_coverage_is_readable_from_its_start_and_a_limit_needs_every_test() {
+    let source = "import coverage, sqlite3
+def test_it():
+ share = coverage.Coverage.current()._collector.covdata.data_filename()
+ assert share.endswith('.share') and sqlite3.connect(share).execute('select * from coverage_schema').fetchone()";
+    let (sandbox, pytest) =
+        (project(&[("test_a.py", source)]), repo().join(".tools/coverage/bin/pytest"));
+    let run = format!(
+        "guard --jobs 1 --record r.json --resume -- {} -p pytest_cov --cov . --cov-fail-under 50",
+        pytest.display()
+    );
+    expect(&script(&sandbox, "", &run), passed(1, 0));
+    expect(
+        script(&sandbox, "", &run).expect_text("needs the coverage of every test"),
+        passed(1, 0),
     );
 }
 

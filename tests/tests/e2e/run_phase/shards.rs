@@ -193,9 +193,9 @@ fn a_killed_run_resumes_unless_the_code_or_the_command_differs() {
     let table: [(_, &[&str], _, _); 11] = [
         ("echo log >untracked.txt; touch input; cp records/1.json other", &[], "5 of 5 items", ""),
         ("echo >>other", &[], "5 of 5 items", ""),
-        ("echo 2 >input", &[], "an untracked file has changed", "abcde"),
+        ("echo 2 >input", &[], "/input has changed", "abcde"),
         (":", &[], "5 of 5 items", ""),
-        ("rm input", &[], "an untracked file has changed", "abcde"),
+        ("rm input", &[], "an untracked file is gone", "abcde"),
         ("echo 2 >data", &[], "the work tree differs", "abcde"),
         ("echo 3 >data", &[], "the work tree differs", "abcde"),
         ("touch conftest.py", &[], "the work tree differs", "abcde"),

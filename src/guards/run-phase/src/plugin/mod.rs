@@ -65,6 +65,7 @@ pub(crate) struct SlotOrders {
     /// Where all slots leave their coverage data and reports. The first that has some makes the folder.
     pub(crate) shares: PathBuf,
     pub(crate) tells_output: bool,
+    pub(crate) only_lists: bool,
 }
 
 impl Plugin {
@@ -122,7 +123,7 @@ impl Plugin {
 
     /// Makes pytest take its tests from [`Self::listen`]. It fails if it cannot import the plugin.
     pub(crate) fn taking_tests(&self, mut program: Program, orders: &SlotOrders) -> Program {
-        let SlotOrders { slot, by_option, ref shares, tells_output } = *orders;
+        let SlotOrders { slot, by_option, ref shares, tells_output, only_lists } = *orders;
         let socket = captured::socket(self.folder(), slot);
         let [socket, shares, folder] =
             [&socket, shares, self.folder()].map(|it| it.to_string_lossy().into_owned());
@@ -136,7 +137,7 @@ impl Plugin {
         self.load(
             program,
             MODULE,
-            json!({ "slot": slot, "socket": socket, "shares": shares, "option": option, "tells_output": tells_output }),
+            json!({ "slot": slot, "socket": socket, "shares": shares, "option": option, "tells_output": tells_output, "only_lists": only_lists }),
         )
     }
 

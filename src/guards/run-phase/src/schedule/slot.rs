@@ -270,6 +270,7 @@ impl<'a> Crew<'_, 'a> {
             by_option,
             shares: self.shares.folder.clone(),
             tells_output: station.given.tells_output,
+            only_lists: self.setting.each.schedule.lists,
         };
         match &place {
             Workplace::Here(bench) => {

@@ -1,6 +1,5 @@
 //! Writes a record as the run goes on, so that a killed run loses nothing that had ended.
 
-use std::collections::HashSet;
 use std::fs::File;
 use std::io::{self, Seek, Write};
 use std::os::unix::fs::MetadataExt;
@@ -105,7 +104,12 @@ impl<'a> Journal<'a> {
             _ if phase.needs_all_output() => {
                 Some("--require-log needs the output of every test".to_owned())
             }
-            (Ok(Some(old)), _) => difference(&old.head, &head).map(str::to_owned),
+            _ if wanted.command.contains("--cov-fail-under") => {
+                Some("--cov-fail-under needs the coverage of every test".to_owned())
+            }
+            (Ok(Some(old)), _) => difference(&old.head, &head).map(str::to_owned).or_else(|| {
+                Some(data.change_since(&old.head.data)? + ", and git does not ignore it")
+            }),
         };
         if let Some(why) = obstacle.as_ref().filter(|_| wanted.resumes) {
             step.say(&format!("run-phase: {}: starting afresh, because {why}", phase.name));
@@ -273,16 +277,11 @@ fn stands(outcome: &ProcessOutcome, phase: &Phase) -> bool {
 /// Why the results of the old run say nothing about the new one.
 fn difference(old: &Head, new: &Head) -> Option<&'static str> {
     let commit = |head: &Head| head.origin.commit.clone().or(head.origin.run_commit.clone());
-    let data: HashSet<_> = new.data.iter().copied().collect();
     let differences = [
         (old.command.is_none(), "an earlier release wrote the record"),
         (commit(old) != commit(new), "the commit differs from the record's"),
         (old.command != new.command, "the command or its settings differ from the record's"),
         (old.work_tree != new.work_tree, "the work tree differs from the record's"),
-        (
-            old.data.iter().any(|mark| !data.contains(mark)),
-            "an untracked file has changed or is gone, and git does not ignore it",
-        ),
     ];
     differences.into_iter().find_map(|(differs, why)| differs.then_some(why))
 }

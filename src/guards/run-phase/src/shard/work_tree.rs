@@ -26,6 +26,8 @@ const MOST_MIB: u64 = 16;
 /// Every run with a record pays for this, so a data set goes by its sizes and mtimes.
 const MOST_DATA_MIB: u64 = 1;
 const MOST_DATA_READS: usize = 1000;
+/// These bits of a mark are of the file's name, and the others of its content.
+const NAME_BITS: u64 = 0xff_ffff;
 
 pub(super) struct WorkTree {
     pub(super) digest: String,
@@ -39,6 +41,16 @@ pub(super) struct Data(Vec<(PathBuf, u64, String)>);
 impl Data {
     pub(super) fn marks(&self) -> Vec<u64> {
         self.0.iter().map(|(_, mark, _)| *mark).collect()
+    }
+
+    /// What has become of the first of these marks that no file has now.
+    pub(super) fn change_since(&self, old: &[u64]) -> Option<String> {
+        let marks: HashSet<_> = self.marks().into_iter().collect();
+        let lost = old.iter().find(|mark| !marks.contains(mark))?;
+        Some(match self.0.iter().find(|(_, mark, _)| (mark ^ lost) & NAME_BITS == 0) {
+            Some((path, ..)) => format!("the untracked file {} has changed", path.display()),
+            None => "an untracked file is gone".to_owned(),
+        })
     }
 
     /// The marks of the files that have changed since they were made.
@@ -89,7 +101,8 @@ pub(super) fn read(wanted: &plan::Record, step: &Step) -> Result<WorkTree, Halt>
         let stamp = stamp(&path)?;
         // A file that only another user may read still shows when it changes.
         let content = content(&path, most_mib).unwrap_or_else(|_| stamp.clone());
-        let mark = split::hash(line(&path, &content).as_bytes());
+        let [name, content] = [line(&path, ""), content].map(|it| split::hash(it.as_bytes()));
+        let mark = name & NAME_BITS | content & !NAME_BITS;
         data.push((path, mark, stamp));
     }
     Ok(WorkTree {

@@ -18,9 +18,14 @@ class Share:
         self.collector = self.coverage._collector
         self.own_data = self.collector.covdata
         os.makedirs(folder, exist_ok=True)
-        descriptor, path = tempfile.mkstemp(dir=folder, suffix=".share")
+        descriptor, path = tempfile.mkstemp(dir=folder)
         os.close(descriptor)
-        self.collector.use_data(module.CoverageData(path), self.collector.static_context)
+        # Reading makes the tables, which a slot that gathers must never find half made.
+        module.CoverageData(path).read()
+        os.rename(path, f"{path}.share")
+        share = module.CoverageData(f"{path}.share")
+        share.read()
+        self.collector.use_data(share, self.collector.static_context)
         self.started, self.spent = Real.now(), 0.0
 
     @classmethod
@@ -42,7 +47,7 @@ class Share:
         self.collector.use_data(self.own_data, self.collector.static_context)
         for name in os.listdir(self.folder):
             path = os.path.join(self.folder, name)
-            if name.endswith(".share") and os.path.getsize(path):
+            if name.endswith(".share"):
                 share = self.module.CoverageData(path)
                 share.read()
                 if share.measured_files():

@@ -17,14 +17,16 @@ import pytest
 NUMBERED = ("log_file", "htmlpath", "json_report_file", "report_log", "csv_path", "ctrf")
 
 
-def keep_apart(config: pytest.Config, folder: str) -> None:
-    """`folder` is the same for all processes of the run."""
+def keep_apart(config: pytest.Config, folder: str, only_lists: bool) -> None:
+    """`folder` is the same for all processes of the run. One that only lists leaves the last run's reports alone."""
     option = config.option
     if hasattr(option, "log_file"):
         option.log_file = option.log_file or config.getini("log_file") or None
     for name in NUMBERED:
         given = getattr(option, name, None)
-        if given and not str(given).startswith("/dev/"):
+        if given and only_lists:
+            setattr(option, name, os.devnull if name == "log_file" else None)
+        elif given and not str(given).startswith("/dev/"):
             number = next_number(folder, str(given))
             stem, extension = os.path.splitext(given)
             setattr(option, name, given if number == 1 else type(given)(f"{stem}-{number}{extension}"))
@@ -45,6 +47,9 @@ def next_number(folder: str, path: str) -> int:
         with contextlib.suppress(OSError):
             fcntl.flock(lock, fcntl.LOCK_EX)
         number, _ = claim(folder, path)
+        # The first process has removed what the last run left, so such a file is the user's.
+        while number > 1 and os.path.lexists(f"{stem}-{number}{extension}"):
+            number, _ = claim(folder, path)
         with contextlib.suppress(OSError, ValueError):
             if number > 1:
                 listed.parent.mkdir(parents=True, exist_ok=True)

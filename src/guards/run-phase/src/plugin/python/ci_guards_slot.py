@@ -85,7 +85,7 @@ class Slot(Recorder):
             if getattr(option, "basetemp", None):
                 os.makedirs(option.basetemp, exist_ok=True)
                 option.basetemp = os.path.join(option.basetemp, f"slot{self.orders['slot']}")
-            outputs.keep_apart(config, self.orders["shares"])
+            outputs.keep_apart(config, self.orders["shares"], self.orders["only_lists"])
         yield
 
     @pytest.hookimpl(tryfirst=True)
