@@ -9,6 +9,8 @@ const DEVICE_QUESTIONS: [(&str, &str); 2] = [("is_available()", "False"), ("devi
 const DEVICES: [&str; 2] = ["/dev/nvidia", "/dev/kfd"];
 /// These list or read files. They fail to say "none" too, so it must matter more that they do.
 const READERS: &str = "find ls cat grep egrep awk sed jq yq tail";
+/// A function is searched again at each of its calls.
+const LONGEST_WRAPPER: usize = 8192;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Kind {
@@ -112,6 +114,7 @@ fn kind_at(site: &Site) -> Option<Kind> {
 
 /// The command that a call of this function stands for.
 fn in_function<'a>(body: &'a Command, site: &'a Site) -> Option<(&'a Simple, Kind)> {
+    (body.span.len() < LONGEST_WRAPPER).then_some(())?;
     let (all, name) = (body.simples(), site.command.name()?);
     let first =
         |wanted: fn(&Simple) -> bool, kind| Some((*all.iter().find(|it| wanted(it))?, kind));
