@@ -133,6 +133,12 @@ jobs:
     if: fromJSON(needs.plan.outputs.tiers).slow
     runs-on: ubuntu-24.04
     timeout-minutes: 240
+    strategy:
+      fail-fast: false
+      matrix:
+        shard: [0, 1, 2, 3, 4, 5, 6, 7]
+    env:
+      CI_GUARDS_SHARD: ${{ matrix.shard }}/8
     steps:
       - uses: actions/checkout@de0fac2e4500dabe0009e67214ff5f5447ce83dd # v6.0.2
         with:
