@@ -65,17 +65,17 @@ try_wheel() (
   echo "The wheel installs, and its run-phase judges a suite."
 )
 
-# The debug profile, because this asks only whether the sources are complete.
+# The debug profile, because this asks only whether the sources are complete and the oldest Rust takes them.
 check() {
   local guard crate source=$PWD
-  scripts/setup rust deny
+  scripts/setup rust deny msrv
   heading "cargo deny"
   cargo deny --locked check licenses sources bans
 
   heading "cargo install --git"
   # shellcheck disable=SC2046 # One word for each guard.
-  (cd "$scratch" && cargo install --locked --quiet --debug --target-dir build --root from-git \
-    --git "file://$source" --rev "$(git -C "$source" rev-parse HEAD)" $(cd "$source" && guards))
+  (cd "$scratch" && PATH=$source/.tools/msrv/bin:$PATH cargo install --locked --quiet --debug --target-dir build \
+    --root from-git --git "file://$source" --rev "$(git -C "$source" rev-parse HEAD)" $(cd "$source" && guards))
   try_installed "$scratch/from-git"
 
   heading "cargo package"

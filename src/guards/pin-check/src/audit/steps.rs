@@ -95,14 +95,14 @@ fn github<'a>(place: [&'a Node<'a>; 3]) -> Option<ShellStep<'a>> {
         let defaults = place[1..].iter().map(|holder| holder.get("defaults").get("run"));
         std::iter::once(step).chain(defaults).find_map(|holder| holder.get(key).text())
     };
-    let options = match setting("shell").map(str::to_lowercase).as_deref() {
-        _ if let Some((.., shell)) = taker => {
+    let options = match (taker, setting("shell").map(str::to_lowercase).as_deref()) {
+        (Some((.., shell)), _) => {
             Options::of_command_line(step.get("with").get("shell").text().unwrap_or(shell))?
         }
-        None if names_windows(job.get("runs-on")) => return None,
-        None | Some("sh") => Options { errexit: true, pipefail: false },
-        Some("bash") => Options::STRICT,
-        Some(custom) => Options::of_command_line(custom)?,
+        (_, None) if names_windows(job.get("runs-on")) => return None,
+        (_, None | Some("sh")) => Options { errexit: true, pipefail: false },
+        (_, Some("bash")) => Options::STRICT,
+        (_, Some(custom)) => Options::of_command_line(custom)?,
     };
     let environment = place.iter().rev().map(|holder| holder.get("env")).collect();
     Some(ShellStep {

@@ -77,7 +77,7 @@ fn kind_at(site: &Site) -> Option<Kind> {
     let is_half = is_job && matches!(command.program(), Some("ssh" | "srun"));
     let is_over_pattern = |it: &&Command| matches!(&it.form, Form::Loop { items, .. } if items.iter().any(|it| it.sketch().contains('*')));
     let program = command.program().unwrap_or("");
-    Some(match () {
+    Some(match feeder {
         _ if is_probe(command) => Kind::Program,
         _ if asks_for_gpu(command) && (!is_captured || !GPU_TOOLS.contains(&program)) => Kind::Gpu,
         _ if collects_tests(site) => Kind::Query,
@@ -92,9 +92,7 @@ fn kind_at(site: &Site) -> Option<Kind> {
         _ if rewrites_files(command) => Kind::Tool,
         _ if is_main_work(site) && !is_captured => Kind::Tests,
         // It picks a value out of a text that the script holds.
-        _ if let Some(feeder) =
-            feeder.filter(|_| is_plain(command) || site.piped_into().is_empty()) =>
-        {
+        Some(feeder) if is_plain(command) || site.piped_into().is_empty() => {
             let picks = feeder.is_chatter() && program == "grep" && command.has_flag('o');
             return picks.then_some(Kind::Reader);
         }

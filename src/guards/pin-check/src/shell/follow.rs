@@ -276,7 +276,7 @@ impl<'a> Follower<'a> {
     }
 
     fn take_effect(&mut self, simple: &Simple, context: Context, shell: &mut Shell) {
-        let words @ [first, arguments @ ..] = simple.unwrapped() else { return };
+        let [first, arguments @ ..] = simple.unwrapped() else { return };
         match first.literal() {
             Some("set") => drop(shell.options.apply(arguments.iter().map(Word::literal))),
             Some("cd" | "pushd") => {
@@ -296,7 +296,8 @@ impl<'a> Follower<'a> {
                     self.walk(&script.root, Context { ends_shell: false, ..top }, shell);
                 }
             }
-            Some(name) if let Some((home, body)) = shell.functions.get(name).cloned() => {
+            Some(name) if shell.functions.contains_key(name) => {
+                let (home, body) = shell.functions[name].clone();
                 self.call(name, context, shell);
                 // As in `retry 3 fetch`, which tests the status of its arguments.
                 let text = home.text.get(body.span.clone()).unwrap_or("");
@@ -313,25 +314,29 @@ impl<'a> Follower<'a> {
                 let context = Context { caller: None, ..context };
                 handler.split([' ', ';']).for_each(|name| self.call(name, context, shell));
             }
-            _ if !(simple.has_word("--entrypoint")
-                || simple.is_chatter()
-                || first.sketch().ends_with(".sh"))
-                && let Some(at) =
-                    words.iter().position(|it| it.literal().is_some_and(is_shell)) =>
-            {
-                self.start_shell(simple, at, context, &shell.paths)
-            }
-            Some("ssh") if let Some(last) = arguments.last() => {
+            _ => self.start(simple, context, &shell.paths),
+        }
+    }
+
+    /// Follows a program that is a shell, starts one, or is a script.
+    fn start(&mut self, simple: &Simple, context: Context, paths: &Paths) {
+        let words @ [first, arguments @ ..] = simple.unwrapped() else { return };
+        let is_script = first.sketch().ends_with(".sh");
+        let shell = words.iter().position(|it| it.literal().is_some_and(is_shell));
+        let only_names_one = simple.has_word("--entrypoint") || simple.is_chatter() || is_script;
+        match (shell, first.literal(), arguments.last()) {
+            (Some(at), ..) if !only_names_one => self.start_shell(simple, at, context, paths),
+            (_, Some("ssh"), Some(last)) => {
                 let text = simple.document.as_ref().unwrap_or(&last.span);
-                self.run_text(text, Options::default(), context, &shell.paths)
+                self.run_text(text, Options::default(), context, paths)
             }
-            Some(name) if !name.contains('/') => {}
+            (_, Some(name), _) if !name.contains('/') => {}
             _ => {
-                let path = match first.sketch().ends_with(".sh") {
-                    true => self.script_named(first, context, &shell.paths),
-                    false => shell.paths.locate(first, context.file()),
+                let path = match is_script {
+                    true => self.script_named(first, context, paths),
+                    false => paths.locate(first, context.file()),
                 };
-                path.iter().for_each(|path| self.execute(path, None, &shell.paths, Some(context)));
+                path.iter().for_each(|path| self.execute(path, None, paths, Some(context)));
             }
         }
     }
@@ -345,13 +350,13 @@ impl<'a> Follower<'a> {
         // The launcher may be in a variable. Behind any other program, the file may be elsewhere.
         let is_local = at == 0 || simple.program().is_none_or(|it| is_launcher(it) || it == "eval");
         // After `-c` comes shell text, and after `-s` come arguments.
-        match arguments.get(flags).filter(|_| !has('s')) {
-            None if let Some(text) = &simple.document => {
-                self.run_text(text, options, context, paths)
-            }
-            Some(word) if has('c') => self.run_text(&word.span, options, context, paths),
-            Some(word) if is_local && let Some(path) = self.script_named(word, context, paths) => {
-                self.execute(&path, Some(options), paths, Some(context))
+        match (arguments.get(flags).filter(|_| !has('s')), &simple.document) {
+            (None, Some(text)) => self.run_text(text, options, context, paths),
+            (Some(word), _) if has('c') => self.run_text(&word.span, options, context, paths),
+            (Some(word), _) if is_local => {
+                if let Some(path) = self.script_named(word, context, paths) {
+                    self.execute(&path, Some(options), paths, Some(context));
+                }
             }
             _ => {}
         }

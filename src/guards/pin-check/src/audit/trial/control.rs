@@ -21,9 +21,32 @@ impl<'a> Trial<'a> {
             return Err(Stop::Caught);
         }
         let frame = self.moved(frame, &command.span);
+        let status = match self.entered(command) {
+            Some(branch) => self.run(branch, frame)?,
+            None => self.run_form(command, frame)?,
+        };
+        if is_condition(command) && !frame.is_tested && status.code == Some(0) {
+            self.omit(Loss::Verdict, status.cause, frame.at);
+        }
+        let is_plain = matches!(command.form, Form::Simple(_) | Form::Pipe(_) | Form::Subshell(_));
+        if is_plain && !frame.is_tested && !status.passes() {
+            // A function inherits a trap on `ERR` only with `set -E`.
+            let has = |text| self.level.has(text);
+            let is_own = || self.level.ends_shell || self.level.scope.calls("trap");
+            let inherits = || is_own() || has("set -E") || has("errtrace");
+            if self.state.options.errexit
+                || [" ERR\n", " ERR;", " ERR "].map(has).contains(&true) && inherits()
+            {
+                return Err(Stop::Left(frame.ending(Leave::Exit, status)));
+            }
+        }
+        self.state.last = status;
+        Ok(status)
+    }
+
+    fn run_form(&mut self, command: &'a Command, frame: Frame<'a>) -> Flow {
         let tested = Frame { is_tested: true, ..frame };
-        let status = match &command.form {
-            _ if let Some(branch) = self.entered(command) => self.run(branch, frame)?,
+        Ok(match &command.form {
             Form::Simple(simple) => {
                 self.simple(simple, frame).inspect(|it| self.state.piped = *it)?
             }
@@ -48,24 +71,7 @@ impl<'a> Trial<'a> {
             Form::Case { subject, arms } => self.case(subject, arms, frame)?,
             Form::Function { .. } => Status::SUCCESS,
             Form::Unread => return Err(Stop::Caught),
-        };
-        if is_condition(command) && !frame.is_tested && status.code == Some(0) {
-            self.omit(Loss::Verdict, status.cause, frame.at);
-        }
-        let is_plain = matches!(command.form, Form::Simple(_) | Form::Pipe(_) | Form::Subshell(_));
-        if is_plain && !frame.is_tested && !status.passes() {
-            // A function inherits a trap on `ERR` only with `set -E`.
-            let has = |text| self.level.has(text);
-            let is_own = || self.level.ends_shell || self.level.scope.calls("trap");
-            let inherits = || is_own() || has("set -E") || has("errtrace");
-            if self.state.options.errexit
-                || [" ERR\n", " ERR;", " ERR "].map(has).contains(&true) && inherits()
-            {
-                return Err(Stop::Left(frame.ending(Leave::Exit, status)));
-            }
-        }
-        self.state.last = status;
-        Ok(status)
+        })
     }
 
     /// The branch of a choice that holds the site. That choice was made before the trial began.

@@ -57,17 +57,14 @@ impl Trial<'_> {
         };
         let (is_blank, is_idle) = (given.is_blank(), simple.accepts_nothing());
         let checks = || runs_tests(simple) || rewrites_files(simple);
-        let (loss, succeeds) = match () {
+        let filtered = filter(simple, given).filter(|_| data.is_some() || is_blank);
+        let (loss, succeeds) = match filtered {
             // What is killed was a server.
             _ if self.fault.is_test && name == "kill" => return Err(Stop::Caught),
             _ if is_blank && removes(simple) => (Loss::Sweep, is_idle),
             _ if is_blank && is_idle => (if checks() { Loss::Tests } else { Loss::Work }, true),
             _ if is_blank && shows_tree && simple.has_word("--exit-code") => (Loss::Verdict, true),
-            _ if let Some(effect) =
-                filter(simple, given).filter(|_| data.is_some() || is_blank) =>
-            {
-                return Ok(effect);
-            }
+            Some(effect) => return Ok(effect),
             _ if is_blank && shows_tree && data.is_some() => (Loss::Setting, true),
             _ if is_aside => return Ok((Value::unknown(given.hearsay()), Status::SUCCESS)),
             // It may be the judge.

@@ -85,8 +85,11 @@ impl Trial<'_> {
         let set = earlier.flat_map(|it| &it.assignments).find(|it| it.0 == name).map(|it| &it.1);
         let text = match (self.state.variables.get(name), set) {
             (Some(value), _) => value.known(),
-            (_, Some(word)) if let [Part::List(items)] = &word.parts[..] => items.literal(),
-            (_, set) => set.map_or(Some(""), |word| word.literal()),
+            (_, None) => Some(""),
+            (_, Some(word)) => match &word.parts[..] {
+                [Part::List(items)] => items.literal(),
+                _ => word.literal(),
+            },
         };
         text.map(str::to_owned)
     }

@@ -44,8 +44,10 @@ impl<'a> Trial<'a> {
             name if name != "sudo" && self.level.functions.contains_key(name) => {
                 return self.call(simple, arguments, frame);
             }
-            _ if let Some(status) = self.builtin(simple, &words, frame)? => return Ok(status),
-            _ => self.program(simple, arguments, frame)?,
+            _ => match self.builtin(simple, &words, frame)? {
+                Some(status) => return Ok(status),
+                None => self.program(simple, arguments, frame)?,
+            },
         };
         if !simple.drops_output {
             self.print(printed, frame);
