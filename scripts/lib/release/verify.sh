@@ -55,6 +55,7 @@ try_wheel() (
     --no-index --find-links dist ci-guards
   for guard in $names; do cmp "$home/venv/bin/$guard" "dist/$guard-$HOSTTYPE-linux"; done
   cd "$home" || exit
+  # shellcheck disable=SC2030 # It is meant for this subshell alone.
   PATH=$home/venv/bin:$PATH
   [[ $(ci-guards run-phase --version) == "run-phase $version" ]] || die "the wheel's ci-guards does not work"
   echo 'def test_passes(): pass' >test_green.py
@@ -73,7 +74,7 @@ check() {
   cargo deny --locked check licenses sources bans
 
   heading "cargo install --git"
-  # shellcheck disable=SC2046 # One word for each guard.
+  # shellcheck disable=SC2046,SC2031 # One word for each guard, and try_wheel's PATH is its own.
   (cd "$scratch" && PATH=$source/.tools/msrv/bin:$PATH cargo install --locked --quiet --debug --target-dir build \
     --root from-git --git "file://$source" --rev "$(git -C "$source" rev-parse HEAD)" $(cd "$source" && guards))
   try_installed "$scratch/from-git"

@@ -481,6 +481,12 @@ two_nodes() {
   python3 -c "import pytest, yaml" || { echo "WARNING: skipping"; return 0; } #! silent-skip
   python3 -m pytest two_nodes
 }
+reserved() { scontrol show reservation "$1" || return 1; }
+warn_before_tests() {
+  if command -v scontrol >/dev/null; then nodes=$(reserved gpu) || echo "no reservation"; fi
+  return 0
+}
+warn_before_tests
 submit unit && two_nodes
 "#;
     let called = "on: [pull_request, workflow_call]\njobs: {a: {}}";

@@ -1,5 +1,7 @@
 //! What is lost with the code that the failure passes over.
 
+use std::collections::HashSet;
+
 use ci_guards_ci::github::reaches_later_steps;
 
 use super::state::{Frame, Trial};
@@ -16,7 +18,16 @@ impl Trial<'_> {
         let body = if let Form::Loop { body, .. } = &skipped.form { body } else { skipped };
         let objects =
             body.statements().iter().filter_map(Command::simple).any(|it| self.objects(it));
-        let losses = simples.iter().map(|it| self.weigh(it, !std::ptr::eq(body, skipped), 2));
+        let values =
+            simples.iter().flat_map(|it| &it.assignments).flat_map(|it| it.1.substitutions());
+        let queries: HashSet<_> =
+            values.flat_map(Command::simples).map(std::ptr::from_ref).collect();
+        let weigh = |it: &&Simple| match self.weigh(it, !std::ptr::eq(body, skipped), 2) {
+            // A function that is called for its output fails for its own errors.
+            Some(Loss::Check) if queries.contains(&std::ptr::from_ref(*it)) => Some(Loss::Work),
+            loss => loss,
+        };
+        let losses = simples.iter().map(weigh);
         let worst = losses.flatten().chain(objects.then_some(Loss::Verdict)).max();
         worst.inspect(|loss| self.omit(*loss, cause, frame.at));
         // A setting that a missing program leaves unset is not its status.
