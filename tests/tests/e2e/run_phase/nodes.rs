@@ -153,6 +153,46 @@ def test_second():
 }
 
 #[test]
+fn an_item_that_cannot_start_on_a_node_goes_to_another() {
+    with_cluster("", |cluster| {
+        write_tests(
+            cluster,
+            8,
+            "def test_it(): note(f'it{FILE}'); assert NODE != os.environ['BAD']",
+        );
+        cluster.sandbox.script(
+            "start",
+            r#"echo "$1" >>starts; [[ ! "$SLURMD_NODENAME $1" =~ $BROKEN ]] || exit 127; exec pytest "$1""#,
+        );
+        let run = |flags: &str, broken: &str, bad: &str| {
+            ["notes", "starts"].into_iter().for_each(|name| drop(cluster.sandbox.write(name, "")));
+            let words = format!("--json --all-nodes {flags} -- ./start {{}}");
+            let run = in_salloc(cluster, &words).env("BROKEN", broken).env("BAD", bad).run();
+            (run, read(cluster.sandbox.path("starts")).lines().count())
+        };
+        let (all, _) = run("--each 'test_*.py' --solo test_7.py", "n[12]", "");
+        expect(all.expect_text("did not start on n2"), passed(8, 0));
+        let notes = notes(cluster);
+        assert!(notes.len() == 8 && notes.values().all(|runs| runs.len() == 1), "{notes:?}");
+        run("--each test_0.py --no-tests", "n1", "").0.expect_exit(0);
+
+        // What is wrong with the item or the command is still its failure, after one more try.
+        for (broken, counts, starts) in [("test_0", Some([1, 0, 0, 0]), 3), (".", None, 4)] {
+            let (red, seen) = run("--each 'test_[01].py'", broken, "");
+            expect(&red, (1, "command-failed", counts));
+            assert_eq!(seen, starts, "{red}");
+        }
+        for flags in ["--each test_0.py", "--each test_0.py --no-tests"] {
+            let (red, starts) = run(flags, "none", "n1");
+            assert_eq!((red.code, starts), (1, 1), "{red}");
+        }
+        cluster.sandbox.script("start", "echo >>starts; kill -9 $PPID");
+        let (unknown, starts) = run("--each test_0.py", "", "");
+        assert_eq!((unknown.code, starts), (4, 1), "{unknown}");
+    });
+}
+
+#[test]
 fn ranks_stay_on_their_slots_node_and_one_guard_has_the_job() {
     let srun = phase(&Sandbox::default(), &["--all-nodes"], "cd tests;srun pytest").run();
     srun.expect_result(2, "usage").expect_text("srun would leave");

@@ -29,12 +29,13 @@ pub(crate) struct Seat {
     remains: Mutex<Remains>,
     records: Mutex<BTreeMap<usize, Result<Vec<u8>, QueryError>>>,
     went_down: AtomicBool,
+    has_refused: AtomicBool,
 }
 
 impl Seat {
     pub(crate) fn new(node: &Arc<Node>, spool: Spool) -> Self {
-        let (role, remains, records, went_down) = Default::default();
-        Self { conversation: node.open(), spool, role, remains, records, went_down }
+        let (role, remains, records, went_down, has_refused) = Default::default();
+        Self { conversation: node.open(), spool, role, remains, records, went_down, has_refused }
     }
 
     /// For the commands that follow.
@@ -49,6 +50,11 @@ impl Seat {
     /// Whether the node was lost before its last answer, which says nothing about a command's tests.
     pub(crate) fn went_down(&self) -> bool {
         self.went_down.load(Relaxed)
+    }
+
+    /// Whether the node has said that it could not try the last command, as when its disk is full.
+    pub(crate) fn has_refused(&self) -> bool {
+        self.has_refused.load(Relaxed)
     }
 
     /// Of the last command.
@@ -86,13 +92,14 @@ impl Seat {
         let (program, role) =
             (Allocation::confine(program, self.node().name()), lock(&self.role).clone());
         let question = Question::Run(Box::new(program), limits, role.clone());
-        let (mut is_stopped, mut unspooled) = (false, None);
+        let (mut is_stopped, mut is_silent, mut unspooled) = (false, true, None);
         let finished: Result<Result<Finished, QueryError>, _> = thread::scope(|scope| {
             let mut sessions: Vec<io::Result<Arc<UnixStream>>> = Vec::new();
             let finished = self.conversation.ask_while(question, step, |news| {
                 match news {
                     Some(News::Output(Bytes(bytes))) => {
                         unspooled = unspooled.take().or(self.spool.append(&bytes).err());
+                        is_silent = false;
                         watcher.output(0, &bytes);
                     }
                     Some(News::Forward(session, _)) if session == sessions.len() => {
@@ -138,6 +145,7 @@ impl Seat {
             finished
         });
         self.went_down.store(finished.is_err(), Relaxed);
+        self.has_refused.store(is_silent && matches!(finished, Ok(Err(_))), Relaxed);
         let (ended, remains) = match finished.and_then(|tried| tried) {
             Ok(Finished { ended, remains }) => (ended, remains),
             Err(error) => {

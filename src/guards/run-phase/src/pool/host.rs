@@ -1,6 +1,7 @@
 //! A machine that takes slots.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Instant;
 
 use ci_guards_gpu::Device;
@@ -14,11 +15,13 @@ pub(crate) struct Host {
     pub(crate) cores: usize,
     pub(crate) cards: Cards,
     gpus_at_first: usize,
+    false_starts: AtomicUsize,
 }
 
 impl Host {
     pub(crate) fn new(node: Option<Arc<Node>>, cores: usize, devices: Vec<Device>) -> Self {
-        Self { node, cores, gpus_at_first: devices.len(), cards: Cards::new(devices) }
+        let (gpus_at_first, false_starts) = (devices.len(), 0.into());
+        Self { node, cores, gpus_at_first, cards: Cards::new(devices), false_starts }
     }
 
     pub(crate) fn here(devices: Vec<Device>) -> Self {
@@ -28,6 +31,19 @@ impl Host {
     /// What follows a slot's name in messages.
     pub(crate) fn place(&self) -> String {
         self.node.iter().map(|node| format!(" on {}", node.name())).collect()
+    }
+
+    /// How many items in a row have not got as far as their tests here.
+    pub(super) fn false_starts(&self) -> usize {
+        self.false_starts.load(Relaxed)
+    }
+
+    pub(super) fn note_start(&self, is_false: bool) {
+        if is_false {
+            self.false_starts.fetch_add(1, Relaxed);
+        } else {
+            self.false_starts.store(0, Relaxed);
+        }
     }
 
     pub(crate) fn is_lost(&self) -> bool {

@@ -32,7 +32,7 @@ use crate::sizes;
 use crate::verdict::{failed, red};
 use host::Host;
 use progress::Progress;
-use shift::Common;
+use shift::{Common, MOST_FALSE_STARTS};
 use slot::Slot;
 use waiting::Waiting;
 
@@ -71,19 +71,39 @@ pub(crate) fn run(
         warm: preload::plan(&schedule.preload, &launch.run.invocation, launch.step),
         claims: Default::default(),
         lost_slot: Default::default(),
+        may_postpone: Default::default(),
+        has_postponed: Default::default(),
     };
     let rounds = |work: &(dyn Fn(&Slot) -> Done + Sync)| {
         let (mut shared, mut solo, mut done) = (shared.clone(), solo.clone(), Vec::new());
-        let mut round = |items: &mut _, slots: &[Slot]| {
+        let mut round = |items: &mut Vec<_>, slots: &[Slot]| {
             let queue =
                 |items: &[Due]| Due::queue(items, Slot::floor(slots, schedule), common.largest);
             let all = || parallel::map(slots, slots.len(), work).into_iter().flatten();
             done.extend(common.pool.offer(items, queue, all));
         };
+        let left = || hosts.iter().filter(|host| !host.is_lost());
+        let mut run = |items: &mut Vec<_>, is_solo: bool| {
+            let slots = |most: usize, items: usize| {
+                let hosts = left().filter(|host| host.false_starts() <= most);
+                match is_solo {
+                    true => Vec::from_iter(Slot::alone(schedule, hosts)),
+                    false => Slot::all(schedule, hosts, items, launch.step),
+                }
+            };
+            common.may_postpone.store(left().count() > 1, Ordering::Relaxed);
+            round(items, &slots(MOST_FALSE_STARTS, items.len()));
+            common.may_postpone.store(false, Ordering::Relaxed);
+            // What is left goes to the soundest nodes, and then to any, since it may fit only there.
+            for most in left().map(Host::false_starts).min().into_iter().chain([usize::MAX]) {
+                if !items.is_empty() && common.has_postponed.load(Ordering::Relaxed) {
+                    round(items, &slots(most, items.len()));
+                }
+            }
+        };
         host::despite_losses(hosts, || {
-            let slots = Slot::all(schedule, hosts, shared.len(), launch.step);
-            round(&mut shared, &slots);
-            round(&mut solo, Slot::alone(schedule, hosts).as_slice());
+            run(&mut shared, false);
+            run(&mut solo, true);
         });
         (done, Vec::from_iter(shared.iter().chain(&solo).map(|due| due.item)))
     };

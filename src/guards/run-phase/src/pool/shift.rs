@@ -1,11 +1,13 @@
 //! A slot at work. It takes items until none is left or its GPU fails.
 
 use std::fs::File;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use ci_guards_core::{State, Verdict, duration};
 use ci_guards_diagnose::Reason;
+use ci_guards_process::supervise::Exit;
 
 use super::output;
 use super::ports;
@@ -23,6 +25,7 @@ use crate::item::Item;
 use crate::launch::Launch;
 use crate::logs::Logs;
 use crate::memory::Meters;
+use crate::nodes::seat::Seat;
 use crate::outcome::ProcessOutcome;
 use crate::placeholder::Values;
 use crate::plan::Schedule;
@@ -33,6 +36,8 @@ use crate::sizes::Refusal;
 use crate::verdict::{failed, halted, no_tests, took_nodes_down, undelivered};
 
 const WARM_UP_TIME: Duration = Duration::from_secs(600);
+/// After more than these in a row, a node leaves the round's items to the others.
+pub(super) const MOST_FALSE_STARTS: usize = 2;
 
 /// What the slots of a pool share.
 pub(super) struct Common<'a> {
@@ -50,6 +55,10 @@ pub(super) struct Common<'a> {
     pub(super) claims: Claims,
     /// Why the last slot that left early did so.
     pub(super) lost_slot: Mutex<Option<Verdict>>,
+    /// Whether an item that does not get as far as its tests is left for a later round. Only another
+    /// node can show whether the item or the node is broken.
+    pub(super) may_postpone: AtomicBool,
+    pub(super) has_postponed: AtomicBool,
 }
 
 struct Shift<'s, 'a> {
@@ -76,7 +85,9 @@ impl Common<'_> {
         let invocation = &launch.run.invocation;
         let mut shift =
             Shift { slot: slot.clone(), common, station, place: None, invocation, warm: None };
-        while common.pool.is_open(slot) {
+        let is_suspect =
+            || common.may_postpone.load(Relaxed) && slot.host.false_starts() > MOST_FALSE_STARTS;
+        while common.pool.is_open(slot) && !is_suspect() {
             if let Err(why) = slot.check().and_then(|()| shift.get_ready()) {
                 slot.give_up("item", &why, launch.step);
                 *common.lost_slot.lock().unwrap_or_else(PoisonError::into_inner) = Some(why);
@@ -153,8 +164,9 @@ impl<'s, 'a> Shift<'s, 'a> {
             self.station.sought.to_mut().ranks = self.slot.ranks(schedule, common.launch);
         }
         let refusal = || item.need.as_ref()?.refusal(&name, common.largest, schedule);
-        let (mut outcome, log) = match item.skips_for.clone().map(Refusal::Skipped).or_else(refusal)
-        {
+        let refusal = item.skips_for.clone().map(Refusal::Skipped).or_else(refusal);
+        let is_tried = refusal.is_none();
+        let (mut outcome, log) = match refusal {
             Some(Refusal::Skipped(reason)) => (skipped(&reason), None),
             Some(Refusal::Failed(verdict)) => (ProcessOutcome::new(verdict), None),
             None => self.start_as_if_cold(item),
@@ -163,26 +175,26 @@ impl<'s, 'a> Shift<'s, 'a> {
         if went_down {
             let has_failure = outcome.tally.as_ref().is_some_and(|it| it.counts.failed > 0);
             if !has_failure && common.pool.take_back(&self.slot, item) {
-                common.progress.count(number, None);
-                let title = || {
-                    format!(
-                        "run-phase: {}: {} was lost{}",
-                        common.launch.name,
-                        item.label(),
-                        self.slot.host.place()
-                    )
-                };
-                // The next try has its own output, which decides.
-                let _ = self
-                    .place
-                    .as_ref()
-                    .map(|it| output::print(it.spool(), title, true, log.as_deref(), step));
+                self.show_void(item, "was lost", log.as_deref());
                 return None;
             }
             outcome.verdict = match has_failure {
                 true => failed(Reason::TestsFailed, "a test failed, and then its node was lost"),
                 false => took_nodes_down(),
             };
+        } else if is_tried && common.may_postpone.load(Relaxed) {
+            let is_false = self.is_false_start(&outcome);
+            self.slot.host.note_start(is_false);
+            if is_false {
+                common.pool.postpone(item);
+                common.has_postponed.store(true, Relaxed);
+                self.show_void(item, "did not start", log.as_deref());
+                let (name, place) = (common.launch.name, self.slot.host.place());
+                let (label, why) = (item.label(), &outcome.verdict.message);
+                step.warn(&format!("{name}: {label} gets another try, after a failure before its tests{place}: {why}"));
+                self.slot.review_cards(&outcome, common.launch);
+                return None;
+            }
         }
         if schedule.items_are_tests || may_skip {
             outcome.allow_skipping();
@@ -216,6 +228,35 @@ impl<'s, 'a> Shift<'s, 'a> {
         }
         let item = Some(item.label().into_owned());
         Some(ProcessOutcome { item, slot: Some(number), started, ..outcome })
+    }
+
+    /// Whether the command failed before any test. A crash or a hang may be a test's doing.
+    fn is_false_start(&self, outcome: &ProcessOutcome) -> bool {
+        let Verdict { state, reason, .. } = &outcome.verdict;
+        let is_plain = [Reason::CommandFailed, Reason::Infrastructure, Reason::CollectionError]
+            .iter()
+            .any(|it| it.name() == reason);
+        let hides_its_tests =
+            |seat: &Seat| seat.remains().lost_worker.is_some() && !seat.has_refused();
+        let has_begun = outcome.last_test.is_some()
+            || outcome.tally.as_ref().is_some_and(|it| it.counts.total() > 0)
+            || outcome.logged_failures > 0
+            || self.station.seat.as_deref().is_some_and(hides_its_tests)
+            || outcome.retried.iter().any(|it| it != reason)
+            // Where no test shows, only the shell's codes for a missing program do.
+            || self.station.sought.no_tests
+                && !matches!(outcome.exit, None | Some(Exit::Code(126 | 127)));
+        matches!(state, State::Failed | State::QueryFailed) && is_plain && !has_begun
+    }
+
+    /// Prints a try that does not count.
+    fn show_void(&self, item: &Item, what: &str, log: Option<&File>) {
+        let Launch { name, step, .. } = *self.common.launch;
+        self.common.progress.count(self.slot.number, None);
+        let title =
+            || format!("run-phase: {name}: {} {what}{}", item.label(), self.slot.host.place());
+        // The next try has its own output, which decides.
+        let _ = self.place.as_ref().map(|it| output::print(it.spool(), title, true, log, step));
     }
 
     /// Runs the item again, cold, if it has found that the warm interpreter would change its result.

@@ -26,12 +26,12 @@ impl<'a> Slot<'a> {
     /// On each host that is left, as many as the schedule wants and the GPUs have room for. At most `most` in all.
     pub(crate) fn all(
         schedule: &Schedule,
-        hosts: &'a [Host],
+        hosts: impl IntoIterator<Item = &'a Host>,
         most: usize,
         step: &Step,
     ) -> Vec<Self> {
         let mut all: Vec<_> = hosts
-            .iter()
+            .into_iter()
             .filter(|host| !host.is_lost())
             .flat_map(|host| Self::of_host(host, schedule, most, step))
             .collect();
@@ -66,9 +66,12 @@ impl<'a> Slot<'a> {
     }
 
     /// The only slot, with every working GPU of the host that has most.
-    pub(crate) fn alone(schedule: &Schedule, hosts: &'a [Host]) -> Option<Self> {
-        let left = hosts.iter().rev().filter(|host| !host.is_lost());
-        let host = left.max_by_key(|host| host.cards.usable().len())?;
+    pub(crate) fn alone(
+        schedule: &Schedule,
+        hosts: impl IntoIterator<Item = &'a Host>,
+    ) -> Option<Self> {
+        let left = hosts.into_iter().filter(|host| !host.is_lost());
+        let host = left.min_by_key(|host| std::cmp::Reverse(host.cards.usable().len()))?;
         let devices = schedule.gpus_each.map(|_| host.cards.usable());
         Some(Self { number: 0, host, devices, has_neighbours: false })
     }

@@ -92,9 +92,14 @@ impl<'a> Waiting<'a> {
         if is_new {
             let (queue, items) = &mut *self.round();
             queue.tell(slot.number, |queue| queue.put_back(slot.number));
-            items.iter_mut().for_each(|(other, is_due)| *is_due |= other.index == item.index);
+            keep_due(items, item);
         }
         is_new
+    }
+
+    /// Leaves an item that was given out for a later round.
+    pub(super) fn postpone(&self, item: &Item) {
+        keep_due(&mut self.round().1, item);
     }
 
     /// The slot takes no further item.
@@ -118,4 +123,8 @@ impl<'a> Waiting<'a> {
     fn round(&self) -> MutexGuard<'_, Round<'a>> {
         lock(&self.round)
     }
+}
+
+fn keep_due(items: &mut [(&Item, bool)], item: &Item) {
+    items.iter_mut().for_each(|(other, is_due)| *is_due |= other.index == item.index);
 }
