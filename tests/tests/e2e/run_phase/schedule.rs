@@ -413,6 +413,36 @@ def test_it():
 }
 
 #[test]
+fn a_resumed_run_is_held_to_a_coverage_limit_from_any_settings() {
+    let (tools, cov) = (repo().join(".tools/coverage/bin"), "pytest -p pytest_cov --cov kernels");
+    let limit = "[report]\nfail_under = 100";
+    let table = [
+        (".coveragerc", limit, cov, true),
+        (".coveragerc", limit, "sh -c 'coverage run -m pytest && coverage report'", true),
+        ("pytest.ini", "[pytest]\naddopts = --cov-fail-under 100", cov, true),
+        (".coveragerc", "", cov, false),
+    ];
+    for (file, settings, command, is_afresh) in table {
+        let sandbox = project(&[("test_a.py", "import kernels\ndef test_it(): kernels.run()")]);
+        sandbox.write("kernels.py", "def run():\n return");
+        sandbox.write(file, settings);
+        let run = format!(
+            "PATH={}:$PATH; guard --jobs 1 --record r.json --resume -- {command}",
+            tools.display()
+        );
+        expect(&script(&sandbox, "", &run), passed(1, 0));
+        let again = script(&sandbox, "", &run);
+        expect(&again, passed(1, 0));
+        again.expect_text(if is_afresh {
+            "coverage of every test"
+        } else {
+            "1 test passed before"
+        });
+        script(&sandbox, "", "guard --merge r.json").expect_exit(0);
+    }
+}
+
+#[test]
 fn a_cancelled_items_report_adds_no_test() {
     let source = "def test_a(): pass\ndef test_b(): os.kill(int(open('.own/guard').read()), 2); time.sleep(30)";
     let run = "guard --each test_a.py --junit r.xml -- pytest {} --junitxml r.xml";

@@ -71,6 +71,8 @@ pub(crate) struct Collected {
     pub(crate) options: Vec<String>,
     pub(crate) junit: Option<Report>,
     pub(crate) has_coverage: bool,
+    /// `fail_under`, wherever it is set.
+    pub(crate) has_coverage_limit: bool,
 }
 
 #[derive(Debug, Deserialize)]

@@ -190,6 +190,9 @@ impl<'a> Board<'a> {
         if !collected.is_broken {
             self.sizing().warnings(&marks).iter().for_each(|warning| launch.step.warn(warning));
         }
+        if collected.has_coverage_limit {
+            journal.heed_coverage_limit(launch.name);
+        }
         let is_own = if collected.is_broken {
             vec![true; suite.len()]
         } else {

@@ -21,6 +21,8 @@ use crate::outcome::ProcessOutcome;
 use crate::plan::{self, Phase};
 use crate::split::{self, Shard};
 
+const COVERAGE_LIMIT: &str = "fail-under needs the coverage of every test";
+
 /// Call [`Self::deal`] once the list is known, [`Self::passed`] before an item is run,
 /// [`Self::add`] when it has ended, and [`Self::finish`]. Without `--record`, it writes nothing.
 pub(crate) struct Journal<'a> {
@@ -104,15 +106,13 @@ impl<'a> Journal<'a> {
             _ if phase.needs_all_output() => {
                 Some("--require-log needs the output of every test".to_owned())
             }
-            _ if wanted.command.contains("--cov-fail-under") => {
-                Some("--cov-fail-under needs the coverage of every test".to_owned())
-            }
+            _ if wanted.command.contains("-fail-under") => Some(COVERAGE_LIMIT.to_owned()),
             (Ok(Some(old)), _) => difference(&old.head, &head).map(str::to_owned).or_else(|| {
                 Some(data.change_since(&old.head.data)? + ", and git does not ignore it")
             }),
         };
         if let Some(why) = obstacle.as_ref().filter(|_| wanted.resumes) {
-            step.say(&format!("run-phase: {}: starting afresh, because {why}", phase.name));
+            say_afresh(&phase.name, why, step);
         }
         let earlier = match old {
             Ok(Some(old)) => Earlier::of(old, &head, wanted.resumes && obstacle.is_none(), phase),
@@ -125,6 +125,14 @@ impl<'a> Journal<'a> {
             open: Some(Mutex::new(Open { path: path.clone(), head, data, file, earlier })),
             step,
         })
+    }
+
+    /// Drops the earlier passes, for a limit that only pytest could see. Call it before [`Self::deal`].
+    pub(crate) fn heed_coverage_limit(&self, phase: &str) {
+        let passed = self.open().map(|mut open| std::mem::take(&mut open.earlier.passed));
+        if passed.is_some_and(|passed| !passed.is_empty()) {
+            say_afresh(phase, COVERAGE_LIMIT, self.step);
+        }
     }
 
     /// Notes the whole list, and returns for each label whether this shard runs it. `shards` has
@@ -264,6 +272,10 @@ impl Earlier {
         let share = old.share.filter(|_| keeps_split || resumes);
         Self { share, keeps_split, passed, is_taken: Vec::new() }
     }
+}
+
+fn say_afresh(phase: &str, why: &str, step: &Step) {
+    step.say(&format!("run-phase: {phase}: starting afresh, because {why}"));
 }
 
 /// Whether a test or item has passed, and need not run again. One that only skipped has not.

@@ -214,7 +214,8 @@ class Slot(Recorder):
 
     def loop(self, session: pytest.Session) -> bool:
         coverage = Share.of_this_process(self.config, self.orders["shares"])
-        self.send({"suite": {**self.suite(session), "has_coverage": coverage is not None}})
+        has_limit = coverage is not None and coverage.has_limit()
+        self.send({"suite": {**self.suite(session), "has_coverage": bool(coverage), "has_coverage_limit": has_limit}})
         self.config.option.maxfail = 0
         self.keep_capture()
         terminal: Any = self.config.pluginmanager.get_plugin("terminalreporter")
