@@ -1,6 +1,6 @@
 //! The settings key `quarantine`.
 
-use ci_guards_tests::{Run, Sandbox, Start};
+use ci_guards_tests::{Run, Sandbox, Start, read, repo};
 use serde_json::json;
 
 use super::{expect, failed, in_folder, passed, phase};
@@ -95,6 +95,17 @@ fn without_the_plugin_only_a_whole_run_with_its_runners_exit_code_is_excused() {
     sandbox.write("log", "=== RUN   test_a\n--- FAIL: test_a (0.00s)\n=== RUN   b\n--- PASS: b (0.00s)\nFAIL\nFAIL\tm\t0.1s\n");
     for (flags, code) in [("-v", 0), ("-v -failfast", 1)] {
         phase(&sandbox, &[], "cat log").env("GOFLAGS", flags).run().expect_exit(code);
+    }
+}
+
+#[test]
+fn a_failed_test_set_ends_julia_and_is_not_excused() {
+    let sandbox = with_quarantine("{test: rounds, until: 2999-01-31, why: races}");
+    let log = repo().join("tests/fixtures/runners/recorded/julia-fail.txt");
+    sandbox.write("log", read(log));
+    sandbox.script("julia", "cat log; exit 1");
+    for script in ["./julia sample.jl", "./julia sample.jl || true"] {
+        expect(run(&sandbox, &[], script).expect_text("later test sets"), failed(2, 2));
     }
 }
 

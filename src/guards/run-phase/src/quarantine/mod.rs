@@ -159,6 +159,10 @@ impl Quarantine {
         };
         match observed.ended.exit {
             _ if inner_failed => Some("a guard inside the command failed"),
+            // Its log is the same whether or not another test set was to follow.
+            _ if failed_runs().chain(logged.clone()).any(|run| run.runner.name == "Julia") => Some(
+                "Julia stops at a failed top-level test set, so later test sets may not have run; use @test_broken, or quarantine a file under --each",
+            ),
             _ if failed_runs().chain(logged).filter(is_unguided).any(may_stop) => Some(
                 "the runner may have stopped at the failure; let it run all tests, as `cargo test --no-fail-fast` and `python -m unittest` do",
             ),
