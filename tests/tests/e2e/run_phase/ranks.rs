@@ -32,8 +32,8 @@ fn every_rank_of_mpirun_is_judged() {
     isolated(|| {
         let two = &["--ranks=2"][..];
         let table: [(&[&str], _, Expected); 7] = [
-            (&[], "mpirun -n 2 pytest", passed(4, 0)),
-            (&[], "BAD_RANK=1 mpirun -n 2 pytest -v | tee log", failed(3, 1)),
+            (&[], "mpirun -n 2 pytest", passed(2, 0)),
+            (&[], "BAD_RANK=1 mpirun -n 2 pytest -v | tee log", failed(2, 1)),
             (two, "BAD_RANK=0 mpirun -prepend-rank -n 2 pytest -v | cat", failed(1, 1)),
             (two, "mpirun -prepend-rank -n 2 pytest -q", passed(2, 0)),
             (two, "LOST_RANK=1 mpirun -n 2 pytest -q | cat", (4, "no-evidence", None)),
@@ -55,6 +55,27 @@ fn every_rank_of_mpirun_is_judged() {
             assert_eq!(result["failures"][0]["name"], name, "{script}");
         }
     });
+}
+
+#[test]
+fn ranks_that_repeat_a_result_move_no_limit() {
+    let sandbox = project(
+        "import os, pytest\ndef test_a(): pass\ndef test_b(): pytest.skip('never')
+def test_c(): os.environ['RANK'] == '1' and pytest.skip('no GPU')",
+    );
+    let table = [
+        ("--min-passed=2", "", (1, "too-few-tests", Some([1, 0, 1, 0])), "-k 'not test_c'"),
+        ("--max-skipped=1", "", passed(1, 1), "-k 'not test_c'"),
+        ("--max-skipped=0", "", (1, "too-few-tests", Some([1, 0, 1, 0])), "-k test_c"),
+        ("--min-passed=2", "", passed(2, 0), "-k $([ $RANK = 0 ] && echo test_c || echo test_a)"),
+        ("--min-passed=2", "launch;", passed(2, 0), "-k test_a"),
+    ];
+    for (limit, before, expected, choice) in table {
+        let script = format!(
+            "launch() {{ for RANK in 0 1; do export RANK; pytest {choice} & done; wait; }}; {before} launch"
+        );
+        expect(&phase(&sandbox, &[limit], &script).run(), expected);
+    }
 }
 
 #[test]

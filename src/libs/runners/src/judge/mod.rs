@@ -136,7 +136,7 @@ impl Account {
     /// Makes the tally from the runs.
     pub(crate) fn count(&mut self) {
         let mut tally = Tally::default();
-        self.runs.iter().for_each(|run| tally.add(&run.tests));
+        ranks::without_repeats(&self.runs).for_each(|tests| tally.add(&tests));
         // Names picked from a log mean nothing where no summary counts such a test.
         if tally.counts.failed == 0 {
             (tally.failures, tally.collection_failed) = (Vec::new(), false);

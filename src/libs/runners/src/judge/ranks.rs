@@ -1,11 +1,12 @@
-//! `--ranks N`: the N runs of one launch have the same tests, and each test counts once.
+//! Under `--ranks N`, the N runs of one launch have the same tests, and each test counts once.
 
 use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet};
+use std::mem::discriminant;
 
 use ci_guards_core::Sorting;
 
-use crate::run::{Gap, Run, Span};
+use crate::run::{Gap, Parent, Run, Span};
 use crate::test::{Counts, Outcome, Test, Tests};
 
 /// The gap, if neither number of results is that of whole launches.
@@ -37,6 +38,37 @@ pub(super) fn count_once(runs: &mut Vec<Run>, size: usize) {
         });
     }
     *runs = runs.chunks(size).map(as_one).collect();
+}
+
+/// Without `--ranks`: each run's tests, less the named results that another rank has given already.
+/// A rank that gives one again is in a further launch. Results that differ between ranks all count.
+pub(super) fn without_repeats(runs: &[Run]) -> impl Iterator<Item = Tests> {
+    let (mut of_rank, mut most) = (HashMap::<_, u32>::new(), HashMap::<_, u32>::new());
+    let has_several = runs.iter().any(|run| run.rank != runs[0].rank);
+    // A run that starts its other ranks itself has no number.
+    let has_spawned = runs.iter().any(|run| run.parent == Parent::TestAsRank);
+    runs.iter().map(move |run| {
+        if !(has_several && (run.rank.is_some() || has_spawned) && is_all_named(&run.tests)) {
+            return run.tests.clone();
+        }
+        let mut new =
+            Tests { counts: Counts::default(), named: Default::default(), ..run.tests.clone() };
+        for test in &run.tests.named {
+            let message = test.fault().map(|fault| &fault.message);
+            let skip =
+                if let Outcome::Skipped(reason) = &test.outcome { Some(reason) } else { None };
+            let result =
+                (&run.scope.root, &test.name, discriminant(&test.outcome), message.or(skip));
+            let own = of_rank.entry((&run.rank, result)).or_default();
+            let most = most.entry(result).or_default();
+            *own += 1;
+            if own > most {
+                *most = *own;
+                new.push(test.clone());
+            }
+        }
+        new
+    })
 }
 
 fn is_all_named(tests: &Tests) -> bool {
