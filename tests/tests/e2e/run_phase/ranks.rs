@@ -76,6 +76,9 @@ def test_c(): os.environ['RANK'] == '1' and pytest.skip('no GPU')",
         );
         expect(&phase(&sandbox, &[limit], &script).run(), expected);
     }
+    let spawns =
+        "import os\ndef test_a(): 'LOCAL_RANK' in os.environ or os.system('LOCAL_RANK=1 pytest')";
+    expect(&phase(&project(spawns), &[], "pytest").run(), passed(1, 0));
 }
 
 #[test]
