@@ -296,6 +296,14 @@ fn a_mark_that_the_guard_cannot_follow_is_never_silent() {
         );
         expect(&file("--gpus-each 1 --may-skip '*'"), passed(1, 1));
         expect(file("--gpus-for '*=2'").expect_no_text("no effect"), passed(2, 0));
+        host.0.write(
+            "inherits.py",
+            "import pytest\npytestmark = pytest.mark.gpus(2)\nclass TestA:\n def test_it(_): pass",
+        );
+        expect(
+            script(&host, "guard -- pytest inherits.py").expect_text("has no effect"),
+            passed(1, 0),
+        );
     });
 }
 

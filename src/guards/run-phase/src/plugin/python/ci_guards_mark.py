@@ -29,6 +29,14 @@ def needs(items: Iterable[tuple[str, pytest.Item]]) -> dict[str, int | str]:
     return {name: own for name, item in items if (own := need(item)) is not None}
 
 
+def marked(items: list[pytest.Item]) -> list[pytest.Item]:
+    """Those that may have the mark. It searches each parent once, and not once for each test."""
+    parents = {id(item.parent): item.parent for item in items}
+    if any(parent and parent.get_closest_marker("gpus") for parent in parents.values()):
+        return items
+    return [item for item in items for mark in item.own_markers if mark.name == "gpus"]
+
+
 def hidden_in(path: str, reason: str) -> int | None:
     """The largest size in a file that skipped itself on import, unless that was for a missing module."""
     if reason.startswith("could not import") or not os.path.isfile(path):
@@ -48,14 +56,14 @@ class Workers:
             self.on_mark()
 
 
-class Check:
-    """For a session whose tests the guard does not choose: none runs with fewer GPUs than its mark says."""
+class Unheeded:
+    """Tells the guard of marks that nothing heeds."""
 
-    def __init__(self, gpus: int | None, may_skip: bool, sign: str) -> None:
-        self.gpus, self.may_skip, self.sign = gpus, may_skip, sign
+    def __init__(self, is_checked: bool, sign: str) -> None:
+        self.is_checked, self.sign = is_checked, sign
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
-        if self.gpus is None and any(isinstance(need(item), int) for item in session.items):
+        if not self.is_checked and any(isinstance(need(item), int) for item in marked(session.items)):
             self.leave_sign()
 
     @pytest.hookimpl(optionalhook=True)
@@ -66,12 +74,19 @@ class Check:
         with contextlib.suppress(OSError):
             os.close(os.open(self.sign, os.O_WRONLY | os.O_CREAT))
 
+
+class Check:
+    """For a session whose tests the guard does not choose: none runs with fewer GPUs than its mark says."""
+
+    def __init__(self, gpus: int, may_skip: bool) -> None:
+        self.gpus, self.may_skip = gpus, may_skip
+
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> None:
-        own = None if self.gpus is None else need(item)
+        own = need(item)
         if isinstance(own, str):
             pytest.fail(own, pytrace=False)
-        elif own is not None and self.gpus is not None and own > self.gpus:
+        elif own is not None and own > self.gpus:
             problem = f"its mark is gpus({own}), and its process has {self.gpus}"
             if self.may_skip:
                 pytest.skip(problem)

@@ -68,8 +68,10 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
         except OSError:
             return
         if not sessions and ORDERS.get("parent") is None:
-            check = mark.Check(ORDERS.get("gpus"), ORDERS.get("may_skip", False), os.path.join(traces.FOLDER, "marked"))
-            early_config.pluginmanager.register(check, "ci-guards-mark")
+            gpus, sign = ORDERS.get("gpus"), os.path.join(traces.FOLDER, "marked")
+            early_config.pluginmanager.register(mark.Unheeded(gpus is not None, sign), "ci-guards-mark")
+            if gpus is not None:
+                early_config.pluginmanager.register(mark.Check(gpus, ORDERS.get("may_skip", False)), "ci-guards-gpus")
     elif sessions:
         return
     else:

@@ -74,10 +74,10 @@ class Channel:
             os.close(descriptor)
 
     def send(self, event: dict[str, Any]) -> None:
-        self.send_text(Real.encode(event))
+        self.send_line(f"{Real.encode(event)}\n")
 
-    def send_text(self, event: str) -> None:
-        line = f"{event}\n".encode()
+    def send_line(self, text: str) -> None:
+        line = text.encode()
         try:
             while line and self.descriptor is not None:
                 line = line[Real.write(self.descriptor, line) :]
@@ -142,7 +142,7 @@ class Recorder:
         self.start = str(config.invocation_params.dir)
         self.files: dict[Any, str] = {}
         self.current: tuple[str, str] | None = None
-        self.running: dict[tuple[str, int], Progress] = {}
+        self.running: dict[str | tuple[str, int], Progress] = {}
         self.reran: set[str] = set()
         self.not_loaded: set[str] = set()
         self.planned = self.finished = self.failed = 0
@@ -194,7 +194,7 @@ class Recorder:
         if event["outcome"] == "passed" and len(event) == 3:
             # The common event, without the encoder's set-up for each call.
             name, seconds = Real.quote(event["name"]), event["seconds"]
-            self.channel.send_text(f'{{"{kind}":{{"name":{name},"outcome":"passed","seconds":{seconds:f}}}}}')
+            self.channel.send_line(f'{{"{kind}":{{"name":{name},"outcome":"passed","seconds":{seconds:f}}}}}\n')
         else:
             self.send({kind: event})
 
@@ -235,15 +235,17 @@ class Recorder:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_logstart(self, nodeid: str) -> None:
-        self.channel.send_text(f'{{"start":{Real.quote(self.name(nodeid))}}}')
+        self.channel.send_line(f'{{"start":{Real.quote(self.name(nodeid))}}}\n')
 
     @pytest.hookimpl(trylast=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        key = (report.nodeid, id(getattr(report, "node", None)))
+        key = (report.nodeid, id(report.node)) if hasattr(report, "node") else report.nodeid
         test = self.running.get(key) or self.running.setdefault(key, Progress())
         is_subtest = hasattr(report, "context")
         test.seconds += 0 if is_subtest else report.duration
-        if report.outcome == "failed":
+        if report.outcome == "passed" and report.when != "call" and not is_subtest:
+            pass  # Two of three reports, which need none of the checks below.
+        elif report.outcome == "failed":
             self.note_failure(test, report)
         elif report.outcome not in ("passed", "skipped"):
             # A plugin such as pytest-rerunfailures tries the test again.
@@ -279,7 +281,7 @@ class Recorder:
 
     def pytest_exception_interact(self, call: pytest.CallInfo[object], report: Any) -> None:
         """Under `--tb=no` and `--tb=line`, the report has no frames."""
-        test = self.running.get((report.nodeid, id(None)))
+        test = self.running.get(report.nodeid)
         if (
             test
             and test.outcome == "failed"
