@@ -51,6 +51,12 @@ pub(crate) fn before_copy(on_copy: Decision) -> Decision {
     Decision { held: Some(Held::ForCopy), ..Decision::skip(why) }
 }
 
+/// Whether one of its `labels`, added later, would run a tier that this event skips.
+pub(crate) fn a_label_could_force(tier: &Tier, event: &Event) -> bool {
+    let is_kept_off = event.fork == Some(true) && tier.forks == Some(false);
+    event.number.is_some() && !tier.labels.is_empty() && !is_kept_off
+}
+
 /// The rules that need no diff, in their order. `None` leaves it to the paths.
 pub(crate) fn by_event(
     name: &str,

@@ -37,6 +37,16 @@ impl PatternList {
         }
     }
 
+    /// The same, for a list that skips a tier on every branch that it misses.
+    pub(crate) fn into_branch_filter(self) -> Self {
+        self.misnamed_branch().map_or_else(|| self.of_branches(), Self::misread)
+    }
+
+    /// The first pattern that names a branch as no CI system does, and how to write it.
+    pub(crate) fn misnamed_branch(&self) -> Option<String> {
+        self.iter().find_map(|pattern| branch_problem_of(pattern.text.trim_start_matches('!')))
+    }
+
     pub(crate) fn has_branch(&self, name: &str) -> bool {
         selects(self, |pattern| pattern.matches_branch(name))
     }
@@ -97,6 +107,26 @@ fn problem_of(text: &str) -> Option<String> {
         Some(as_list(text, items.into_iter()) + ", or `\\,` for a comma")
     } else if text.split(' ').filter(|word| word.contains('*')).count() > 1 {
         Some(as_list(text, text.split_whitespace()))
+    } else {
+        None
+    }
+}
+
+fn branch_problem_of(text: &str) -> Option<String> {
+    let has = |parts: &[&str]| parts.iter().any(|part| text.contains(part));
+    let starts = |parts: &[&str]| parts.iter().any(|part| text.starts_with(part));
+    if has(&["$", "/.*", "-.*", "/^", "\\d", ".+"]) || starts(&["^", ".*"]) {
+        Some(format!(
+            "`{text}` has a regular expression or a variable; write a pattern such as `release/*`"
+        ))
+    } else if has(&["|", ";"]) {
+        Some(as_list(text, text.split(['|', ';'])))
+    } else if !starts(&["refs/heads/"])
+        && (has(&[":"]) || starts(&["origin/", "remotes/", "heads/", "refs/"]))
+    {
+        Some(format!(
+            "`{text}` is not a branch's own name; write it as in `main` or `refs/heads/main`"
+        ))
     } else {
         None
     }

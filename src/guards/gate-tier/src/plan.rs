@@ -94,7 +94,17 @@ pub(crate) fn run(args: &PlanArgs, settings: &Settings, step: &Step) -> Result<R
             return Ok(Report::halted(&error.into(), "no pipeline was written"));
         }
     }
-    Ok(report(settings, &decisions, &event, diff.as_ref().zip(changed.as_ref()), step.platform()))
+    // The verdict could not look up a branch that only a flag gave.
+    let target =
+        event.branch.as_deref().filter(|_| event.number.is_some() && args.branch.is_none());
+    Ok(report(
+        settings,
+        &decisions,
+        &event,
+        diff.as_ref().zip(changed.as_ref()),
+        target,
+        step.platform(),
+    ))
 }
 
 fn read_event(args: &PlanArgs, settings: &Settings, git: Git) -> Result<Event, Halt> {
@@ -226,6 +236,7 @@ fn report(
     decisions: &[Decision],
     event: &Event,
     diff: Option<(&Diff, &Changed)>,
+    target: Option<&str>,
     platform: Platform,
 ) -> Report {
     let tiers = || {
@@ -268,14 +279,22 @@ fn report(
         if let Some(label) = &decision.skip_label {
             entry["skip_label"] = json!(label);
         }
+        if !decision.run && decide::a_label_could_force(tier, event) {
+            entry["labels"] = json!(tier.labels);
+        }
         (name.clone(), entry)
     };
     let whole: Map<_, _> = tiers().map(entry).collect();
     let flags: Map<_, _> =
         tiers().map(|(name, _, decision)| (name.clone(), decision.run.into())).collect();
     let matrix = platform.matrix("tier", &running);
-    let plan = json!({ "schema": 1, "state": state.name(), "tiers": whole });
-    let report = Report::new(state, reason, message)
+    let mut plan = json!({ "schema": 1, "state": state.name(), "tiers": whole });
+    let mut report = Report::new(state, reason, message);
+    if let Some(target) = target {
+        plan["target"] = json!(target);
+        report = report.field("target", target);
+    }
+    let report = report
         .table(Table::new(["TIER", "DECISION", "WHY"], rows))
         .output("tiers", Value::from(flags).to_string())
         .output("matrix", matrix.to_string())

@@ -8,6 +8,7 @@ use ci_guards_ci::EventKind;
 use ci_guards_config::{FILE_NAME, OneOrMany, SettingsFile, one_or_many, parsed_or_null};
 use ci_guards_core::text::suggestion;
 use indexmap::{IndexMap, IndexSet};
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Deserializer};
 
 use crate::pattern_list::PatternList;
@@ -51,6 +52,13 @@ struct File {
     /// The tiers, by name
     #[schemars(with = "IndexMap<String, Option<Tier>>")]
     tiers: IndexMap<TierName, Option<Tier>>,
+}
+
+/// The tiers' keys as written, since `Tier` reads one without a value as absent.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Written {
+    tiers: IndexMap<String, Option<IndexMap<String, Option<IgnoredAny>>>>,
 }
 
 #[derive(Debug, Clone, Default, Deserialize, schemars::JsonSchema)]
@@ -109,6 +117,21 @@ pub(crate) struct Tier {
 }
 
 impl Tier {
+    /// Settles a key without a value, and says how.
+    fn assume(&mut self, key: &str) -> &'static str {
+        match key {
+            // The default would run a stranger's code.
+            "forks" => {
+                self.forks = Some(false);
+                "it counts as `false`, and the tier skips a fork's code"
+            }
+            "drafts" => "it counts as `true`, and the tier runs for drafts",
+            "fresh-label" => "only a fork needs the label again after a push",
+            "filter-pushes" => "the top-level key decides",
+            _ => "the tier has none",
+        }
+    }
+
     /// The jobs that have to pass.
     pub(crate) fn all_jobs(&self) -> Vec<String> {
         let merges = self.jobs.iter().filter(|_| self.shards.is_some()).map(|job| merge_job(job));
@@ -189,7 +212,7 @@ pub(crate) struct Settings {
     pub(crate) pipelines: Vec<Pattern>,
     pub(crate) pull_request_branches: PatternList,
     pub(crate) tiers: IndexMap<String, Tier>,
-    /// One warning for each list of patterns that is not used.
+    /// One warning for each value that is not used as it is written.
     pub(crate) warnings: Vec<String>,
 }
 
@@ -202,6 +225,7 @@ impl Settings {
         let file = SettingsFile::named_or_nearest(path)?;
         let File { ignore, pipelines, pull_request_branches, filter_pushes, mut tiers } =
             file.as_ref().map_or(Ok(File::default()), SettingsFile::read)?;
+        let written = file.as_ref().map_or(Ok(Written::default()), SettingsFile::read)?;
         let has_own_ignore = !ignore.is_empty() || ignore.problem.is_some();
         let mut settings = Self {
             ignore: if tiers.is_empty() && !has_own_ignore {
@@ -218,6 +242,9 @@ impl Settings {
         if let Some(problem) = &settings.pull_request_branches.problem {
             return Err(settings.error_at("pull-request-branches", problem));
         }
+        if let Some(problem) = settings.pull_request_branches.misnamed_branch() {
+            settings.warnings.push(format!("`pull-request-branches` may miss a branch: {problem}"));
+        }
         settings.warn_of(&ignore, "`ignore` is not used, so no file is ignored");
         settings
             .warn_of(&pipelines, "`pipelines` is not used, so every change makes every path match");
@@ -226,6 +253,13 @@ impl Settings {
         }
         for (TierName(name), tier) in tiers {
             let mut tier = tier.unwrap_or_default();
+            let keys = written.tiers.get(&name).and_then(Option::as_ref).into_iter().flatten();
+            for (key, _) in keys.filter(|(_, value)| value.is_none()) {
+                let assumed = tier.assume(key);
+                settings
+                    .warnings
+                    .push(format!("`{key}` in the tier {name} has no value, so {assumed}"));
+            }
             tier.filter_pushes.get_or_insert(filter_pushes);
             settings.add(name, tier)?;
         }
@@ -247,7 +281,8 @@ impl Settings {
             let problem = format!("the label {label} would both start and skip the tier {name}");
             return Err(self.error_at(&name, &problem));
         }
-        (tier.branches, tier.targets) = (tier.branches.of_branches(), tier.targets.of_branches());
+        (tier.branches, tier.targets) =
+            (tier.branches.into_branch_filter(), tier.targets.into_branch_filter());
         for (key, list) in
             [("paths", &tier.paths), ("branches", &tier.branches), ("targets", &tier.targets)]
         {

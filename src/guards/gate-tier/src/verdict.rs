@@ -4,13 +4,14 @@ use std::time::Duration;
 
 use ci_guards_ci::Platform;
 use ci_guards_core::text::count;
-use ci_guards_core::{Halt, State};
+use ci_guards_core::{Fault, Halt, State};
 use ci_guards_step::{Call, Report, Step, Table};
 use indexmap::{IndexMap, IndexSet};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use crate::args::VerdictArgs;
+use crate::settings::first_among;
 use crate::{replay, verdict_line};
 
 const LABELS_TIMEOUT: Duration = Duration::from_secs(60);
@@ -18,7 +19,10 @@ const LABELS_TIMEOUT: Duration = Duration::from_secs(60);
 #[derive(Deserialize)]
 struct Plan {
     state: Option<String>,
-    tiers: Option<IndexMap<String, PlannedTier>>,
+    /// The pull request's base branch.
+    target: Option<String>,
+    #[serde(default)]
+    tiers: IndexMap<String, PlannedTier>,
 }
 
 #[derive(Deserialize)]
@@ -31,6 +35,9 @@ struct PlannedTier {
     held: Option<Hold>,
     /// The label that skipped it.
     skip_label: Option<String>,
+    /// The labels that would have run it.
+    #[serde(default)]
+    labels: Vec<String>,
     #[serde(default)]
     why: String,
 }
@@ -105,13 +112,19 @@ pub(crate) fn run(args: &VerdictArgs, step: &Step) -> Report {
             .last_line(verdict_line::FAIL)
     };
     match (read_plan(args.plan.as_deref().unwrap_or("")), jobs) {
-        (Ok(mut tiers), Ok(jobs)) => match recheck_skips(&mut tiers, step) {
-            Ok(()) => report(&tiers, &judge(&tiers, &jobs)),
-            Err(halt) => {
-                Report::halted(&halt, "the label that skipped a tier may have been removed")
-                    .advise("run all jobs again, or give this step GH_TOKEN")
+        (Ok(mut plan), Ok(jobs)) => match recheck(&mut plan, step) {
+            Ok(None) => report(&plan.tiers, &judge(&plan.tiers, &jobs)),
+            Ok(Some(change)) => {
+                Report::new(State::Failed, "plan-outdated", format!("since the plan, {change}"))
+                    .advise("run all jobs again, and give the plan's step GH_TOKEN")
                     .last_line(verdict_line::FAIL)
             }
+            Err(halt) => Report::halted(
+                &halt,
+                "the labels or the base branch may have changed since the plan",
+            )
+            .advise("give this step `gh`, GH_TOKEN and `pull-requests: read`, or push a commit")
+            .last_line(verdict_line::FAIL),
         },
         (Err(problem), jobs) => {
             #[expect(
@@ -135,26 +148,49 @@ pub(crate) fn run(args: &VerdictArgs, step: &Step) -> Report {
     }
 }
 
-/// A re-run of only some jobs keeps the first run's plan.
-fn recheck_skips(tiers: &mut IndexMap<String, PlannedTier>, step: &Step) -> Result<(), Halt> {
+/// A re-run of only some jobs keeps an earlier plan. Returns the change that outdates it.
+fn recheck(plan: &mut Plan, step: &Step) -> Result<Option<String>, Halt> {
     let platform = Platform::detect();
-    if platform != Platform::GitHub || tiers.values().all(|tier| tier.skip_label.is_none()) {
-        return Ok(());
+    if platform != Platform::GitHub || platform.run().attempt <= Some(1) {
+        return Ok(None);
     }
     let event = platform.event()?;
     if !event.is_replayed {
-        return Ok(());
+        return Ok(None);
     }
-    let labels = replay::refreshed(&event, Call::within(step, LABELS_TIMEOUT))?.labels;
-    for tier in tiers.values_mut() {
+    let tiers = &mut plan.tiers;
+    let today = match replay::refreshed(&event, Call::within(step, LABELS_TIMEOUT)) {
+        Ok(today) => today,
+        // A workflow without a token never follows the pull request, and could never pass a re-run.
+        Err(Halt::Query(error))
+            if tiers.values().all(|tier| {
+                tier.run || tier.skip_label.is_none() && matches!(error.fault, Fault::Withheld(_))
+            }) =>
+        {
+            step.degrade("whether the pull request has changed", &error, "the plan stands");
+            return Ok(None);
+        }
+        Err(halt) => return Err(halt),
+    };
+    // A plan without `target` is taken to be for the event's.
+    if let Some((then, now)) = plan.target.clone().or(event.branch).zip(today.branch)
+        && then != now
+    {
+        return Ok(Some(format!("the pull request has moved from {then} to {now}")));
+    }
+    let labels = today.labels.unwrap_or_default();
+    for (name, tier) in tiers {
+        if let Some(label) = first_among(&tier.labels, &labels).filter(|_| tier.hold().is_none()) {
+            return Ok(Some(format!("the label {label} has been added, which forces {name}")));
+        }
         if let Some(own) = &tier.skip_label
-            && !labels.iter().flatten().any(|label| label.eq_ignore_ascii_case(own))
+            && !labels.iter().any(|label| label.eq_ignore_ascii_case(own))
         {
             tier.why = format!("the label {own} skipped it, and has since been removed");
             tier.held = Some(Hold::SkippedByRequest);
         }
     }
-    Ok(())
+    Ok(None)
 }
 
 fn parse<T: serde::de::DeserializeOwned>(flag: &str, text: &str) -> Result<T, String> {
@@ -167,19 +203,21 @@ fn parse<T: serde::de::DeserializeOwned>(flag: &str, text: &str) -> Result<T, St
     }
 }
 
-fn read_plan(text: &str) -> Result<IndexMap<String, PlannedTier>, String> {
-    let plan: Plan = parse("--plan", text)?;
+fn read_plan(text: &str) -> Result<Plan, String> {
+    let mut plan: Plan = parse("--plan", text)?;
     if let Some(state) =
-        plan.state.filter(|state| !["ok", "confirmed-empty"].contains(&state.as_str()))
+        plan.state.as_ref().filter(|state| !["ok", "confirmed-empty"].contains(&state.as_str()))
     {
         return Err(format!("planning ended as {state}"));
     }
-    let mut tiers = plan.tiers.filter(|tiers| !tiers.is_empty()).ok_or("--plan has no tiers")?;
-    tiers
+    if plan.tiers.is_empty() {
+        return Err("--plan has no tiers".to_owned());
+    }
+    plan.tiers
         .iter_mut()
         .filter(|(_, tier)| tier.jobs.is_empty())
         .for_each(|(name, tier)| tier.jobs.push(name.clone()));
-    Ok(tiers)
+    Ok(plan)
 }
 
 fn read_jobs(text: &str) -> Result<Vec<Job>, String> {

@@ -73,6 +73,33 @@ fn the_verdict_on_an_old_plan_needs_its_skip_label_still_set() {
 }
 
 #[test]
+fn a_green_verdict_does_not_outlive_its_plan() {
+    let remote = Remote::new("version: 1\ntiers: {gpu: {targets: release, labels: force}}");
+    remote.run("git branch release");
+    remote.open_pull_request("change src/a.py");
+    let payload = event(&remote, "opened", &[], "NONE");
+    let verdict = |plan: &Value, result: &str, gh: &str| {
+        let needs = format!("--needs={}", json!({ "gpu": { "result": result } }));
+        rerun(&remote, &payload, gh, &["verdict", &format!("--plan={plan}"), &needs])
+    };
+    let (same, moved) = (today(&[], "main"), today(&[], "release"));
+    let first = Job::github(remote.folder(), "pull_request", &payload).command(&[]).run().json();
+    let without_target = json!({ "schema": 1, "tiers": { "gpu": { "run": false } } });
+    for plan in [&first, &without_target] {
+        verdict(plan, "skipped", &same).expect_result(3, "none-planned");
+        verdict(plan, "skipped", &moved).expect_result(1, "plan-outdated");
+        verdict(plan, "skipped", "exit 1").expect_exit(4);
+        verdict(plan, "skipped", "").expect_exit(3).expect_text("needs GH_TOKEN");
+    }
+    verdict(&first, "skipped", &today(&["Force"], "main")).expect_result(1, "plan-outdated");
+
+    let second = rerun(&remote, &payload, &moved, &[]).json();
+    verdict(&second, "success", &moved).expect_result(0, "as-planned");
+    verdict(&second, "success", &same).expect_result(1, "plan-outdated");
+    verdict(&second, "success", "exit 1").expect_exit(0).expect_text("the plan stands");
+}
+
+#[test]
 fn a_rerun_is_planned_against_todays_base_branch() {
     let remote = Remote::new("version: 1\ntiers: {gpu: {targets: release}}");
     remote.run("git branch release");

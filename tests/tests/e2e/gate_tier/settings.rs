@@ -101,6 +101,78 @@ fn a_pattern_that_would_be_misread_skips_nothing_and_gets_a_warning() {
 }
 
 #[test]
+fn a_key_without_a_value_gets_a_warning_and_runs_no_fork() {
+    let remote = Remote::new(SETTINGS);
+    remote.run("echo x >>tests/e2e/t.py");
+    let table: [(&str, &str, &[&str]); 7] = [
+        ("forks", "", &[]),
+        ("forks", "null", &[]),
+        ("forks", "~", &[]),
+        ("drafts", "", &["gpu"]),
+        ("fresh-label", "", &["gpu"]),
+        ("filter-pushes", "", &["gpu"]),
+        ("shards", "", &["gpu"]),
+    ];
+    for (key, value, tiers) in table {
+        let settings = format!("version: 1\ntiers:\n  gpu:\n    {key}: {value}\n");
+        let file = remote.sandbox.write("settings.yml", settings);
+        let words = ["--config", file.to_str().unwrap(), "--fork", "--draft"];
+        let run = local(&remote.folder(), &words).run();
+        expect_tiers(run.expect_text(&format!("`{key}` in the tier gpu has no value")), tiers);
+    }
+}
+
+#[test]
+fn a_misnamed_branch_skips_nothing_and_gets_a_warning() {
+    let remote = Remote::new(SETTINGS);
+    remote.run("echo x >>tests/e2e/t.py");
+    let plan = |settings: String, event| {
+        let file = remote.sandbox.write("settings.yml", format!("version: 1\n{settings}"));
+        let words = ["--config", file.to_str().unwrap(), event, "--branch=main"];
+        local(&remote.folder(), &words).run()
+    };
+    for (key, event) in [("targets", "--event=pull_request"), ("branches", "--event=push")] {
+        let with = |name| plan(format!("tiers: {{gpu: {{{key}: '{name}'}}}}"), event);
+        for name in
+            ["origin/main", "refs/remotes/origin/main", "main|dev", "/^main/", "v/.*", "$BASE"]
+        {
+            expect_tiers(with(name).expect_text(&format!("as if it had no `{key}`")), &["gpu"]);
+        }
+        for name in ["refs/heads/origin/main", "v1.*", "{dev,next}", "v[^0]"] {
+            expect_tiers(with(name).expect_no_text("warning:"), &[]);
+        }
+    }
+    let copies = plan("pull-request-branches: origin/pr/*".to_owned(), "--event=push");
+    copies.expect_exit(0).expect_text("may miss a branch");
+}
+
+#[test]
+fn inits_pipeline_starts_for_all_that_a_tier_names() {
+    let remote = Remote::new(
+        "version: 1
+pull-request-branches: pr/*
+tiers:
+  e2e: {targets: release/*, branches: [refs/heads/main, release/*, '!release/0', 'v{1,2}']}
+  nightly: {events: [tag, schedule]}",
+    );
+    let init = |system| guard(GUARD).current_dir(remote.folder()).args(["init", system]).run();
+    init("--ci=azure")
+        .expect_text(r#"pr: ["*"]"#)
+        .expect_text(r#"[main, "gh-readonly-queue/*", "release/*", "v*", "pr/*"]"#)
+        .expect_text("tags:")
+        .expect_text("schedules:");
+    init("--ci=gitlab")
+        .expect_text(r"$CI_COMMIT_BRANCH =~ /^release\/.*$/")
+        .expect_text(r"$CI_COMMIT_BRANCH =~ /^pr\/.*$/")
+        .expect_text("if: $CI_COMMIT_TAG")
+        .expect_text(r#"== "schedule""#);
+    init("--ci=none")
+        .expect_text(r#"branches: [main, "release/*", "v**", "pr/*"]"#)
+        .expect_text(r#"tags: ["**"]"#)
+        .expect_text("- cron:");
+}
+
+#[test]
 fn init_writes_settings_that_work_and_never_overwrites() {
     let remote = Remote::new("");
     remote.run("git rm -q .ci-guards.yml; git commit -qm none");

@@ -1,7 +1,16 @@
 # No `paths:` here: a pipeline that does not start reports no result.
 # GitHub's merge queue arrives as a push to `gh-readonly-queue/…`.
-trigger: [main, "gh-readonly-queue/*"COPIES]
-pr: [main]
+trigger:
+  branches:
+    include: [main, "gh-readonly-queue/*"PUSHES]
+#tag   tags:
+#tag     include: ["*"]
+pr: ["*"]
+#schedule schedules:
+#schedule   - cron: "0 3 * * *"
+#schedule     branches:
+#schedule       include: [main]
+#schedule     always: "true"
 parameters:
   - name: tiers
     displayName: The tiers of a manual run, separated by commas

@@ -4,7 +4,10 @@ on:
   pull_request:
     types: [opened, synchronize, reopened, ready_for_review, edited, labeledUNLABELED]
   push:
-    branches: [mainCOPIES]
+    branches: [mainPUSHES]
+#tag     tags: ["**"]
+#schedule   schedule:
+#schedule     - cron: "0 3 * * *"
   merge_group:
   workflow_dispatch:
     inputs:

@@ -41,12 +41,13 @@ pub(crate) fn run(config: Option<&Path>, step: &Step) -> Result<Report, String> 
     };
 
     let settings = Settings::load(Some(&path))?;
+    settings.warnings.iter().for_each(|warning| step.warn(warning));
     let on_azure = step.platform() == Platform::Azure
         || has("{**/azure-pipelines*,.azure-pipelines/**,.azuredevops/**}")?;
     let on_gitlab = step.platform() == Platform::GitLab || has(".gitlab-ci.yml")?;
     let on_buildkite = step.platform() == Platform::Buildkite || has(".buildkite")?;
     if on_gitlab {
-        report = report.snippet("for .gitlab-ci.yml", include_str!("gitlab.yml")).snippet(
+        report = report.snippet("for .gitlab-ci.yml", &pipeline::gitlab(&settings)).snippet(
             "for .gitlab/jobs.yml",
             &pipeline::jobs(include_str!("gitlab-jobs.yml"), &settings),
         );

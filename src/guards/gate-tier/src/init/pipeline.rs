@@ -3,6 +3,7 @@
 
 use std::num::NonZeroU8;
 
+use ci_guards_ci::EventKind;
 use indexmap::{IndexMap, IndexSet};
 
 use crate::inert;
@@ -27,8 +28,8 @@ pub(super) fn github(settings: &Settings) -> String {
     let has_skip_label = settings.tiers.values().any(|tier| !tier.skip_label.is_empty());
     let forks_wait = !settings.pull_request_branches.is_empty()
         && settings.tiers.values().any(|tier| tier.forks == Some(false));
-    let only_if = |applies, text| if applies { text } else { "" };
-    let template = include_str!("github.yml")
+    let template = with_events(include_str!("github.yml"), settings)
+        .replace("PUSHES", &as_items(pushes(settings)))
         .replace("UNLABELED", only_if(has_skip_label, ", unlabeled"))
         .replace("IS_FORK", only_if(forks_wait, IS_FORK))
         .replace(
@@ -44,7 +45,70 @@ pub(super) fn azure(settings: &Settings) -> String {
             tiers.iter().map(|tier| format!("dependencies.plan.outputs['plan.{tier}']")).collect();
         format!("in('true', {})", each.join(", "))
     };
-    fill_in(include_str!("azure.yml"), settings, |job| job.replace('-', "_"), condition)
+    let template = with_events(include_str!("azure.yml"), settings)
+        .replace("PUSHES", &as_items(pushes(settings)).replace("**", "*"));
+    fill_in(&template, settings, |job| job.replace('-', "_"), condition)
+}
+
+pub(super) fn gitlab(settings: &Settings) -> String {
+    let rule = |glob: &String| {
+        let regex = glob.replace("**", "*").chars().fold(String::new(), |regex, c| match c {
+            '*' => regex + ".*",
+            _ if c.is_ascii_punctuation() => format!("{regex}\\{c}"),
+            _ => format!("{regex}{c}"),
+        });
+        format!("\n    - if: $CI_COMMIT_BRANCH =~ /^{regex}$/")
+    };
+    with_events(include_str!("gitlab.yml"), settings)
+        .replace("PUSHES", &pushes(settings).iter().map(rule).collect::<String>())
+}
+
+fn only_if(applies: bool, text: &str) -> &str {
+    if applies { text } else { "" }
+}
+
+/// Keeps a line that starts with `#tag ` or `#schedule ` only if a tier names that event.
+fn with_events(template: &str, settings: &Settings) -> String {
+    let line = |line: &str| {
+        for kind in [EventKind::Tag, EventKind::Schedule] {
+            if let Some(rest) = line.strip_prefix(&format!("#{} ", kind.name())) {
+                let is_named = settings.tiers.values().any(|tier| tier.events.contains(&kind));
+                return only_if(is_named, rest).to_owned();
+            }
+        }
+        line.to_owned()
+    };
+    template.split_inclusive('\n').map(line).collect()
+}
+
+/// The branches whose pushes must start the pipeline. The CI systems share only `*`, so any other
+/// pattern is widened, and the plan decides.
+fn pushes(settings: &Settings) -> IndexSet<String> {
+    let lists = settings.tiers.values().map(|tier| &tier.branches);
+    let patterns =
+        lists.chain([&settings.pull_request_branches]).flat_map(|list| list.iter().enumerate());
+    let widened = patterns.filter_map(|(place, pattern)| {
+        if pattern.negated {
+            return (place == 0).then(|| "**".to_owned());
+        }
+        let name = pattern.text.trim_start_matches("./").trim_start_matches('/');
+        let name = name.trim_start_matches("refs/heads/");
+        let cuts = [
+            name.find(['?', '[', '{', '\\', '+']),
+            name.find("**"),
+            name.ends_with('/').then_some(name.len()),
+        ];
+        Some(match cuts.into_iter().flatten().min() {
+            Some(cut) => format!("{}**", name[..cut].trim_end_matches('*')),
+            None => name.to_owned(),
+        })
+    });
+    widened.collect()
+}
+
+/// To follow `main` in a list.
+fn as_items(globs: IndexSet<String>) -> String {
+    globs.iter().filter(|glob| *glob != "main").map(|glob| format!(", {glob:?}")).collect()
 }
 
 /// For a system whose pipeline is generated from the plan, so that no job has a condition.
@@ -68,9 +132,7 @@ fn fill_in(
     }
     let [start, plain, sharded, end] =
         [0, 1, 2, 3].map(|part| template.split("#PART\n").nth(part).unwrap_or(""));
-    let copies =
-        settings.pull_request_branches.iter().map(|pattern| format!(", {:?}", pattern.text));
-    let (mut text, mut names) = (start.replace("COPIES", &copies.collect::<String>()), Vec::new());
+    let (mut text, mut names) = (start.to_owned(), Vec::new());
     for (name, job) in jobs {
         names.push(name.clone());
         let block = match job.shards {
