@@ -166,10 +166,15 @@ tiers:
         .expect_text(r"$CI_COMMIT_BRANCH =~ /^pr\/.*$/")
         .expect_text("if: $CI_COMMIT_TAG")
         .expect_text(r#"== "schedule""#);
-    init("--ci=none")
+    let github = init("--ci=none");
+    github
         .expect_text(r#"branches: [main, "release/*", "v**", "pr/*"]"#)
         .expect_text(r#"tags: ["**"]"#)
         .expect_text("- cron:");
+    let workflow = github.stdout.split_once("ci.yml:\n").unwrap().1;
+    let workflow = &workflow[..workflow.find("(needs) }}").unwrap() + 10];
+    let saved = remote.sandbox.write("ci.yml", workflow.replace("<sha>", &"a".repeat(40)));
+    command("actionlint").arg(saved).run().expect_exit(0);
 }
 
 #[test]
