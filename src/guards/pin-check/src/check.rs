@@ -113,7 +113,8 @@ impl<'a> Checker<'a> {
             let file = file.get_or_insert_with(|| File::new(entry));
             file.references.extend(found.references);
             file.aliases.extend(found.aliases);
-            if self.audits {
+            // A copied Azure template may be in use, so its pins count. Its shell is another project's.
+            if self.audits && !(kind == PipelineKind::Azure && pipeline::is_in_copy(entry, 2)) {
                 let subject = Subject { kind, root, source, entry };
                 outcome.remarks.absorb(audit::pipeline(&subject, self.settings));
             }

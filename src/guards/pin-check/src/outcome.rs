@@ -78,7 +78,9 @@ impl Outcome {
             later.rule == first.rule || later.rule.is_advisory() && !first.rule.is_advisory()
         };
         findings.dedup_by(|later, first| {
-            later.spot.order() == first.spot.order() && repeats(later, first)
+            let is_echo = later.rule.is_advisory() && later.subject.is_none();
+            let [a, b] = [&*later, &*first].map(|it| it.spot.order());
+            (a == b || is_echo && (a.0, a.1) == (b.0, b.1)) && repeats(later, first)
         });
         let before = findings.len();
         findings.retain(|f| {

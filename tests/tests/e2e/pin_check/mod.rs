@@ -7,6 +7,7 @@ mod false_greens;
 mod files;
 mod fix;
 mod gitlab_and_buildkite;
+mod near_misses;
 mod output;
 mod pins;
 mod remotes;

@@ -10,6 +10,7 @@ use super::suspect::Kind;
 use super::trial::{Cause, Leave, Loss, Omission};
 use super::work::is_about_tests;
 use crate::finding::{Finding, Rule};
+use crate::shell::ShellStep;
 
 pub(super) fn check(case: &Case) -> Option<Finding> {
     let (Case { site, suspect, story }, query) = (case, case.suspect.name);
@@ -33,11 +34,26 @@ pub(super) fn check(case: &Case) -> Option<Finding> {
     let is_limit = || !counts() && site.later().iter().take(4).any(|it| has_limit(&it.span));
     // What it lists are the things to look at, and not the offenders.
     let lists_input = || {
-        ["find", "ls"].contains(&query)
+        query == "ls"
             && story
                 .omissions
                 .iter()
                 .any(|it| matches!(it.loss, Loss::Search | Loss::Work | Loss::Check))
+    };
+    // Whatever asks again later does its own waiting.
+    let asks_again = || {
+        let is_of_job = |it: &&ShellStep| it.job == site.steps[0].job;
+        let steps = site
+            .steps
+            .iter()
+            .skip(1)
+            .take(20)
+            .take_while(is_of_job)
+            .flat_map(|it| &it.lines)
+            .map(|it| &*it.text);
+        steps
+            .chain(site.later().into_iter().map(|it| site.text_of(&it.span)))
+            .any(|it| it.contains(query))
     };
     let leaves = story.ending.as_ref().is_some_and(|it| it.leave != Leave::Break);
     let matters = |it: &Omission| match (suspect.kind, it.loss) {
@@ -49,7 +65,7 @@ pub(super) fn check(case: &Case) -> Option<Finding> {
         (Kind::Query, Loss::Verdict) => true,
         (Kind::Query, Loss::Setting) => is_slurm_probe,
         // For a probe of a server, the failure is the answer.
-        (Kind::Query, Loss::Wait) => !["curl", "wget", "ssh"].contains(&query),
+        (Kind::Query, Loss::Wait) => !["curl", "wget", "ssh"].contains(&query) && !asks_again(),
         _ if it.cause == Cause::Status => false,
         (Kind::Gpu, loss) => loss == Loss::Verdict,
         (kind, Loss::Tests) => kind != Kind::Reader || !counts() && it.at.is_some(),

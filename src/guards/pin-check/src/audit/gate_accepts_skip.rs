@@ -5,13 +5,20 @@ use std::collections::HashMap;
 use super::expression::{Expression, Value};
 use super::programs::has_any;
 use super::subject::Subject;
+use super::triggers::{PULL_REQUESTS, Trigger};
 use crate::finding::{Finding, Rule};
 use crate::pipeline::github_steps;
 use crate::yaml::Node;
 
 pub(super) fn check(workflow: &Subject) -> Vec<Finding> {
     // Where no job can be required, the failed job makes the run red by itself.
-    if !has_any(&workflow.source.text, &["pull_request", "pull-request", "merge_group", "_call"]) {
+    let mut is_requested = false;
+    workflow
+        .root
+        .get("on")
+        .visit_scalars(&mut |it| is_requested |= it.text.contains("pull-request/"));
+    let starts = |event| Trigger::of(workflow.root, event).is_some();
+    if !is_requested && !PULL_REQUESTS.into_iter().chain(["merge_group"]).any(starts) {
         return Vec::new();
     }
     let entries = workflow.root.get("jobs").entries();

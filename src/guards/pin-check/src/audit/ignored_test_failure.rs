@@ -8,9 +8,6 @@ use super::work::{Work, file_name, has_tests, is_for_tests, is_runner, work_in};
 use crate::finding::{Finding, Rule};
 use crate::shell::{Command, Form, Simple, Site, Word, is_launcher};
 
-pub(super) const LET_IT_FAIL: &str =
-    "let it fail, or use the guard `run-phase --retries N` for flaky tests";
-
 const REPORT_JUDGES: [&str; 4] = [
     "failTaskOnFailedTests: true",
     "dorny/test-reporter",
@@ -33,6 +30,8 @@ pub(super) fn check(case: &Case) -> Option<Finding> {
         || has_any(&story.said, &EXCUSES)
         || story.ending.as_ref().is_some_and(|it| it.leave == Leave::Break)
         || site.text_of(&site.span).contains("sarif")
+        // Whoever throws its errors away expects them.
+        || site.command.drops_stderr && !is_runner(site.command)
         || site.is_opted_into && has_any(&site.script.text, &["ALLOW", "$allow", "{allow"]);
     let (problem, fix) = match () {
         _ if is_meant || chooses.is_some() => {
@@ -52,7 +51,10 @@ pub(super) fn check(case: &Case) -> Option<Finding> {
             "`set -e` does not apply here and nothing reads the status, so the script carries on after failed tests",
             "add `|| exit 1`, or use the guard run-phase",
         ),
-        _ => ("if these tests fail, the script carries on as if they had passed", LET_IT_FAIL),
+        _ => (
+            "if these tests fail, the script carries on as if they had passed",
+            "let it fail, or use the guard `run-phase --retries N` for flaky tests",
+        ),
     };
     unless_meant(site, problem, fix)
 }
@@ -180,7 +182,7 @@ fn is_judged_later(site: &Site) -> bool {
 }
 
 /// Whether some step of the pipeline fails for the failures in a JUnit report.
-pub(super) fn judges_reports(pipeline: &str) -> bool {
+fn judges_reports(pipeline: &str) -> bool {
     let runs_a_checker = |line: &str| line.contains("*.xml") && line.contains("check");
     has_any(pipeline, &REPORT_JUDGES) || pipeline.lines().any(runs_a_checker)
 }

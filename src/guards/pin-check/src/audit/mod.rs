@@ -1,6 +1,6 @@
 //! `--audit`: one file for each rule. Where a condition cannot be decided, a rule stays quiet.
 
-mod allowed_failure;
+mod after_script;
 mod blind_cleanup;
 mod called_and_triggered;
 mod case;
@@ -54,16 +54,7 @@ fn inspect(site: &Site) -> Vec<Finding> {
 
 /// Makes the command fail. The first rule that objects to what follows is the most telling one.
 fn try_out(site: &Site) -> Option<Finding> {
-    // After a failure the job is red anyway.
-    let is_late = |step: &ShellStep| {
-        step.place.is_some_and(|it| {
-            it[0]
-                .get("if")
-                .text()
-                .is_some_and(|it| it.trim_matches(['$', '{', '}', ' ']) == "failure()")
-        })
-    };
-    let suspect = Suspect::at(site).filter(|_| !site.steps.first().is_some_and(is_late))?;
+    let suspect = Suspect::at(site).filter(|_| site.steps.first().is_none_or(decides_its_job))?;
     let case = Case { site, story: trial::try_failing(site, suspect.fault), suspect };
     let rules = [
         failed_query_as_empty::check,
@@ -74,6 +65,14 @@ fn try_out(site: &Site) -> Option<Finding> {
         ignored_test_failure::check,
     ];
     rules.iter().find_map(|rule| rule(&case))
+}
+
+/// After a failure the job is red anyway, and `continue-on-error` says that the step may fail.
+fn decides_its_job(step: &ShellStep) -> bool {
+    let Some([own, job, _]) = step.place else { return true };
+    let may_fail = [own, job].map(|it| it.get("continue-on-error").text()).contains(&Some("true"));
+    !may_fail
+        && own.get("if").text().unwrap_or("").trim_matches(['$', '{', '}', ' ']) != "failure()"
 }
 
 /// A shell script that the user has named.
@@ -109,7 +108,8 @@ pub(crate) fn pipeline(subject: &Subject, settings: &Settings) -> Remarks {
         findings.extend(called_and_triggered::check(subject));
         findings.extend(draft_never_reruns::check(subject));
         findings.extend(gate_accepts_skip::check(subject));
+    } else if subject.kind == PipelineKind::GitLab {
+        findings.extend(after_script::check(subject));
     }
-    findings.extend(allowed_failure::check(subject));
     remarks
 }

@@ -24,7 +24,10 @@ const PLAIN_TOOLS: &str = "awk sed grep egrep rg cut tr head tail sort uniq wc x
 const ASIDES: &str = "ls find cp mv chmod kill pkill pushd dmesg logs describe dump print show collect \
     upload summary cleanup stop down rm ps get status diff comment notify";
 
-pub(super) const EXCUSES: [&str; 9] = [
+pub(super) const EXCUSES: [&str; 12] = [
+    "optional",
+    "warn-only",
+    "never fail",
     "best-effort",
     "best effort",
     "non-blocking",
@@ -85,6 +88,15 @@ pub(super) fn query_of(command: &Simple) -> Option<&'static str> {
     let is_query =
         name != "git" || command.arguments().take(5).any(|it| is_listed(it, GIT_QUERIES));
     is_query.then_some(name)
+}
+
+/// Whether it is a git query that needs no other revision and no remote.
+pub(super) fn reads_only_the_checkout(query: &Simple) -> bool {
+    let words = query.unwrapped().iter().map(Word::sketch).take_while(|it| it != "--");
+    let operands: Vec<_> = words.filter(|it| !it.starts_with('-')).collect();
+    let walks = |it: &String| is_listed(it, "show diff diff-tree log rev-list ls-remote");
+    let names_one = operands.iter().rev().skip(1).any(walks) || query.has_word("ls-remote");
+    query.program() == Some("git") && !names_one
 }
 
 /// Whether the command or its scope only looks after things that no result depends on.

@@ -27,18 +27,14 @@ pub(super) fn check(case: &Case) -> Option<Finding> {
     };
     let admits_it = admits_a_skip(&story.said);
     let matters = |it: &Omission| match it.loss {
-        _ if !is_probe && it.cause != Cause::Status => false,
+        _ if suspect.kind != Kind::Gpu && it.cause != Cause::Status => false,
         Loss::Tests if suspect.kind == Kind::File => it.at.is_some(),
         Loss::Tests => is_probe || exits.is_some() || admits_it || is_chained(),
-        Loss::Check | Loss::Verdict
-            if exits.is_some() || suspect.kind == Kind::Program && it.loss == Loss::Check =>
-        {
-            is_probe && is_among_tests(site)
-        }
+        Loss::Check | Loss::Verdict => exits.is_some() && is_probe && is_among_tests(site),
         Loss::Work if suspect.kind == Kind::Gpu => {
             exits.is_some() && (is_for_tests(site) || site.later().into_iter().any(has_work))
         }
-        loss => admits_it && loss > Loss::Setting,
+        loss => admits_it && suspect.kind == Kind::File && loss > Loss::Setting,
     };
     let admitted = exits.filter(|it| story.passes && admits_it && it.cause == Some(Cause::Status));
     let at = story.worst(matters).map(|it| &it.at).or(admitted.map(|it| &it.at))?;

@@ -1,5 +1,7 @@
 //! The steps that run a POSIX shell, and the options that the runner starts it with.
 
+use std::collections::HashSet;
+
 use super::subject::Subject;
 use crate::pipeline::{PipelineKind, azure_steps, github_steps};
 use crate::shell::{Options, ShellStep};
@@ -39,9 +41,14 @@ pub(super) fn shell_steps<'a>(subject: &'a Subject) -> Option<Vec<ShellStep<'a>>
             root.get("jobs").entries().into_iter().flat_map(of_job).collect()
         }
         PipelineKind::Azure => {
-            let mut steps = Vec::new();
+            let (mut steps, mut for_cmd) = (Vec::new(), Vec::new());
             azure_steps(root, &mut steps);
-            steps.into_iter().filter_map(azure).collect()
+            on_windows(root, &mut for_cmd);
+            let for_cmd: HashSet<_> = for_cmd.into_iter().map(std::ptr::from_ref).collect();
+            steps
+                .into_iter()
+                .filter_map(|it| azure(it, for_cmd.contains(&std::ptr::from_ref(it))))
+                .collect()
         }
     })
 }
@@ -102,6 +109,7 @@ fn github<'a>(place: [&'a Node<'a>; 3]) -> Option<ShellStep<'a>> {
         (_, None) if names_windows(job.get("runs-on")) => return None,
         (_, None | Some("sh")) => Options { errexit: true, pipefail: false },
         (_, Some("bash")) => Options::STRICT,
+        (_, Some(custom)) if custom.contains(" -l") && has_strict_profile(job) => Options::STRICT,
         (_, Some(custom)) => Options::of_command_line(custom)?,
     };
     let environment = place.iter().rev().map(|holder| holder.get("env")).collect();
@@ -116,7 +124,22 @@ fn github<'a>(place: [&'a Node<'a>; 3]) -> Option<ShellStep<'a>> {
     })
 }
 
-fn azure<'a>(step: &'a Node<'a>) -> Option<ShellStep<'a>> {
+/// This action writes `set -eo pipefail` into the profile that a login shell reads.
+fn has_strict_profile(job: &Node) -> bool {
+    let mut actions = github_steps(job).into_iter().filter_map(|step| step.get("uses").text());
+    actions.any(|name| name.starts_with("conda-incubator/setup-miniconda@"))
+}
+
+/// The Azure steps below a `pool` of Windows machines.
+fn on_windows<'a>(node: &'a Node<'a>, steps: &mut Vec<&'a Node<'a>>) {
+    if names_windows(node.get("pool")) {
+        return azure_steps(node, steps);
+    }
+    let parts = ["stages", "jobs"].into_iter().flat_map(|key| node.items_of(key));
+    parts.for_each(|part| on_windows(part, steps));
+}
+
+fn azure<'a>(step: &'a Node<'a>, is_windows: bool) -> Option<ShellStep<'a>> {
     let inputs = step.get("inputs");
     let task =
         step.get("task").text().map(|task| task.split('@').next().unwrap_or(task).to_lowercase());
@@ -125,6 +148,7 @@ fn azure<'a>(step: &'a Node<'a>) -> Option<ShellStep<'a>> {
     let is_bash = inputs.get("scriptType").text() == Some("bash");
     let (script, is_path) = match task.as_deref() {
         None if step.has("bash") => (step.get("bash"), false),
+        None | Some("cmdline") if is_windows => return None,
         None => (step.get("script"), false),
         Some("cmdline") => (inputs.get("script"), false),
         Some("bash") if is_inline => (inputs.get("script"), false),

@@ -1,14 +1,16 @@
 //! Tells which commands are worth a trial, and how each of them fails.
 
-use super::programs::{GPU_TOOLS, has_any, is_listed, is_plain, is_probe, query_of};
+use super::programs::{
+    GPU_TOOLS, has_any, is_listed, is_plain, is_probe, query_of, reads_only_the_checkout,
+};
 use super::trial::Fault;
-use super::work::{has_work, is_main_work, is_runner, purpose, rewrites_files, runs_tests};
+use super::work::{is_main_work, is_runner, purpose, rewrites_files, runs_tests, work_of};
 use crate::shell::{Command, Form, Simple, Site};
 
 const DEVICE_QUESTIONS: [(&str, &str); 2] = [("is_available()", "False"), ("device_count()", "0")];
 const DEVICES: [&str; 2] = ["/dev/nvidia", "/dev/kfd"];
 /// These list or read files. They fail to say "none" too, so it must matter more that they do.
-const READERS: &str = "find ls cat grep egrep awk sed jq yq tail";
+const READERS: &str = "ls cat grep egrep awk sed jq yq tail";
 /// A function is searched again at each of its calls.
 const LONGEST_WRAPPER: usize = 8192;
 
@@ -58,6 +60,8 @@ impl<'a> Suspect<'a> {
             || name == "find" && site.starts_substitution.is_some()
             || kind != Kind::Tests && command.is_test() && command.has_word("!")
             || kind == Kind::Tests && is_negated && asserts(site);
+        let prints =
+            if command.arguments().any(|it| it == "%{http_code}") { "000" } else { prints };
         let fault =
             Fault { command, code: i64::from(!succeeds), prints, is_test: kind == Kind::Tests };
         Some(Self { kind, name, fault })
@@ -75,7 +79,7 @@ fn kind_at(site: &Site) -> Option<Kind> {
     // What runs on another node in the background is that node's half of a test.
     let is_job = enclosing.iter().any(|it| matches!(it.form, Form::Background(_)));
     let is_half = is_job && matches!(command.program(), Some("ssh" | "srun"));
-    let is_over_pattern = |it: &&Command| matches!(&it.form, Form::Loop { items, .. } if items.iter().any(|it| it.sketch().contains('*')));
+    let is_over_pattern = |it: &&Command| matches!(&it.form, Form::Loop { items, .. } if items.iter().any(|it| it.sketch().contains('*') || !it.substitutions().is_empty()));
     let program = command.program().unwrap_or("");
     Some(match feeder {
         _ if is_probe(command) => Kind::Program,
@@ -87,7 +91,7 @@ fn kind_at(site: &Site) -> Option<Kind> {
         {
             Kind::Tests
         }
-        // In a loop over a pattern, it only sorts out what else fits the pattern.
+        // In a loop over a pattern or a listing, it only sorts out what else is on that list.
         _ if asks_for_file(command) && !enclosing.iter().any(is_over_pattern) => Kind::File,
         _ if rewrites_files(command) => Kind::Tool,
         _ if is_main_work(site) && !is_captured => Kind::Tests,
@@ -97,16 +101,53 @@ fn kind_at(site: &Site) -> Option<Kind> {
             return picks.then_some(Kind::Reader);
         }
         _ if is_job => return None,
-        _ if query_of(command).is_some() => Kind::Query,
-        _ if program == "find" && is_read && !command.has_word(".") => Kind::Tool,
+        _ if query_of(command).is_some() => return can_fail(command, site).then_some(Kind::Query),
+        _ if is_read && lists_what_is_built(command, site) => Kind::Tool,
         _ if is_listed(program, READERS) && is_read => {
             let reads = command.input.is_none() && (program != "awk" || command.words.len() > 2);
-            return reads.then_some(Kind::Reader);
+            let is_there = || command.words[1..].iter().any(|it| site.is_in_checkout(it));
+            return (reads && !is_there()).then_some(Kind::Reader);
         }
-        _ if program == "diff" && is_captured || command.works() && !is_plain(command) => {
+        _ if command.works() && !is_plain(command) && (!is_read || is_own_or_checker(site)) => {
             Kind::Tool
         }
         _ => return None,
+    })
+}
+
+/// A query that has just answered does not, and neither does git about a fresh checkout's own files.
+fn can_fail(query: &Simple, site: &Site) -> bool {
+    let has_answered = |outer: &&Command| {
+        let heads = outer.substitutions().into_iter().chain(match &outer.form {
+            Form::If(parts) => Some(&parts[0]),
+            Form::Loop { condition, .. } => condition.as_deref(),
+            _ => None,
+        });
+        let mut heads = heads.filter(|it| !it.span.contains(&site.span.start));
+        outer.simple().is_none() && heads.any(|it| it.any_simple(&mut |it| it.starts_like(query)))
+    };
+    // In a container the checkout belongs to another user, and git refuses to read it.
+    let is_readable = || {
+        let has = |text| site.pipeline.text.contains(text);
+        has("actions/checkout") && (!has(" container:") || has("safe.directory"))
+    };
+    !(site.enclosing().iter().any(has_answered)
+        || reads_only_the_checkout(query) && site.remembered("a checkout", is_readable))
+}
+
+/// The system's own tools do not crash on a local file. A checker or the project's code may.
+fn is_own_or_checker(site: &Site) -> bool {
+    let is_code = |it: &str| it.starts_with("python") || it == "uv" || it.contains("-format");
+    site.piped_into().iter().any(|it| it.calls("tee"))
+        || work_of(site.command).is_some()
+        || site.command.program().is_none_or(is_code)
+}
+
+/// `find` in a folder that the repository does not have, and that may never have been made.
+fn lists_what_is_built(command: &Simple, site: &Site) -> bool {
+    let folder = command.words.get(1).filter(|_| command.name() == Some("find"));
+    folder.is_some_and(|it| {
+        it.literal().is_some_and(|it| !it.starts_with(['-', '/'])) && !site.is_in_checkout(it)
     })
 }
 
@@ -133,10 +174,12 @@ fn in_function<'a>(body: &'a Command, site: &'a Site) -> Option<(&'a Simple, Kin
     only(is_probe, Kind::Program)
         .or_else(|| only(asks_for_gpu, Kind::Gpu).filter(|_| site.starts_substitution.is_none()))
         .or(tests.map(|it| (*it, Kind::Tests)))
-        .or_else(|| first(|it| query_of(it).is_some(), Kind::Query))
         .or_else(|| {
-            first(|it| it.program() == Some("find"), Kind::Tool)
-                .filter(|_| site.starts_substitution.is_some())
+            first(|it| query_of(it).is_some(), Kind::Query).filter(|it| can_fail(it.0, site))
+        })
+        .or_else(|| {
+            let listing = all.iter().find(|it| lists_what_is_built(it, site));
+            listing.filter(|_| site.starts_substitution.is_some()).map(|it| (*it, Kind::Tool))
         })
 }
 
@@ -158,8 +201,6 @@ fn asserts(site: &Site) -> bool {
                 .chain([document])
                 .any(|it| has_any(it, &["assert ", "exit(", "raise "]))
         }
-        // Work whose precondition does not hold fails by itself.
-        "test" | "[" | "[[" => !site.later().into_iter().any(has_work),
         "git" => site.command.has_word("--exit-code"),
         name => ["diff", "cmp"].contains(&name),
     };

@@ -83,9 +83,10 @@ fn lead_to_tests<'t>(titles: impl Iterator<Item = &'t str>) -> bool {
     purpose.flatten().is_some()
 }
 
-/// By the names of its step and its scopes, or by its own words.
+/// By the names of its step and its scopes, or by its own arguments.
 pub(super) fn is_among_tests(site: &Site) -> bool {
-    let mut words = words_of(site.text_of(&site.span));
+    let mut words =
+        words_of(site.text_of(&site.span)).skip(usize::from(site.command.name() == Some("test")));
     let says_so = purpose(site.title, true).is_some()
         && words.any(|it| is_listed(it, TESTS) || it == "examples");
     says_so || is_for_tests(site) || lead_to_tests(site.levels().map(|it| it.title))
@@ -97,12 +98,8 @@ pub(super) fn is_about_tests(site: &Site) -> bool {
 }
 
 pub(super) fn is_for_tests(site: &Site) -> bool {
-    names_tests(site.title)
-}
-
-pub(super) fn names_tests(title: &str) -> bool {
-    title.starts_with("Test ")
-        || title.split(" and ").any(|it| purpose(it, true) == Some(Work::Tests))
+    site.title.starts_with("Test ")
+        || site.title.split(" and ").any(|it| purpose(it, true) == Some(Work::Tests))
 }
 
 pub(super) fn is_runner(command: &Simple) -> bool {

@@ -255,7 +255,8 @@ impl Lowering<'_> {
     fn redirect(self, node: Node, simple: &mut Simple) {
         let text = self.text_of(node).trim_start();
         simple.merges_stderr |= text.starts_with("2>&1");
-        simple.drops_stderr |= text.starts_with(['2', '&']) && text.contains("/dev/null");
+        simple.drops_stderr |= text.starts_with(['2', '&']) && text.contains("/dev/null")
+            || simple.merges_stderr && simple.drops_output;
         simple.input = self.input(node).or(simple.input.take());
         // The grammar takes the arguments after a redirection for more of its targets.
         let targets: Vec<_> =

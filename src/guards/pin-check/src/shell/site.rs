@@ -76,6 +76,10 @@ impl<'a> Site<'a> {
         self.paths.spelling(word)
     }
 
+    pub(crate) fn is_in_checkout(&self, path: &Word) -> bool {
+        self.paths.locate(path, None).is_some()
+    }
+
     /// The command itself, and then each one around it, out to its function or script.
     pub(crate) fn enclosing(&self) -> Vec<&Command> {
         let is_site =

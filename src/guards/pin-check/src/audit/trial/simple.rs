@@ -157,6 +157,7 @@ impl<'a> Trial<'a> {
         let is_shown = arguments.iter().chain(&self.state.stdin).any(|it| it.cause.is_some());
         let is_concerned = is_shown
             || frame.cause.is_some()
+            || simple.fails()
             || self.is_mentioned(home.text.get(body.span.clone()).unwrap_or(""));
         // A logging function does not affect the result, however complex it is.
         let only_logs = simple.is_chatter() && !body.calls("exit") && !body.works();
