@@ -58,6 +58,8 @@ fn only_what_can_fail_is_made_to() {
             "python3 tests/bad_flag.py >/dev/null 2>&1 || true",
             "pytest >/dev/null 2>&1 || true #!",
             "set +e; test -d src; ls",
+            "echo 'This step will always pass.'\npytest || true",
+            "pytest --junitxml=a.xml | tee log #!",
             "set +e; die() { exit 1; }; ./check_logs; die 'it failed'",
         ],
     );
@@ -120,6 +122,14 @@ fn only_a_job_that_a_pull_request_can_require_is_a_gate() {
         );
         expect_marked(&[(WORKFLOW, &workflow)], &["--strict"]);
     }
+}
+
+#[test]
+fn a_script_for_the_results_may_judge_a_report() {
+    let steps = "    - run: pytest --junitxml=a.xml | tee log
+    - run: ctest | tee log #! ignored-test-failure
+    - run: python3 ci/collect_results.py";
+    expect_marked(&[(WORKFLOW, &with_steps(steps))], &["--strict"]);
 }
 
 #[test]

@@ -177,12 +177,16 @@ fn is_judged_later(site: &Site) -> bool {
         || site.command.words.windows(2).any(is_result)
         || is_launched && later.iter().any(|it| it.any_simple(&mut Simple::fails))
         || traces.any(is_sought)
-        || site.remembered("a judge", || judges_reports(pipeline))
-            && has_any(site.text_of(&site.span), &["xml", "junit"])
+        || site.remembered("a judge", || {
+            [pipeline, &site.script.text].iter().any(|it| judges_reports(it))
+        }) && has_any(site.text_of(&site.span), &["xml", "junit"])
 }
 
-/// Whether some step of the pipeline fails for the failures in a JUnit report.
-fn judges_reports(pipeline: &str) -> bool {
-    let runs_a_checker = |line: &str| line.contains("*.xml") && line.contains("check");
-    has_any(pipeline, &REPORT_JUDGES) || pipeline.lines().any(runs_a_checker)
+/// Whether it has a step or a script of its own that may fail for the failures in a JUnit report.
+fn judges_reports(text: &str) -> bool {
+    let is_script = |word: &&str| word.ends_with(".py") || word.ends_with(".sh");
+    let mut scripts = text.split([' ', '"', '\n']).filter(is_script).map(file_name);
+    has_any(text, &REPORT_JUDGES)
+        || text.lines().any(|line| line.contains("*.xml") && line.contains("check"))
+        || scripts.any(|name| has_any(name, &["result", "junit"]))
 }

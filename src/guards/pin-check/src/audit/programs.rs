@@ -24,7 +24,8 @@ const PLAIN_TOOLS: &str = "awk sed grep egrep rg cut tr head tail sort uniq wc x
 const ASIDES: &str = "ls find cp mv chmod kill pkill pushd dmesg logs describe dump print show collect \
     upload summary cleanup stop down rm ps get status diff comment notify";
 
-pub(super) const EXCUSES: [&str; 12] = [
+pub(super) const EXCUSES: [&str; 13] = [
+    "always pass",
     "optional",
     "warn-only",
     "never fail",
@@ -119,10 +120,11 @@ pub(super) fn words_of(name: &str) -> impl Iterator<Item = &str> {
     name.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty())
 }
 
-/// Whether the title, or a comment on or above the code at `span`, says that it may fail.
+/// Whether the title, or a comment or message on or above the code at `span`, says that it may fail.
 pub(super) fn is_excused(title: &str, text: &str, span: &Range<usize>) -> bool {
     let [before, after] = [text.get(..span.start), text.get(span.end..)].map(|it| it.unwrap_or(""));
-    let above = before.rsplit('\n').skip(1).take_while(|line| line.trim().starts_with('#'));
+    let is_remark = |line: &&str| line.trim().starts_with('#') || line.trim().starts_with("echo ");
+    let above = before.rsplit('\n').skip(1).take_while(is_remark);
     let mut all = above.chain(after.lines().next()).chain([title]);
     all.any(|it| has_any(&it.to_lowercase(), &EXCUSES))
 }
