@@ -15,7 +15,7 @@ use crate::pipeline::{self, PipelineKind};
 use crate::settings::Settings;
 use crate::shell::Options;
 use crate::source::{MOST_MIB, Source};
-use crate::{pins, walk, yaml};
+use crate::{copies, pins, walk, yaml};
 
 pub(crate) struct Checker<'a> {
     settings: &'a Settings,
@@ -29,7 +29,7 @@ impl<'a> Checker<'a> {
 
     pub(crate) fn check(&self, args: &Args, step: &Step) -> Result<Outcome, Signal> {
         let (mut entries, failures) = walk::walk(&args.paths, self.settings, step, args.timeout)?;
-        entries.retain(|entry| !pipeline::is_vendored(entry));
+        copies::leave_out(&mut entries);
         entries.sort_by_cached_key(|entry| (entry.is_link, entry.shown.clone()));
         let parts = parallel::map(&entries, walk::threads(), |entry| {
             step.checkpoint().map(|()| self.check_file(entry))
@@ -98,7 +98,7 @@ impl<'a> Checker<'a> {
             let Some(kind) = pipeline::kind_of(path, root, entry.is_named) else { continue };
             // These are known by their shape alone, so only now can a copy be told.
             if matches!(kind, PipelineKind::GitLab | PipelineKind::Buildkite)
-                && pipeline::is_in_copy(entry, 2)
+                && copies::is_in_copy(entry)
             {
                 continue;
             }
@@ -113,8 +113,8 @@ impl<'a> Checker<'a> {
             let file = file.get_or_insert_with(|| File::new(entry));
             file.references.extend(found.references);
             file.aliases.extend(found.aliases);
-            // A copied Azure template may be in use, so its pins count. Its shell is another project's.
-            if self.audits && !(kind == PipelineKind::Azure && pipeline::is_in_copy(entry, 2)) {
+            // Another repository may use a copied Azure template, so its pins count.
+            if self.audits && !(kind == PipelineKind::Azure && copies::is_in_copy(entry)) {
                 let subject = Subject { kind, root, source, entry };
                 outcome.remarks.absorb(audit::pipeline(&subject, self.settings));
             }

@@ -4,6 +4,7 @@ mod args;
 mod audit;
 mod buildkite;
 mod check;
+mod copies;
 mod entry;
 mod finding;
 mod fix;

@@ -2,7 +2,6 @@
 
 use std::path::Path;
 
-use crate::entry::{Entry, nearest_with};
 use crate::yaml::Node;
 use crate::{buildkite, gitlab};
 
@@ -15,20 +14,6 @@ pub(crate) enum PipelineKind {
     Buildkite,
 }
 
-const VENDORED: [&str; 12] = [
-    "vendor",
-    "vendored",
-    "thirdparty",
-    "3rdparty",
-    "extern",
-    "external",
-    "externals",
-    "deps",
-    "tpl",
-    "tpls",
-    "subprojects",
-    "nodemodules",
-];
 const AZURE_ROOTS: [&str; 6] = ["steps", "jobs", "stages", "extends", "resources", "variables"];
 const AZURE_STEPS: [&str; 12] = [
     "task",
@@ -46,33 +31,8 @@ const AZURE_STEPS: [&str; 12] = [
 ];
 const AZURE_JOBS: [&str; 4] = ["job", "deployment", "stage", "template"];
 
-fn is_in_workflows(path: &Path) -> bool {
+pub(crate) fn is_in_workflows(path: &Path) -> bool {
     path.parent().is_some_and(|folder| folder.ends_with(".github/workflows"))
-}
-
-/// Whether its path shows a pipeline of another project, which the folder that was named keeps a copy of.
-pub(crate) fn is_vendored(entry: &Entry) -> bool {
-    match &entry.absolute {
-        // The first folder above the project that the workflow belongs to is the fourth.
-        path if is_in_workflows(path) => is_in_copy(entry, 4),
-        path => {
-            (gitlab::has_name(path) || gitlab::has_place(path) || buildkite::has_place(path))
-                && is_in_copy(entry, 2)
-        }
-    }
-}
-
-/// Whether a folder that is at least this far above it holds copies of other projects.
-pub(crate) fn is_in_copy(entry: &Entry, height: usize) -> bool {
-    let holds_copies = |folder: &Path| {
-        let name = folder.file_name().unwrap_or_default().to_string_lossy().replace(['-', '_'], "");
-        is_any(&name, &VENDORED)
-            && !gitlab::has_place(folder)
-            && !buildkite::has_place(folder)
-            // A folder of checkouts may have such a name too.
-            && folder.parent().is_some_and(|above| matches!(nearest_with(above, &[".git", ".github"]), Ok(Some(_))))
-    };
-    entry.absolute.ancestors().take(entry.depth).skip(height).any(holds_copies)
 }
 
 fn is_named_action(path: &Path) -> bool {
@@ -103,7 +63,7 @@ fn root_keys(text: &str) -> impl Iterator<Item = &str> {
         .filter_map(|(_, rest)| Some(rest.split_once(':')?.0.trim_end().trim_matches(['"', '\''])))
 }
 
-fn is_any(word: &str, words: &[&str]) -> bool {
+pub(crate) fn is_any(word: &str, words: &[&str]) -> bool {
     words.iter().any(|known| known.eq_ignore_ascii_case(word))
 }
 

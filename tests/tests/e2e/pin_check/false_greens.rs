@@ -24,7 +24,10 @@ fn an_empty_answer_that_passes_over_a_check() {
             "python3 scan.py >found; if grep -q ERROR found; then exit 1; fi",
             "python3 scan.py | tee log; grep -q done log; if grep -q ERROR log; then exit 1; fi",
             "python3 scan.py | tee log; n=$(grep -c ERROR log); if [ $n -gt 0 ]; then exit 1; fi",
+            "case \"$(git diff --name-only a)\" in *src/*) pytest ;; esac #!",
             "odd=1; for c in $(git log); do odd=0; done; exit $odd",
+            "f=$(git diff --name-only a | cat); : \"${f:?}\"; for t in $f; do pytest $t; done",
+            "s=0; mypy >log || s=$?; [ $s -le 1 ] || exit $s; n=$(grep -c error log || true); [ $n -le 9 ]",
             "echo \"last=$(git log -1)\" >>\"$GITHUB_OUTPUT\"",
             "if [ \"$(id -u)\" = 0 ]; then exit 1; fi",
             "v=$(nvcc --version | tail -1); [ -z \"$v\" ] && exit 0; echo $v",
@@ -42,6 +45,9 @@ fn a_missing_file_that_is_passed_over() {
             "for t in a b; do\n[ -f $t ] || continue #!\npytest $t; done",
             "for test_file in a b; do\n[ -f $test_file ] || continue #!\npython3 $test_file; done",
             "if [ -f base.csv ]; then ./compare; else echo 'skipping the comparison'; fi #!",
+            "cd gpu || exit 0 #!\npytest",
+            "has=0; command -v no-nvcc && has=1 #!\nif [ $has = 1 ]; then ctest; fi",
+            "cd gpu || exit 1; pytest",
             "if [ -d cache ]; then ./restore; else echo 'skipping the cache'; fi",
             "if [ -d gpu ]; then pytest gpu; else exit 1; fi",
             "if [ -d gpu ]; then pytest gpu; else pytest cpu; fi",
@@ -60,6 +66,15 @@ fn a_status_that_nothing_reads() {
             "python3 tests/copy_test.py || true #!",
             "python3 \"$PWD/tests/test_copy.py\" | tee log #!",
             "flake8 | tee log #!",
+            "for f in tests/test_*.py; do python3 \"$f\" || true; done #!",
+            "T=tests/test_a.py; python3 $T || true #!",
+            "for f in tools/*.py; do python3 \"$f\" || true; done",
+            "python3 tests/test_setup.py || true #!",
+            "pytest & #!\nsleep 1 & wait $(jobs -p)",
+            "for t in a b; do\npytest $t & #!\nids=\"$ids $!\"; done; true & wait $ids $!",
+            "for t in a b; do pytest $t & ids=\"$ids $!\"; done; for i in $ids; do wait $i; done",
+            "if ! pytest; then s=$?; exit $s; fi #!",
+            "pytest | tee log #!\necho \\",
             "set +e; pytest #!\necho done",
             "pytest a && echo passed #!\necho done",
             "set +e; for t in a b; do\npytest $t #!\ndone; true",
@@ -274,6 +289,8 @@ jobs:
 fn a_summing_job_that_accepts_a_skip() {
     let on_failure = "{if: \"contains(needs.*.result, 'failure')\", run: exit 1}";
     let unless = |test: &str| format!("{{run: 'r=${{{{ needs.gpu.result }}}}; {test} || exit 1'}}");
+    let bare = |test: &str| format!("{{run: \"r=${{{{ needs.gpu.result }}}}\\n{test}\"}}");
+    let is_red = "always() && (contains(needs.*.result, 'failure') || contains(needs.*.result, 'cancelled'))";
     let table = [
         ("always()", "gpu", on_failure.to_owned(), true),
         ("'!cancelled()'", "[gpu]", unless("[[ $r = success || $r = skipped ]]"), true),
@@ -292,6 +309,17 @@ fn a_summing_job_that_accepts_a_skip() {
             false,
         ),
         ("always()", "gpu", unless("[ $r = success ]"), false),
+        ("always()", "gpu", bare("[[ $r =~ ^(success|skipped)$ ]]"), true),
+        ("always()", "gpu", bare("[[ $r == success || $r == skipped ]]"), true),
+        (
+            "always()",
+            "gpu",
+            bare("case $r in success) ;; failure|cancelled|skipped) exit 1;; esac"),
+            false,
+        ),
+        ("always()", "gpu", bare("if [ $r = skipped ]; then exit 1; fi\\n[ $r = success ]"), false),
+        (is_red, "gpu", "{run: exit 1}".to_owned(), true),
+        (is_red, "[plan, gpu]", "{run: exit 1}".to_owned(), false),
         ("always()", "gpu", "{run: 'echo ${{ needs.gpu.result }}'}".to_owned(), false),
     ];
     let mut workflow =
@@ -314,6 +342,7 @@ fn scripts_are_followed_into_their_folder_and_a_container_but_not_into_copies() 
         (WORKFLOW, &*with_steps(&step(calls, "name: a"))),
         ("ci/all.sh", "cd \"${BASH_SOURCE[0]%/*}\"\n./near.sh\n\"${0%/*}/beside.sh\""),
         ("ci/near.sh", lost),
+        ("near.sh", "#!/bin/sh\npytest || true"),
         ("ci/beside.sh", lost),
         ("ci/inside.sh", lost),
         ("ci/node.sh", lost),

@@ -167,6 +167,21 @@ steps:
 }
 
 #[test]
+fn a_copy_that_a_pipeline_includes_is_checked() {
+    let job = "a:\n  image: b #! unpinned-image\n  script: pytest || true #! ignored-test-failure";
+    let files = [
+        (".github/keep", ""),
+        (GITLAB, "include: {local: external/ci/.gitlab-ci.yml}"),
+        ("external/ci/.gitlab-ci.yml", job),
+        ("external/ci/jobs/more.yml", job),
+        ("external/cinder/.gitlab-ci.yml", "a: {image: b, script: pytest || true}"),
+        ("azure-pipelines.yml", "steps: [template: vendor/ci/steps.yml]"),
+        ("vendor/ci/steps.yml", "steps: [bash: pytest || true] #! ignored-test-failure"),
+    ];
+    expect_marked(&files, &["--strict"]);
+}
+
+#[test]
 fn a_broken_or_endless_pipeline_is_a_failed_query() {
     let endless = format!("a:\n  script: [{}]", "!reference [a, script], ".repeat(9));
     let endless = endless.replace("[!", &format!("[{}, !", "x".repeat(4000)));

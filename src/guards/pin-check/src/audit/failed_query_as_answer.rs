@@ -85,7 +85,9 @@ pub(super) fn check(case: &Case) -> Option<Finding> {
         (_, loss) => loss == Loss::Handover && lists_changes,
     };
     let omission = story.worst(matters)?;
-    if case.warns_of_failure()
+    // A script that accepts a checker's exit 1 has told its findings from a crash.
+    if suspect.kind != Kind::Query && story.compared.is_some()
+        || case.warns_of_failure()
         || case.is_harmless()
         || lists_changes && site.remembered("a push", follows_push)
     {

@@ -10,6 +10,8 @@ use crate::finding::{Finding, Rule};
 use crate::pipeline::github_steps;
 use crate::yaml::Node;
 
+const FAILURES: [&str; 6] = ["exit 1", "exit(1)", "setFailed", "jq -e", "--exit-status", "test \""];
+
 pub(super) fn check(workflow: &Subject) -> Vec<Finding> {
     // Where no job can be required, the failed job makes the run red by itself.
     let mut is_requested = false;
@@ -36,22 +38,32 @@ fn problem(gate: &Node, jobs: &HashMap<&str, &Node>) -> Option<String> {
     let first = needs.first()?;
     let (steps, mut text) = (github_steps(gate), String::new());
     for part in steps.iter().copied().chain([gate.get("env"), gate.get("with")]) {
-        part.visit_scalars(&mut |scalar| text.extend([&scalar.text, "\n"]));
+        part.visit_scalars(&mut |scalar| {
+            text.extend(
+                scalar
+                    .text
+                    .lines()
+                    .filter(|it| !it.trim().starts_with('#'))
+                    .flat_map(|it| [it, "\n"]),
+            )
+        });
     }
-    let is_message = |line: &str| line.trim().starts_with("echo ") && !line.contains("exit 1");
+    // A job that only fails, and runs only for a bad result.
+    text.extend(
+        gate.get("if").text().filter(|_| text.lines().any(|it| it == "exit 1") && steps.len() == 1),
+    );
+    let is_message =
+        |line: &str| line.trim().starts_with("echo ") && !has_any(line, &["exit 1", "| jq"]);
     let judging: String = text.lines().filter(|line| !is_message(line)).collect();
     let is_judged = |name: &str| {
         let forms = [&format!("{name}.result"), &format!("{name}'].result"), "needs.*", "(needs)"];
         needs.contains(&name) && has_any(&judging, &forms)
     };
     let sums_all = has_any(&judging, &["needs.*", "(needs)"]);
+    let asserts = text.lines().any(|line| line.starts_with('[') && line.trim_end().ends_with(']'));
     let judges =
         sums_all && (gate.has("uses") || text.contains("alls-green")) && outlives_failure(gate)
-            || needs.iter().any(|name| is_judged(name))
-                && has_any(
-                    &text,
-                    &["exit 1", "exit(1)", "setFailed", "jq -e", "--exit-status", "test \""],
-                );
+            || needs.iter().any(|name| is_judged(name)) && (asserts || has_any(&text, &FAILURES));
     // A job that only says that all is well is there to be required.
     let only_talks = |step: &&Node| {
         step.get("run").text().is_some_and(|run| {
@@ -73,14 +85,28 @@ fn problem(gate: &Node, jobs: &HashMap<&str, &Node>) -> Option<String> {
         return Some(format!("if `{plan}` fails, this job is skipped, which counts as passed"));
     }
     let compares = |result: &str| {
-        let forms = [("'", "'"), ("\"", "\""), ("= ", ""), ("|", ")"), (" ", "|")];
+        let forms = [
+            ("'", "'"),
+            ("\"", "\""),
+            ("= ", ""),
+            ("|", ")"),
+            (" ", "|"),
+            ("(", "|"),
+            ("|", "|"),
+            (" ", ")"),
+        ];
         forms.iter().any(|(before, after)| text.contains(&format!("{before}{result}{after}")))
     };
     // It names a skip beside a success to accept it, and beside a failure to refuse it.
     let seeks_failure = compares("failure") && !(compares("success") && text.contains("!="));
     let allows_skips = steps.iter().any(|step| step.get("with").has("allowed-skips"));
-    let accepts_skip =
-        allows_skips || if compares("skipped") { compares("success") } else { seeks_failure };
+    let is_refusal = |it: &str| {
+        it.contains("skipped") && it.contains("exit 1") && !has_any(it, &["success", "!=", "||"])
+    };
+    let refuses_skip =
+        text.replace("then\n", "").lines().flat_map(|it| it.split(";;")).any(is_refusal);
+    let accepts_skip = allows_skips
+        || if compares("skipped") { compares("success") && !refuses_skip } else { seeks_failure };
     // The outputs of a job that failed are empty, which only a comparison with `false` tells from a "no".
     let is_seen = |name: &str| {
         is_judged(name) || text.contains(&format!("needs.{name}.outputs")) && text.contains("false")

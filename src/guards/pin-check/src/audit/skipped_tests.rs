@@ -27,7 +27,7 @@ pub(super) fn check(case: &Case) -> Option<Finding> {
     };
     let admits_it = admits_a_skip(&story.said);
     let matters = |it: &Omission| match it.loss {
-        _ if suspect.kind != Kind::Gpu && it.cause != Cause::Status => false,
+        _ if !is_probe && it.cause != Cause::Status => false,
         Loss::Tests if suspect.kind == Kind::File => it.at.is_some(),
         Loss::Tests => is_probe || exits.is_some() || admits_it || is_chained(),
         Loss::Check | Loss::Verdict => exits.is_some() && is_probe && is_among_tests(site),

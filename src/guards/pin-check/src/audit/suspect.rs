@@ -4,7 +4,9 @@ use super::programs::{
     GPU_TOOLS, has_any, is_listed, is_plain, is_probe, query_of, reads_only_the_checkout,
 };
 use super::trial::Fault;
-use super::work::{is_main_work, is_runner, purpose, rewrites_files, runs_tests, work_of};
+use super::work::{
+    is_main_work, is_runner, purpose, rewrites_files, runs_held_tests, runs_tests, work_of,
+};
 use crate::shell::{Command, Form, Simple, Site};
 
 const DEVICE_QUESTIONS: [(&str, &str); 2] = [("is_available()", "False"), ("device_count()", "0")];
@@ -80,6 +82,7 @@ fn kind_at(site: &Site) -> Option<Kind> {
     let is_job = enclosing.iter().any(|it| matches!(it.form, Form::Background(_)));
     let is_half = is_job && matches!(command.program(), Some("ssh" | "srun"));
     let is_over_pattern = |it: &&Command| matches!(&it.form, Form::Loop { items, .. } if items.iter().any(|it| it.sketch().contains('*') || !it.substitutions().is_empty()));
+    let has_way_out = matches!(enclosing.get(1).map(|it| &it.form), Some(Form::Chain(_, false)));
     let program = command.program().unwrap_or("");
     Some(match feeder {
         _ if is_probe(command) => Kind::Program,
@@ -92,9 +95,13 @@ fn kind_at(site: &Site) -> Option<Kind> {
             Kind::Tests
         }
         // In a loop over a pattern or a listing, it only sorts out what else is on that list.
-        _ if asks_for_file(command) && !enclosing.iter().any(is_over_pattern) => Kind::File,
+        _ if (asks_for_file(command) || program == "cd" && has_way_out)
+            && !enclosing.iter().any(is_over_pattern) =>
+        {
+            Kind::File
+        }
         _ if rewrites_files(command) => Kind::Tool,
-        _ if is_main_work(site) && !is_captured => Kind::Tests,
+        _ if !is_captured && (is_main_work(site) || runs_held_tests(site)) => Kind::Tests,
         // It picks a value out of a text that the script holds.
         Some(feeder) if is_plain(command) || site.piped_into().is_empty() => {
             let picks = feeder.is_chatter() && program == "grep" && command.has_flag('o');

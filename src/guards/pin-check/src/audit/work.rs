@@ -1,7 +1,7 @@
 //! Tells which commands run tests or checks. A project's own programs are known by their names.
 
 use super::programs::{is_listed, words_of};
-use crate::shell::{Command, Form, Simple, Site, Word, is_launcher};
+use crate::shell::{Command, Form, Part, Simple, Site, Word, is_launcher};
 
 /// Test runners, and checkers that say by their status what they found.
 const RUNNERS: &str = "pytest py.test unittest ctest tox nox run-phase jest vitest bats lit llvm-lit \
@@ -63,6 +63,27 @@ pub(super) fn has_tests(command: &Command) -> bool {
 
 pub(super) fn has_work(command: &Command) -> bool {
     command.any_simple(&mut |simple| work_of(simple).is_some())
+}
+
+/// Whether it starts a test file that is held in a variable, or that a loop lists.
+pub(super) fn runs_held_tests(site: &Site) -> bool {
+    let Some(held) = site
+        .command
+        .unwrapped()
+        .iter()
+        .take(2)
+        .find(|it| matches!(it.parts[..], [Part::Variable { .. }]))
+    else {
+        return false;
+    };
+    let listed = site.enclosing().into_iter().filter_map(|it| match &it.form {
+        Form::Loop { variable: Some(name), items, .. } if held.sketch() == format!("${name}") => {
+            items.first()
+        }
+        _ => None,
+    });
+    let mut paths = listed.chain([held]).map(|it| site.spelling(it));
+    work_of(site.command).is_some() && paths.any(|it| own_program(&it, None) == Some(Work::Tests))
 }
 
 /// Whether it is the last program of a step, script or function that is named for tests, and no
@@ -195,6 +216,6 @@ pub(super) fn purpose(path: &str, counts_checks: bool) -> Option<Work> {
     let is_named = says(TESTS) || counts_checks && says(CHECKS) || is_among_tests;
     // In `test_install.sh`, the chore is what is tested.
     let is_subject = words_of(file_name(&path)).next() == Some("test");
-    let is_chore = says(CHORES) && !is_subject || says(PRODUCTS) && !says(CHECKS);
+    let is_chore = !is_subject && (says(CHORES) || says(PRODUCTS) && !says(CHECKS));
     (!is_chore).then_some(if is_named { Work::Tests } else { Work::Unnamed })
 }

@@ -104,6 +104,10 @@ impl<'a> Follower<'a> {
         // Without options of its own, it may be sourced, under options that are not known.
         let is_program = |it: Source| it.text.starts_with("#!") || it.text.contains("\nset -");
         while let Some(name) = self.named.scripts.pop_first() {
+            // A script has called its neighbour by this name.
+            if self.opened.iter().any(|path| path.ends_with(name.trim_start_matches("./"))) {
+                continue;
+            }
             let Some(paths) = self.paths() else { return };
             let one = Vec::from_iter(paths.locate_by_end(&name));
             for path in paths.fitting(&name).unwrap_or(one) {

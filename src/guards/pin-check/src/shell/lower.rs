@@ -24,7 +24,8 @@ fn is_detached(line: &str) -> bool {
 
 pub(super) fn parse(text: &str) -> Command {
     let hide = |line: &str| line.replace(" & ", "   ").replace(" &\n", "  \n");
-    let lines = text.split_inclusive('\n');
+    // The grammar refuses a last line that is continued.
+    let lines = text.trim_end().strip_suffix(" \\").unwrap_or(text).split_inclusive('\n');
     let shown: String =
         lines.map(|it| if is_detached(it) { hide(it) } else { it.into() }).collect();
     let tree = PARSER.with_borrow_mut(|parser| {

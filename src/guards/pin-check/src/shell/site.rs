@@ -102,7 +102,8 @@ impl<'a> Site<'a> {
     /// Whether the command `height` levels above it is a statement whose output and status nothing takes.
     pub(crate) fn is_statement(&self, height: usize) -> bool {
         self.enclosing().windows(2).skip(height).all(|pair| match &pair[1].form {
-            Form::Block(_) | Form::Case { .. } => true,
+            Form::Block(_) => true,
+            Form::Case { subject, .. } => !subject.span.contains(&self.span.start),
             Form::If(parts) => !std::ptr::eq(&parts[0], pair[0]),
             Form::Loop { body, .. } => std::ptr::eq(&**body, pair[0]),
             _ => false,

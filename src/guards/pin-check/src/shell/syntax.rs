@@ -266,6 +266,7 @@ impl Command {
         match &self.form {
             Form::Simple(simple) => simple.all_words().flat_map(Word::substitutions).collect(),
             Form::Loop { items, .. } => items.iter().flat_map(Word::substitutions).collect(),
+            Form::Case { subject, .. } => subject.substitutions(),
             _ => Vec::new(),
         }
     }

@@ -120,7 +120,13 @@ impl<'a> Trial<'a> {
             "exit" | "return" => {
                 // As in `exit $errors`, which is a check of its own.
                 let count = last.filter(|it| it.says_none() && self.state.substituted.passes());
-                self.omit(Loss::Verdict, count.and_then(|it| it.cause), frame.at);
+                self.omit(
+                    Loss::Verdict,
+                    count
+                        .and_then(|it| it.cause)
+                        .filter(|it| *it > Cause::Status || !self.fault.is_test),
+                    frame.at,
+                );
                 let status = count.map(|it| Status::of(Some(true), it.cause)).or(given);
                 let way = if name == "exit" { Leave::Exit } else { Leave::Return };
                 return leave(way, status.unwrap_or(self.state.last));
@@ -139,11 +145,14 @@ impl<'a> Trial<'a> {
                 if name == "read" && frame.is_tested { status } else { Status::SUCCESS }
             }
             // After `<(…)`, `wait $!` is how a script gets the status.
-            "wait" if names("-n") || names("jobs -") || names("$!") && !self.fault.is_test => {
+            "wait" if names("-n") || names("$!") && !self.fault.is_test => {
                 Status::of(None, Some(Cause::Status))
             }
             // It has the status of the last job that it is given.
-            "wait" => given.filter(|_| !names("[@]")).unwrap_or(Status::SUCCESS),
+            "wait" => {
+                let is_list = names("[@]") || last.is_some_and(|it| it.text.trim().contains(' '));
+                given.filter(|_| !is_list && !names("jobs -")).unwrap_or(Status::SUCCESS)
+            }
             _ if simple.is_declaration() || is_listed(name, ": cd shift trap") => Status::SUCCESS,
             _ => return Ok(None),
         }))

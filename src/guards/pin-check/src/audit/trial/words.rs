@@ -2,7 +2,7 @@
 
 use ci_guards_ci::github::reaches_later_steps;
 
-use super::state::{Flow, Frame, Trial};
+use super::state::{Flow, Frame, Stop, Trial};
 use super::value::{Cause, Status, Value, joint};
 use crate::audit::programs::words_of;
 use crate::audit::work::file_name;
@@ -28,10 +28,18 @@ impl<'a> Trial<'a> {
                 Part::Process(body) => self.capture(body, frame)?.0.at_second_hand(),
                 Part::List(items) => self.expand(items, frame)?.at_second_hand(),
                 Part::Count(name) => self.variable(name).turned_into("0"),
+                Part::Unknown if self.is_demanded(self.text_of(&word.span)) => {
+                    return Err(Stop::Caught);
+                }
                 Part::Folder(_) | Part::Unknown => self.derived(self.text_of(&word.span), frame),
             });
         }
         Ok(whole)
+    }
+
+    /// `${name:?}` ends the script if the failure has left the variable empty.
+    fn is_demanded(&self, text: &str) -> bool {
+        text.split_once(":?").is_some_and(|(name, _)| self.is_mentioned(name))
     }
 
     /// Arithmetic, or an edited variable. Of nothing, these make nothing.
