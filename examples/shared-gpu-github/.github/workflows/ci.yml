@@ -90,6 +90,8 @@ jobs:
     runs-on: ubuntu-latest
     steps:
       - uses: org/ci-guards/actions/gate-tier@0123456789abcdef0123456789abcdef01234567 # v1.3.0
+        env:
+          GH_TOKEN: ${{ github.token }} # A re-run checks that the plan still holds.
         with:
           command: verdict
           plan: ${{ needs.plan.outputs.plan }}

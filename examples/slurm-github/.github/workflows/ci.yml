@@ -8,6 +8,7 @@ on:
   workflow_dispatch:
 permissions:
   contents: read
+  pull-requests: read
 # By number, because two forks can have a branch of the same name. A move to another base runs again.
 # Any other edit gets a group of its own and starts no job.
 concurrency:
@@ -28,6 +29,8 @@ jobs:
           audit: true
       - id: plan
         uses: org/ci-guards/actions/gate-tier@0123456789abcdef0123456789abcdef01234567 # v1.3.0
+        env:
+          GH_TOKEN: ${{ github.token }} # A re-run reads the current base branch.
 
   unit:
     needs: plan
@@ -111,6 +114,8 @@ jobs:
     runs-on: ubuntu-latest
     steps:
       - uses: org/ci-guards/actions/gate-tier@0123456789abcdef0123456789abcdef01234567 # v1.3.0
+        env:
+          GH_TOKEN: ${{ github.token }} # A re-run checks that the plan still holds.
         with:
           command: verdict
           plan: ${{ needs.plan.outputs.plan }}

@@ -13,7 +13,15 @@ pub fn inputs(bytes: &[u8]) {
         assert_eq!(again.flags, script.flags);
     }
     let text = &*String::from_utf8_lossy(bytes);
-    let facts = values::PathFacts { id: 7, task: None, name: "%j", user: "u", first_node: "n" };
+    let facts = values::PathFacts {
+        id: 7,
+        task: None,
+        name: "%j",
+        user: "u",
+        first_node: "n",
+        restarts: 0,
+        sluid: None,
+    };
     let _ = (values::time(text), values::Warning::parse(text), values::log_path(text, &facts));
     let _ = (flags::of_argument(text), records::parse_started(text), records::parse_end(text));
 }

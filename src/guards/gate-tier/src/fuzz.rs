@@ -16,8 +16,8 @@ pub fn inputs(text: &str) {
         pattern.submodule_among(&paths);
     }
     let _ = text.parse::<PatternList>().map(|list| list.of_branches().has_branch(first));
-    let _ = crate::verdict::run(&VerdictArgs {
-        plan: first.to_owned().into(),
-        needs: rest.to_owned().into(),
-    });
+    let _ = crate::verdict::run(
+        &VerdictArgs { plan: first.to_owned().into(), needs: rest.to_owned().into() },
+        &ci_guards_step::Step::for_test(),
+    );
 }

@@ -98,7 +98,8 @@ fn problem(gate: &Node, jobs: &HashMap<&str, &Node>) -> Option<String> {
         forms.iter().any(|(before, after)| text.contains(&format!("{before}{result}{after}")))
     };
     // It names a skip beside a success to accept it, and beside a failure to refuse it.
-    let seeks_failure = compares("failure") && !(compares("success") && text.contains("!="));
+    let demands = |line: &str| ["result", "!=", "success"].iter().all(|it| line.contains(it));
+    let seeks_failure = compares("failure") && !text.lines().any(demands);
     let allows_skips = steps.iter().any(|step| step.get("with").has("allowed-skips"));
     let is_refusal = |it: &str| {
         it.contains("skipped") && it.contains("exit 1") && !has_any(it, &["success", "!=", "||"])
