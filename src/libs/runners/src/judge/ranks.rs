@@ -1,5 +1,6 @@
 //! Under `--ranks N`, the N runs of one launch have the same tests, and each test counts once.
 
+use std::borrow::Cow;
 use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet};
 use std::mem::discriminant;
@@ -42,14 +43,14 @@ pub(super) fn count_once(runs: &mut Vec<Run>, size: usize) {
 
 /// Without `--ranks`: each run's tests, less the named results that another rank has given already.
 /// A rank that gives one again is in a further launch. Results that differ between ranks all count.
-pub(super) fn without_repeats(runs: &[Run]) -> impl Iterator<Item = Tests> {
+pub(super) fn without_repeats(runs: &[Run]) -> impl Iterator<Item = Cow<'_, Tests>> {
     let (mut of_rank, mut most) = (HashMap::<_, u32>::new(), HashMap::<_, u32>::new());
     let has_several = runs.iter().any(|run| run.rank != runs[0].rank);
     // A run that starts its other ranks itself has no number.
     let has_spawned = runs.iter().any(|run| run.parent == Parent::TestAsRank);
     runs.iter().map(move |run| {
         if !(has_several && (run.rank.is_some() || has_spawned) && is_all_named(&run.tests)) {
-            return run.tests.clone();
+            return Cow::Borrowed(&run.tests);
         }
         let mut new =
             Tests { counts: Counts::default(), named: Default::default(), ..run.tests.clone() };
@@ -67,7 +68,7 @@ pub(super) fn without_repeats(runs: &[Run]) -> impl Iterator<Item = Tests> {
                 new.push(test.clone());
             }
         }
-        new
+        Cow::Owned(new)
     })
 }
 
