@@ -19,7 +19,7 @@ def send(*events: dict[str, object]) -> None:
 names = [f"tests/unit/test_model_{n // 20}.py::test_forward[{n}]" for n in range(count)]
 suite: dict[str, object] = {"names": names, "lines": [1] * count, "groups": [0] * count, "gpus": {}, "folder": "."}
 suite.update({key: [] for key in ("failed_before", "program", "arguments", "options")})
-send({"suite": {**suite, "is_broken": False, "has_coverage": False}}, {"take": None})
+send({"suite": {**suite, "is_broken": False, "has_coverage": False, "has_coverage_limit": False}}, {"take": None})
 del names, suite
 while name := json.loads(answers.readline()).get("run"):
     time.sleep(seconds)

@@ -86,8 +86,8 @@ fn with_deep_stars(pattern: &str) -> String {
 
 impl Pattern {
     pub(crate) fn matches(&self, name: &str) -> bool {
-        let Some(rest) =
-            name.strip_prefix(&self.prefix).filter(|rest| rest.ends_with(&self.suffix))
+        let rest = self.after_prefix(name);
+        let Some(rest) = rest.filter(|it| self.suffix.is_empty() || it.ends_with(&self.suffix))
         else {
             return false;
         };
@@ -98,6 +98,11 @@ impl Pattern {
                 matcher.get_or_init(|| glob.compile_matcher()).is_match(name)
             }
         }
+    }
+
+    /// An empty `String` points at no memory, which makes `memcmp` very slow with AVX-512.
+    fn after_prefix<'a>(&self, name: &'a str) -> Option<&'a str> {
+        if self.prefix.is_empty() { Some(name) } else { name.strip_prefix(&self.prefix) }
     }
 
     /// As [`Self::matches`], but `release` is not the branch `release/1`.
@@ -112,7 +117,7 @@ impl Pattern {
         let candidates =
             paths[paths.partition_point(|path| *path < self.prefix.as_str())..].iter().copied();
         candidates
-            .take_while(|path| path.starts_with(&self.prefix))
+            .take_while(|path| self.after_prefix(path).is_some())
             .filter(|path| self.matches(path))
     }
 
