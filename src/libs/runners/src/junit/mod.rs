@@ -200,7 +200,10 @@ impl<'a> Report<'a> {
         if suite.ends_broken {
             return suite.broken_tries += 1;
         }
-        match suite.places.entry(case.class).or_default().entry(case.name) {
+        // A class of the usual size fits without its table growing.
+        let usual = suite.tests.len() / suite.places.len().max(1);
+        let table = || ByText::with_capacity_and_hasher(usual.min(100), Default::default());
+        match suite.places.entry(case.class).or_insert_with(table).entry(case.name) {
             Entry::Vacant(place) => {
                 place.insert(suite.tests.len());
                 suite.tests.push(test);
