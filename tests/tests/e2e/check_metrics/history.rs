@@ -22,7 +22,7 @@ fn measure(sandbox: &Sandbox, value: f64, flags: &str) -> Run {
 #[test]
 fn the_limit_follows_the_noise_and_is_never_absent() {
     let noisy = [90.0, 100.0, 110.0].repeat(5);
-    measure(&with_history(&noisy), 130.0, "h100").expect_exit(0);
+    measure(&with_history(&noisy), 130.0, "h100").expect_exit(0).expect_text("TREND");
     measure(&with_history(&noisy), 170.0, "h100").expect_result(1, "regression");
     measure(&with_history(&noisy[..6]), 106.0, "h100").expect_exit(1).expect_text("fewer than 10");
     let steady = with_history(&[100.0; 20]);

@@ -172,6 +172,9 @@ fn a_failure_counts_wherever_it_is_in_a_long_log_and_an_unsearched_log_proves_no
         let run = inspect(&sandbox, &format!("mkdir a; cd a; {set_up}"));
         let seen = (&run.json()["jobs"][0]["verdict"], run.json()["degraded"] != json!([]));
         assert_eq!(seen, (&json!(verdict), is_degraded), "{set_up}: {run}");
+        if set_up == huge(completed) {
+            run.expect_text("it is larger than --search-mib");
+        }
     }
     for broken in ["bin/grep", "bin/sed"] {
         let sandbox = Sandbox::default();

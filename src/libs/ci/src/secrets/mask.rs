@@ -245,6 +245,13 @@ mod tests {
     use super::*;
 
     #[test]
+    fn hides_a_secret_that_only_a_command_is_given() {
+        assert_eq!(mask("made-up-for-a-child"), "made-up-for-a-child");
+        remember("CHILD_TOKEN", "made-up-for-a-child");
+        assert_eq!(mask("made-up-for-a-child"), "***");
+    }
+
+    #[test]
     fn hides_a_secret_in_each_form_and_keeps_the_rest() {
         let mut secrets = Secrets::default();
         secrets.add("HF_TOKEN", "hf_made&Up\\4711_abcdef\n");
