@@ -3,7 +3,7 @@
 use ci_guards_ci::{Base, Event, EventKind};
 
 use crate::patterns::{Pattern, selects};
-use crate::settings::{Settings, Tier};
+use crate::settings::{Settings, Tier, first_among};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) struct Decision {
@@ -65,8 +65,7 @@ pub(crate) fn by_event(
     chosen: Option<&[&str]>,
 ) -> Option<Decision> {
     let kind = event.kind.name();
-    let mut labels = event.labels.iter().flatten();
-    let label = labels.find(|label| tier.labels.iter().any(|own| own.eq_ignore_ascii_case(label)));
+    let label = event.labels.as_ref().and_then(|labels| first_among(labels, &tier.labels));
     let (branches, branches_key) = match event.kind {
         EventKind::Push => (&tier.branches, "branches"),
         _ => (&tier.targets, "targets"),

@@ -184,7 +184,7 @@ fn recheck(plan: &mut Plan, step: &Step) -> Result<Option<String>, Halt> {
             return Ok(Some(format!("the label {label} has been added, which forces {name}")));
         }
         if let Some(own) = &tier.skip_label
-            && !labels.iter().any(|label| label.eq_ignore_ascii_case(own))
+            && first_among(std::slice::from_ref(own), &labels).is_none()
         {
             tier.why = format!("the label {own} skipped it, and has since been removed");
             tier.held = Some(Hold::SkippedByRequest);
